@@ -23,6 +23,12 @@
         tasks_from: check
         rolespec_validate: false
 
+    - name: Check the autoscaler's part of the inventory
+      ansible.builtin.import_role:
+        name: muster.hpc.autoscale
+        tasks_from: check
+        rolespec_validate: false
+
     - name: Check telemetry's part of the inventory
       ansible.builtin.import_role:
         name: muster.hpc.telemetry
@@ -32,6 +38,12 @@
     - name: Name the hosts
       ansible.builtin.import_role:
         name: muster.hpc.hostname
+        rolespec_validate: false
+
+    - name: Install the autoscaler, whose hooks Slurm's configuration names
+      ansible.builtin.import_role:
+        name: muster.hpc.autoscale
+        tasks_from: build
         rolespec_validate: false
 
     - name: Build Slurm

@@ -1,4 +1,7 @@
-"""Hands the probe this host's share of the cluster, and turns its plan into check mode's result."""
+"""Hands the probe this host's share of the cluster, and turns its plan into check mode's result.
+
+One call also looks for the families whose turn comes later, and their tasks then find the answer under `ahead`.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,8 @@ from ..plugin_utils.hostname_inventory import still_unnamed
 from ..plugin_utils.remote import run_module
 from ..plugin_utils.slurm_options import probe_options
 
+# As site.yml takes them.
+_ORDER = ("firewall", "cluster_base", "autoscale", "slurm", "pbs", "gridengine", "hpcpack", "apps", "telemetry")
 _NOTHING_DUE: dict[str, Any] = {"ready": True, "steps": {"install": {}, "base": {}, "daemons": {}}}
 
 
@@ -20,24 +25,23 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         family, host = self._task.args.get("family", "slurm"), task_vars["inventory_hostname"]
+        earlier = task_vars.get("muster_host", {})
+        ahead = dict(earlier.get("ahead", {}))
         # Read here and not passed as options: templating the whole cluster for each host would be quadratic.
-        cluster = task_vars[f"muster_{family}"]
-        if host not in cluster["hosts"]:
-            exports = task_vars.get("muster_host", {}).get("exports", False)
-            return {"changed": False, "daemons_due": False, "exports": exports, **_NOTHING_DUE}
-        member = cluster["hosts"][host]["member"]
+        if host not in task_vars[f"muster_{family}"]["hosts"]:
+            kept = {"ahead": ahead, "complete": earlier.get("complete", [])}
+            return {"changed": False, "daemons_due": False, **kept, **_NOTHING_DUE}
         try:
-            if family == "slurm":
-                result = self._probe_slurm(member, task_vars)
-            elif family == "telemetry":
-                result = run_module(self, "_probe", {"family": family, "member": member}, task_vars)
-            else:
-                member = {**member, "head_resolves": cluster["head"] not in still_unnamed(self, task_vars)}
-                result = self._probe_with_exporter({"family": family, "member": member}, task_vars)
+            result = {**ahead.pop(family), "ahead": ahead} if family in ahead else self._call(family, task_vars)
+            if family == "slurm" and not result.get("failed"):
+                member = Member(**task_vars["muster_slurm"]["hosts"][host]["member"])
+                check_clock(member, result["clock_offset"], task_vars["muster_controller"]["clock_offset"])
+                result["parts"] = member.parts
         except MusterError as error:
             return {"failed": True, "msg": str(error)}
-        if result.get("failed"):
-            return result
+        return result if result.get("failed") else self._outcome(host, result)
+
+    def _outcome(self, host: str, result: dict[str, Any]) -> dict[str, Any]:
         diffs = result.pop("diffs")
         if self._task.args.get("installed") and not result["ready"]:
             due = result["steps"]["install"]
@@ -46,28 +50,45 @@ class ActionModule(ActionBase):
             return {"failed": True, "msg": f"{host} still needs {missing} after installing. {fix}"}
         # A key or a unit that the base stage writes is read by a daemon, which then needs its restart.
         result["daemons_due"] = bool(result["steps"]["daemons"] or result["steps"].get("base"))
+        result["complete"] = [name for name, each in result["ahead"].items() if not any(each["steps"].values())]
         if not self._task.check_mode:
-            return result
+            return {"changed": False, **result}
         shown = [diff for stage in self._task.args.get("stages", []) for diff in diffs[stage]]
-        return {**result, **_NOTHING_DUE, "changed": bool(shown), "diff": shown}
+        return {**result, **_NOTHING_DUE, "unready": not result["ready"], "changed": bool(shown), "diff": shown}
 
-    def _probe_slurm(self, described: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        member, controller = Member(**described), task_vars["muster_controller"]
-        if not controller["live"]["slurm_conf_digest"] and member.primary not in task_vars["ansible_play_batch"]:
+    def _call(self, family: str, task_vars: dict[str, Any]) -> dict[str, Any]:
+        host, controller = task_vars["inventory_hostname"], task_vars.get("muster_controller", {})
+        has_cluster = bool(controller.get("live", {}).get("slurm_conf_digest"))
+        primary = task_vars.get("muster_slurm", {}).get("primary")
+        if family == "slurm" and not has_cluster and primary not in task_vars["ansible_play_batch"]:
             raise MusterError(
-                f"{member.name} cannot be set up: the controller {member.primary} has no cluster yet, and has "
+                f"{host} cannot be set up: the controller {primary} has no cluster yet, and has "
                 "failed or is not in this run. Run site.yml with it."
             )
-        options = probe_options(self, described, controller["live"])
-        if member.primary in still_unnamed(self, task_vars):
-            options["member"]["controller_addresses"] = []
-        result = self._probe_with_exporter(options, task_vars)
-        if not result.get("failed"):
-            check_clock(member, result["clock_offset"], controller["clock_offset"])
-        return {**result, "parts": member.parts}
+        later = []
+        for name in _ORDER[_ORDER.index(family) + 1 :]:
+            described = task_vars.get(f"muster_{name}", {}).get("hosts", {}).get(host)
+            if described and (described.get("looks_alone") or (name == "slurm" and not has_cluster)):
+                break
+            later += [self._options(name, task_vars)] if described else []
+        result = run_module(self, "_probe", {**self._options(family, task_vars), "later": later}, task_vars)
+        if "slurm" in result.get("ahead", {}):
+            result["ahead"]["slurm"]["clock_offset"] = result["clock_offset"]
+        return result
 
-    def _probe_with_exporter(self, options: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        watched = task_vars.get("muster_telemetry", {}).get("hosts", {}).get(task_vars["inventory_hostname"])
-        if watched and not (watched["member"]["uid"] or watched["member"]["monitor"]):
-            options = {**options, "exporter": watched["member"]}
-        return run_module(self, "_probe", options, task_vars)
+    def _options(self, family: str, task_vars: dict[str, Any]) -> dict[str, Any]:
+        cluster, unnamed = task_vars[f"muster_{family}"], still_unnamed(self, task_vars)
+        member = cluster["hosts"][task_vars["inventory_hostname"]]["member"]
+        if family == "slurm":
+            options = probe_options(self, member, task_vars["muster_controller"]["live"])
+            if member["primary"] in unnamed:
+                options["member"]["controller_addresses"] = []
+            return {"family": family, **options}
+        if family in ("pbs", "gridengine"):
+            member = {**member, "head_resolves": cluster["head"] not in unnamed}
+        if family == "autoscale":
+            member = {
+                **member,
+                "slurm_ids": task_vars.get("muster_controller", {}).get("live", {}).get("slurm_ids", []),
+            }
+        return {"family": family, "member": member}

@@ -50,6 +50,7 @@ class ActionModule(ActionBase):
             return pruned
         seen = {name: task_vars["hostvars"][name]["muster_host"] for name in _still_in_run(cluster, task_vars)}
         options = config_options(cluster, seen, still_unnamed(self, task_vars))
+        options["cloud"] = task_vars["hostvars"][cluster["primary"]].get("muster_nodearrays", {}).get("cloud")
         result = self._take("configure", {**options, "timeout": _DAEMON_SECONDS}, task_vars)
         return _by_host(cluster, {**result, "changed": bool(result.get("changed") or pruned.get("changed"))})
 

@@ -9,7 +9,6 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.errors import MusterError
-from ..plugin_utils.program import staged_program
 from ..plugin_utils.remote import connect_as, run_module
 from ..plugin_utils.slurm_host import location_of
 from ..plugin_utils.telemetry_inventory import TelemetryInventory
@@ -17,34 +16,23 @@ from ..plugin_utils.variables import HostVariables
 
 
 class ActionModule(ActionBase):
-    _requires_connection = False
-
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         step = self._task.args["step"]
         try:
-            if step == "inventory":
-                return {"changed": False, **self._describe(task_vars)}
             return run_module(self, "_telemetry", {"step": step, **self._options(step, task_vars)}, task_vars)
         except MusterError as error:
             return {"failed": True, "msg": str(error)}
         except AnsibleConnectionFailure as error:
             return {"failed": True, "msg": f"The step {step} lost its connection: {error}"}
 
-    def _inventory(self, task_vars: dict[str, Any]) -> TelemetryInventory:
-        return TelemetryInventory(task_vars["groups"], partial(HostVariables, self))
-
-    def _describe(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        if not task_vars["groups"].get("telemetry"):
-            return {"hosts": {}}
-        return self._inventory(task_vars).describe(set(task_vars["ansible_play_batch"]), staged_program())
-
     def _options(self, step: str, task_vars: dict[str, Any]) -> dict[str, Any]:
         cluster = task_vars["muster_telemetry"]
         configs = cluster["hosts"][task_vars["inventory_hostname"]]["member"]["collectors"]
         if step == "secrets":
             # Read here, so that it is in no registered result.
-            return {"configs": configs, "database_url": self._inventory(task_vars).database_url()}
+            inventory = TelemetryInventory(task_vars["groups"], partial(HostVariables, self))
+            return {"configs": configs, "database_url": inventory.database_url()}
         secrets = task_vars["muster_secrets"]
         if step == "grant":
             connect_as(self, cluster["primary"])

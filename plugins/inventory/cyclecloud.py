@@ -11,6 +11,7 @@ author: Muster maintainers (!UNKNOWN)
 description:
   - Reads a file whose name ends in C(cyclecloud.yml) or C(cyclecloud.yaml), and asks CycleCloud once.
   - Each node that is being started and has a private address is a host, named by its node name and reached there.
+  - A node that Muster's autoscaler made is left out, since it joins and leaves by itself.
   - A node's C(slurm.role) or C(run_list) puts it in Muster's groups, and so does a list in its C(muster.groups).
     Every host is also in C(cyclecloud), and in C(nodearray_NAME).
   - Each field that M(muster.hpc.cyclecloud_node_info) returns is a host variable, such as C(cyclecloud_status) and
@@ -76,7 +77,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
             nodes = self._nodes(cloud, path, cache)
         except MusterError as error:
             raise AnsibleParserError(str(error)) from None
-        starting = [node for node in nodes if node.heading == "Started"]
+        starting = [node for node in nodes if node.heading == "Started" and not naming.is_autoscaled(node)]
         if waiting := [node.name for node in starting if not is_ip_address(node.private_ip)]:
             Display().warning(
                 f"CycleCloud has no address for {some_of(waiting)} yet, so the inventory leaves that out."

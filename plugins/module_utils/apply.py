@@ -72,8 +72,9 @@ def _run_services(systemd: Systemd, services: Sequence[Mapping[str, Any]]) -> No
     for each in services:
         if units[each["name"]].enabled != each["running"]:
             systemd.set_enabled(each["name"], each["running"])
-        systemd.bring_to(each["name"], each["state"])
+        if not each["only_at_boot"]:
+            systemd.bring_to(each["name"], each["state"])
     for each in services:
-        if each["state"] != "stopped" and not each["awaits_admission"]:
+        if each["state"] not in ("stopped", "enabled") and not each["awaits_admission"]:
             log_file = each["log_file"] and Path(each["log_file"])
             systemd.require(each["name"], each["address"], each["port"], _SERVICE_SECONDS, log_file)

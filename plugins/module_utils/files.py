@@ -63,6 +63,16 @@ def make_folder(path: Path, mode: int, owner: str | None = None) -> None:
         give_to(path, owner)
 
 
+def keep_file(path: Path, content: bytes, mode: int, dry_run: bool) -> bool:
+    """Whether it had to be written. For a secret, which no manifest may hold."""
+    if path.exists() and path.read_bytes() == content and path.stat().st_mode & 0o777 == mode:
+        return False
+    if not dry_run:
+        make_folder(path.parent, 0o755)
+        write_atomically(path, content, mode)
+    return True
+
+
 def make_log_file(path: Path, owner: str) -> None:
     """The daemon runs as `owner`, who may not be allowed to create files in that folder."""
     if not path.exists():

@@ -79,6 +79,7 @@ class Service:
     incomplete: bool = False  # some of its daemons are gone, and a reload starts those alone
     awaits_admission: bool = False  # it exits and tries again until its head knows this host
     running: bool = True
+    only_at_boot: bool = False
     address: str = "localhost"
     port: int | None = None
     log_file: str | None = None
@@ -181,6 +182,8 @@ def describe(steps: Mapping[str, Any], observed: Observed) -> list[dict[str, str
 
 def _service_step(service: Service, observed: Observed, touched: set[str]) -> dict[str, Any]:
     unit = observed.units.get(service.name, Unit())
+    if service.only_at_boot:
+        return {} if unit.enabled else {"state": "enabled"}
     if not service.running:
         return {"state": "stopped"} if unit.active or unit.enabled else {}
     # Comparing times finishes what an interrupted run left: the file written, the service not yet restarted.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,18 @@ def compare(stages: Mapping[str, Manifest], runner: Runner, clock: Clock) -> tup
     observed = _observe(list(stages.values()), runner, clock)
     steps = {stage: differences(manifest, observed) for stage, manifest in stages.items()}
     return steps, {stage: describe(due, observed) for stage, due in steps.items()}
+
+
+def in_two_stages(install: Manifest, daemons: Callable[[], Manifest], runner: Runner, clock: Clock) -> dict[str, Any]:
+    """The probe's answer. What the daemons need can be planned only once their packages are there."""
+    steps, diffs = compare({"install": install}, runner, clock)
+    later_steps, later_diffs = compare({"daemons": Manifest() if steps["install"] else daemons()}, runner, clock)
+    return {
+        "ready": not steps["install"],
+        "manager": Distribution.of_this_host().manager,
+        "steps": steps | later_steps,
+        "diffs": diffs | later_diffs,
+    }
 
 
 def _observe(manifests: Sequence[Manifest], runner: Runner, clock: Clock) -> Observed:

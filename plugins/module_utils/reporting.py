@@ -10,7 +10,7 @@ from .errors import MusterError, some_of
 
 
 def report(module: Any, work: Callable[[], dict[str, Any]]) -> None:
-    """`module` is an AnsibleModule. A result that has `failed_nodes` fails the task and is still returned whole."""
+    """`module` is an AnsibleModule. A result that has `failed_nodes` or `errors` fails, and is returned whole."""
     try:
         result = work()
     except PermissionError as error:
@@ -21,8 +21,8 @@ def report(module: Any, work: Callable[[], dict[str, Any]]) -> None:
         module.warn(warning)
     if not module._diff:
         result.pop("diff", None)
-    if result.get("failed_nodes"):
-        module.fail_json(msg=some_of(result["failed_nodes"].values(), separator=" "), **result)
+    if faults := [*result.get("failed_nodes", {}).values(), *result.get("errors", [])]:
+        module.fail_json(msg=some_of(faults, separator=" "), **result)
     module.exit_json(**result)
 
 

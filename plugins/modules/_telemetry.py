@@ -11,11 +11,11 @@ version_added: 0.1.0
 author: Muster maintainers (!UNKNOWN)
 description:
   - Private to this collection. It may change or go in any release.
-  - A task gives only O(step). The action fills in the rest, and takes V(inventory) by itself.
+  - A task gives only O(step). The action fills in the rest.
 extends_documentation_fragment:
   - muster.hpc._slurm
 options:
-  step: {description: What to do., type: str, required: true, choices: [inventory, secrets, grant, verify]}
+  step: {description: What to do., type: str, required: true, choices: [secrets, grant, verify]}
   configs: {description: The settings of the host's collectors., type: list, elements: dict}
   database_url: {description: The URL of PostgreSQL., type: str}
   public_key: {description: The key that may ask for tokens., type: str}
@@ -24,11 +24,9 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Check the inventory
+- name: See a poll succeed
   muster.hpc._telemetry:
-    step: inventory
-  run_once: true
-  register: muster_telemetry
+    step: verify
 """
 
 from typing import Any
@@ -43,7 +41,7 @@ from ..module_utils.telemetry import access
 from ..module_utils.telemetry.config import Config
 
 OPTIONS = {
-    "step": {"required": True, "choices": ["inventory", "secrets", "grant", "verify"]},
+    "step": {"required": True, "choices": ["secrets", "grant", "verify"]},
     "configs": {"type": "list", "elements": "dict"},
     "database_url": {"no_log": True},
     "public_key": {"no_log": False},

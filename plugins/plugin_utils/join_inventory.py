@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from ..module_utils.pbs_cluster.server import definition
 from ..module_utils.repository import checked_repository
 from ..module_utils.slurm_cluster.names import check_path
 from .hostname_inventory import reachable_name
-from .variables import HostVariables, RoleVariables
+from .variables import HostVariables, Inventory, RoleVariables
 
 
 @dataclass(frozen=True)
@@ -56,34 +56,26 @@ FAMILIES = {
 }
 
 
-def describe_family(
-    family: Family,
-    groups: Mapping[str, list[str]],
-    variables_of: Callable[[str], HostVariables],
-    in_run: Collection[str],
-) -> dict[str, Any]:
-    heads, nodes = (groups.get(group, []) for group in family.groups)
+def describe_family(family: Family, inventory: Inventory) -> dict[str, Any]:
+    heads, nodes = map(inventory.group, family.groups)
     if not heads and not nodes:
         return {"present": False, "hosts": {}}
     if len(heads) != 1:
         found = f"has {', '.join(heads)}" if heads else f"is empty, and {fold(nodes[:5])} need one"
         raise MusterError(f"The group {family.head_group} {found}. Put exactly one host in it.")
-    head = family.variables(variables_of(heads[0]))
+    head = family.variables(inventory.variables_of(heads[0]))
     head_name = node_name(head.variables)
     compile_patterns(head[f"{family.name}_valid_hostnames"])
     hosts, compute = {}, set(nodes)
     named: dict[str, str] = {}
-    checked_names: set[str] = set()
-    for name in dict.fromkeys([*heads, *nodes]):
-        host = family.variables(variables_of(name))
-        host.check_names(checked_names)
-        own_name = node_name(host.variables)
+    for host in inventory.checked(f"{family.name}_join", dict.fromkeys([*heads, *nodes])):
+        name, own_name = host.name, node_name(host.variables)
         if named.setdefault(short(own_name), name) != name:
             raise MusterError(
                 f"{named[short(own_name)]} and {name} are both {short(own_name)} to the scheduler. Rename one."
             )
-        if name in in_run or name == head.name:
-            member = Member(name, head_name, name == head.name, name in compute, _own(family, host))
+        if name in inventory.in_run or name == head.name:
+            member = Member(name, head_name, name == head.name, name in compute, own_variables(family, host))
             options = {key: host[variable] for key, variable in family.node_options.items()}
             options["node_id"] = host.variables.get("cyclecloud_id")
             if group := family.name == "pbs" and host.variables.get("cyclecloud_placement_group"):
@@ -104,7 +96,7 @@ def node_name(variables: HostVariables) -> str:
     return name
 
 
-def _own(family: Family, host: RoleVariables) -> dict[str, Any]:
+def own_variables(family: Family, host: RoleVariables) -> dict[str, Any]:
     own = {key: host[f"{family.name}_{key}"] for key in (*family.location, *family.own)}
     for key in filter(own.get, ("prefix", "root")):
         check_path(own[key], host.where(f"{family.name}_{key}"))

@@ -89,6 +89,14 @@ class SlurmInventory:
             },
         }
 
+    def shared(self) -> dict[str, Any]:
+        """The cluster-wide part of a Member."""
+        return self._shared(self._conf(), list(map(self._shared_address, self._members["slurm_controller"])))
+
+    def shared_by_cloud_nodes(self) -> dict[str, Any]:
+        """What the controller tells a new VM, so that a change to it needs no new image."""
+        return {key: value for key, value in self.shared().items() if key not in ("health", "required_files")}
+
     def _host(self, name: str) -> SlurmHost:
         return SlurmHost(self._variables_of(name))
 

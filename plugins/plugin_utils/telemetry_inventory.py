@@ -69,7 +69,11 @@ class TelemetryInventory:
         members[self._monitor.name] = replace(
             members[self._monitor.name], monitor=asdict(self._describe_monitor(targets))
         )
-        hosts = {name: {"member": asdict(member)} for name, member in members.items() if name in in_run}
+        hosts = {
+            name: {"member": asdict(member), "looks_alone": bool(member.uid or member.monitor)}
+            for name, member in members.items()
+            if name in in_run
+        }
         return {"monitor": self._monitor.name, "primary": self._heads.get("slurm", ""), "hosts": hosts}
 
     def database_url(self) -> str:
@@ -85,11 +89,7 @@ class TelemetryInventory:
         return [host for group in _GROUPS[scheduler] for host in self._group(group)]
 
     def _number(self, name: str) -> int:
-        number: int = self._monitor[f"telemetry_{name}"]
-        least, most = _RANGES[name]
-        if not least <= number <= most:
-            raise MusterError(f"{self._monitor.where(f'telemetry_{name}')} is {number}. Give {least} to {most}.")
-        return number
+        return self._monitor.within(f"telemetry_{name}", *_RANGES[name])
 
     def _label(self, variables: HostVariables, scheduler: str) -> str:
         """As the collector names the node, so that both kinds of series can be joined."""

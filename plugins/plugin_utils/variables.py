@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,12 @@ class RoleVariables:
         given = self.variables.value(variable, option.get("no_log", False)) if variable in self.variables.raw else None
         return checked(given, option, self.where(variable))
 
+    def within(self, variable: str, least: int, most: int) -> int:
+        number: int = self[variable]
+        if not least <= number <= most:
+            raise MusterError(f"{self.where(variable)} is {number}. Give {least} to {most}.")
+        return number
+
     def where(self, variable: str) -> str:
         return f"{variable} of {self.name}"
 
@@ -73,6 +80,24 @@ class RoleVariables:
                     "If it is your own, give it a name that is less like ours."
                 )
             known_good.add(name)
+
+
+@dataclass(frozen=True)
+class Inventory:
+    groups: Mapping[str, list[str]]
+    variables_of: Callable[[str], HostVariables]
+    in_run: Collection[str]
+
+    def group(self, name: str) -> list[str]:
+        return self.groups.get(name, [])
+
+    def checked(self, role: str, names: Iterable[str]) -> Iterable[RoleVariables]:
+        """Each host's variables of that role, once none of them looks like a slip."""
+        known_good: set[str] = set()
+        for name in names:
+            host = RoleVariables(self.variables_of(name), role)
+            host.check_names(known_good)
+            yield host
 
 
 def plain(value: Any, where: str, depth: int = 0) -> Any:

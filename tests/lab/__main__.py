@@ -47,7 +47,7 @@ def cluster(nodes):
 
 def create(scenario):
     described = yaml.safe_load((scenario / "hosts.yml").read_text())
-    more_packages = openpbs.dependencies() if scenario.name == "pbs" else ()
+    more_packages = openpbs.dependencies() if scenario.name in ("pbs", "autoscale") else ()
     Lab(scenario.name).add(described["suite"], described["hosts"], more_packages)
 
 

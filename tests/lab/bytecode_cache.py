@@ -4,6 +4,7 @@ Ansible sends every module call its library as source, and compiling that again 
 scenarios' work. The key is the source itself, so the code that runs is the same. Benchmarks do without this.
 """
 
+import gc
 import hashlib
 import marshal
 import zipimport
@@ -26,3 +27,5 @@ def compile_once(pathname, source):
 
 
 zipimport._compile_source = compile_once
+# A module's process ends before its garbage matters.
+gc.set_threshold(50_000)

@@ -24,6 +24,7 @@ PYTHON = {"bookworm": "3.11", "trixie": "3.13"}
 def remove_labelled(label):
     for kind, listing, removal in (
         ("container", ["--all"], ["--force", "--time", "0"]),
+        ("image", [], []),
         ("volume", [], []),
         ("network", [], []),
     ):
@@ -46,6 +47,11 @@ class Lab:
     def hosts(self):
         return json.loads(self._state.read_text()) if self._state.exists() else {}
 
+    @property
+    def subnet(self):
+        """Its first address is this machine's."""
+        return ipaddress.ip_network(json.loads(podman("network", "inspect", self.id))[0]["subnets"][0]["subnet"])
+
     def container(self, host):
         return f"{self.id}-{host}"
 
@@ -64,7 +70,7 @@ class Lab:
 
     def free_addresses(self):
         """In the order in which new hosts get them."""
-        subnet = ipaddress.ip_network(json.loads(podman("network", "inspect", self.id))[0]["subnets"][0]["subnet"])
+        subnet = self.subnet
         taken = {host["address"] for host in self.hosts.values()}
         return [address for address in map(str, list(subnet.hosts())[9:]) if address not in taken]
 
@@ -89,6 +95,18 @@ class Lab:
         podman("rm", "--force", "--time", "0", self.container(host))
         self.add(suite, {host: {}})
 
+    def capture(self, host):
+        """The name of an image of that host."""
+        image = f"localhost/{self.container(host)}"
+        podman("commit", "--quiet", self.container(host), image)
+        return image
+
+    def start_vm(self, name, image, host, files):
+        """From a captured image, and in no inventory. `files` is a folder that is laid over its root."""
+        self._create_container(name, host, image, "--dns=none")
+        podman("cp", f"{files}/.", f"{self.container(name)}:/")
+        podman("start", self.container(name))
+
     def is_running(self, host):
         return podman("inspect", "--format", "{{.State.Running}}", self.container(host)).strip() == "true"
 
@@ -108,7 +126,7 @@ class Lab:
             podman("network", "create", "--internal", *self._labels, self.id)
             podman("volume", "create", *self._labels, self.id)
 
-    def _create(self, name, host, suite, more_packages):
+    def _create_container(self, name, host, image, *options):
         shared = ["--volume", f"{self.id}:{host['shared']}"] if "shared" in host else []
         renamable = ["--cap-add", "SYS_ADMIN"] if host.get("renamable") else []
         podman(
@@ -117,8 +135,11 @@ class Lab:
             *("--ip", host["address"], "--no-hosts", *renamable),
             # podman's default limits need CAP_SYS_RESOURCE.
             *("--ulimit", "nofile=20000:20000", "--ulimit", "nproc=32768:32768"),
-            ensure_image(suite, more_packages),
+            *(*options, image),
         )
+
+    def _create(self, name, host, suite, more_packages):
+        self._create_container(name, host, ensure_image(suite, more_packages))
         podman("cp", str(self.folder / "key.pub"), f"{self.container(name)}:/etc/ssh/lab_key.pub")
         if self._is_scenario:
             cache = str(Path(__file__).with_name("bytecode_cache.py"))

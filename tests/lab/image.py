@@ -6,14 +6,21 @@ import tempfile
 
 from .podman import AS_ROOT, podman
 
-INSTALLED = "systemd systemd-sysv dbus python3 python3-apt openssh-server sudo iproute2 procps ca-certificates"
+INSTALLED = "systemd systemd-sysv dbus python3 python3-apt openssh-server sudo iproute2 procps ca-certificates openssl"
 SLURM = "munge slurmctld slurmd slurmdbd slurmrestd slurm-client slurm-wlm-jwt-plugin mariadb-server logrotate"
 GRIDENGINE = "gridengine-master gridengine-exec gridengine-client"
 COLLECTOR = "prometheus prometheus-node-exporter python3-requests python3-prometheus-client"
 MONITOR = "promtool postgresql python3-psycopg"
+NEWEST = "sackd libpam-slurm-adopt dnsmasq-base systemd-resolved"
+APPS = (
+    "jupyterlab python3-ipykernel tigervnc-standalone-server tigervnc-tools novnc websockify xauth x11-utils "
+    "xfce4-session xfwm4 xfce4-panel xfdesktop4 xfce4-terminal thunar adwaita-icon-theme librsvg2-common "
+    "fonts-dejavu-core python3-yaml python3-venv"
+)
+MACHINES = "chrony firewalld ufw nfs-common nfs-kernel-server"
 AVAILABLE = {
     "bookworm": f"{SLURM} {COLLECTOR}",
-    "trixie": f"{SLURM} sackd libpam-slurm-adopt dnsmasq-base systemd-resolved {GRIDENGINE} {COLLECTOR} {MONITOR}",
+    "trixie": f"{SLURM} {NEWEST} {GRIDENGINE} {COLLECTOR} {MONITOR} {APPS} {MACHINES}",
 }
 
 PREPARE = """
@@ -28,6 +35,7 @@ apt-ftparchive packages . > Packages
 apt-ftparchive release . > Release
 rm -f "$root"/etc/apt/sources.list.d/*
 echo 'deb [trusted=yes] file:/srv/packages ./' > "$root/etc/apt/sources.list"
+printf 'force-unsafe-io\\npath-exclude=/usr/share/locale/*\\n' > "$root/etc/dpkg/dpkg.cfg.d/lab"
 chroot "$root" useradd --create-home --shell /bin/bash --uid 1000 admin
 chroot "$root" useradd --create-home --shell /bin/bash --uid 1001 researcher
 echo 'admin ALL=(ALL) NOPASSWD: ALL' > "$root/etc/sudoers.d/admin"

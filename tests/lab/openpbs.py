@@ -31,7 +31,7 @@ def dependencies():
     return sorted({name for field in fields for name in re.findall(r"(?:^|,)\s*([a-z0-9][a-z0-9+.-]+)", field)})
 
 
-def offer_pbs(cluster):
+def offer_pbs(cluster, hosts=None):
     """The variables with which the server installs from a repository, and the nodes from a file."""
     folder = cluster.folder / "pbs"
     folder.mkdir()
@@ -40,7 +40,7 @@ def offer_pbs(cluster):
     if not real_packages():
         build(folder)
     (folder / "Packages").write_bytes(subprocess.check_output(["apt-ftparchive", "packages", "."], cwd=folder))
-    for name in cluster.lab.hosts:
+    for name in hosts or cluster.lab.hosts:
         podman("cp", str(folder), f"{cluster.lab.container(name)}:/srv/")
         cluster.root(name, "apt-get update -qq")
     (execution,) = folder.glob("openpbs-execution_*.deb")

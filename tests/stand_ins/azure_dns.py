@@ -19,6 +19,8 @@ def main(own_address, *vm_addresses):
     listening = ["--bind-interfaces", f"--listen-address={own_address}"]
     command = ["dnsmasq", "--keep-in-foreground", *options, *listening, f"--addn-hosts={NAMES}"]
 
+    # A test may send this to the whole service, for dnsmasq.
+    signal.signal(signal.SIGHUP, lambda *caught: None)
     with subprocess.Popen(command) as dnsmasq, socket.socket(type=socket.SOCK_DGRAM) as channel:
 
         def learn(name, address):

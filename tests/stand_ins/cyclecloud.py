@@ -20,13 +20,18 @@ from urllib.parse import parse_qs, unquote, urlsplit
 SELECTORS = {"names": "Name", "ids": "NodeId", "hostnames": "Hostname", "ip_addresses": "PrivateIp"}
 SET_FIELDS = {"nodearray", "count", "definition", "placementGroupId", "nameFormat", "nameOffset", "nodeAttributes"}
 ACTIONS = ("start", "deallocate", "terminate", "shutdown", "remove")
-SIZES = {"Standard_F2s_v2": 2, "Standard_HB120rs_v3": 120}
+SIZES = {"Standard_F2s_v2": 2, "Standard_F8s_v2": 8, "Standard_HB120rs_v3": 120}
 
 
 class RefusedError(Exception):
     def __init__(self, status, text):
         super().__init__(text)
         self.status = status
+
+
+def merged(base, over):
+    both = isinstance(base, dict) and isinstance(over, dict)
+    return {**base, **{key: merged(base.get(key), value) for key, value in over.items()}} if both else over
 
 
 class Cloud:
@@ -38,6 +43,8 @@ class Cloud:
         self.nodes, self.operations, self.requests = {}, {}, []
         self.boot_seconds = self.stop_seconds = self.hostname_seconds = 0
         self.quota_cores = 10**6
+        # VM size to when Azure last lacked capacity for it.
+        self.capacity_failures = {}
         # Node name to the message with which its boot fails, and for how long.
         self.boot_failures = {}
         # Each answers one request: (status, body), "drop" before acting, or "lose" the reply after acting.
@@ -58,7 +65,7 @@ class Cloud:
             return 200, {}
         if len(path) < 3 or path[0] != "clusters" or path[1] != self.name:
             raise RefusedError(404, "Not found")
-        self._advance()
+        self.advance()
         route = (method, *path[2:])
         if route == ("GET", "nodes"):
             return 200, self._list(query)
@@ -74,7 +81,7 @@ class Cloud:
     def _head_for(self, node, target):
         node.update(TargetState=target, _since=self.now())
 
-    def _advance(self):
+    def advance(self):
         for node in list(self.nodes.values()):
             age, target = self.now() - node["_since"], node["TargetState"]
             message, failing_for = self.boot_failures.get(node["Name"], ("", 0))
@@ -149,12 +156,12 @@ class Cloud:
             "consumedCoreCount": sum(SIZES[node["MachineType"]] for node in self._live()),
             "maxPlacementGroupSize": 100,
             "placementGroups": [],
-            "lastCapacityFailure": -1.0,
+            "lastCapacityFailure": self.now() - self.capacity_failures.get(size, self.now() + 1),
             "virtualMachine": {
                 "vcpuCount": cores,
                 "pcpuCount": cores,
                 "gpuCount": 0,
-                "memory": 4.0,
+                "memory": 2.0 * cores,
                 "infiniband": False,
             },
         }
@@ -197,7 +204,10 @@ class Cloud:
         ]
         names = free[: min(wanted["count"], self._room(array, size))]
         group = {"PlacementGroupId": wanted["placementGroupId"]} if "placementGroupId" in wanted else {}
-        touched += [self.add(name, array, MachineType=size, **group) for name in names]
+        fields = merged(
+            {"Configuration": self.arrays[array].get("Configuration", {})}, wanted.get("nodeAttributes", {})
+        )
+        touched += [self.add(name, array, MachineType=size, **group, **copy.deepcopy(fields)) for name in names]
         message = (
             {"message": "Quota or limit reached" if free else "Name in use"} if len(names) < wanted["count"] else {}
         )

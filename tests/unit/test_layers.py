@@ -8,12 +8,14 @@ import pytest
 PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
 # From the bottom up, by file or package under module_utils. Everything outside it is an adapter, on top.
 LAYERS = [
-    {"activity", "errors", "clock", "files", "hostlist", "runner", "reporting"},
+    {"activity", "errors", "clock", "files", "hostlist", "runner", "reporting", "stored"},
     {"host"},
     {"slurm", "cyclecloud", "pbs", "gridengine"},
     {"lifecycle", "manifest", "apply", "probe", "hostname", "repository", "joining"},
     {"slurm_cluster", "cloud", "pbs_cluster", "gridengine_cluster", "telemetry"},
-    {"options", "cli", "slurm_care"},
+    {"autoscale", "slurm_care"},
+    {"autoscale_hosts"},
+    {"options", "cli", "inspectors"},
 ]
 LIBRARY = sorted((PLUGINS / "module_utils").rglob("*.py"))
 

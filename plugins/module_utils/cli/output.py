@@ -18,20 +18,23 @@ def write_rows(out: TextIO, form: str, fields: Sequence[str], rows: Sequence[Map
         writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         writer.writerows([fields, *([_inert(row[field]) for field in fields] for row in rows)])
     else:
-        lines = [[field.upper() for field in fields], *([_visible(row[field]) for field in fields] for row in rows)]
+        lines = [[field.upper() for field in fields], *([visible(row[field]) for field in fields] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*lines)]
-        out.writelines("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
+        out.writelines(
+            "  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines[form == "table_headerless" :]
+        )
 
 
 def _inert(value: Any) -> Any:
     """A spreadsheet runs a cell that starts like a formula, quoted or not."""
     if not isinstance(value, str):
         return value
-    text = _visible(value) if value else ""
+    text = visible(value) if value else ""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _visible(value: Any) -> str:
+def visible(value: Any) -> str:
+    value = ",".join(value) if isinstance(value, list) else value
     if value is None or value == "":
         return "-"
     text = f"{value:.2f}" if isinstance(value, float) else str(value)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..cyclecloud.replies import Node, setting, switch
 from ..host.network import is_ip_address
@@ -25,12 +26,16 @@ _GROUP_OF_ROLE = {
 }
 
 
+def scheduler_groups(configuration: Mapping[str, Any]) -> list[str]:
+    roles = re.findall(r"role\[(\w+)_(?:role|node)\]", str(setting(configuration, "run_list", "")))
+    roles.append(f"slurm_{setting(configuration, 'slurm.role')}")
+    return [_GROUP_OF_ROLE[role] for role in roles if role in _GROUP_OF_ROLE]
+
+
 def groups_of(node: Node) -> list[str]:
     """From Slurm's `slurm.role`, from a Chef run list as the other projects have, and from `muster.groups`."""
     configuration = node.configuration
-    roles = re.findall(r"role\[(\w+)_(?:role|node)\]", str(setting(configuration, "run_list", "")))
-    roles.append(f"slurm_{setting(configuration, 'slurm.role')}")
-    groups = [_GROUP_OF_ROLE[role] for role in roles if role in _GROUP_OF_ROLE]
+    groups = scheduler_groups(configuration)
     if (
         "slurm_controller" in groups
         and is_primary(node)
@@ -39,6 +44,10 @@ def groups_of(node: Node) -> list[str]:
         # With a server of its own, accounting needs a password, which the inventory must not carry.
         groups += [] if setting(configuration, "slurm.accounting.url") else ["slurm_database"]
     return list(dict.fromkeys([*groups, *re.findall(r"[\w-]+", str(setting(configuration, "muster.groups", "")))]))
+
+
+def is_autoscaled(node: Node) -> bool:
+    return switch(setting(node.configuration, "muster.autoscaled"), False)
 
 
 def is_primary(node: Node) -> bool:

@@ -23,12 +23,14 @@ class NodeSet:
     name: str | None = None
     machine_type: str | None = None
     placement_group: str | None = None
+    configuration: Mapping[str, Any] | None = None
 
     def as_request(self) -> dict[str, Any]:
         optional = {
             "nameFormat": self.name,
             "definition": self.machine_type and {"machineType": self.machine_type},
             "placementGroupId": self.placement_group,
+            "nodeAttributes": self.configuration and {"Configuration": self.configuration},
         }
         return {"nodearray": self.nodearray, "count": self.count, **{key: v for key, v in optional.items() if v}}
 

@@ -42,7 +42,7 @@ class Connection:
         path = given.pop("node_config")
         # Unasked, a node's password goes only to the server that its own file names.
         if path or (not given["url"] and NODE_CONFIG.exists()):
-            own = _read_node_config(Path(path or NODE_CONFIG))
+            own = read_node_config(Path(path or NODE_CONFIG))
             given |= {name: setting(own, key) for name, key in _IN_NODE_CONFIG.items() if not given[name]}
         if missing := [name for name in _IN_NODE_CONFIG if not given[name]]:
             variables = ", ".join(f"CYCLECLOUD_{name.upper()}" for name in missing)
@@ -79,7 +79,7 @@ def _is_web_address(url: str) -> bool:
         return False
 
 
-def _read_node_config(path: Path) -> Any:
+def read_node_config(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except OSError as error:

@@ -28,6 +28,8 @@ class Node:
     keep_alive: bool = False
     spot: bool = False
     configuration: dict[str, Any] = field(default_factory=dict)
+    core_count: int | None = None
+    memory_gb: float | None = None
 
     @property
     def ready(self) -> bool:
@@ -73,6 +75,7 @@ class Bucket:
     placement_groups: dict[str, int | None]
     last_capacity_failure: float | None
     spot_placement_score: str
+    quota_vcpus: int | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,9 @@ class NodeArray:
     max_core_count: int | None
     buckets: tuple[Bucket, ...]
     configuration: dict[str, Any]
+    priority: float = 1
+    core_count: int | None = None
+    memory_gb: float | None = None
 
 
 @dataclass(frozen=True)
@@ -142,6 +148,8 @@ def _node(record: dict[str, Any]) -> Node:
         keep_alive=switch(record.get("KeepAlive"), False),
         spot=switch(record.get("Interruptible"), False),
         configuration=_configuration(record),
+        core_count=_count(record, "CoreCount"),
+        memory_gb=_number(record, "Memory"),
     )
 
 
@@ -165,6 +173,9 @@ def _nodearray(record: dict[str, Any]) -> NodeArray:
         max_core_count=_count(record, "maxCoreCount"),
         buckets=tuple(map(_bucket, _records(record, "buckets"))),
         configuration=_configuration(record.get("nodearray")),
+        priority=1 if (priority := _number(record, "nodearray.Priority")) is None else priority,
+        core_count=_count(record, "nodearray.CoreCount"),
+        memory_gb=_number(record, "nodearray.Memory"),
     )
 
 
@@ -199,6 +210,7 @@ def _bucket(record: dict[str, Any]) -> Bucket:
         placement_groups={_text(g, "name"): _count(g, "activeCount") for g in _records(record, "placementGroups")},
         last_capacity_failure=failure if failure is not None and failure >= 0 else None,
         spot_placement_score=_text(record, "spotPlacementScore"),
+        quota_vcpus=_count(record, "virtualMachine.vcpuQuotaCount"),
     )
 
 

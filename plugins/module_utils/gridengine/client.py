@@ -21,6 +21,7 @@ _KINDS = {
     "group": ("-shgrpl", "-shgrp", "group_name"),
     "queue": ("-sql", "-sq", "qname"),
     "pe": ("-spl", "-sp", "pe_name"),
+    "userset": ("-sul", "-su", "name"),
 }
 
 
@@ -82,7 +83,23 @@ class GridEngine:
 
     def activity(self) -> tuple[list[replies.QueueInstance], list[replies.Job]]:
         # The states are named, since a site's sge_qstat file may hide some.
-        return replies.parse_qstat(self._output(self._run("qstat", "-xml", "-f", "-r", "-u", "*", "-s", "prs")))
+        return replies.parse_qstat(self._output(self._run("qstat", "-xml", "-f", "-r", "-ext", "-u", "*", "-s", "prs")))
+
+    def not_yet_due(self) -> set[str]:
+        """The jobs whose start time lies ahead. Their state is a plain qw."""
+        return replies.parse_job_numbers(self._output(self._run("qstat", "-xml", "-u", "*", "-s", "ha")))
+
+    def task_concurrency(self, job_ids: Iterable[str]) -> dict[str, int]:
+        """Each array's -tc. A job that has ended meanwhile is left out, and fails the command."""
+        found = {}
+        for batch in batches(sorted({job_id.partition(".")[0] for job_id in job_ids})):
+            for block in re.split(r"(?m)^job_number: +", self._run("qstat", "-j", ",".join(batch)).stdout)[1:]:
+                if most := re.search(r"(?m)^(?:maximum concurrency|task_concurrency): +([0-9]+)", block):
+                    found[block.split()[0]] = int(most[1])
+        return found
+
+    def quota_sets(self) -> str:
+        return self.show("-srqs") if self.names("-srqsl") else ""
 
     def change(self, *arguments: str, program: str = "qconf") -> None:
         self._output(self._run(program, *arguments, changing=True))

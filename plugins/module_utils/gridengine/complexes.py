@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from ..errors import MusterError
@@ -48,6 +49,10 @@ class ComplexTable:
             fields: dict[str, Any] = {key: row.pop(key) for key in COLUMNS}
             found[fields["name"]] = Complex(**fields, more=row)
         return cls(columns, found)
+
+    @cached_property
+    def consumables(self) -> dict[str, Complex]:
+        return {name: each for name, each in self.by_name.items() if each.consumable != "NO" and each.relop != "EXCL"}
 
     def find(self, word: str) -> Complex | None:
         return self.by_name.get(word) or next((each for each in self.by_name.values() if each.shortcut == word), None)

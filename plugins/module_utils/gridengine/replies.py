@@ -29,6 +29,8 @@ class Job:
     parallel_range: str = ""
     submit_time: int | None = None  # only while it waits
     start_time: int | None = None
+    project: str = ""
+    running_in: tuple[str, ...] = ()  # queues
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def parse_qstat(printed: str) -> tuple[list[QueueInstance], list[Job]]:
     jobs: dict[str, Job] = {}
     for listing in root.iterfind("queue_info/Queue-List"):
         queue, host = listing.findtext("name", "").partition("@")[::2]
-        running = [_job(each, host) for each in listing.iterfind("job_list")]
+        running = [_job(each, host, queue) for each in listing.iterfind("job_list")]
         for job in running:
             earlier = jobs.get(job.id)
             jobs[job.id] = job if not earlier else _merged(earlier, job)
@@ -87,6 +89,10 @@ def parse_qstat(printed: str) -> tuple[list[QueueInstance], list[Job]]:
             )
         )
     return instances, [*jobs.values(), *(_job(each, "") for each in root.iterfind("job_info/job_list"))]
+
+
+def parse_job_numbers(printed: str) -> set[str]:
+    return {each.text or "" for each in _xml(printed, "job_info").iter("JB_job_number")}
 
 
 def parse_qhost(printed: str) -> dict[str, str]:
@@ -101,7 +107,7 @@ def parse_qhost(printed: str) -> dict[str, str]:
     }
 
 
-def _job(element: ElementTree.Element, host: str) -> Job:
+def _job(element: ElementTree.Element, host: str, queue: str = "") -> Job:
     number, tasks, parallel = (
         element.findtext("JB_job_number", ""),
         element.findtext("tasks", ""),
@@ -121,6 +127,8 @@ def _job(element: ElementTree.Element, host: str) -> Job:
         parallel_range="" if parallel is None else parallel.text or "",
         submit_time=_time(element.findtext("JB_submission_time", "")),
         start_time=_time(element.findtext("JAT_start_time", "")),
+        project=element.findtext("JB_project", ""),
+        running_in=(queue,) if queue else (),
     )
 
 

@@ -21,18 +21,23 @@ _DAEMONS = {"master": ("sge_qmaster", 6444), "exec": ("sge_execd", 6445)}
 
 
 def inspect_gridengine_host(member: Member, runner: Runner, clock: Clock) -> dict[str, Any]:
-    parts = ["master"] * member.is_head + ["exec"] * member.is_node
+    return inspect_member(member, install_stage(member), lambda: _daemons_stage(member), runner, clock)
+
+
+def install_stage(member: Member) -> Manifest:
     if not member.own["root"] and Distribution.of_this_host().manager != "apt":
         raise MusterError(
             f"The distribution of {member.name} has no Grid Engine. Install one, and give it as gridengine_root."
         )
-    packages = [] if member.own["root"] else [f"gridengine-{part}" for part in ("client", *parts)]
-    return inspect_member(
-        member, package_stage("gridengine", packages, {}), lambda: _daemons_stage(member, parts), runner, clock
-    )
+    packages = [] if member.own["root"] else [f"gridengine-{part}" for part in ("client", *_parts(member))]
+    return package_stage("gridengine", packages, {})
 
 
-def _daemons_stage(member: Member, parts: list[str]) -> Manifest:
+def _parts(member: Member) -> list[str]:
+    return ["master"] * member.is_head + ["exec"] * member.is_node
+
+
+def _daemons_stage(member: Member) -> Manifest:
     root, cell = member.own["root"] or DEBIAN_ROOT, member.own["cell"]
     if not Path(root, cell, "common").is_dir():
         raise MusterError(
@@ -44,7 +49,7 @@ def _daemons_stage(member: Member, parts: list[str]) -> Manifest:
     moved = not member.own["root"] and short((read_text(Path(pointer)) or "").strip()) != short(member.head_name)
     if moved:
         stage.files.append(File(pointer, f"{member.head_name}\n", "sgeadmin"))
-    for part in parts:
+    for part in _parts(member):
         daemon, port = _DAEMONS[part]
         program = shutil.which(daemon, path=search_path(member.own["root"]))
         if not program:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import grp
+import os
 import pwd
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from ..files import digest
@@ -46,6 +48,12 @@ def ids_of(user: str) -> tuple[int, int] | None:
         account = pwd.getpwnam(user)
         return account.pw_uid, account.pw_gid
     return None
+
+
+@cache
+def groups_of_user(user: str) -> list[str]:
+    ids = ids_of(user)
+    return [name for gid in os.getgrouplist(user, ids[1]) if (name := group_with(gid))] if ids else []
 
 
 def gid_of(group: str) -> int | None:

@@ -12,7 +12,7 @@ from ..errors import MusterError
 from ..host import network
 from ..host.packages import Distribution
 from ..manifest import UNIT_FOLDER, File, Folder, Manifest
-from ..probe import compare
+from ..probe import in_two_stages
 from ..repository import repository_files
 from ..runner import Runner
 
@@ -56,12 +56,4 @@ def inspect_member(
         raise MusterError(
             f"{member.name} cannot resolve {member.head_name}. Put it in DNS, or set hostname_hosts_file: true."
         )
-    steps, diffs = compare({"install": install}, runner, clock)
-    later_steps, later_diffs = compare({"daemons": Manifest() if steps["install"] else daemons()}, runner, clock)
-    return {
-        "ready": not steps["install"],
-        "cpus": os.cpu_count() or 1,
-        "manager": Distribution.of_this_host().manager,
-        "steps": steps | later_steps,
-        "diffs": diffs | later_diffs,
-    }
+    return {**in_two_stages(install, daemons, runner, clock), "cpus": os.cpu_count() or 1}

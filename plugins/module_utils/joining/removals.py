@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .. import stored
 from ..clock import Clock
-from ..errors import MusterError
-from ..files import locked, make_folder, read_text, write_atomically
+from ..files import locked, make_folder
 from ..hostname import short
 
-FORMAT = 1
 FOLDER = Path("/var/lib/muster")
 
 
@@ -23,18 +21,7 @@ class Removals:
 
     def read(self) -> dict[str, dict[str, Any]]:
         """By short name in lower case."""
-        text = read_text(self.path)
-        try:
-            stored: Any = {"format": FORMAT, "removed": {}} if text is None else json.loads(text)
-            if stored["format"] != FORMAT:
-                raise MusterError(
-                    f"{self.path} has format {stored['format']}, and this release reads {FORMAT}. Upgrade muster.hpc."
-                )
-            return dict(stored["removed"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise MusterError(
-                f"{self.path} is damaged ({error!r}). Restore it, or delete it to forget the removals."
-            ) from None
+        return dict(stored.load(self.path, "Restore it, or delete it to forget the removals.").get("removed", {}))
 
     def remember(self, settings: Mapping[str, Mapping[str, Any]]) -> None:
         """A removal that was cut short has already stored more than is left to see."""
@@ -50,7 +37,7 @@ class Removals:
             removed = {**added, **self.read()}
             for name in dropped:
                 removed.pop(name, None)
-            write_atomically(self.path, json.dumps({"format": FORMAT, "removed": removed}).encode(), 0o644)
+            stored.save(self.path, {"removed": removed}, 0o644)
 
 
 def still_removed(remembered: Mapping[str, Any] | None, node_id: str) -> bool:

@@ -53,6 +53,15 @@ class Pbs:
             for name, each in known.items()
         }
 
+    def enabled_hooks(self) -> list[str]:
+        """The server is listed last, since qmgr's status is the last directive's."""
+        printed = self._output("qmgr", self._run("qmgr", stdin="list hook\nlist server\n"))
+        return [
+            name
+            for name, hook in replies.parse_listing(printed)["Hook"].items()
+            if hook.get("enabled", "").lower() != "false"
+        ]
+
     def direct(self, directives: Sequence[str]) -> None:
         """All are tried, in one process. Some fail in silence, so callers read the result back."""
         if not directives:

@@ -45,6 +45,10 @@ class Job:
     account: str = ""
     submit_time: int | None = None
     start_time: int | None = None
+    select: str = ""
+    group: str = ""
+    project: str = ""
+    most_subjobs: int = 0
 
 
 def json_records(printed: str, section: str) -> tuple[dict[str, Any], list[str]]:
@@ -117,6 +121,10 @@ def parse_jobs(printed: str) -> tuple[list[Job], list[str]]:
             account=str(record.get("Account_Name", "")),
             submit_time=local_time(str(record.get("qtime", "")), _TIME_FORM),
             start_time=local_time(str(record.get("stime", "")), _TIME_FORM),
+            select=str(record.get("schedselect", "")),
+            group=str(record.get("egroup", "")),
+            project=str(record.get("project", "")),
+            most_subjobs=int(most) if (most := str(record.get("max_run_subjobs"))).isdecimal() else 0,
         )
         for name, record in records.items()
     ]
@@ -136,7 +144,7 @@ def parse_chunks(select: str) -> tuple[tuple[int, dict[str, str]], ...]:
 def parse_listing(printed: str) -> dict[str, dict[str, dict[str, str]]]:
     """qmgr's `list`, as kind to name to attributes. The entries of a repeated key are joined by commas."""
     found: dict[str, dict[str, dict[str, str]]] = {
-        kind: {} for kind in ("Server", "Sched", "Queue", "Resource", "Node")
+        kind: {} for kind in ("Server", "Sched", "Queue", "Resource", "Node", "Hook")
     }
     attributes: dict[str, str] = {}
     for line in printed.replace("\n\t", "").split("\n"):

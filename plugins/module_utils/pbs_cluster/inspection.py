@@ -22,17 +22,21 @@ _ONCE = ("Type=oneshot", "RemainAfterExit=yes")
 
 def inspect_pbs_host(member: Member, runner: Runner, clock: Clock) -> dict[str, Any]:
     found = Installation.find(member.own["prefix"])
+    return inspect_member(member, install_stage(member), lambda: _daemons_stage(member, found), runner, clock)
+
+
+def install_stage(member: Member) -> Manifest:
+    prefix = Installation.find(member.own["prefix"]).prefix
     daemon, variable = ("pbs_server", "server_packages") if member.is_head else ("pbs_mom", "execution_packages")
-    install = Manifest()
-    if not (found.prefix / "sbin" / daemon).exists():
-        if not member.own[variable] and not member.own["repository"]:
-            raise MusterError(
-                f"{member.name} has no {found.prefix}/sbin/{daemon}, and no distribution packages OpenPBS. "
-                f"Give pbs_repository, or a URL or a file in pbs_{variable}."
-            )
-        default = "openpbs-server" if member.is_head else "openpbs-execution"
-        install = package_stage("pbs", member.own[variable] or [default], member.own["repository"])
-    return inspect_member(member, install, lambda: _daemons_stage(member, found), runner, clock)
+    if (prefix / "sbin" / daemon).exists():
+        return Manifest()
+    if not member.own[variable] and not member.own["repository"]:
+        raise MusterError(
+            f"{member.name} has no {prefix}/sbin/{daemon}, and no distribution packages OpenPBS. "
+            f"Give pbs_repository, or a URL or a file in pbs_{variable}."
+        )
+    default = "openpbs-server" if member.is_head else "openpbs-execution"
+    return package_stage("pbs", member.own[variable] or [default], member.own["repository"])
 
 
 def mom_config(text: str, server: str, lines: Sequence[str]) -> str:

@@ -76,7 +76,7 @@ class PbsNodes:
         for name, settings in asked.items():
             vnodes = sorted(by_host.get(short(name), []), key=lambda vnode: short(vnode.name) != short(name))
             entry = self._entries[name] = _Entry(name, vnodes, node_id=settings.get("node_id", ""))
-            node = _standing(entry) if vnodes else Node(name, joined=False)
+            node = standing(name, vnodes) if vnodes else Node(name, joined=False)
             node = replace(node, required_by=tuple(required.get(short(name), ())))
             if not vnodes:
                 node = replace(
@@ -153,16 +153,17 @@ class PbsNodes:
         return required
 
 
-def _standing(entry: _Entry) -> Node:
-    own = entry.vnodes[0]
+def standing(name: str, vnodes: Sequence[Vnode]) -> Node:
+    """The host's own vnode comes first."""
+    own = vnodes[0]
     mark = own.available.get(HOLD_MARK, "")
-    offline = all("offline" in vnode.states for vnode in entry.vnodes)
+    offline = all("offline" in vnode.states for vnode in vnodes)
     commented = own.comment.startswith((MARK, JOIN_REASON))
-    jobs = tuple(dict.fromkeys(job for vnode in entry.vnodes for job in vnode.jobs))
+    jobs = tuple(dict.fromkeys(job for vnode in vnodes for job in vnode.jobs))
     fault = (
         f"PBS has it as {','.join(own.states)}. Check that pbs_mom runs there, and that both hosts reach each other."
     )
-    node = Node(entry.name, jobs=jobs, fault=fault if _SILENT.intersection(own.states) else "")
+    node = Node(name, jobs=jobs, fault=fault if _SILENT.intersection(own.states) else "")
     # The server writes "node down" over any comment.
     overwritten = own.comment and not commented and not own.comment.startswith("node down")
     if "offline" in own.states and (overwritten or not (mark or commented)):

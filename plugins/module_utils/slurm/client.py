@@ -9,12 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..errors import MusterError
-from ..hostlist import fold_in_batches
+from ..hostlist import expand, fold_in_batches
 from ..runner import Reply
 from . import replies
 from .installation import Installation
 
 _JOBS_PER_COMMAND = 5000
+_ADDRESSES_PER_COMMAND = 500
 
 
 class Slurm:
@@ -105,6 +106,34 @@ class Slurm:
 
     def resume(self, names: Iterable[str]) -> None:
         self._for_nodes("update", names, "State=RESUME")
+
+    def mark_down(self, names: Iterable[str], reason: str) -> None:
+        """This requeues or ends the nodes' jobs."""
+        self._for_nodes("update", names, "State=DOWN", f'Reason="{reason}"')
+
+    def power_down(self, names: Iterable[str]) -> None:
+        """Also a node that is still powering up. It is for nodes that are down already."""
+        self._for_nodes("update", names, "State=POWER_DOWN_FORCE")
+
+    def set_addresses(self, places: Mapping[str, tuple[str, str]]) -> None:
+        """Each node's address and hostname."""
+        listed = [(name, *place) for name, place in places.items()]
+        for at in range(0, len(listed), _ADDRESSES_PER_COMMAND):
+            names, addresses, hostnames = map(",".join, zip(*listed[at : at + _ADDRESSES_PER_COMMAND]))
+            settings = (f"NodeName={names}", f"NodeAddr={addresses}", f"NodeHostName={hostnames}")
+            self._ask("scontrol", "update", *settings, changing=True)
+
+    def exclude_from_suspend(self, added: Iterable[str], dropped: Iterable[str]) -> None:
+        """From 23.02, and until the next reconfigure."""
+        for sign, names in (("+", added), ("-", dropped)):
+            for batch in fold_in_batches(names):
+                self._ask("scontrol", "update", f"SuspendExcNodes{sign}={batch}", changing=True)
+
+    def nodes_of_jobs_without_requeue(self) -> set[str]:
+        """Of the batch jobs that wait for their nodes to boot."""
+        fields = "--Format=BatchFlag:|,Requeue:|,NodeList:|"
+        listed = self._ask("squeue", "--all", "--noheader", "--states=CONFIGURING", fields)
+        return {name for nodes in re.findall(r"(?m)^[1-9]\d*\|0\|([^|]*)", listed) for name in expand(nodes)}
 
     def create_nodes(self, names: Iterable[str], settings: Iterable[tuple[str, str]]) -> None:
         self._for_nodes("create", names, *(f"{key}={value}" for key, value in settings), "State=FUTURE")

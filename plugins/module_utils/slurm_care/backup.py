@@ -11,12 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .. import stored
 from ..errors import MusterError
 from ..files import make_folder
 from ..host.paths import ids_of
 from ..slurm_cluster.head import Head
 from ..slurm_cluster.record import HOME
-from . import dump, journal
+from . import dump
 from .common import built_cluster
 
 ARCHIVES = {"state": "state.tar.gz", "database": "database.sql.gz"}
@@ -75,7 +76,7 @@ def backups_in(folder: Path, part: str) -> list[str]:
 
 def verified(backup: Path, part: str) -> dict[str, Any]:
     """What the part's manifest says."""
-    manifest = journal.load(backup / f"{part}.json")
+    manifest = stored.load(backup / f"{part}.json")
     if not manifest:
         others = ", ".join(backups_in(backup.parent, part)[-5:]) or "none"
         raise MusterError(
@@ -97,7 +98,7 @@ def _new_part(backup: Path, part: str) -> Path:
 def _seal(head: Head, backup: Path, part: str, facts: Mapping[str, Any]) -> None:
     """The manifest comes last, so a part that has one is whole."""
     version = head.installation.version_of("sinfo")
-    journal.save(backup / f"{part}.json", {"sha256": _checksum(backup / ARCHIVES[part]), "version": version, **facts})
+    stored.save(backup / f"{part}.json", {"sha256": _checksum(backup / ARCHIVES[part]), "version": version, **facts})
 
 
 def _add(archive: tarfile.TarFile, folder: Path, name: str, enters: Callable[[str], bool] = bool) -> None:

@@ -19,7 +19,13 @@ from ..slurm_cluster.packages import held_packages, slurm_packages
 
 
 def look(head: Head, member: Mapping[str, Any]) -> dict[str, Any]:
-    described, runner = Member(**member), head.installation.runner
+    install, finish = stages(head, Member(**member), Live())
+    steps, diffs = compare({"install": install, "finish": finish}, head.installation.runner, head.clock)
+    return {"manager": Distribution.of_this_host().manager, "steps": steps, "diffs": diffs}
+
+
+def stages(head: Head, described: Member, live: Live) -> tuple[Manifest, Manifest]:
+    runner = head.installation.runner
     daemons = sorted({*DAEMONS.values(), "sackd"})
     if any(unit.active for unit in head.systemd.units(daemons).values()) or running_job_ids() or head.link.is_symlink():
         raise MusterError(f"{described.name} runs Slurm, and would lose its munge key. Use a host of no cluster.")
@@ -31,6 +37,4 @@ def look(head: Head, member: Mapping[str, Any]) -> dict[str, Any]:
         unwanted=[Unwanted(MUNGE_KEY_PATH)],
         services=[Service(name, running=False) for name in ("munge", *daemons)],
     )
-    stages = {"install": install_stage(described, Live(), distribution, installed), "finish": finish}
-    steps, diffs = compare(stages, runner, head.clock)
-    return {"manager": distribution.manager, "steps": steps, "diffs": diffs}
+    return install_stage(described, live, distribution, installed), finish

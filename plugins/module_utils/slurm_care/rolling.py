@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .. import stored
 from ..errors import MusterError, some_of
 from ..host.network import short_hostname
 from ..hostlist import fold
@@ -14,7 +15,6 @@ from ..slurm_cluster import health
 from ..slurm_cluster.head import Head
 from ..slurm_cluster.member import Member
 from ..slurm_cluster.nodes import SlurmNodes
-from . import journal
 from .common import built_cluster, daemons_of
 
 _OURS = f"{MARK}rolling, "
@@ -55,10 +55,10 @@ def begin(head: Head, work: str, run: str, nodes: Mapping[str, str], dry_run: bo
     path = built_cluster(head)[0] / "rolling.json"
     held = {node.name for node in SlurmNodes(head).observe(list(nodes.values())) if node.reason.startswith(_OURS)}
     with head.locked():
-        earlier = journal.load(path)
+        earlier = stored.load(path)
         done = [host for host in earlier["done"] if nodes.get(host) not in held] if earlier.get("work") == work else []
         if not dry_run:
-            journal.save(path, {"work": work, "run": run, "done": done})
+            stored.save(path, {"work": work, "run": run, "done": done})
     return {"done": done}
 
 
@@ -101,9 +101,9 @@ def settle(head: Head, run: str, passed: Mapping[str, str], failed: Sequence[str
     head.slurm.drain(ours.intersection([*failed, *outcome["failed_nodes"]]), FAILED)
     faults = {host: outcome["failed_nodes"][node] for host, node in passed.items() if node in outcome["failed_nodes"]}
     with head.locked():
-        stored = _own_journal(head, run)
-        journal.save(
-            head.link / "rolling.json", {**stored, "done": [*stored["done"], *(passed.keys() - faults.keys())]}
+        journal = _own_journal(head, run)
+        stored.save(
+            head.link / "rolling.json", {**journal, "done": [*journal["done"], *(passed.keys() - faults.keys())]}
         )
     return {"changed": bool(ours), "faults": faults}
 
@@ -118,10 +118,10 @@ def end(head: Head, run: str, nodes: Sequence[str], complete: bool) -> dict[str,
 
 
 def _own_journal(head: Head, run: str) -> dict[str, Any]:
-    stored = journal.load(head.link / "rolling.json")
-    if stored.get("run") != run:
+    journal = stored.load(head.link / "rolling.json")
+    if journal.get("run") != run:
         raise MusterError("A later run of rolling has taken over, so this one stops. Run it again after that one.")
-    return stored
+    return journal
 
 
 def _observe(head: Head, hosts: Sequence[Mapping[str, str]]) -> list[Candidate]:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from .. import stored
 from ..errors import MusterError
 from ..files import make_folder, write_atomically
 from ..host.mariadb import MariaDB
@@ -19,7 +20,7 @@ from ..slurm_cluster.head import Head
 from ..slurm_cluster.member import Member
 from ..slurm_cluster.nodes import SlurmNodes
 from ..slurm_cluster.packages import is_slurms, slurm_packages
-from . import journal, upgrade_path
+from . import upgrade_path
 from .common import built_cluster, daemons_of, stop
 from .dump import database_conf
 
@@ -53,17 +54,17 @@ def survey(head: Head, member: Mapping[str, Any], to: str, reinstall: bool) -> d
 def begin(head: Head, to: str, versions: Mapping[str, str]) -> dict[str, Any]:
     """`versions` are those of the nodes in the run. Gives the backup that an earlier try made, if there was one."""
     home, record = built_cluster(head)
-    stored = journal.load(home / "upgrade.json")
-    resumed = stored.get("to") == to
+    journal = stored.load(home / "upgrade.json")
+    resumed = journal.get("to") == to
     if head.systemd.unit("slurmctld").active:
         others = {node.name: node.version for node in head.slurm.nodes() if node.version and node.name not in versions}
         upgrade_path.check_jumps(others, upgrade_path.shown(upgrade_path.checked_target(to)))
         started = {job.label: job.start_time for job in head.slurm.jobs() if job.start_time}
-        upgrade_path.check_running_steps(started, stored.get("history", []), to)
+        upgrade_path.check_running_steps(started, journal.get("history", []), to)
     elif not resumed:
         raise MusterError("slurmctld does not run, so nobody can say which jobs there are. Run site.yml first.")
     return {
-        "backup": stored["backup"] if resumed else "",
+        "backup": journal["backup"] if resumed else "",
         "controllers": [each.name for each in record.controllers],
         "version": head.installation.version_of("slurmctld"),
     }
@@ -72,17 +73,17 @@ def begin(head: Head, to: str, versions: Mapping[str, str]) -> dict[str, Any]:
 def note_backup(head: Head, to: str, backup: str, versions: Sequence[str]) -> dict[str, Any]:
     """A later try must not back up a database that is half converted."""
     path = built_cluster(head)[0] / "upgrade.json"
-    journal.save(path, {**journal.load(path), "to": to, "backup": backup, "from": versions})
+    stored.save(path, {**stored.load(path), "to": to, "backup": backup, "from": versions})
     return {"changed": True}
 
 
 def end(head: Head) -> dict[str, Any]:
     path = built_cluster(head)[0] / "upgrade.json"
-    stored = journal.load(path)
-    if "to" in stored:
-        history = [*stored.get("history", []), *([head.clock.now(), version] for version in stored["from"])]
-        journal.save(path, {"history": history})
-    return {"changed": "to" in stored}
+    journal = stored.load(path)
+    if "to" in journal:
+        history = [*journal.get("history", []), *([head.clock.now(), version] for version in journal["from"])]
+        stored.save(path, {"history": history})
+    return {"changed": "to" in journal}
 
 
 def download(head: Head, member: Mapping[str, Any], chosen: str) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class Action(IntEnum):
 IMPLIED = {"SlurmUser": "root", "StateSaveLocation": "/var/spool"}
 # After these a running slurmd cannot hear from the controller until it restarts.
 CUTS_OFF_SLURMD = {"authtype", "credtype", "slurmctldport", "slurmdport", "slurmdspooldir"}
-_ALWAYS_RESTART_CONTROLLER = {"statesavelocation", "slurmctldhost"}
+_ALWAYS_RESTART_CONTROLLER = {"statesavelocation", "slurmctldhost", "resumeprogram", "suspendprogram"}
 _OLD_RESTART_ALL = {
     *("grestypes", "plugindir", "selecttype", "switchtype", "proctracktype", "jobacctgathertype", "jobcontainertype"),
     *("taskplugin", "topologyplugin", "gres.conf"),

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from .. import stored
 from ..errors import MusterError
-from ..files import read_text
 from ..host.gpus import find_gpus
 from ..manifest import PROGRAM_PATH, File, Manifest, Program, Unwanted
 from ..runner import SYSTEM_PATH, Runner
@@ -20,7 +19,6 @@ from ..slurm.replies import NodeStatus
 from .member import HEALTH_PROGRAM, SCRIPTS, Member
 from .render import HEADER
 
-FORMAT = 1
 CHECKS_PATH = Path("/etc/muster/health.json")
 REASON = "muster health: "
 # slurmd ends a health check after 60 s.
@@ -39,12 +37,9 @@ class Checks:
     def load(cls, path: Path = CHECKS_PATH) -> Checks:
         fix = "Set slurm_health: true, and run site.yml on this host."
         try:
-            stored = json.loads(read_text(path) or "{}")
-            if stored.pop("format", None) == FORMAT:
-                return cls(**stored)
-        except (ValueError, TypeError, AttributeError) as error:
-            raise MusterError(f"{path} is damaged ({error}). {fix}") from None
-        raise MusterError(f"{path} is missing, or not of format {FORMAT}. {fix}")
+            return cls(**stored.load(path, fix))
+        except TypeError:
+            raise MusterError(f"{path} is missing, or incomplete. {fix}") from None
 
     def slurm(self, runner: Runner) -> Slurm:
         return Slurm(Installation(runner, self.prefix, self.conf_dir))
@@ -57,7 +52,7 @@ def add_to(stage: Manifest, member: Member) -> None:
     checks = Checks(member.node_name, member.health["mounts"], member.health["free_mb"], member.prefix, member.conf_dir)
     sites = f"{SCRIPTS['health_check'][2]}\n" if "health_check" in member.scripts else ""
     stage.programs.append(Program(**member.health["program"]))
-    stage.files.append(File(str(CHECKS_PATH), json.dumps({"format": FORMAT, **asdict(checks)}, indent=1) + "\n"))
+    stage.files.append(File(str(CHECKS_PATH), stored.text(asdict(checks))))
     stage.files.append(File(HEALTH_PROGRAM, f"#!/bin/sh\n{HEADER}{PROGRAM_PATH} health\n{sites}", mode="0755"))
 
 

@@ -71,6 +71,8 @@ class Record:
     partitions: dict[str, PartitionDefinition] = field(default_factory=dict)
     nodes: dict[str, NodeDefinition] = field(default_factory=dict)
     removed: dict[str, NodeDefinition] = field(default_factory=dict)
+    # The autoscaler's nodes and partitions.
+    cloud: dict[str, Any] = field(default_factory=dict)
     # Our default paths and plugins as they were when the cluster was built.
     built_with: dict[str, str] = field(default_factory=dict)
     # The last configuration that slurmctld came up on.

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from ..hostlist import expand, fold
 from ..slurm.conffile import SlurmConf, format_line, gres_entries, logical_lines, parse_line
 from . import defaults
+from .cloud_nodes import with_cloud
 from .hardware import cpu_count, gres_lines, job_memory_mb, node_settings
 from .record import PartitionDefinition, Record
 from .settings import Settings
@@ -19,6 +20,8 @@ _LAST = ("NodeName", "NodeSet", "DownNodes", "Include")
 
 
 def render(record: Record, abilities: defaults.Abilities) -> dict[str, str]:
+    if record.cloud.get("nodes"):
+        record = with_cloud(record, partitions_of(record))
     nodes = {name: node_settings(node) for name, node in record.nodes.items()}
     settings = cluster_settings(record, abilities, nodes)
     after_nodes = settings.without(*(key for key in settings.as_dict() if key.lower() not in map(str.lower, _LAST)))

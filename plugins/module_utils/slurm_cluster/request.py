@@ -24,7 +24,7 @@ _NODE_KEYS = (
 )
 _PLAIN_OPTIONS = (
     *("cluster_name", "database_address", "database_port"),
-    *("configless", "confinement", "defaults", "job_submit_lua"),
+    *("configless", "confinement", "defaults", "job_submit_lua", "cloud"),
 )
 _PATH_SETTINGS = ("StateSaveLocation", "SlurmdSpoolDir", "SlurmctldLogFile", "SlurmdLogFile")
 _NOT_REMOVABLE = ("ClusterName", "SlurmctldHost", "SlurmUser", "StateSaveLocation")

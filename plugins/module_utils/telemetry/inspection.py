@@ -12,8 +12,8 @@ from ..host import network, paths
 from ..host.packages import Distribution
 from ..host.systemd import Systemd
 from ..joining.hosts import HEADER
-from ..manifest import UNIT_FOLDER, Manifest
-from ..probe import compare
+from ..manifest import UNIT_FOLDER
+from ..probe import in_two_stages
 from ..runner import Runner
 from . import manifests
 from .config import USER
@@ -24,15 +24,8 @@ def inspect_telemetry_host(member: Member, runner: Runner, clock: Clock) -> dict
     distribution = Distribution.of_this_host()
     _check_user(member)
     found = _look(member, distribution, runner, Systemd(runner, clock))
-    steps, diffs = compare({"install": manifests.install_stage(member, distribution.manager, found)}, runner, clock)
-    daemons = Manifest() if steps["install"] else manifests.daemons_stage(member, found)
-    later_steps, later_diffs = compare({"daemons": daemons}, runner, clock)
-    return {
-        "ready": not steps["install"],
-        "manager": distribution.manager,
-        "steps": steps | later_steps,
-        "diffs": diffs | later_diffs,
-    }
+    install = manifests.install_stage(member, distribution.manager, found)
+    return in_two_stages(install, lambda: manifests.daemons_stage(member, found), runner, clock)
 
 
 def _check_user(member: Member) -> None:

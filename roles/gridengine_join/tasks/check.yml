@@ -1,6 +1,6 @@
 ---
 - name: Check the inventory
-  muster.hpc._join_inventory:
+  muster.hpc._inventory:
     family: gridengine
   run_once: true
   register: muster_gridengine

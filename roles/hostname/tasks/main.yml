@@ -1,6 +1,7 @@
 ---
 - name: Work out each host's name
-  muster.hpc._hostname_inventory:
+  muster.hpc._inventory:
+    family: hostname
   run_once: true
   register: muster_names
 

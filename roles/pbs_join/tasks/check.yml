@@ -1,6 +1,6 @@
 ---
 - name: Check the inventory
-  muster.hpc._join_inventory:
+  muster.hpc._inventory:
     family: pbs
   run_once: true
   register: muster_pbs

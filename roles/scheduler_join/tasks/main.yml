@@ -1,21 +1,17 @@
 ---
-- name: Look at each host
-  muster.hpc._probe:
-    family: "{{ scheduler_family }}"
-    stages: [install, daemons]
-  register: muster_host
-
-- name: Install the packages
-  ansible.builtin.include_tasks: install.yml
-  when: not muster_host.ready
-
-- name: Write the configuration, and start the daemons
-  ansible.builtin.include_role:
+- name: Look at each host, and install the packages
+  ansible.builtin.import_role:
     name: muster.hpc.manifest_apply
+    tasks_from: look
     rolespec_validate: false
   vars:
-    manifest_steps: "{{ muster_host.steps.daemons }}"
-  when: muster_host.steps.daemons | length > 0
+    manifest_family: "{{ scheduler_family }}"
+
+- name: Write the configuration, and start the daemons
+  ansible.builtin.import_role:
+    name: muster.hpc.manifest_apply
+    tasks_from: finish
+    rolespec_validate: false
 
 - name: Prepare the head, and join the nodes
   muster.hpc._join_head:

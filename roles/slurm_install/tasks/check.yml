@@ -1,5 +1,6 @@
 ---
 - name: Check the inventory
-  muster.hpc._slurm_inventory:
+  muster.hpc._inventory:
+    family: slurm
   run_once: true
   register: muster_slurm

@@ -1,4 +1,4 @@
 ---
 - name: Set up the hosts that their scheduler's probe did not find complete
   ansible.builtin.include_tasks: host.yml
-  when: inventory_hostname in muster_telemetry.hosts and not muster_host.exports | default(false)
+  when: inventory_hostname in muster_telemetry.hosts and 'telemetry' not in muster_host.complete | default([])

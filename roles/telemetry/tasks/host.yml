@@ -1,18 +1,11 @@
 ---
-- name: Look at each host
-  muster.hpc._probe:
-    family: telemetry
-    stages: [install, daemons]
-  register: muster_host
-
-- name: Install the packages
-  ansible.builtin.include_role:
-    name: muster.hpc.scheduler_join
-    tasks_from: install
+- name: Look at each host, and install the packages
+  ansible.builtin.import_role:
+    name: muster.hpc.manifest_apply
+    tasks_from: look
     rolespec_validate: false
   vars:
-    scheduler_family: telemetry
-  when: not muster_host.ready
+    manifest_family: telemetry
 
 - name: Keep the collector's secrets
   muster.hpc._telemetry:
@@ -28,12 +21,10 @@
   when: inventory_hostname == muster_telemetry.monitor and muster_telemetry.primary | length > 0
 
 - name: Write the configuration, and start the services
-  ansible.builtin.include_role:
+  ansible.builtin.import_role:
     name: muster.hpc.manifest_apply
+    tasks_from: finish
     rolespec_validate: false
-  vars:
-    manifest_steps: "{{ muster_host.steps.daemons }}"
-  when: muster_host.steps.daemons | length > 0
 
 - name: See a poll succeed
   muster.hpc._telemetry:

@@ -5,7 +5,7 @@ import re
 
 from .server import PbsError
 
-VERBS, KINDS = ("create", "set", "unset", "delete", "list"), ("node", "resource", "server", "sched", "queue")
+VERBS, KINDS = ("create", "set", "unset", "delete", "list"), ("node", "resource", "server", "sched", "queue", "hook")
 VALUE = r"""(?:"[^"&]*"|'[^'&]*'|[^\s,"'&]+)+"""
 SETTING = re.compile(rf"\s*([\w.-]*\w)\s*([-+]?=)\s*({VALUE})\s*(?:,|$)")
 
@@ -144,7 +144,7 @@ def qstat(server, arguments, stdin, user="root"):
             "job_state": "R" if "node" in job else "H" if job["held"] else "Q",
             "queue": "workq",
             **({"exec_host": f"{job['node']}/0"} if "node" in job else {}),
-            "Resource_List": {"ncpus": "1", "place": "pack"},
+            "Resource_List": {"ncpus": "1", "place": "free"},
             **job["times"],
             "schedselect": job["select"],
             "Submit_arguments": " ".join(job["command"]),

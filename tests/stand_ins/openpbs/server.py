@@ -34,6 +34,7 @@ SETTABLE = {
     },
     "sched": {"only_explicit_psets": "boolean", "do_not_span_psets": "boolean"},
     "queue": {"queue_type": "string", "enabled": "boolean", "started": "boolean", "max_run": "string"},
+    "hook": {"enabled": "boolean"},
 }
 
 
@@ -64,6 +65,11 @@ def stored(text, kind):
     return forms[kind]() if kind in forms else text
 
 
+def cpus_of(job):
+    """Its scheduler runs jobs of one chunk, and counts only processors."""
+    return int([*re.findall(r"ncpus=(\d+)", job["select"]), 1][0])
+
+
 class Server:
     def __init__(self, name, resolve):
         """`resolve` gives a host's canonical name, or None."""
@@ -73,6 +79,7 @@ class Server:
             "server": {name: {"server_state": "Active", "scheduling": "True", "default_queue": "workq"}},
             "sched": {"default": {"sched_host": name, "scheduling": "True"}},
             "queue": {"workq": {"queue_type": "Execution", "enabled": "True", "started": "True"}},
+            "hook": {},
         }
 
     def restart(self):
@@ -93,7 +100,8 @@ class Server:
         node = self.nodes[name]
         report, jobs = self.moms.get(node["Mom"].partition(".")[0]), self.jobs_on(name)
         available = {**(report or {}), **node["resources"]}
-        full = jobs and len(jobs) >= int(available.get("ncpus", 1))
+        used = sum(cpus_of(self.jobs[key]) for key in jobs)
+        full = jobs and used >= int(available.get("ncpus", 1))
         states = (
             ["state-unknown", "down"] * (report is None) + ["offline"] * node["offline"] + ["job-busy"] * bool(full)
         )
@@ -102,7 +110,7 @@ class Server:
             **{"Mom": node["Mom"], "Port": "15002", "ntype": "PBS", "state": ",".join(states) or "free"},
             **{key: value for key, value in optional.items() if value},
             "resources_available": dict(sorted(available.items())),
-            "resources_assigned": {"ncpus": str(len(jobs))} if jobs else {},
+            "resources_assigned": {"ncpus": str(used)} if jobs else {},
         }
 
     def create_node(self, name, settings):
@@ -208,7 +216,12 @@ class Server:
     def schedule(self):
         for job in (job for job in self.jobs.values() if "node" not in job and not job["held"]):
             wanted = re.search(r"(?:host|vnode)=([^:+]+)", job["select"])
-            free = (name for name in self.nodes if self.shown(name)["state"] == "free")
+            free = (name for name in self.nodes if self._has_room(name, cpus_of(job)))
             if node := next((name for name in free if not wanted or wanted[1] == name), None):
                 job["node"] = node
                 job["times"]["stime"] = time.ctime()
+
+    def _has_room(self, name, cpus):
+        shown = self.shown(name)
+        left = int(shown["resources_available"].get("ncpus", 1)) - int(shown["resources_assigned"].get("ncpus", 0))
+        return shown["state"] == "free" and left >= cpus

@@ -107,7 +107,7 @@ def test_site_yml_refuses_before_it_contacts_a_host(tmp_path):
 
 def test_a_plays_own_variables_count_and_are_templated_for_each_host(tmp_path):
     (tmp_path / "hosts").write_text("[slurm_controller]\nhead\n[slurm_compute]\nc01\nc02\n")
-    check = {"muster.hpc._slurm_inventory": None, "run_once": True, "register": "seen"}
+    check = {"muster.hpc._inventory": {"family": "slurm"}, "run_once": True, "register": "seen"}
     show = {"ansible.builtin.debug": {"msg": "{{ seen.hosts.c02.node.address }}"}}
     play = {"hosts": "all", "gather_facts": False, "vars": {"slurm_address": "{{ inventory_hostname }}-ib"}}
     (tmp_path / "own.yml").write_text(yaml.safe_dump([{**play, "tasks": [check, show]}]))
@@ -122,7 +122,7 @@ def test_ansible_doc_finds_the_modules_in_a_clone():
 
 @pytest.mark.parametrize("example", ["minimal", "production"])
 def test_the_example_inventories_pass(tmp_path, example):
-    check = {"muster.hpc._slurm_inventory": None, "run_once": True}
+    check = {"muster.hpc._inventory": {"family": "slurm"}, "run_once": True}
     (tmp_path / "check.yml").write_text(yaml.safe_dump([{"hosts": "all", "gather_facts": False, "tasks": [check]}]))
     run = Run.of(["ansible-playbook", "-i", f"inventories/examples/{example}/hosts", tmp_path / "check.yml"])
     assert "ok: [head]" in run.succeeded().output

@@ -162,7 +162,7 @@ def test_ansible_reads_the_written_inventory_as_it_was_meant(tmp_path):
     ]
     Run.of(adopt).succeeded()
     Run.of(adopt).refused("nothing is overwritten")
-    check = {"muster.hpc._slurm_inventory": None, "run_once": True, "register": "seen"}
+    check = {"muster.hpc._inventory": {"family": "slurm"}, "run_once": True, "register": "seen"}
     shown = "{{ seen.config.conf.JobCompLoc.0 }} {{ seen.config.partitions.p.MaxTime.0 }} "
     shown += "{{ seen.hosts.c10.node.conf.CPUs.0 }}"
     play = {"hosts": "all", "gather_facts": False, "tasks": [check, {"ansible.builtin.debug": {"msg": shown}}]}

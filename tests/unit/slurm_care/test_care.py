@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import pytest
+from ansible_collections.muster.hpc.plugins.module_utils import stored
 from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils.lifecycle import Hold, Node
 from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_care import backup, journal, rolling
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_care import backup, rolling
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import pam
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.head import Head
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.member import Member
@@ -54,7 +55,7 @@ def test_a_backup_is_private_holds_only_slurms_folders_and_shows_damage(tmp_path
 def test_a_journal_of_another_format_is_refused(tmp_path, text, words):
     (tmp_path / "journal").write_text(text)
     with pytest.raises(MusterError, match=words):
-        journal.load(tmp_path / "journal")
+        stored.load(tmp_path / "journal")
 
 
 @given(st.lists(st.sampled_from(PAM_LINES), min_size=1).map(lambda lines: "".join(f"{line}\n" for line in lines)))

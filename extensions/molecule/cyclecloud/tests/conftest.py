@@ -1,11 +1,11 @@
 """A small Azure: one host with CycleCloud's stand-in and a real DNS server, and VMs with stand-ins for its agents."""
 
 import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
+from lab.azure import default_name, install_agents, start_dns
 from lab.certificates import issue
 from lab.cluster import Run, eventually
 
@@ -13,7 +13,6 @@ PASSWORD = "the cloud's s3cret"
 VMS = ("vm1", "vm2", "vm3")
 COMMON = {"cyclecloud": {"hosts": {"standalone_dns": {"enabled": False}}}}
 SLURM = {"node_prefix": "lab-", "use_nodename_as_hostname": True, "accounting": {"password": "accounting s3cret"}}
-AGENT_UNIT = "[Service]\nExecStart=/usr/local/bin/stand-in-agent {}\n[Install]\nWantedBy=multi-user.target\n"
 
 
 class Azure:
@@ -41,7 +40,7 @@ class Azure:
     def start(self):
         cluster = self.cluster
         addresses = cluster.lab.free_addresses()[: len(VMS)]
-        names = (f"ip-{socket.inet_aton(address).hex().upper()}" for address in addresses)
+        names = map(default_name, addresses)
         cluster.lab.add(
             "trixie", {vm: {"groups": [], "hostname": name, "renamable": True} for vm, name in zip(VMS, names)}
         )
@@ -52,14 +51,9 @@ class Azure:
         cloud = {"name": "my lab", "arrays": arrays, "password": PASSWORD, "addresses": addresses}
         cluster.put("azure", "/etc/cloud.json", json.dumps({"cloud": cloud, "boot_seconds": 2, "hostname_seconds": 2}))
         cluster.put("azure", "/etc/cloud.pem", self.certificate.read_text())
-        for name in ("cyclecloud", "azure_dns"):
-            cluster.install_stand_in("azure", f"{name}.py", f"/usr/local/bin/stand-in-{name}")
-        cluster.root(
-            "azure",
-            f"""set -e; apt-get update -qq; apt-get install -qq dnsmasq-base
-            systemd-run stand-in-azure_dns {self.address} {" ".join(addresses)}
-            systemd-run stand-in-cyclecloud /etc/cloud.json /etc/cloud.pem {self.address}""",
-        )
+        start_dns(cluster, addresses)
+        cluster.install_stand_in("azure", "cyclecloud.py", "/usr/local/bin/stand-in-cyclecloud")
+        cluster.root("azure", f"systemd-run stand-in-cyclecloud /etc/cloud.json /etc/cloud.pem {self.address}")
         with ThreadPoolExecutor() as pool:
             list(pool.map(self._prepare_image, VMS))
         eventually(lambda: cluster.host("azure").socket(f"tcp://{self.address}:9443").is_listening)
@@ -72,14 +66,9 @@ class Azure:
             "ipaddress": cluster.lab.hosts[vm]["address"],
         }
         cluster.put(vm, f"{jetpack}/config/node.json", json.dumps(own))
-        cluster.put(vm, "/etc/cloud-ca.pem", self.ca_path.read_text())
         cluster.put(vm, "/etc/resolv.conf", f"search cloud.internal\nnameserver {self.address}\n")
-        cluster.put(vm, "/etc/waagent.conf", "# Monitor host name changes.\nProvisioning.MonitorHostName=n\n")
-        cluster.put(vm, "/etc/systemd/system/walinuxagent.service", AGENT_UNIT.format(self.address))
-        cluster.install_stand_in(vm, "azure_agent.py", "/usr/local/bin/stand-in-agent")
-        for program in ("bin/jetpack", "system/embedded/bin/python"):
-            cluster.install_stand_in(vm, "jetpack.py", f"{jetpack}/{program}")
-        cluster.root(vm, "umount /etc/hostname && systemctl enable --now walinuxagent")
+        install_agents(cluster, vm, self.ca_path)
+        cluster.root(vm, "systemctl start walinuxagent")
 
     def site(self, *arguments):
         return Run.of(["ansible-playbook", "-i", self.source, "site.yml", *arguments], **self.environment)

@@ -1,13 +1,11 @@
 ---
 - name: Apply the differences
-  ansible.builtin.include_role:
-    name: muster.hpc.manifest_apply
-    rolespec_validate: false
+  ansible.builtin.include_tasks: main.yml
   vars:
     manifest_steps: "{{ muster_host.steps.install }}"
 
 - name: Look at what was installed
   muster.hpc._probe:
-    family: "{{ scheduler_family }}"
+    family: "{{ manifest_family }}"
     installed: true
   register: muster_host

@@ -1,4 +1,4 @@
-"""Checks a PBS or Grid Engine inventory once, before any host is contacted."""
+"""Checks one family's part of the inventory once, before any host is contacted."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.errors import MusterError
-from ..plugin_utils.join_inventory import FAMILIES, describe_family
-from ..plugin_utils.variables import HostVariables
+from ..plugin_utils.families import DESCRIBERS
+from ..plugin_utils.variables import HostVariables, Inventory
 
 
 class ActionModule(ActionBase):
@@ -17,11 +17,9 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        family, in_run = FAMILIES[self._task.args["family"]], set(task_vars["ansible_play_batch"])
+        in_run = set(task_vars["ansible_play_batch"])
+        inventory = Inventory(task_vars["groups"], partial(HostVariables, self), in_run)
         try:
-            return {
-                "changed": False,
-                **describe_family(family, task_vars["groups"], partial(HostVariables, self), in_run),
-            }
+            return {"changed": False, **DESCRIBERS[self._task.args["family"]](inventory)}
         except MusterError as error:
             return {"failed": True, "msg": str(error)}

@@ -5,21 +5,21 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: _join_inventory
-short_description: Check the inventory's PBS or Grid Engine hosts (private)
+module: _inventory
+short_description: Check one family's part of the inventory (private)
 version_added: 0.1.0
 author: Muster maintainers (!UNKNOWN)
 description:
   - Private to this collection. It may change or go in any release.
-  - An action that contacts no host. The role registers its result as C(muster_pbs) or C(muster_gridengine).
+  - An action that contacts no host. Its result has what each host of the run is to that family.
 options:
-  family: {description: Which scheduler., type: str, required: true, choices: [pbs, gridengine]}
+  family: {description: Whose groups and variables., type: str, required: true}
 """
 
 EXAMPLES = r"""
 - name: Check the inventory
-  muster.hpc._join_inventory:
-    family: pbs
+  muster.hpc._inventory:
+    family: slurm
   run_once: true
-  register: muster_pbs
+  register: muster_slurm
 """

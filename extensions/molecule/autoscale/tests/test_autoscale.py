@@ -1,0 +1,158 @@
+"""From zero nodes to jobs and back, with nobody running Ansible."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+from lab.cluster import eventually
+
+JOB = "sh -c 'touch /tmp/started; until [ -e /tmp/finish ]; do sleep 0.5; done'"
+SUBMIT = {
+    "slurm": f'sbatch --parsable --cpus-per-task=2 --output=/dev/null --wrap "{JOB}"',
+    "gridengine": f"qsub -terse -q all.q -l disk=3G -b y -shell n -o /dev/null -j y {JOB}",
+    "pbs": f"qsub -l select=1:ncpus=2 -- {JOB}",
+}
+NODES = {
+    "slurm": "sinfo -h -N -o '%N %T' | grep -v 'idle~'",
+    "gridengine": "qconf -sel",
+    "pbs": "/opt/pbs/bin/pbsnodes -av -F json",
+}
+SETTINGS = {
+    "gridengine_complexes": {
+        "disk": {"type": "MEMORY", "consumable": True},
+        "licence": {"type": "INT", "consumable": True},
+    },
+    "autoscale_settings": {
+        "default_resources": [{"select": {"node.nodearray": "htc"}, "name": "disk", "value": "size::4g"}]
+    },
+}
+
+
+def busy_vms(fleet):
+    up = [name for name, vm in fleet.vms.items() if vm["NodeId"] in fleet.running]
+    return [name for name in up if fleet.on_vm(name, "ls /tmp/started; true")]
+
+
+def comes_to_zero(fleet):
+    eventually(
+        lambda: not fleet.vms and not fleet.running and not fleet.root(f"{NODES[fleet.scheduler]} 2>/dev/null; true"),
+        180,
+    )
+
+
+def test_site_yml_prepares_heads_and_images_without_a_secret_and_a_second_run_changes_nothing(azure, cluster):
+    cluster.variables |= SETTINGS
+    run = azure.site("-vvv").succeeded()
+    assert azure.site().succeeded().changed == set()
+    slurm = azure.fleets["slurm"]
+    assert slurm.root("sinfo --noheader --format='%P %N %T %c %m'") == "htc* lab-htc-[1-2] idle~ 2 3072"
+    assert "fleet's s3cret" not in run.output
+    for fleet in azure.fleets.values():
+        assert (
+            cluster.root(fleet.builder, "grep -rlE 's3cret|PRIVATE KEY' /etc/muster /etc/slurm; ls /etc/munge; true")
+            == ""
+        )
+        assert fleet.root("grep -rl s3cret /etc/muster | xargs stat --format='%a %U'") == "600 root"
+        fleet.image = cluster.lab.capture(fleet.builder)
+
+
+def test_three_jobs_start_the_two_nodes_that_the_array_allows_and_all_go_when_they_are_done(azure):
+    def there_and_back(fleet):
+        first, _second, third = (fleet.user(SUBMIT[fleet.scheduler]) for _job in range(3))
+        eventually(lambda: len(busy_vms(fleet)) == 2, 240)
+        assert "2 nodes of the node array htc" in fleet.root(f"muster scale analyze --job-id {third}")
+        rows = fleet.scale("nodes -C node.nodearray=htc -o name,job_ids -F json")
+        assert (len(rows), first in str(rows)) == (2, True)
+        if fleet.scheduler == "slurm":
+            keeps_its_secrets(fleet, "lab-htc-1")
+        for name in busy_vms(fleet):
+            fleet.on_vm(name, "touch /tmp/finish")
+        comes_to_zero(fleet)
+        assert (fleet.booted, fleet.cloud.nodes["login-1"]["TargetState"]) == (2, "Started")
+        assert fleet.scale("jobs") == []
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(there_and_back, azure.fleets.values()))
+
+
+def keeps_its_secrets(fleet, name):
+    assert fleet.on_vm(name, "hostname") == name
+    assert (
+        fleet.root(f"scontrol show node {name} | grep -o 'NodeAddr=[^ ]*'")
+        == f"NodeAddr={fleet.vms[name]['PrivateIp']}"
+    )
+    read = "cat /etc/munge/munge.key /opt/cycle/jetpack/config/node.json 2>&1; true"
+    assert fleet.on_vm(name, read, user="researcher").count("Permission denied") == 2
+    ask = (
+        "import http.client, json, ssl, sys; c = http.client.HTTPSConnection('shead', 6821, source_address=('', {}), "
+        "context=ssl._create_unverified_context()); c.request('POST', '/join', sys.argv[1]); "
+        "print(c.getresponse().read())"
+    )
+    for port, node, password, answer in (
+        (0, name, "the fleet\\u0027s s3cret", "Error"),
+        (700, name, "guessed", "refused the password"),
+        (701, "lab-htc-2", "the fleet\\u0027s s3cret", "no cloud node lab-htc-2 at"),
+    ):
+        body = f'{{"name": "{node}", "username": "muster", "password": "{password}"}}'
+        said = fleet.on_vm(name, f"python3 -c \"{ask.format(port)}\" '{body}' 2>&1; true")
+        assert answer in said
+        assert "munge" not in said
+
+
+def test_grid_engine_starts_nothing_for_jobs_that_it_would_not_run_and_a_placement_group_for_mpi(azure):
+    fleet, submit = azure.fleets["gridengine"], "qsub -terse -q all.q -b y -o /dev/null -j y"
+    environment = (
+        "pe_name mpi\nslots 99\nuser_lists NONE\nxuser_lists NONE\nstart_proc_args NONE\nstop_proc_args NONE\n"
+    )
+    environment += "allocation_rule $fill_up\ncontrol_slaves FALSE\njob_is_first_task TRUE\nurgency_slots min\n"
+    fleet.cluster.put("ghead", "/tmp/pe", f"{environment}accounting_summary FALSE\nqsort_args NONE\n")
+    fleet.cluster.put("ghead", "/tmp/quota", "{\nname few\nenabled TRUE\nlimit users {*} to slots=5\n}\n")
+    fleet.root(
+        "systemctl stop muster-autoscale.timer muster-autoscale; qconf -Ap /tmp/pe -Arqs /tmp/quota "
+        "-mattr exechost complex_values licence=0 global; qconf -aattr queue pe_list mpi all.q"
+    )
+    for options, words in {
+        "-h": "it is held",
+        "-a 203501010000": "its start time has not come",
+        "-l licence=1": "over the global licence=0",
+        "-l disk=9G": "9663676416 of disk on one node",
+        "-t 1-4 -tc 1": "no node for 3 tasks: it is over its own -tc 1",
+        "-pe mpi 6": "slots=5 of the quota few/1 for researcher",
+    }.items():
+        job = re.match(r"\d+", fleet.user(f"{submit} {options} true"))[0]
+        assert words in fleet.root(f"muster scale analyze -j {job}")
+        fleet.user(f"qdel {job}")
+    fleet.user(f"{submit} -pe 'mp*' 3-4 true")
+    planned = fleet.cluster.module("cyclecloud_autoscale", "--check", host="ghead")["actions"]
+    assert [(each["action"], each["placement_group"]) for each in planned] == [("create", "allhosts")] * 2
+    assert not fleet.vms
+    assert fleet.root("muster scale validate") == "The settings are valid."
+    assert "mpi" in fleet.root("muster scale support_archive -a /tmp/a.tgz >&2; tar -xOf /tmp/a.tgz support/pes.json")
+
+
+def test_another_autoscaler_is_refused_and_shadow_mode_only_logs(azure):
+    fleet = azure.fleets["gridengine"]
+    fleet.cluster.put("ghead", "/etc/cron.d/azge", "* * * * * root /usr/local/bin/azge autoscale -c x.json\n")
+    assert "a cron job in /etc/cron.d/azge" in fleet.root("! muster scale autoscale 2>&1")
+    azure.site("--limit=ghead", autoscale_mode="shadow").succeeded()
+    eventually(lambda: "would create htc/" in fleet.root("journalctl --unit=muster-autoscale"))
+    assert not fleet.vms
+
+
+def test_a_slurm_node_that_gets_no_vm_is_down_with_the_reason_and_its_job_runs_later(azure):
+    for name in ("gridengine", "pbs"):
+        azure.fleets[name].root("systemctl stop muster-autoscale.timer")
+    fleet = azure.fleets["slurm"]
+    fleet.cloud.quota_cores = 0
+    fleet.user(SUBMIT["slurm"])
+    eventually(lambda: "autoscale: no room in the quota of 0 cores" in fleet.root("sinfo --list-reasons --format=%E"))
+    fleet.cloud.quota_cores = 100
+    (name,) = eventually(lambda: busy_vms(fleet), 240)
+
+    fleet.cloud.nodes[name]["KeepAlive"] = True
+    eventually(lambda: name in fleet.root("scontrol show config | grep SuspendExcNodes"))
+    fleet.on_vm(name, "touch /tmp/finish")
+    eventually(lambda: fleet.root("squeue --noheader") == "")
+    # An eviction.
+    del fleet.cloud.nodes[name]
+    comes_to_zero(fleet)
+    assert fleet.root(f"scontrol show node {name} | grep -o 'NodeAddr=[^ ]*'") == f"NodeAddr={name}"

@@ -1,0 +1,69 @@
+"""Which queues and parallel environments a Grid Engine host gets from its host groups, and who may use them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from ..gridengine.cell import Cell
+from ..gridengine.replies import listed, overrides
+from ..gridengine_cluster.master import DEFAULT_GROUP
+from ..hostname import short
+
+
+@dataclass(frozen=True)
+class Layout:
+    cell: Cell
+    environments: Mapping[str, Mapping[str, str]]
+
+    def closure(self, places: Collection[str]) -> frozenset[str]:
+        """These hosts or groups, and every group that holds one of them."""
+        found = set(places)
+        while more := {name for name, members in self.cell.groups.items() if not found.isdisjoint(members)} - found:
+            found |= more
+        return frozenset(found)
+
+    def routes(self, places: Collection[str], queues: Collection[str] | None = None) -> frozenset[str]:
+        """Each way in which a job can get there: QUEUE, QUEUE@@GROUP, and either of them followed by /PE."""
+        found: set[str] = set()
+        for name, queue in self.cell.queues.items():
+            if name in queues if queues is not None else not set(places).isdisjoint(listed(queue["hostlist"])):
+                ways = [name, *(f"{name}@{place}" for place in places if place.startswith("@"))]
+                serial = "BATCH" in setting_at(queue["qtype"], places)
+                ends = [*[""] * serial, *(f"/{each}" for each in listed(setting_at(queue["pe_list"], places)))]
+                found.update(way + end for way in ways for end in ends)
+        return frozenset(found)
+
+    def memberships(self) -> Iterator[tuple[tuple[str, ...], bool]]:
+        """The host groups that a new VM could join, by seq_no, and whether they are there for parallel jobs alone."""
+        found: dict[tuple[str, ...], tuple[bool, int]] = {}
+        for queue in self.cell.queues.values():
+            direct = [name for name in listed(queue["hostlist"]) if name.startswith("@")]
+            reached, dedicated = self.cell.reached_from(direct), overrides(queue["pe_list"])
+            for group in dict.fromkeys([*direct, *sorted(reached), *dedicated]):
+                if direct and group in self.cell.groups:
+                    groups = (group,) if group in reached else (group, direct[0])
+                    order = setting_at(queue["seq_no"], self.closure(groups))
+                    found.setdefault(groups, (group in dedicated, int(order) if order.isdecimal() else 0))
+        ranked = sorted(found.items(), key=lambda each: each[1]) or [((DEFAULT_GROUP,), (False, 0))]
+        return ((groups, parallel) for groups, (parallel, order) in ranked)
+
+    def asked_routes(self, patterns: Collection[str], queues: Collection[str]) -> tuple[list[str], list[str]]:
+        """Of -q, the routes that it allows among `queues`, and the hosts that it names."""
+        routes, hosts = [], []
+        for name, place in (pattern.partition("@")[::2] for pattern in patterns or ["*"]):
+            matching = [queue for queue in queues if fnmatchcase(queue, name)]
+            groups = (
+                [f"@{group}" for group in self.cell.groups if fnmatchcase(group, place)] if place[:1] == "@" else [""]
+            )
+            routes += [queue + group for queue in matching for group in groups]
+            hosts.append("*" if place[:1] in ("", "@") else short(place))
+        return routes, [] if "*" in hosts else hosts
+
+
+def setting_at(value: str, places: Collection[str]) -> str:
+    """A host's override beats a group's, and that the default."""
+    own = {place: text for place, text in overrides(value).items() if place in places}
+    return own[min(own, key=lambda place: place.startswith("@"))] if own else re.sub(r",?\s*\[.*", "", value)

@@ -1,0 +1,118 @@
+"""What a VM does at each boot to become a node. It applies the same manifests as site.yml would."""
+
+from __future__ import annotations
+
+import json
+import random
+import socket
+import ssl
+from collections.abc import Callable, Mapping
+from http.client import HTTPException, HTTPSConnection
+from pathlib import Path
+from typing import Any
+
+from .. import stored
+from ..apply import carry_out
+from ..autoscale.settings import FOLDER
+from ..clock import Clock
+from ..cloud.naming import has_standalone_dns, wanted_hostname
+from ..cyclecloud.connection import NODE_CONFIG, read_node_config
+from ..cyclecloud.jetpack import Jetpack
+from ..cyclecloud.replies import Node, setting
+from ..errors import MusterError
+from ..gridengine_cluster.inspection import inspect_gridengine_host
+from ..host.resolver import Resolver
+from ..host.systemd import Systemd
+from ..host.waagent import find_agent
+from ..hostname import Registration, Wanted
+from ..joining.hosts import Member
+from ..pbs_cluster.inspection import inspect_pbs_host
+from ..runner import Runner
+from ..slurm_cluster.inspection import inspect_host
+from ..slurm_cluster.live import Live
+from ..slurm_cluster.member import Member as SlurmMember
+from .key_server import PRIVILEGED_PORTS
+
+JOIN_PATH, HEAD_CERTIFICATE = FOLDER / "join.json", FOLDER / "head.crt"
+NODE_SERVICES = {"slurm": "slurmd", "pbs": "pbs", "gridengine": "gridengine-exec"}
+
+
+def join(runner: Runner, clock: Clock, timeout: float, log: Callable[[str], object]) -> None:
+    """CycleCloud's agent, DNS and the cycle each get there in their own time, so every fault is tried again."""
+    image = stored.load(JOIN_PATH, "Make the image again.")
+    if not image:
+        raise MusterError(f"There is no {JOIN_PATH}. Boot from the image of a host in autoscale_image.")
+    last, named = "", None
+    for _poll in clock.polls(timeout, longest_pause=5):
+        try:
+            own = read_node_config(NODE_CONFIG)
+            # It holds the login, and jobs are about to run here.
+            NODE_CONFIG.chmod(NODE_CONFIG.stat().st_mode & 0o770)
+            vm = Node(str(setting(own, "cyclecloud.node.name", "")), configuration=own)
+            if vm != named:
+                _register(vm, image["scheduler"], runner, clock)
+                named = vm
+            _start(vm, image, runner, clock)
+        except MusterError as fault:
+            if str(fault) != last:
+                log(f"waiting: {(last := str(fault))}")
+        else:
+            log(f"{NODE_SERVICES[image['scheduler']]} is started")
+            return
+    raise MusterError(f"This VM has not joined after {timeout:g} s: {last}")
+
+
+def _register(vm: Node, scheduler: str, runner: Runner, clock: Clock) -> None:
+    name = wanted_hostname(vm) if scheduler == "slurm" else ""
+    systemd = Systemd(runner, clock)
+    if name or not has_standalone_dns(vm):
+        wanted = Wanted(
+            name or socket.gethostname(), setting(vm.configuration, "ipaddress"), report="always" if name else "changed"
+        )
+        registration = Registration(
+            wanted, runner, clock, Resolver(runner), Jetpack(runner), find_agent(systemd), socket.gethostname
+        )
+        registration.converge(dry_run=False)
+
+
+def _start(vm: Node, image: Mapping[str, Any], runner: Runner, clock: Clock) -> None:
+    scheduler, secrets = image["scheduler"], {}
+    if scheduler == "slurm":
+        login = {key: setting(vm.configuration, f"cyclecloud.config.{key}") for key in ("username", "password")}
+        answer = _ask_head(image["head"], image["port"], {"name": vm.name, **login})
+        member = SlurmMember(**{**image["member"], **answer["member"], "name": vm.name, "node_name": vm.name})
+        found, secrets = inspect_host(member, Live(**answer["live"]), runner, clock), {"munge": answer["munge"]}
+    else:
+        inspect = inspect_pbs_host if scheduler == "pbs" else inspect_gridengine_host
+        found = inspect(Member(**image["member"]), runner, clock)
+    if not found["ready"]:
+        raise MusterError("The image lacks packages or users that the cluster needs now. Make it again.")
+    for steps in filter(None, found["steps"].values()):
+        carry_out(steps, secrets, runner, clock, lambda path: _label(path, runner))
+    # After a deallocation it must again wait for its name and its address.
+    Systemd(runner, clock).set_enabled(NODE_SERVICES[scheduler], False)
+
+
+def _label(path: str, runner: Runner) -> None:
+    if Path("/sys/fs/selinux/enforce").exists():
+        runner.run(["restorecon", path], changing=True)
+
+
+def _ask_head(address: str, port: int, asked: Mapping[str, Any]) -> Any:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # Only the head's own certificate is trusted, whatever it is called today.
+    context.check_hostname = False
+    context.load_verify_locations(HEAD_CERTIFICATE)
+    channel = HTTPSConnection(
+        address, port, timeout=120, source_address=("", random.choice(PRIVILEGED_PORTS)), context=context
+    )
+    try:
+        channel.request("POST", "/join", json.dumps(asked))
+        answer = json.loads(channel.getresponse().read())
+    except (OSError, HTTPException, ValueError) as error:
+        raise MusterError(f"muster-keys on {address}, port {port}, gave no answer: {error}. Check it there.") from None
+    finally:
+        channel.close()
+    if "error" in answer:
+        raise MusterError(f"{address} says: {answer['error']}")
+    return answer

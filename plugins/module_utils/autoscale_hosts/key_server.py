@@ -1,0 +1,99 @@
+"""Hands a new VM the munge key and the cluster's settings.
+
+The caller must be root there (a port below 1024), be at the address that the cycle gave to that cloud node, and
+have a login to the CycleCloud cluster.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import ssl
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from ..autoscale.settings import FOLDER, Settings
+from ..clock import Clock
+from ..cyclecloud.client import CycleCloud
+from ..errors import MusterError
+from ..files import digest
+from ..runner import Runner
+from ..slurm.installation import Installation
+from ..slurm_cluster.defaults import STATE_FOLDER
+from ..slurm_cluster.head import Head
+from ..slurm_cluster.keys import read_keys
+from ..slurm_cluster.live import survey
+from ..slurm_cluster.names import check_name
+
+TLS_KEY, CERTIFICATE = FOLDER / "keys.key", FOLDER / "keys.crt"
+PRIVILEGED_PORTS = range(600, 1024)
+_MOST_BYTES, _SECONDS, _LOGIN_SECONDS = 8192, 20, 300
+
+
+class Doorkeeper:
+    def __init__(self, settings: Settings, head: Head) -> None:
+        self._settings, self._head = settings, head
+        self._logins: dict[str, float] = {}
+
+    def admit(self, address: str, asked: Mapping[str, Any]) -> dict[str, Any]:
+        head, name = self._head, asked.get("name")
+        check_name(name, "node", "Check the VM's name.")
+        node = head.slurm.node(str(name))
+        if "CLOUD" not in node.flags or node.address != address:
+            raise MusterError(f"Slurm has no cloud node {name} at {address} yet. `muster scale demand` says why.")
+        self._check_login(str(asked.get("username")), str(asked.get("password")))
+        home, shared = head.home(STATE_FOLDER), self._settings.get("muster", "node")
+        live = survey(head, home, head.record_in(home), shared["slurm_user"])
+        live.update(nodes="", devices={name: live["devices"].get(name, [])})
+        return {"member": shared, "live": live, "munge": base64.b64encode(read_keys(home)["munge"]).decode()}
+
+    def _check_login(self, username: str, password: str) -> None:
+        """A thousand VMs that start together have one login, and CycleCloud is asked once."""
+        known, now = digest(json.dumps([username, password]).encode()), self._head.clock.monotonic()
+        if self._logins.get(known, 0) <= now:
+            CycleCloud(replace(self._settings.connection(), username=username, password=password or "?")).cluster()
+            self._logins[known] = now + _LOGIN_SECONDS
+
+
+def serve(settings: Settings, runner: Runner, log: Callable[[str], object]) -> None:
+    doorkeeper = Doorkeeper(settings, Head(Installation(runner, **settings.get("muster", "location")), Clock()))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(CERTIFICATE, TLS_KEY)
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = _SECONDS
+
+        def do_POST(self) -> None:
+            try:
+                length = min(max(int(self.headers.get("Content-Length", 0)), 0), _MOST_BYTES)
+                status, answer = (
+                    200,
+                    doorkeeper.admit(self.client_address[0], dict(json.loads(self.rfile.read(length)))),
+                )
+            except MusterError as fault:
+                status, answer = 403, {"error": str(fault)}
+            except (ValueError, TypeError, RecursionError):
+                status, answer = 400, {"error": "The request is no JSON object."}
+            log(f"{self.client_address[0]}: {answer.get('error', 'has the key')}")
+            self.send_response_only(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 1024
+
+        def verify_request(self, request: Any, client_address: Any) -> bool:
+            return client_address[1] in PRIVILEGED_PORTS
+
+        def finish_request(self, request: Any, client_address: Any) -> None:
+            # In the request's own thread, so that a slow handshake holds up nobody.
+            request.settimeout(_SECONDS)
+            try:
+                with context.wrap_socket(request, server_side=True) as channel:
+                    Handler(channel, client_address, self)
+            except OSError as error:
+                log(f"{client_address[0]}: {error}")
+
+    Server(("", settings.get("muster", "port")), Handler).serve_forever()

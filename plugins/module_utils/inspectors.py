@@ -1,0 +1,33 @@
+"""Each family's part of the probe. A module is compiled anew for each call, so each is imported when it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .clock import Clock
+from .runner import Runner
+
+
+def inspect(asked: Mapping[str, Any], runner: Runner, clock: Clock) -> dict[str, Any]:
+    family, member = asked["family"], asked["member"]
+    if family == "slurm":
+        from .slurm_cluster import inspection as slurm
+        from .slurm_cluster.live import Live
+        from .slurm_cluster.member import Member as SlurmMember
+
+        return slurm.inspect_host(SlurmMember(**member), Live(**asked["live"]), runner, clock)
+    if family == "telemetry":
+        from .telemetry.inspection import inspect_telemetry_host
+        from .telemetry.member import Member as TelemetryMember
+
+        return inspect_telemetry_host(TelemetryMember(**member), runner, clock)
+    if family == "autoscale":
+        from .autoscale_hosts.inspection import inspect_autoscale_host
+
+        return inspect_autoscale_host(member, runner, clock)
+    from .gridengine_cluster.inspection import inspect_gridengine_host
+    from .joining.hosts import Member
+    from .pbs_cluster.inspection import inspect_pbs_host
+
+    return (inspect_pbs_host if family == "pbs" else inspect_gridengine_host)(Member(**member), runner, clock)
