@@ -44,7 +44,7 @@ sanity: $(TOOLS)
 
 scenario: $(TOOLS) lab-tools
 	@test -n "$(S)" || { echo "Name one, as in: make scenario S=slurm. There are: $(SCENARIOS)"; exit 1; }
-	@test "$(S)" != telemetry || tests/tools/require.sh viewers
+	@test -z "$(filter $(S),telemetry apps)" || tests/tools/require.sh viewers
 	.venv/bin/molecule test --scenario-name $(S)
 
 bench: $(TOOLS) lab-tools

@@ -29,6 +29,12 @@
         tasks_from: check
         rolespec_validate: false
 
+    - name: Check the apps
+      ansible.builtin.import_role:
+        name: muster.hpc.apps
+        tasks_from: check
+        rolespec_validate: false
+
     - name: Check telemetry's part of the inventory
       ansible.builtin.import_role:
         name: muster.hpc.telemetry
@@ -61,6 +67,12 @@
     - name: Build Grid Engine
       ansible.builtin.import_role:
         name: muster.hpc.gridengine_join
+        tasks_from: build
+        rolespec_validate: false
+
+    - name: Install the apps
+      ansible.builtin.import_role:
+        name: muster.hpc.apps
         tasks_from: build
         rolespec_validate: false
 

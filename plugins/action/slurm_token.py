@@ -6,13 +6,10 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..plugin_utils.remote import run_unseen
+
 
 class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        # Under -vvv the SSH connection prints what the module returns, unless its own play context forbids it.
-        self._connection._play_context.no_log = True
-        result: dict[str, Any] = self._execute_module(task_vars=task_vars)
-        if not result.get("failed") or "module_stdout" in result:
-            self._task.no_log = True
-        return result
+        return run_unseen(self, task_vars)

@@ -10,6 +10,10 @@ class MusterError(Exception):
     """Says what failed and where, the other system's own words, and what to do. Never holds a secret."""
 
 
+class NoAnswerError(MusterError):
+    """What was asked may or may not have been carried out."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no known word is close."""
     by_lower_case = {name.lower(): name for name in known}

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from .errors import MusterError
+from .errors import MusterError, NoAnswerError
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -57,7 +57,7 @@ class Runner:
             )
             status = done.returncode
         except subprocess.TimeoutExpired:
-            raise MusterError(f"`{shlex.join(command)[:200]}` gave no answer within {timeout:g} s.") from None
+            raise NoAnswerError(f"`{shlex.join(command)[:200]}` gave no answer within {timeout:g} s.") from None
         except OSError as error:
             raise MusterError(f"Cannot run {command[0]}: {error.strerror}.") from error
         finally:

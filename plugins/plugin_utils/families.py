@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from .apps_inventory import describe_apps
 from .autoscale_inventory import describe_autoscale
 from .hostname_inventory import describe_names
 from .join_inventory import FAMILIES, describe_family
@@ -40,5 +41,6 @@ DESCRIBERS: dict[str, Callable[[Inventory], dict[str, Any]]] = {
     "slurm": _slurm,
     **{name: partial(describe_family, family) for name, family in FAMILIES.items()},
     "autoscale": describe_autoscale,
+    "apps": describe_apps,
     "telemetry": _telemetry,
 }

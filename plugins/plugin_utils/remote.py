@@ -37,3 +37,13 @@ def run_module(action: Any, name: str, options: Mapping[str, Any], task_vars: di
     # It repeats the options, which for a large cluster are most of the result.
     result.pop("invocation", None)
     return result
+
+
+def run_unseen(action: Any, task_vars: dict[str, Any]) -> dict[str, Any]:
+    """The task's own module, whose result holds a secret unless it fails."""
+    # Under -vvv the SSH connection prints what the module returns, unless its own play context forbids it.
+    action._connection._play_context.no_log = True
+    result: dict[str, Any] = action._execute_module(task_vars=task_vars)
+    if not result.get("failed") or "module_stdout" in result:
+        action._task.no_log = True
+    return result

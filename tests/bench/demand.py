@@ -48,6 +48,7 @@ def best_of_three(work):
 
 def costs(jobs, nodes, folder):
     burst, dice = Burst(folder, {"hpc": {"maxCount": 2 * nodes, "sizes": ["Standard_HB120rs_v3"]}}), random.Random(1)
+    burst.cloud.quota_cores = 10**9
     burst.qmgr("create resource ccnodeid type=string,flag=h")
     vms = [burst.cloud.add(f"hpc-{number}", "hpc") for number in range(nodes)]
     burst.pass_time(1)
@@ -96,7 +97,7 @@ def main():
             parsing, demand, made = costs(jobs, nodes, Path(folder))
         measured.append(demand)
         print(
-            f"{jobs} jobs, {nodes} nodes, {made} new: demand takes {demand:.2f} s, {demand / parsing:.2f} times the parsing"
+            f"{jobs} jobs, {nodes} nodes, {made} new: {demand:.2f} s, {demand / parsing:.2f} times the parsing"
         )
     print(f"Ten times the size takes {measured[1] / measured[0]:.1f} times as long")
     for name, memory in (("short of cores", (200, 2000)), ("balanced", (500, 3600)), ("short of memory", (1500, 6000))):

@@ -116,7 +116,7 @@ class Lab:
 
     def ssh(self, host, command, user="admin"):
         ssh = ["ssh", "-F", str(self.ssh_config), f"{user}@{host}", command]
-        return subprocess.run(ssh, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120, check=False)
+        return subprocess.run(ssh, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600, check=False)
 
     def _prepare(self):
         self.folder.mkdir(parents=True, exist_ok=True)

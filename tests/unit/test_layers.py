@@ -12,7 +12,7 @@ LAYERS = [
     {"host"},
     {"slurm", "cyclecloud", "pbs", "gridengine"},
     {"lifecycle", "manifest", "apply", "probe", "hostname", "repository", "joining"},
-    {"slurm_cluster", "cloud", "pbs_cluster", "gridengine_cluster", "telemetry"},
+    {"slurm_cluster", "cloud", "pbs_cluster", "gridengine_cluster", "telemetry", "apps"},
     {"autoscale", "slurm_care"},
     {"autoscale_hosts"},
     {"options", "cli", "inspectors"},

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from ..errors import MusterError
-from . import collect, health, history, join, report, scale
+from . import app, collect, health, history, join, report, scale
 
-_COMMANDS = (collect, health, history, join, report, scale)
+_COMMANDS = (app, collect, health, history, join, report, scale)
 
 
 def main(arguments: Sequence[str], out: TextIO, err: TextIO) -> int:

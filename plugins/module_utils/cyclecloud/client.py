@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from ..errors import MusterError
+from ..errors import MusterError, NoAnswerError
 from .connection import Connection
 from .replies import Cluster, Node, parse_cluster, parse_nodes, setting
-from .transport import NoAnswerError, Transport
+from .transport import Transport
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import MusterError
+from ..errors import MusterError, NoAnswerError
 from .connection import Connection
 
 _PASSING_FAULTS = (429, 500, 502, 503, 504)
-
-
-class NoAnswerError(MusterError):
-    """The request may or may not have been carried out."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ..errors import MusterError
+from ..errors import MusterError, NoAnswerError
 from ..hostlist import expand, fold_in_batches
 from ..runner import Reply
 from . import replies
@@ -45,11 +45,20 @@ class Slurm:
         shown = self._ask("scontrol", "--all", "--oneliner", "show", "partitions").lower()
         return {name for listed in re.findall(r"qos=(\S+)", shown) for name in listed.split(",")}
 
-    def jobs(self) -> list[replies.Job]:
+    def jobs(self, user: str = "") -> list[replies.Job]:
         """Those that have not ended, or are still being cleaned up."""
         separator = f"|{secrets.token_hex(6)}|"
         fields = ",".join(f"{name}:{separator}" for name in replies.JOB_FIELDS)
-        return replies.parse_jobs(self._ask("squeue", "--all", "--noheader", f"--Format={fields}"), separator)
+        whose = [f"--user={user}"] if user else []
+        return replies.parse_jobs(self._ask("squeue", "--all", "--noheader", *whose, f"--Format={fields}"), separator)
+
+    def submit(self, options: Sequence[str], script: Path) -> int:
+        """Raises NoAnswerError where there may be a job all the same."""
+        reply = self._run("sbatch", *options, "--parsable", str(script))
+        if number := not reply.status and re.search(r"(?m)^[0-9]+(?=;|$)", reply.stdout):
+            return int(number[0])
+        lost = not reply.status or re.search("timed out|Zero Bytes|receive failure|reset by peer", reply.stderr)
+        raise (NoAnswerError if lost else MusterError)(f"sbatch said: {reply.words}.")
 
     def config(self) -> dict[str, str]:
         return replies.parse_config(self._ask("scontrol", "show", "config"))

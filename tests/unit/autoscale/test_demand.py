@@ -151,7 +151,8 @@ def test_slurms_nodes_follow_the_array():
     st.sampled_from(["\n", "\r\n"]), st.sampled_from([" ", " \\\n   "]), st.text(alphabet="{}\n limto=", max_size=30)
 )
 def test_quota_sets_read_the_same_however_they_are_wrapped(end, gap, noise):
-    text = f"{{\n name a\n enabled TRUE\n limit users {{*}} queues x,{gap}y to slots=5,{gap}z=2\n}}\n{{\n name b\n enabled FALSE\n}}\n"
+    text = f"{{\n name a\n enabled TRUE\n limit users {{*}} queues x,{gap}y to slots=5,{gap}z=2\n}}\n"
+    text += "{\n name b\n enabled FALSE\n}\n"
     assert parse_quota_sets(text.replace("\n", end)) == {
         "a": [({"users": "{*}", "queues": "x,y"}, {"slots": "5", "z": "2"})]
     }

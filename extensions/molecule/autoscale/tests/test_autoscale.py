@@ -13,7 +13,7 @@ SUBMIT = {
 }
 NODES = {
     "slurm": "sinfo -h -N -o '%N %T' | grep -v 'idle~'",
-    "gridengine": "qconf -sel",
+    "gridengine": "qconf -sel | grep -v ghead",
     "pbs": "/opt/pbs/bin/pbsnodes -av -F json",
 }
 SETTINGS = {

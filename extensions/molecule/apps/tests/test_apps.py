@@ -1,0 +1,139 @@
+"""Notebooks and desktops as an ordinary user meets them, and as their neighbour does."""
+
+import json
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from lab.browser import opened, vnc_accepts
+from lab.cluster import eventually
+from lab.hosts import CHECKOUT
+
+PICTURES = CHECKOUT / "tests/output"
+VARIABLES = {
+    "apps_catalogue": str(Path(__file__).parents[1] / "catalogue"),
+    "apps_login_address": "head",
+    "apps_ports": "20000-20019",
+    "slurm_partitions": {"batch": {"OverSubscribe": "FORCE:8"}},
+}
+AWKWARD = 'it\'s "$(touch /tmp/ran)" `x`\n{{ 1 }}'
+
+
+@pytest.fixture(name="app")
+def muster_app(cluster):
+    return lambda arguments, user="researcher": cluster.lab.ssh("head", f"muster app {arguments}", user=user)
+
+
+def listed(app, user="researcher"):
+    return {each["id"]: each for each in json.loads(app("list --format json", user).stdout)}
+
+
+def connection(app, name):
+    return json.loads(app(f"connect {name} --format json").stdout)
+
+
+def test_site_yml_installs_the_apps_and_says_when_their_folder_is_not_shared(cluster):
+    cluster.variables |= VARIABLES
+    assert "/var/tmp is not shared" in cluster.site(variables={"apps_session_folder": "/var/tmp/%u"}).succeeded().text
+    assert "is not shared" not in cluster.site().succeeded().text
+    assert cluster.site().succeeded().changed == set()
+
+
+def test_bad_input_is_named_and_leaves_nothing(cluster, app):
+    assert "There are: desktop, echo, jupyterlab" in app("start jupyter").stderr
+    assert "invalid partition specified: nosuch" in app("start echo --partition nosuch").stderr
+    assert "start with a letter or digit" in app("start echo --name ../x").stderr
+    assert cluster.user("ls ~/.muster/apps", "head") == ""
+    assert app("connect nosuch").returncode == 3
+    failed = app("start echo --name broken --set fail=yes --wait")
+    assert (failed.returncode, "exited with status 7: gave up on (hidden)" in failed.stderr) == (4, True)
+
+
+def test_eight_sessions_started_at_once_on_one_node_all_become_ready(cluster, app):
+    wanted = {"notebook": "jupyterlab", "desk1": "desktop", "desk2": "desktop"}
+    starts = [(f"start {each} --name {name}", "researcher") for name, each in wanted.items()]
+    starts += [(f"start echo --name echo --set {shlex.quote(f'words={AWKWARD}')}", "researcher")]
+    starts += [("start echo", "admin")] * 4
+    with ThreadPoolExecutor(8) as pool:
+        done = list(pool.map(lambda start: app(f"{start[0]} --memory 1G --wait 400", start[1]), starts))
+    assert [each.stderr for each in done if each.returncode] == []
+    again = cluster.module("slurm_app", user="researcher", app="jupyterlab", name="notebook", wait=True)
+    assert (again["changed"], again["session"]["ready"]) == (False, True)
+    assert len(cluster.user("squeue --noheader --states=running", "head").splitlines()) == 8
+    eventually(lambda: cluster.root("c01", "pgrep --count --exact xfce4-panel; true") == "2")
+
+
+def test_a_browser_logs_in_to_jupyterlab_and_runs_a_cell_on_the_compute_node(cluster, app):
+    with opened(cluster.lab, connection(app, "notebook")) as page:
+        page.locator('.jp-LauncherCard[data-category="Notebook"]').first.click()
+        page.get_by_text("| Idle").wait_for()
+        page.locator(".jp-Notebook .cm-content").first.fill(
+            "import socket; print('This runs on', socket.gethostname())"
+        )
+        page.keyboard.press("Shift+Enter")
+        assert page.locator(".jp-OutputArea-output").inner_text().strip() == "This runs on c01"
+        page.screenshot(path=PICTURES / "jupyterlab.png")
+
+
+def test_a_scow_app_gets_awkward_text_as_it_is_and_its_form_from_a_page_that_submits_itself(cluster, app):
+    found = connection(app, "echo")
+    with opened(cluster.lab, found) as page:
+        assert page.locator("pre").inner_text() == f"/c01/{found['port']}/login True {AWKWARD}"
+    assert int(cluster.user("cat ~/.muster/apps/echo/second-port", "head")) in set(range(20000, 20020)) - {
+        found["port"]
+    }
+
+
+def test_a_desktop_takes_only_its_newest_password_however_often_it_is_looked_at(cluster, app):
+    address, old = cluster.lab.hosts["c01"]["address"], connection(app, "desk1")
+    assert all(listed(app)["desk1"]["ready"] for _look in range(7))
+    tasks = [{"muster.hpc.slurm_app": {"user": "researcher", "name": "desk1", "state": "connected"}}]
+    assert "vnc.html" not in cluster.play(tasks, "-vvv").succeeded().output
+    new = connection(app, "desk1")
+    assert [vnc_accepts(address, new["vnc_port"], each["password"]) for each in (old, new)] == [False, True]
+    with opened(cluster.lab, new) as page:
+        page.locator("html.noVNC_connected").wait_for()
+        colours = (
+            "c => new Set(new Uint32Array(c.getContext('2d').getImageData(0, 0, c.width, c.height).data.buffer)).size"
+        )
+        eventually(lambda: page.locator("#noVNC_container canvas").evaluate(colours) > 100)
+        page.wait_for_timeout(3000)
+        page.screenshot(path=PICTURES / "desktop.png")
+
+
+def test_a_neighbour_finds_no_password_and_is_let_in_nowhere(cluster, app):
+    notebook, desktop = connection(app, "notebook"), connection(app, "desk1")
+    cluster.root("c01", "chmod 755 /home/researcher; apt-get install -qq --no-install-recommends x11-utils")
+
+    def neighbour(command):
+        done = cluster.lab.ssh("c01", command)
+        return done.stdout + done.stderr
+
+    places = "/home/researcher /tmp /run /var/tmp /var/log /var/spool /dev/shm"
+    seen = neighbour(
+        "ps axeww; cat /proc/[0-9]*/environ | tr -d '\\0'; scontrol show job; "
+        f"grep -rsah -D skip . {places} | tr -cd '[:print:]'"
+    )
+    assert "Xtigervnc" in seen
+    assert not any(each["password"] in seen for each in (notebook, desktop))
+    get = f"import urllib.request; urllib.request.urlopen('http://localhost:{notebook['port']}/api/contents')"
+    assert "403" in neighbour(f'python3 -c "{get}"')
+    assert not vnc_accepts(cluster.lab.hosts["c01"]["address"], desktop["vnc_port"], "")
+    display = json.loads(cluster.user("cat ~/.muster/apps/desk1/connection.json", "head"))["display"]
+    assert "Authorization required" in neighbour(f"xdpyinfo -display :{display}")
+
+
+def test_stop_leaves_no_process_and_a_corrupt_session_hides_no_other(cluster, app):
+    cluster.user("echo '{' > ~/.muster/apps/desk2/session.json", "head")
+    sessions = listed(app)
+    assert ("is damaged" in sessions["desk2"]["why"], sessions["desk1"]["ready"]) == (True, True)
+    everyones = [(f"stop {name}", user) for user in ("researcher", "admin") for name in listed(app, user)]
+    with ThreadPoolExecutor(8) as pool:
+        assert not any(each.returncode for each in pool.map(lambda stop: app(*stop), everyones))
+    assert (
+        cluster.root("c01", "pgrep --list-full --uid researcher; pgrep --exact sleep; ls /tmp | grep muster-app; true")
+        == ""
+    )
+    assert {each["state"] for each in cluster.module("slurm_app_info", user="researcher")["sessions"]} == {"ENDED"}
+    assert (app("prune").stdout, len(app("prune --days 0").stdout.split())) == ("", 5)

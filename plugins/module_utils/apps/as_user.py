@@ -1,0 +1,67 @@
+"""What the modules slurm_app and slurm_app_info do, as the user whose sessions they are."""
+
+from __future__ import annotations
+
+import os
+import pwd
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ..clock import Clock
+from ..errors import MusterError
+from ..runner import Runner
+from ..slurm.client import Slurm
+from ..slurm.installation import Installation
+from .catalogue import Catalogue
+from .connecting import connect
+from .sessions import RESOURCES, NoSuchSessionError, Sessions
+
+
+def sessions_of(user: str | None, runner: Runner) -> Sessions:
+    """With `user`, this process stops being root for good."""
+    try:
+        account = pwd.getpwnam(user) if user else pwd.getpwuid(os.getuid())
+    except KeyError:
+        raise MusterError(f"There is no user {user} here. Check the name.") from None
+    if not account.pw_uid:
+        raise MusterError("A session would give its visitors root. Run this as a user, or name one.")
+    if account.pw_uid != os.getuid():
+        os.initgroups(account.pw_name, account.pw_gid)
+        os.setgid(account.pw_gid)
+        os.setuid(account.pw_uid)
+        os.environ["HOME"] = account.pw_dir
+    os.chdir("/")
+    catalogue = Catalogue.load()
+    return Sessions(catalogue, Slurm(Installation(runner, **catalogue.location)), Clock())
+
+
+def change(sessions: Sessions, asked: Mapping[str, Any], runner: Runner, dry_run: bool) -> dict[str, Any]:
+    name, state = asked["name"], asked["state"]
+    if state == "pruned":
+        pruned = sessions.prune(asked["older_than_days"], dry_run)
+        return {"changed": bool(pruned), "pruned": pruned}
+    if state == "stopped":
+        try:
+            return {"changed": sessions.stop(name, dry_run)}
+        except NoSuchSessionError as fault:
+            return {"changed": False, "warnings": [str(fault)]}
+    if state == "connected":
+        changed = sessions.session(name).app.type == "vnc"
+        return {"changed": changed, **({} if dry_run else {"connection": connect(sessions, name, runner)})}
+    name, changed = sessions.start(
+        asked["app"], name, {key: asked[key] for key in RESOURCES}, asked["attributes"], dry_run
+    )
+    if dry_run and changed:
+        return {"changed": True}
+    waits = asked["wait"] and not dry_run
+    status = sessions.await_ready(name, asked["wait_timeout"], len) if waits else sessions.statuses([name])[0]
+    return {"changed": changed, "session": asdict(status)}
+
+
+def overview(sessions: Sessions, name: str | None) -> dict[str, Any]:
+    apps = {
+        key: {part: app[part] for part in ("name", "type", "attributes")}
+        for key, app in sessions.catalogue.apps.items()
+    }
+    return {"changed": False, "apps": apps, "sessions": list(map(asdict, sessions.statuses([name] if name else None)))}

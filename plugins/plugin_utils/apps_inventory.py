@@ -1,0 +1,112 @@
+"""From the inventory and the app files to each host's catalogue. No host is contacted."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import asdict, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import yaml
+
+from ..module_utils.apps.catalogue import App, Catalogue, parse_app
+from ..module_utils.apps.inspection import Member
+from ..module_utils.errors import MusterError
+from ..module_utils.slurm_cluster.names import check_address, check_path
+from .program import staged_program
+from .slurm_host import GROUPS, location_of
+from .variables import Inventory, RoleVariables
+
+_SHIPPED = Path(__file__).parents[2] / "roles/apps/files"
+_MOST_BYTES = 256 * 1024
+
+
+def describe_apps(inventory: Inventory) -> dict[str, Any]:
+    """Every variable but apps_packages and apps_login_address is read from the group's first host."""
+    names = inventory.group("apps")
+    if not names:
+        return {"hosts": {}}
+    first = RoleVariables(inventory.variables_of(names[0]), "apps")
+    apps, folder, program = _apps(first), _session_folder(first), staged_program()
+    compute = {*inventory.group("slurm_compute"), *inventory.group("autoscale_image")}
+    known = compute.union(*map(inventory.group, GROUPS))
+    own_jupyter = first["apps_jupyter_command"] or first["apps_jupyter_venv"]
+    shipped = [name for name in first["apps_shipped"] if not (name == "jupyterlab" and own_jupyter)]
+    has_vnc = any(app.type == "vnc" for app in apps.values())
+    maker = next(
+        (name for name in names if name in inventory.group("slurm_compute") and name in inventory.in_run), None
+    )
+    described, hosts = {key: asdict(app) for key, app in apps.items()}, {}
+    for host in inventory.checked("apps", names):
+        if host.name not in known:
+            raise MusterError(f"{host.name} is in apps, and no host of Slurm. Add it to slurm_login or slurm_compute.")
+        if login := host["apps_login_address"] or "":
+            check_address(login, host.where("apps_login_address"))
+        venv = _venv(first) if host.name == maker and "jupyterlab" in first["apps_shipped"] else {}
+        needs = ["vncpasswd"] * has_vnc + (["vnc"] * has_vnc + shipped) * (host.name in compute) + ["venv"] * bool(venv)
+        catalogue = vars(Catalogue(described, folder, port_range(first), login, location_of(host.variables)))
+        shared = "/home" if folder.startswith("~") else str(PurePosixPath(folder.partition("%u")[0] + "x").parent)
+        member = Member(host.name, program, catalogue, needs, host["apps_packages"], shared, venv)
+        hosts[host.name] = {"member": vars(member)}
+    return {"hosts": {name: host for name, host in hosts.items() if name in inventory.in_run}}
+
+
+def port_range(host: RoleVariables) -> list[int]:
+    match = re.fullmatch(r"\s*([0-9]{4,5})\s*-\s*([0-9]{4,5})\s*", host["apps_ports"])
+    if not match or not 1024 <= int(match[1]) < int(match[2]) < 65536:
+        raise MusterError(f"{host.where('apps_ports')} is {host['apps_ports']!r}. Give a range such as 20000-20999.")
+    return [int(match[1]), int(match[2])]
+
+
+def _session_folder(host: RoleVariables) -> str:
+    folder: str = host["apps_session_folder"]
+    check_path(folder.removeprefix("~"), host.where("apps_session_folder"))
+    if not (folder.startswith("~/") or "%u" in folder):
+        raise MusterError(
+            f"{host.where('apps_session_folder')} is {folder}, the same for all. Start with ~/, or add %u."
+        )
+    return folder
+
+
+def _venv(host: RoleVariables) -> dict[str, Any]:
+    if not (path := host["apps_jupyter_venv"]):
+        return {}
+    check_path(path, host.where("apps_jupyter_venv"))
+    for each in host["apps_jupyter_requirements"]:
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]*==[\w.]+", each):
+            raise MusterError(f"{host.where('apps_jupyter_requirements')} has {each!r}. Pin it, as in numpy==2.2.6.")
+    return {"path": path, "requirements": host["apps_jupyter_requirements"]}
+
+
+def _apps(host: RoleVariables) -> dict[str, App]:
+    for name in set(host["apps_shipped"]) - {path.stem for path in _SHIPPED.iterdir()}:
+        raise MusterError(f"{host.where('apps_shipped')} has {name}. Choose among jupyterlab and desktop.")
+    apps = {name: read_app(name, _SHIPPED / f"{name}.yml") for name in host["apps_shipped"]}
+    command = host["apps_jupyter_command"] or (_venv(host) and f"{host['apps_jupyter_venv']}/bin/jupyter lab")
+    if command and "jupyterlab" in apps:
+        apps["jupyterlab"] = replace(
+            apps["jupyterlab"], script=apps["jupyterlab"].script.replace("jupyter lab", command.strip())
+        )
+    if not host["apps_catalogue"]:
+        return apps
+    folder = Path(host.variables.get("inventory_dir") or ".", host["apps_catalogue"])
+    if not folder.is_dir():
+        raise MusterError(f"{host.where('apps_catalogue')} leads to {folder}, which is no folder on the control node.")
+    files: dict[str, Path] = {}
+    for path in sorted(path for pattern in ("*", "*/config.*") for path in folder.glob(pattern)):
+        name = path.stem if path.parent == folder else path.parent.name
+        if path.suffix.lower() in (".yml", ".yaml") and name[0] != "." and files.setdefault(name, path) != path:
+            raise MusterError(f"{files[name]} and {path} are both the app {name}. Keep one.")
+    return apps | {name: read_app(name, path) for name, path in files.items()}
+
+
+def read_app(name: str, path: Path) -> App:
+    """Never through Ansible, to which a placeholder is a template. Scalars stay text, as `no` does for SCOW."""
+    if path.stat().st_size > _MOST_BYTES:
+        raise MusterError(f"{path} is over {_MOST_BYTES} bytes. Move its long scripts to files of their own.")
+    try:
+        document = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        words = " ".join(str(error).split())[:300]
+        raise MusterError(f"{path} is not YAML: {words}. Quote a value that starts with {{{{.") from None
+    return parse_app(name, document, str(path))

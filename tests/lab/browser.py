@@ -1,0 +1,48 @@
+"""A researcher's own machine: the ssh -L line that they were given, a real browser, and a VNC viewer's login."""
+
+import shlex
+import shutil
+import socket
+import subprocess
+from contextlib import contextmanager, suppress
+
+from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
+from cryptography.hazmat.primitives.ciphers import Cipher, modes
+from playwright.sync_api import sync_playwright
+
+from .cluster import eventually
+
+
+def _listens(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+    return False
+
+
+@contextmanager
+def opened(lab, connection):
+    """The page at the connection's URL."""
+    ssh, *arguments = shlex.split(connection["ssh"])
+    flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"]
+    with subprocess.Popen([ssh, "-F", lab.ssh_config, *arguments]) as tunnel, sync_playwright() as playwright:
+        try:
+            eventually(lambda: _listens(connection["port"]))
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+            page = browser.new_page(viewport={"width": 1000, "height": 600})
+            page.set_default_timeout(180_000)
+            page.goto(connection["url"], wait_until="commit")
+            yield page
+        finally:
+            tunnel.terminate()
+
+
+def vnc_accepts(address, port, password):
+    """RFB 3.8's challenge, whose DES key is the password with the bits of each byte reversed."""
+    with socket.create_connection((address, port), 30) as channel, channel.makefile("rb") as stream:
+        stream.read(12)
+        channel.sendall(b"RFB 003.008\n")
+        assert list(stream.read(stream.read(1)[0])) == [2], "Only a password may let anyone in"
+        channel.sendall(b"\x02")
+        key = bytes(int(f"{byte:08b}"[::-1], 2) for byte in password.encode().ljust(8, b"\0"))
+        channel.sendall(Cipher(TripleDES(key * 3), modes.ECB()).encryptor().update(stream.read(16)))
+        return stream.read(4) == bytes(4)

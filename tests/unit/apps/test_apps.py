@@ -1,0 +1,168 @@
+import base64
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+from ansible_collections.muster.hpc.plugins.module_utils.apps.catalogue import Catalogue, parse_app
+from ansible_collections.muster.hpc.plugins.module_utils.apps.connecting import web_details
+from ansible_collections.muster.hpc.plugins.module_utils.apps.processes import Ports
+from ansible_collections.muster.hpc.plugins.module_utils.apps.sessions import Sessions
+from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError, NoAnswerError
+from ansible_collections.muster.hpc.plugins.module_utils.host.mounts import parse_mounts
+from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils.slurm.client import Slurm
+from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils.slurm.replies import JOB_FIELDS
+from ansible_collections.muster.hpc.plugins.plugin_utils.apps_inventory import read_app
+from hypothesis import given
+from hypothesis import strategies as st
+from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
+
+JUPYTER = Path(__file__).parents[3] / "roles/apps/files/jupyterlab.yml"
+WORDS = st.sampled_from(
+    [
+        "name",
+        "type",
+        "web",
+        "vnc",
+        "xstartup",
+        "attributes",
+        "label",
+        "select",
+        "value",
+        "slurm",
+        "options",
+        "i18n",
+        "'",
+        "",
+    ]
+)
+YAML = st.recursive(WORDS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=5))
+
+
+class Controller:
+    def __init__(self, folder):
+        self.jobs, self.up, self.reply = {}, True, "given"
+        self.runner, self.clock = ScriptedRunner(sbatch=self.sbatch, squeue=self.squeue), InstantClock(2**32)
+        catalogue = Catalogue({"lab": asdict(read_app("lab", JUPYTER))}, "~/apps", [20000, 20001])
+        slurm = Slurm(Installation(self.runner, fake_prefix(folder, ["sbatch", "squeue"])))
+        self.sessions = Sessions(catalogue, slurm, self.clock, str(folder))
+
+    def sbatch(self, arguments, environment):
+        self.jobs[7] = next(each for each in arguments if each.startswith("--job-name=")).partition("=")[2]
+        if self.reply == "none":
+            raise NoAnswerError("no answer.")
+        return (
+            "7;cluster\n"
+            if self.reply == "given"
+            else Reply(1, "", "sbatch: error: Socket timed out on send/recv operation")
+        )
+
+    def squeue(self, arguments, environment):
+        separator = arguments[-1].rpartition(":")[2]
+        rows = (
+            {"JobID": str(key), "Name": name, "State": "PENDING", "Reason": "Priority"}
+            for key, name in self.jobs.items()
+        )
+        return (
+            "".join(row.get(field, "") + separator for row in rows for field in JOB_FIELDS)
+            if self.up
+            else Reply(1, "", "down")
+        )
+
+    def start(self, name="a"):
+        return self.sessions.start("lab", name, {}, {}, dry_run=False)
+
+    def states(self):
+        return [(each.state, each.job_id) for each in self.sessions.statuses()]
+
+
+@pytest.mark.parametrize("reply", ["none", "timed out"])
+@pytest.mark.parametrize("up", [True, False])
+def test_a_timeout_leaves_no_job_unrecorded(tmp_path, reply, up):
+    slurm = Controller(tmp_path)
+    slurm.reply, slurm.up = reply, up
+    with suppress(*[MusterError] * (not up)):
+        slurm.start()
+    slurm.up = True
+    assert (slurm.states(), slurm.start()) == ([("PENDING", 7)], ("a", False))
+
+
+def test_a_silent_slurm_is_no_end_and_a_reused_job_id_is(tmp_path):
+    slurm = Controller(tmp_path)
+    slurm.start()
+    slurm.up = False
+    assert (slurm.states(), slurm.sessions.prune(0, dry_run=False)) == ([("UNKNOWN", 7)], [])
+    slurm.up, slurm.jobs = True, {7: "another"}
+    assert (slurm.states(), slurm.sessions.prune(0, dry_run=False)) == ([("ENDED", 7)], ["a"])
+
+
+def test_listing_asks_slurm_once(tmp_path):
+    slurm = Controller(tmp_path)
+    for name in "abc":
+        slurm.start(name)
+    assert slurm.sessions.statuses()[2].why == "pending (Priority)"
+    assert [command[0] for command in slurm.runner.commands].count("squeue") == 1
+
+
+@pytest.mark.parametrize(
+    "retype",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: f"# ours\n\n{text}".replace("GET", "get").replace("type: web", "type: Web"),
+    ],
+)
+def test_an_app_file_reads_the_same_as_people_type_it(tmp_path, retype):
+    (tmp_path / "a.yml").write_bytes(retype(JUPYTER.read_text()).encode())
+    assert read_app("a", tmp_path / "a.yml") == read_app("a", JUPYTER)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("beforeScript", "beforescript", "Did you mean beforeScript"),
+        ("name: folder", "name: a;b", "becomes a shell variable"),
+        ("type: text", "type: number", "defaultValue: .* Give a number"),
+        ('"{{ PASSWORD }}"', "{{ PASSWORD }}", "Quote a value"),
+        ("type: web", "type: vnc", "lacks vnc"),
+    ],
+)
+def test_a_wrong_app_file_names_its_fault(tmp_path, old, new, words):
+    (tmp_path / "a.yml").write_text(JUPYTER.read_text().replace(old, new))
+    with pytest.raises(MusterError, match=words):
+        read_app("a", tmp_path / "a.yml")
+
+
+@given(st.dictionaries(WORDS, YAML))
+def test_any_document_is_an_app_or_gets_a_message(document):
+    with suppress(MusterError):
+        assert parse_app("a", {"name": "a", "type": "vnc", "vnc": {"xstartup": "x"}, **document}, "it").id == "a"
+
+
+def test_a_variable_stays_text_in_the_path_the_query_and_the_page():
+    way = {
+        "method": "POST",
+        "path": "{{ A }}{{ NONE }}",
+        "query": {"q": "{{ A }}"},
+        "form": {"f": "{{ A }}"},
+        "absolute": False,
+    }
+    found = web_details(way, {"A": '"><b>&?'}, "http://x")
+    page = base64.b64decode(found["url"].partition(",")[2]).decode()
+    assert 'action="http://x/%22%3E%3Cb%3E%26%3F?q=%22%3E%3Cb%3E%26%3F"' in page
+    assert ("<b>" in page, found["form"]) == (False, {"f": '"><b>&?'})
+
+
+def test_two_sessions_never_claim_one_port():
+    first, second = Ports(29870, 29871), Ports(29870, 29871)
+    assert {first.claim(), second.claim()} == {29870, 29871}
+    with pytest.raises(MusterError, match="every port"):
+        first.claim()
+
+
+@given(st.text(alphabet="a -\\\t\n", min_size=1))
+def test_a_mount_point_may_hold_anything(name):
+    escaped = "".join(f"\\{ord(each):03o}" if each in " \\\t\n" else each for each in name)
+    (mount,) = parse_mounts(f"1 2 0:3 / /{escaped} rw shared:1 - nfs4 head:/home rw\n")
+    assert (mount.target, mount.source, mount.is_remote) == (f"/{name}", "head:/home", True)
