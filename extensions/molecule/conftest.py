@@ -30,3 +30,4 @@ def pytest_collection_modifyitems(items):
     """The tests that build a cluster come first, then the lifecycle's contract, and then the scenario's own."""
     order = ["slurm", "joining", "lifecycle"]
     items.sort(key=lambda item: order.index(item.path.parent.name) if item.path.parent.name in order else len(order))
+    items.sort(key=lambda item: not item.get_closest_marker("builds"))

@@ -9,7 +9,7 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.errors import MusterError
-from ..plugin_utils.remote import connect_as, run_module
+from ..plugin_utils.remote import connect_as, failed_hosts, run_module
 
 _JOIN_SECONDS = 120
 
@@ -37,12 +37,9 @@ class ActionModule(ActionBase):
             )
         except (MusterError, AnsibleConnectionFailure) as error:
             prepared, joined = {"failed": True, "msg": f"{cluster['head']} cannot be reached: {error}"}, {}
-        # A failed run_once task would stop every host, those of other schedulers too, so each host fails by itself.
-        faults = joined.get("failed_nodes") or {}
-        stopped = next((each["msg"] for each in (prepared, {} if faults else joined) if each.get("failed")), None)
-        failed = {
-            name: stopped or faults[host["name"]] for name, host in in_run.items() if stopped or host["name"] in faults
-        }
+        failed = failed_hosts(
+            prepared if prepared.get("failed") else joined, {name: host["name"] for name, host in in_run.items()}
+        )
         return {
             "changed": bool(prepared.get("changed") or joined.get("changed")),
             "failed_hosts": failed,

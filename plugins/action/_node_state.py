@@ -10,12 +10,13 @@ from ansible.plugins.action import ActionBase
 from ..module_utils.errors import MusterError, some_of
 from ..module_utils.hostlist import expand
 from ..plugin_utils import slurm_host
-from ..plugin_utils.join_inventory import FAMILIES, node_name
+from ..plugin_utils.join_inventory import HEAD_GROUPS, location_for, node_name
 from ..plugin_utils.patterns import hosts_matching
 from ..plugin_utils.remote import connect_as, run_module
 from ..plugin_utils.variables import HostVariables
 
-_HEAD_GROUPS = {"slurm": "slurm_controller", **{name: family.head_group for name, family in FAMILIES.items()}}
+# HPC Pack's head runs Windows, and any of its nodes can call it.
+_HEAD_GROUPS = {**HEAD_GROUPS, "hpcpack": "hpcpack_compute"}
 _PASSED_ON = ("reason", "wait", "wait_timeout", "force", "override_drain")
 
 
@@ -27,7 +28,8 @@ class ActionModule(ActionBase):
         try:
             if call := self._task.args.get("call"):
                 return self._make(call, task_vars)
-            return {"changed": False, "calls": self._calls(self._task.args["state"], task_vars)}
+            calls = self._calls(self._task.args["state"], task_vars)
+            return {"changed": False, "calls": calls, "agents": self._agents(task_vars)}
         except MusterError as error:
             return {"failed": True, "msg": str(error)}
 
@@ -61,12 +63,29 @@ class ActionModule(ActionBase):
                     f"The group {_HEAD_GROUPS[scheduler]} is empty, and {some_of(names)} need it. Add the head."
                 )
             head = HostVariables(self, heads[scheduler])
-            location = slurm_host.location_of(head) if scheduler == "slurm" else FAMILIES[scheduler].location_of(head)
+            if scheduler == "hpcpack":
+                others = (
+                    name for name in groups["hpcpack_compute"] if node_name(HostVariables(self, name)) not in names
+                )
+                head = HostVariables(self, head.get("hpcpack_api_host") or next(others, head.name))
+            location = {} if scheduler == "hpcpack" else location_for(scheduler, head)
             calls.append({"scheduler": scheduler, "head": head.name, "options": {"name": names, **options, **location}})
         # Every scheduler stops giving out jobs before any is waited for.
         at_once = [{**call, "options": {**call["options"], "state": "drained", "wait": False}} for call in calls]
         ordered = at_once + calls if len(calls) > 1 and state != "online" and not given.get("node_names") else calls
         return [{**call, "first": at <= len(ordered) - len(calls)} for at, call in enumerate(ordered)]
+
+    def _agents(self, task_vars: dict[str, Any]) -> list[str]:
+        """The HPC Pack nodes whose agents a removal may have stopped."""
+        nodes, pattern = (
+            task_vars["groups"].get("hpcpack_compute"),
+            HostVariables(self, task_vars["inventory_hostname"]).get("nodes"),
+        )
+        return (
+            sorted(set(nodes) & set(hosts_matching(self, pattern)))
+            if nodes and pattern and self._task.args["state"] == "online"
+            else []
+        )
 
     def _by_pattern(self, given: HostVariables, groups: dict[str, list[str]]) -> dict[str, list[str]]:
         pattern = given.get("nodes")

@@ -25,3 +25,9 @@ def some_of(items: Iterable[str], most: int = 10, separator: str = ", ") -> str:
     listed = list(items)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return separator.join(listed[:most]) + rest
+
+
+def innermost(error: BaseException) -> str:
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return str(error) or type(error).__name__

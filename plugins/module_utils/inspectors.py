@@ -22,6 +22,10 @@ def inspect(asked: Mapping[str, Any], runner: Runner, clock: Clock) -> dict[str,
         from .telemetry.member import Member as TelemetryMember
 
         return inspect_telemetry_host(TelemetryMember(**member), runner, clock)
+    if family == "hpcpack":
+        from .hpcpack_cluster.inspection import inspect_hpcpack_host
+
+        return inspect_hpcpack_host(member, runner, clock)
     if family == "apps":
         from .apps.inspection import inspect_apps_host
 

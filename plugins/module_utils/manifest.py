@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from .reporting import file_diff
 UNIT_FOLDER = "/etc/systemd/system"
 HEADER_MARK = "Written by muster.hpc."
 PROGRAM_PATH = "/usr/local/bin/muster"
+RUN_SITE = "Run site.yml."
 _LEFT_TO_ANSIBLE = ("groups", "users", "programs", "packages", "package_files")
 
 
@@ -178,6 +179,21 @@ def describe(steps: Mapping[str, Any], observed: Observed) -> list[dict[str, str
         file_diff(each["path"], _text(observed.paths.get(each["path"])), each["content"]) for each in steps["files"]
     ]
     return [{"prepared": "".join(f"{line}\n" for line in lines)}, *texts]
+
+
+def drift_findings(steps: Mapping[str, Any]) -> Iterator[str]:
+    yield from (f"The user {user['name']} is missing. {RUN_SITE}" for user in steps["users"])
+    yield from (f"The package {name} is missing. {RUN_SITE}" for name in steps["packages"])
+    if steps["holds"]:
+        yield f"{', '.join(steps['holds'])} is not held, so an upgrade of the host can move it. {RUN_SITE}"
+    for key in steps["key_files"]:
+        yield f"{key['path']} is not the cluster's {key['name']} key, or has the wrong owner or mode. {RUN_SITE}"
+    for each in (*steps["folders"], *steps["files"], *steps["programs"]):
+        yield f"{each['path']} is missing, or is not as the inventory says. {RUN_SITE}"
+    yield from (f"{path} should not be there. {RUN_SITE}" for path in steps["unwanted"])
+    meanings = {"restarted": "does not run, or runs on outdated files", "started": "would not start at boot"}
+    for service in steps["services"]:
+        yield f"{service['name']} {meanings.get(service['state'], 'should be switched off')}. {RUN_SITE}"
 
 
 def _service_step(service: Service, observed: Observed, touched: set[str]) -> dict[str, Any]:

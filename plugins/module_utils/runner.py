@@ -29,7 +29,7 @@ class Runner:
     """Secrets go in `stdin` or `environment`, which are neither journalled nor shown by ps."""
 
     def __init__(self, journal: Callable[[str], object]) -> None:
-        self._journal = journal
+        self.journal = journal
 
     def run(
         self,
@@ -62,7 +62,7 @@ class Runner:
             raise MusterError(f"Cannot run {command[0]}: {error.strerror}.") from error
         finally:
             if changing:
-                self._journal(f"ran {shlex.join(command)}: exit status {status}")
+                self.journal(f"ran {shlex.join(command)}: exit status {status}")
         return Reply(done.returncode, done.stdout, done.stderr)
 
     def output(self, command: Sequence[str], *, changing: bool = False, timeout: float = 60) -> str:

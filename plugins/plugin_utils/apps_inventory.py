@@ -82,10 +82,10 @@ def _apps(host: RoleVariables) -> dict[str, App]:
     for name in set(host["apps_shipped"]) - {path.stem for path in _SHIPPED.iterdir()}:
         raise MusterError(f"{host.where('apps_shipped')} has {name}. Choose among jupyterlab and desktop.")
     apps = {name: read_app(name, _SHIPPED / f"{name}.yml") for name in host["apps_shipped"]}
-    command = host["apps_jupyter_command"] or (_venv(host) and f"{host['apps_jupyter_venv']}/bin/jupyter lab")
+    command = host["apps_jupyter_command"] or (_venv(host) and f"{host['apps_jupyter_venv']}/bin/jupyter-lab")
     if command and "jupyterlab" in apps:
         apps["jupyterlab"] = replace(
-            apps["jupyterlab"], script=apps["jupyterlab"].script.replace("jupyter lab", command.strip())
+            apps["jupyterlab"], script=apps["jupyterlab"].script.replace("jupyter-lab", command.strip())
         )
     if not host["apps_catalogue"]:
         return apps

@@ -11,13 +11,12 @@ from ..module_utils.errors import MusterError
 from ..module_utils.joining.hosts import Member as JoiningMember
 from ..module_utils.slurm_cluster.cloud_nodes import HOOKS
 from ..module_utils.slurm_cluster.settings import Settings as SlurmSettings
-from .join_inventory import FAMILIES, node_name, own_variables
+from .join_inventory import FAMILIES, HEAD_GROUPS, location_for, node_name, own_variables
 from .program import staged_program
-from .slurm_host import GROUPS, SlurmHost, location_of
+from .slurm_host import GROUPS, SlurmHost
 from .slurm_inventory import SlurmInventory
 from .variables import Inventory, RoleVariables
 
-HEAD_GROUPS = {"slurm": "slurm_controller", **{name: family.head_group for name, family in FAMILIES.items()}}
 _CLUSTER_GROUPS = (*GROUPS, *(group for family in FAMILIES.values() for group in family.groups))
 
 
@@ -78,9 +77,7 @@ def _config(inventory: Inventory, host: RoleVariables, scheduler: str) -> dict[s
         "scheduler": scheduler,
         **{key: host[f"autoscale_{key}"] for key in ("ca_path", "nodearrays")},
         "capacity_backoff": host.within("autoscale_capacity_backoff", 0, 86400),
-        "location": location_of(host.variables)
-        if scheduler == "slurm"
-        else FAMILIES[scheduler].location_of(host.variables),
+        "location": location_for(scheduler, host.variables),
     }
     if scheduler == "slurm":
         _check_power_saving(host)

@@ -9,6 +9,7 @@ from typing import Any
 from .apps_inventory import describe_apps
 from .autoscale_inventory import describe_autoscale
 from .hostname_inventory import describe_names
+from .hpcpack_inventory import describe_hpcpack
 from .join_inventory import FAMILIES, describe_family
 from .program import staged_program
 from .slurm_host import GROUPS
@@ -16,7 +17,11 @@ from .slurm_inventory import SlurmInventory
 from .telemetry_inventory import TelemetryInventory
 from .variables import Inventory
 
-_WITHOUT_SLURM = [group for family in FAMILIES.values() for group in family.groups]
+_WITHOUT_SLURM = [
+    "hpcpack_compute",
+    "cluster_base",
+    *(group for family in FAMILIES.values() for group in family.groups),
+]
 
 
 def _slurm(inventory: Inventory) -> dict[str, Any]:
@@ -41,6 +46,7 @@ DESCRIBERS: dict[str, Callable[[Inventory], dict[str, Any]]] = {
     "slurm": _slurm,
     **{name: partial(describe_family, family) for name, family in FAMILIES.items()},
     "autoscale": describe_autoscale,
+    "hpcpack": describe_hpcpack,
     "apps": describe_apps,
     "telemetry": _telemetry,
 }

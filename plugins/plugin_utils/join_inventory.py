@@ -15,6 +15,7 @@ from ..module_utils.joining.hosts import Member
 from ..module_utils.pbs_cluster.server import definition
 from ..module_utils.repository import checked_repository
 from ..module_utils.slurm_cluster.names import check_path
+from . import slurm_host
 from .hostname_inventory import reachable_name
 from .variables import HostVariables, Inventory, RoleVariables
 
@@ -54,6 +55,14 @@ FAMILIES = {
         {key: f"gridengine_{key}" for key in ("hostgroups", "slots", "queues", "complex_values")},
     ),
 }
+
+
+HEAD_GROUPS = {"slurm": "slurm_controller", **{name: family.head_group for name, family in FAMILIES.items()}}
+
+
+def location_for(scheduler: str, variables: HostVariables) -> dict[str, Any]:
+    """Where its commands are on that host, as its modules' options."""
+    return slurm_host.location_of(variables) if scheduler == "slurm" else FAMILIES[scheduler].location_of(variables)
 
 
 def describe_family(family: Family, inventory: Inventory) -> dict[str, Any]:

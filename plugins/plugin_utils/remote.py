@@ -47,3 +47,10 @@ def run_unseen(action: Any, task_vars: dict[str, Any]) -> dict[str, Any]:
     if not result.get("failed") or "module_stdout" in result:
         action._task.no_log = True
     return result
+
+
+def failed_hosts(result: Mapping[str, Any], node_of: Mapping[str, str]) -> dict[str, str]:
+    """A failed run_once task would stop every host, those of other schedulers too, so each host fails by itself."""
+    if faults := result.get("failed_nodes"):
+        return {host: faults[node] for host, node in node_of.items() if node in faults}
+    return dict.fromkeys(node_of, result["msg"]) if result.get("failed") else {}

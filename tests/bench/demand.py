@@ -96,9 +96,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             parsing, demand, made = costs(jobs, nodes, Path(folder))
         measured.append(demand)
-        print(
-            f"{jobs} jobs, {nodes} nodes, {made} new: {demand:.2f} s, {demand / parsing:.2f} times the parsing"
-        )
+        print(f"{jobs} jobs, {nodes} nodes, {made} new: {demand:.2f} s, {demand / parsing:.2f} times the parsing")
     print(f"Ten times the size takes {measured[1] / measured[0]:.1f} times as long")
     for name, memory in (("short of cores", (200, 2000)), ("balanced", (500, 3600)), ("short of memory", (1500, 6000))):
         print(

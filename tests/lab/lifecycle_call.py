@@ -8,6 +8,9 @@ from pathlib import Path
 from module_utils.clock import Clock
 from module_utils.gridengine.client import GridEngine
 from module_utils.gridengine_cluster.nodes import GridEngineNodes
+from module_utils.hpcpack.connection import Connection
+from module_utils.hpcpack.transport import Transport
+from module_utils.hpcpack_cluster.nodes import Asked, HpcPackNodes
 from module_utils.joining.admission import Admission
 from module_utils.joining.removals import FOLDER, Removals
 from module_utils.lifecycle import Wanted, converge
@@ -28,12 +31,12 @@ class MortalRunner(Runner):
         self.moments_left = fatal_moment
 
     def run(self, command, **options):
-        self._live_through(options)
+        self.live_through(options)
         reply = super().run(command, **options)
-        self._live_through(options)
+        self.live_through(options)
         return reply
 
-    def _live_through(self, options):
+    def live_through(self, options):
         if options.get("changing") and self.moments_left is not None:
             self.moments_left -= 1
             if self.moments_left < 0:
@@ -41,11 +44,28 @@ class MortalRunner(Runner):
                 os._exit(0)
 
 
+class MortalTransport(Transport):
+    """Only changes on the head count as moments, and what is asked of a node lies between two of them."""
+
+    def __init__(self, runner):
+        pem, key = "/srv/hpcpack/server.pem", "Key-s3cret.~+/="
+        super().__init__(Connection(("head",), key, pem, None, "/srv/hpcpack/ca.pem", validate_hostname=False), len)
+        self.runner = runner
+
+    def send(self, who, url, *body, **options):
+        counted = {} if "headers" in options else options
+        self.runner.live_through(counted)
+        reply = super().send(who, url, *body, **options)
+        self.runner.live_through(counted)
+        return reply
+
+
 def main(family, names, wanted, wait, fatal_moment=None, dry_run=False):
     runner = MortalRunner(fatal_moment)
     joining = (lambda name: {}, Admission(), Removals(Path(FOLDER, f"{family}.json")), wanted["state"])
     scheduler = {
         "slurm": lambda: SlurmNodes(Head(Installation(runner), Clock())),
+        "hpcpack": lambda: HpcPackNodes(MortalTransport(runner), lambda name: Asked(), wanted["state"], Clock()),
         "pbs": lambda: PbsNodes(Pbs(runner, pbs_installation.Installation.find()), *joining),
         "gridengine": lambda: GridEngineNodes(GridEngine(runner), *joining),
     }[family]()

@@ -12,6 +12,7 @@ JOB = "touch /tmp/{0}.started; until [ -e /tmp/{0}.finish ]; do sleep 0.3; done;
 
 class Scheduler:
     family, nodes, submit, drain_by_hand, shown_when_usable = "", ("n1", "n2"), "", "", ""
+    lists_queued_jobs = True
 
     def __init__(self, cluster):
         self.cluster, self.jobs = cluster, 0
@@ -65,4 +66,26 @@ class GridEngine(Scheduler):
     shown_when_usable = "qstat -f | awk '$1 == \"all.q@{node}\" && NF == 5 && $3 !~ /\\/0$/'"
 
 
-BY_SCENARIO = {"slurm": Slurm, "slurm_debian12": Slurm, "pbs": Pbs, "gridengine": GridEngine}
+class HpcPack(Scheduler):
+    family, lists_queued_jobs = "hpcpack", False
+    # Each takes a path and JSON.
+    call = (
+        'python3 -W ignore -c "import requests, sys; '
+        "print(requests.post('https://head/' + sys.argv[1], sys.argv[2], cert='/tmp/pem', verify=False).text)\" "
+    )
+    submit = call + """stand-in/api '{{"node": "{node}", "command": "{script}"}}'"""
+    drain_by_hand = call + """HpcManager/api/nodes/takeOffline '["{node}"]'"""
+    shown_when_usable = call + """HpcManager/api/nodes/status/getExact '{{"nodeNames": ["{node}"]}}' | grep Online"""
+
+    def __init__(self, cluster):
+        super().__init__(cluster)
+        cluster.root("head", "install --mode=644 /srv/hpcpack/server.pem /tmp/pem")
+
+    def ensure(self, state, *names, **options):
+        # As the playbook resume does.
+        for name in set(names) & set(self.nodes) if state == "online" else ():
+            self.cluster.root(name, "! rm /var/lib/muster/hpcpack-removed || systemctl enable --now hpcagent")
+        return super().ensure(state, *names, **options)
+
+
+BY_SCENARIO = {"hpcpack": HpcPack, "slurm": Slurm, "slurm_debian12": Slurm, "pbs": Pbs, "gridengine": GridEngine}

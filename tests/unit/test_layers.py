@@ -10,9 +10,9 @@ PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
 LAYERS = [
     {"activity", "errors", "clock", "files", "hostlist", "runner", "reporting", "stored"},
     {"host"},
-    {"slurm", "cyclecloud", "pbs", "gridengine"},
+    {"slurm", "cyclecloud", "pbs", "gridengine", "hpcpack"},
     {"lifecycle", "manifest", "apply", "probe", "hostname", "repository", "joining"},
-    {"slurm_cluster", "cloud", "pbs_cluster", "gridengine_cluster", "telemetry", "apps"},
+    {"slurm_cluster", "cloud", "pbs_cluster", "gridengine_cluster", "hpcpack_cluster", "telemetry", "apps"},
     {"autoscale", "slurm_care"},
     {"autoscale_hosts"},
     {"options", "cli", "inspectors"},

@@ -119,9 +119,7 @@ class _Section:
         if value == "" and kind is not str:
             return kind()
         if key in self._given and not isinstance(value, kind):
-            raise MusterError(
-                f"{self.where}: {key} is to be {_KINDS[kind]}. Quote a value that starts with {{{{."
-            )
+            raise MusterError(f"{self.where}: {key} is to be {_KINDS[kind]}. Quote a value that starts with {{{{.")
         return value
 
     def choice(self, key: str, choices: str, default: Any = ...) -> str:

@@ -14,6 +14,7 @@ from ..autoscale.slurm_nodes import definitions
 from ..cyclecloud.client import CycleCloud
 from ..errors import MusterError, did_you_mean
 from ..files import keep_file, make_folder, read_text
+from ..host.tls import make_certificate
 from ..runner import Runner
 from .boot import HEAD_CERTIFICATE
 from .key_server import CERTIFICATE, TLS_KEY
@@ -57,12 +58,9 @@ def trust(text: str, dry_run: bool) -> dict[str, Any]:
 
 
 def _make_certificate(runner: Runner) -> None:
-    """Images trust this very certificate, so it is made once and does not run out."""
+    """Images trust this very certificate, so it is made once."""
     make_folder(FOLDER, 0o755)
     keep_file(TLS_KEY, b"", 0o600, dry_run=False)
     staged = Path(f"{CERTIFICATE}.new")
-    request = ["openssl", "req", "-x509", "-nodes", "-days", "36500", "-subj", "/CN=muster-keys", "-newkey", "ec"]
-    runner.output(
-        [*request, "-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", str(TLS_KEY), "-out", str(staged)], changing=True
-    )
+    make_certificate(runner, str(TLS_KEY), str(staged))
     staged.replace(CERTIFICATE)

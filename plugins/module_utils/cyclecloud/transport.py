@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import MusterError, NoAnswerError
+from ..errors import MusterError, NoAnswerError, innermost
 from .connection import Connection
 
 _PASSING_FAULTS = (429, 500, 502, 503, 504)
@@ -99,7 +99,7 @@ class Transport:
                     allow_redirects=False,
                 )
         except requests.RequestException as error:
-            cause = _innermost(error)
+            cause = innermost(error)
             if "CERTIFICATE_VERIFY_FAILED" in cause:
                 raise MusterError(
                     f"The certificate of CycleCloud at {connection.url} is not trusted: {cause}. "
@@ -115,9 +115,3 @@ class Transport:
         for secret in (base64.b64encode(login.encode()).decode(), self._connection.password):
             text = text.replace(secret, "(hidden)")
         return " ".join(re.sub(r"<[^<>]*>", " ", text[:5000]).split())[:300].rstrip(".") or "nothing"
-
-
-def _innermost(error: BaseException) -> str:
-    while inner := error.__cause__ or error.__context__:
-        error = inner
-    return str(error) or type(error).__name__

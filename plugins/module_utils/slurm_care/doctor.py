@@ -11,6 +11,7 @@ from typing import Any
 from ..errors import MusterError, some_of
 from ..host.network import addresses_of, connection_fault
 from ..lifecycle import MARK
+from ..manifest import RUN_SITE, drift_findings
 from ..slurm.conffile import SlurmConf, gres_entries
 from ..slurm.replies import NodeStatus
 from ..slurm_cluster.configure import configure
@@ -21,7 +22,6 @@ from ..slurm_cluster.member import Member
 from .common import built_cluster
 
 _LEAST_FREE_MB = 200
-_RUN = "Run site.yml."
 
 
 def examine_cluster(head: Head) -> dict[str, Any]:
@@ -77,24 +77,9 @@ def compare_configuration(head: Head, options: Mapping[str, Any]) -> dict[str, A
         old, new = (set(file[side].splitlines()) for side in ("before", "after"))
         lines = [*(f"has {line}" for line in sorted(old - new)), *(f"lacks {line}" for line in sorted(new - old))]
         findings.append(
-            f"{file['after_header']} differs from the inventory: it {some_of(lines, 4) or 'is reordered'}. {_RUN}"
+            f"{file['after_header']} differs from the inventory: it {some_of(lines, 4) or 'is reordered'}. {RUN_SITE}"
         )
     return {"findings": findings + planned["warnings"]}
-
-
-def drift_findings(steps: Mapping[str, Any]) -> Iterator[str]:
-    yield from (f"The user {user['name']} is missing. {_RUN}" for user in steps["users"])
-    yield from (f"The package {name} is missing. {_RUN}" for name in steps["packages"])
-    if steps["holds"]:
-        yield f"{', '.join(steps['holds'])} is not held, so an upgrade of the host can move it. {_RUN}"
-    for key in steps["key_files"]:
-        yield f"{key['path']} is not the cluster's {key['name']} key, or has the wrong owner or mode. {_RUN}"
-    for each in (*steps["folders"], *steps["files"], *steps["programs"]):
-        yield f"{each['path']} is missing, or is not as the inventory says. {_RUN}"
-    yield from (f"{path} should not be there. {_RUN}" for path in steps["unwanted"])
-    meanings = {"restarted": "does not run, or runs on outdated files", "started": "would not start at boot"}
-    for service in steps["services"]:
-        yield f"{service['name']} {meanings.get(service['state'], 'should be switched off')}. {_RUN}"
 
 
 def node_findings(defined: Mapping[str, Any], seen: Mapping[str, Any], installed: str) -> Iterator[str]:
@@ -116,7 +101,7 @@ def _controller_findings(head: Head, conf: SlurmConf) -> Iterator[str]:
     yield from (f"slurmctld on {each.host} is down. Start it, or open its port." for each in controllers if not each.up)
     config, installed = head.slurm.config(), head.installation.version_of("slurmctld")
     if config.get("HASH_VAL") != "Match":
-        yield f"slurmctld runs another slurm.conf than the one on disk. {_RUN}"
+        yield f"slurmctld runs another slurm.conf than the one on disk. {RUN_SITE}"
     if config.get("SLURM_VERSION") != installed:
         yield f"slurmctld {config.get('SLURM_VERSION')} runs, and {installed} is installed. Run the playbook upgrade."
     if conf.get("AccountingStorageType").endswith("slurmdbd") and (fault := head.slurm.database_fault()):

@@ -9,5 +9,5 @@ web:
   script: |
     cd && cd -- "$folder" || exit
     export JUPYTER_TOKEN=$PASSWORD JUPYTER_RUNTIME_DIR=$XDG_RUNTIME_DIR
-    jupyter lab --no-browser --ip=0.0.0.0 --port="$PORT" --port-retries=0
+    jupyter-lab --no-browser --ip=0.0.0.0 --port="$PORT" --port-retries=0
   connect: {method: GET, path: /lab, query: {token: "{{ PASSWORD }}"}}

@@ -5,6 +5,11 @@
   run_once: true
   register: muster_targets
 
+- name: Start the agents of HPC Pack nodes that were removed
+  muster.hpc._hpcpack_agent:
+  ignore_unreachable: true
+  when: inventory_hostname in muster_targets.agents
+
 - name: Ask each scheduler
   ansible.builtin.include_tasks: call.yml
   run_once: true

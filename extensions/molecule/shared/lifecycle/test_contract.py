@@ -53,8 +53,9 @@ def test_a_node_is_removed_only_once_empty_and_the_removal_is_remembered(schedul
 def test_only_force_ends_the_jobs_that_run_on_a_node_or_require_it(scheduler, node):
     scheduler.start_job(node)
     scheduler.ensure("drained", node, wait=None)
-    scheduler.queue_job(node)
-    assert "queued job" in scheduler.ensure("absent", node)["failed_nodes"][node]
+    if scheduler.lists_queued_jobs:
+        scheduler.queue_job(node)
+        assert "queued job" in scheduler.ensure("absent", node)["failed_nodes"][node]
     forced = scheduler.ensure("absent", node, force=True)
     assert (states(forced), forced["failed_nodes"]) == (["absent"], {})
 

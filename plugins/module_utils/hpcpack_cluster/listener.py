@@ -1,0 +1,100 @@
+"""Where one task's output and its end are reported. It takes nothing else."""
+
+from __future__ import annotations
+
+import hmac
+import json
+import secrets
+import socket
+import ssl
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from ..errors import MusterError
+from ..host.tls import make_certificate
+from ..runner import Runner
+
+MOST_OUTPUT = 64 * 2**20
+_MOST_BYTES, _SECONDS = 65536, 10
+
+
+@dataclass
+class Reports:
+    job_id: int
+    task_id: int
+    key: str = field(repr=False)
+    url: str = ""
+    token: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
+    task: dict[str, Any] | None = None
+    pieces: dict[int, str] = field(default_factory=dict)
+    last: int | None = None  # the order of the piece that ends the output
+
+    @property
+    def is_whole(self) -> bool:
+        return self.last is not None and self.pieces.keys() >= set(range(self.last + 1))
+
+    def take(self, path: str, key: str, body: Any) -> bool:
+        token, _slash, kind = path[1:].partition("/")
+        if not hmac.compare_digest(token.encode(), self.token.encode()):
+            return False
+        if kind == "output":
+            # Each piece has at most 1023 bytes.
+            if 0 <= (order := int(body["Order"])) < MOST_OUTPUT // 1023:
+                self.pieces[order] = str(body.get("Content") or "")
+            self.last = order if body.get("Eof") else self.last
+            return True
+        ours = (body["JobId"], body["TaskInfo"]["TaskId"]) == (self.job_id, self.task_id)
+        if accepted := ours and kind == "ended" and hmac.compare_digest(key.encode(), self.key.encode()):
+            self.task = self.task or {**body["TaskInfo"], "ExitCode": int(body["TaskInfo"]["ExitCode"])}
+        return accepted
+
+
+@contextmanager
+def listening(
+    reports: Reports, node_address: str, own_address: str | None, port: int, runner: Runner
+) -> Iterator[None]:
+    """Over TLS, since the report carries the cluster's key. The agent verifies no certificate, so any will do."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with tempfile.TemporaryDirectory(prefix="muster-") as folder:
+        make_certificate(runner, f"{folder}/key", f"{folder}/certificate")
+        context.load_cert_chain(f"{folder}/certificate", f"{folder}/key")
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            accepted = False
+            with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+                body = self.rfile.read(min(max(int(self.headers["Content-Length"]), 0), _MOST_BYTES))
+                key = self.headers.get("AuthenticationKey", "")
+                accepted = reports.take(self.path, key, json.loads(body.decode(errors="replace"), strict=False))
+            self.send_response_only(200 if accepted else 403)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128
+
+        def finish_request(self, request: Any, client_address: Any) -> None:
+            request.settimeout(_SECONDS)
+            with suppress(OSError), context.wrap_socket(request, server_side=True) as channel:
+                Handler(channel, client_address, self)
+
+    try:
+        with socket.socket(type=socket.SOCK_DGRAM) as route:
+            route.connect((node_address, 1))
+            server = Server((route.getsockname()[0], port), Handler)
+    except OSError as error:
+        raise MusterError(
+            f"Cannot listen for {node_address} on port {port}: {error}. Check node and callback_port."
+        ) from None
+    reports.url = f"https://{own_address or server.socket.getsockname()[0]}:{server.server_port}/{reports.token}"
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    try:
+        yield
+    finally:
+        server.shutdown()
+        server.server_close()

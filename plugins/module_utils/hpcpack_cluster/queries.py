@@ -1,0 +1,72 @@
+"""What hpcpack_info returns, and what hpcpack_reporting sends."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from typing import Any
+
+from ..errors import MusterError
+from ..hostlist import expand
+from ..hpcpack.head import Head
+from ..hpcpack.node_manager import NodeManager
+from ..hpcpack.transport import Transport
+
+SUBSETS = ("nodes", "groups", "growth")
+
+
+def overview(transport: Transport, asked: Mapping[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {"changed": False}
+    if asked["gather"]:
+        head = Head(transport)
+        readers = {"nodes": lambda: _nodes(head), "groups": head.groups, "growth": head.growth}
+        found |= {name: readers[name]() for name in asked["gather"]}
+    names = expand(",".join(asked["probe"]))
+    with ThreadPoolExecutor(32) as pool:
+        faults = pool.map(lambda name: probe_fault(transport, name), names)
+        return {
+            **found,
+            "probes": {name: {"reachable": not fault, "fault": fault} for name, fault in zip(names, faults)},
+        }
+
+
+def probe_fault(transport: Transport, name: str) -> str:
+    try:
+        NodeManager(transport, name).probe()
+    except MusterError as fault:
+        return str(fault)
+    return ""
+
+
+def _nodes(head: Head) -> dict[str, Any]:
+    statuses, ids = head.nodes(), head.ids()
+    idle = head.idle([each.name for each in statuses.values()])
+    return {key: {**asdict(each), "id": ids.get(key), "idle": key in idle} for key, each in statuses.items()}
+
+
+def repoint(manager: NodeManager, asked: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
+    """What a node has stored cannot be read through its API, so this always counts as a change."""
+    for option, schemes in (("heartbeat_url", "https?"), ("metric_url", "udp|https?")):
+        if asked[option] is not None and not re.fullmatch(rf"({schemes})://[!-~]+", asked[option]):
+            raise MusterError(
+                f"{option} is {asked[option]!r}, and the head would stop hearing from {manager.node}. Give a URL."
+            )
+    manager.probe()
+    if not dry_run and asked["counters"] is not None:
+        counters = [
+            {
+                "Path": each["path"],
+                "InstanceName": each["instance_name"],
+                "MetricId": each["metric_id"],
+                "InstanceId": each["instance_id"],
+            }
+            for each in asked["counters"]
+        ]
+        manager.choose_counters(counters, asked["metric_url"])
+    if not dry_run and asked["metric_url"]:
+        manager.send_metrics_to(asked["metric_url"])
+    if not dry_run and asked["heartbeat_url"]:
+        manager.send_heartbeat_to(asked["heartbeat_url"])
+    return {"changed": True}
