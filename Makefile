@@ -1,7 +1,7 @@
 NODES ?= 2
 # Scenarios at once. Each spends much of its time waiting for daemons.
 JOBS ?= 3
-FOUND := $(notdir $(patsubst %/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml)))
+FOUND := $(filter-out vm,$(notdir $(patsubst %/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml))))
 # The longest start first.
 LONG := slurm slurm_debian12 day_two gridengine telemetry slurm_options pbs
 SCENARIOS := $(LONG) $(filter-out $(LONG),$(FOUND))
@@ -14,7 +14,7 @@ export PYTHONPATH := $(CURDIR)/tests
 # Else every run of Ansible compiles itself again, which doubles its start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: cluster test check lint unit sanity scenario bench clean lock images lab-tools
+.PHONY: cluster test check lint unit sanity scenario vm bench clean lock images lab-tools
 
 cluster: $(TOOLS) lab-tools
 	@.venv/bin/python -m lab cluster $(NODES)
@@ -46,6 +46,10 @@ scenario: $(TOOLS) lab-tools
 	@test -n "$(S)" || { echo "Name one, as in: make scenario S=slurm. There are: $(SCENARIOS)"; exit 1; }
 	@test -z "$(filter $(S),telemetry apps)" || tests/tools/require.sh viewers
 	.venv/bin/molecule test --scenario-name $(S)
+
+vm: $(TOOLS) lab-tools
+	@tests/tools/require.sh vm
+	.venv/bin/molecule test --scenario-name vm
 
 bench: $(TOOLS) lab-tools
 	@set -e; for benchmark in tests/bench/*.py; do .venv/bin/python $$benchmark; done

@@ -12,6 +12,18 @@
         name: muster.hpc.hostname
         rolespec_validate: false
 
+    - name: Look at Slurm now, so that a host's first probe can do for Slurm's too
+      ansible.builtin.import_role:
+        name: muster.hpc.slurm_install
+        tasks_from: look_ahead
+        rolespec_validate: false
+
+    - name: Prepare the machines
+      ansible.builtin.import_role:
+        name: muster.hpc.cluster_base
+        tasks_from: build
+        rolespec_validate: false
+
     - name: Install the autoscaler, whose hooks Slurm's configuration names
       ansible.builtin.import_role:
         name: muster.hpc.autoscale
@@ -24,23 +36,10 @@
         tasks_from: build
         rolespec_validate: false
 
-    - name: Build PBS
-      ansible.builtin.import_role:
-        name: muster.hpc.pbs_join
-        tasks_from: build
-        rolespec_validate: false
-
-    - name: Build Grid Engine
-      ansible.builtin.import_role:
-        name: muster.hpc.gridengine_join
-        tasks_from: build
-        rolespec_validate: false
-
-    - name: Join HPC Pack's nodes
-      ansible.builtin.import_role:
-        name: muster.hpc.hpcpack_join
-        tasks_from: build
-        rolespec_validate: false
+    # One skipped include costs each host less than a skipped task for each of these.
+    - name: Build the other schedulers
+      ansible.builtin.include_tasks: tasks/other_schedulers.yml
+      when: muster_hpcpack.hosts | length > 0 or muster_pbs.present or muster_gridengine.present
 
     - name: Install the apps
       ansible.builtin.import_role:

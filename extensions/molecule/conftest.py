@@ -2,7 +2,7 @@ import os
 
 import pytest
 from lab.cluster import Cluster
-from lab.hosts import Lab
+from lab.emulated import lab_named
 from lab.openpbs import offer_pbs
 from lab.schedulers import BY_SCENARIO
 
@@ -10,7 +10,7 @@ from lab.schedulers import BY_SCENARIO
 @pytest.fixture(scope="session", name="cluster")
 def scenario_cluster(tmp_path_factory):
     """One cluster for all of a scenario's tests, which run in the order of their files' names."""
-    return Cluster(Lab(os.environ["MOLECULE_SCENARIO_NAME"]), tmp_path_factory.mktemp("cluster"))
+    return Cluster(lab_named(os.environ["MOLECULE_SCENARIO_NAME"]), tmp_path_factory.mktemp("cluster"))
 
 
 @pytest.fixture(scope="session", name="scheduler")

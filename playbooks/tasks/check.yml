@@ -41,3 +41,9 @@
     name: muster.hpc.telemetry
     tasks_from: check
     rolespec_validate: false
+
+- name: Check the machines' users and ports
+  ansible.builtin.import_role:
+    name: muster.hpc.cluster_base
+    tasks_from: check
+    rolespec_validate: false

@@ -8,9 +8,10 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.manifest import drift_findings
+from ..plugin_utils.probing import family_options
 from ..plugin_utils.remote import run_module
 
-_FAMILIES = ("firewall", "cluster_base", "pbs", "gridengine", "hpcpack", "apps")
+_FAMILIES = ("cluster_base", "pbs", "gridengine", "hpcpack", "apps")
 
 
 class ActionModule(ActionBase):
@@ -34,10 +35,11 @@ class ActionModule(ActionBase):
         """It never fails, so that every host has its part in the report."""
         host, findings = task_vars["inventory_hostname"], list[str]()
         for family in _FAMILIES:
-            if described := task_vars.get(f"muster_{family}", {}).get("hosts", {}).get(host):
-                member = {**described["member"], **({"examine": True} if family == "hpcpack" else {})}
+            if host in task_vars[f"muster_{family}"]["hosts"]:
+                options = family_options(self, family, task_vars)
+                options["member"] = {**options["member"], **({"examine": True} if family == "hpcpack" else {})}
                 try:
-                    seen = run_module(self, "_probe", {"family": family, "member": member, "later": []}, task_vars)
+                    seen = run_module(self, "_probe", {**options, "later": []}, task_vars)
                 except AnsibleConnectionFailure as error:
                     told = host in task_vars["muster_slurm"]["hosts"]
                     return (
@@ -46,6 +48,6 @@ class ActionModule(ActionBase):
                         else [f"Ansible cannot reach it: {error}. Check that it is up, and its SSH settings."]
                     )
                 findings += [seen["msg"].partition(": ")[2]] if seen.get("failed") else seen.get("findings", [])
-                stages = (seen.get("steps", {}).get(stage) for stage in ("install", "daemons"))
+                stages = (seen.get("steps", {}).get(stage) for stage in ("install", "daemons", "mounts", "people"))
                 findings += [finding for steps in stages if steps for finding in drift_findings(steps)]
         return findings

@@ -12,12 +12,11 @@ from ansible.plugins.action import ActionBase
 from ..module_utils.errors import MusterError
 from ..module_utils.slurm_cluster.member import Member
 from ..module_utils.slurm_cluster.preflight import check_clock
-from ..plugin_utils.hostname_inventory import still_unnamed
+from ..plugin_utils.probing import family_options
 from ..plugin_utils.remote import run_module
-from ..plugin_utils.slurm_options import probe_options
 
 # As site.yml takes them.
-_ORDER = ("firewall", "cluster_base", "autoscale", "slurm", "pbs", "gridengine", "hpcpack", "apps", "telemetry")
+_ORDER = ("cluster_base", "autoscale", "slurm", "pbs", "gridengine", "hpcpack", "apps", "telemetry")
 _NOTHING_DUE: dict[str, Any] = {"ready": True, "steps": {"install": {}, "base": {}, "daemons": {}}}
 
 
@@ -70,25 +69,8 @@ class ActionModule(ActionBase):
             described = task_vars.get(f"muster_{name}", {}).get("hosts", {}).get(host)
             if described and (described.get("looks_alone") or (name == "slurm" and not has_cluster)):
                 break
-            later += [self._options(name, task_vars)] if described else []
-        result = run_module(self, "_probe", {**self._options(family, task_vars), "later": later}, task_vars)
+            later += [family_options(self, name, task_vars)] if described else []
+        result = run_module(self, "_probe", {**family_options(self, family, task_vars), "later": later}, task_vars)
         if "slurm" in result.get("ahead", {}):
             result["ahead"]["slurm"]["clock_offset"] = result["clock_offset"]
         return result
-
-    def _options(self, family: str, task_vars: dict[str, Any]) -> dict[str, Any]:
-        cluster, unnamed = task_vars[f"muster_{family}"], still_unnamed(self, task_vars)
-        member = cluster["hosts"][task_vars["inventory_hostname"]]["member"]
-        if family == "slurm":
-            options = probe_options(self, member, task_vars["muster_controller"]["live"])
-            if member["primary"] in unnamed:
-                options["member"]["controller_addresses"] = []
-            return {"family": family, **options}
-        if family in ("pbs", "gridengine"):
-            member = {**member, "head_resolves": cluster["head"] not in unnamed}
-        if family == "autoscale":
-            member = {
-                **member,
-                "slurm_ids": task_vars.get("muster_controller", {}).get("live", {}).get("slurm_ids", []),
-            }
-        return {"family": family, "member": member}

@@ -22,8 +22,12 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         cluster, step = task_vars["muster_slurm"], self._task.args["step"]
+        if step == "look" and (earlier := dict(task_vars.get("muster_controller", {}))).pop("ahead", False):
+            return earlier
         try:
             connect_as(self, cluster["primary"])
+            if step == "look_ahead":
+                return {**self._look(cluster, "look", task_vars), "ahead": True}
             if whole := {"configure": self._configure, "join": self._join, "accounts": self._accounts}.get(step):
                 return whole(cluster, task_vars)
             return self._look(cluster, step, task_vars)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .clock import Clock
+from .errors import MusterError
 from .files import give_to, make_folder, read_text, write_atomically
 from .host.packages import Distribution
 from .host.systemd import Systemd
@@ -42,6 +43,9 @@ def carry_out(
     if steps["reload_units"]:
         systemd.reload_units()
     _run_services(systemd, steps["services"])
+    for command in steps["commands"]:
+        if (reply := runner.run(command["argv"], changing=True, stdin=command["stdin"], timeout=600)).status:
+            raise MusterError(f"{command['finding']}, and {command['argv'][0]} could not mend that: {reply.words}")
     return {"changed": True, "diff": diff}
 
 

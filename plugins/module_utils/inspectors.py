@@ -26,6 +26,10 @@ def inspect(asked: Mapping[str, Any], runner: Runner, clock: Clock) -> dict[str,
         from .hpcpack_cluster.inspection import inspect_hpcpack_host
 
         return inspect_hpcpack_host(member, runner, clock)
+    if family == "cluster_base":
+        from .machines.inspection import inspect_machine
+
+        return inspect_machine(member, runner, clock)
     if family == "apps":
         from .apps.inspection import inspect_apps_host
 

@@ -87,6 +87,15 @@ class Service:
 
 
 @dataclass(frozen=True)
+class Command:
+    """For what is no file. It is listed only while it is due, and runs after the services."""
+
+    argv: list[str]
+    finding: str  # what is wrong without it
+    stdin: str = ""
+
+
+@dataclass(frozen=True)
 class Manifest:
     users: list[User] = field(default_factory=list)
     packages: dict[str, str] = field(default_factory=dict)  # name, to what the package manager is asked for
@@ -98,6 +107,7 @@ class Manifest:
     keys: list[Key] = field(default_factory=list)
     programs: list[Program] = field(default_factory=list)
     services: list[Service] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
 
     def paths(self) -> set[str]:
         own = [
@@ -156,6 +166,7 @@ def differences(wanted: Manifest, observed: Observed) -> dict[str, Any]:
         "reload_units": any(path.startswith(UNIT_FOLDER) for path in touched)
         or any(observed.units.get(service.name, Unit()).needs_reload for service in wanted.services),
         "services": services,
+        "commands": list(map(asdict, wanted.commands)),
     }
     own = any(due for kind, due in steps.items() if kind not in _LEFT_TO_ANSIBLE)
     return {**steps, "own": own} if any(steps.values()) else {}
@@ -174,6 +185,7 @@ def describe(steps: Mapping[str, Any], observed: Observed) -> list[dict[str, str
         *(f"remove {path}" for path in steps["unwanted"]),
         *(f"write the cluster's {each['name']} key to {each['path']}" for each in steps["key_files"]),
         *(f"have {each['name']} {each['state']}" for each in steps["services"]),
+        *dict.fromkeys(f"mend: {each['finding']}" for each in steps["commands"]),
     ]
     texts = [
         file_diff(each["path"], _text(observed.paths.get(each["path"])), each["content"]) for each in steps["files"]
@@ -191,6 +203,7 @@ def drift_findings(steps: Mapping[str, Any]) -> Iterator[str]:
     for each in (*steps["folders"], *steps["files"], *steps["programs"]):
         yield f"{each['path']} is missing, or is not as the inventory says. {RUN_SITE}"
     yield from (f"{path} should not be there. {RUN_SITE}" for path in steps["unwanted"])
+    yield from dict.fromkeys(f"{each['finding']}. {RUN_SITE}" for each in steps["commands"])
     meanings = {"restarted": "does not run, or runs on outdated files", "started": "would not start at boot"}
     for service in steps["services"]:
         yield f"{service['name']} {meanings.get(service['state'], 'should be switched off')}. {RUN_SITE}"

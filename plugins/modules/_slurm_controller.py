@@ -17,7 +17,11 @@ description:
 extends_documentation_fragment:
   - muster.hpc._slurm
 options:
-  step: {description: What to do., type: str, required: true, choices: [look, reveal_keys, configure, join, accounts]}
+  step:
+    description: What to do.
+    type: str
+    required: true
+    choices: [look, look_ahead, reveal_keys, configure, join, accounts]
   given: {description: The step's arguments., type: dict}
 """
 
@@ -40,7 +44,7 @@ from ..module_utils.slurm_cluster import configure
 from ..module_utils.slurm_cluster.head import Head
 
 OPTIONS = {
-    "step": {"required": True, "choices": ["look", "reveal_keys", "configure", "join", "accounts"]},
+    "step": {"required": True, "choices": ["look", "look_ahead", "reveal_keys", "configure", "join", "accounts"]},
     "given": {"type": "dict"},
 }
 

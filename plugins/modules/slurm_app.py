@@ -79,9 +79,8 @@ pruned:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.apps.as_user import change, sessions_of
+from ..module_utils.apps.as_user import as_user, change
 from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
 
 OPTIONS = {
     "state": {"default": "started", "choices": ["started", "connected", "stopped", "pruned"]},
@@ -97,8 +96,8 @@ REQUIRED = [("state", "started", ["app"]), ("state", "connected", ["name"]), ("s
 
 def main() -> None:
     module = AnsibleModule(OPTIONS, required_if=REQUIRED, supports_check_mode=True)
-    given, runner = module.params, Runner(module.log)
-    report(module, lambda: change(sessions_of(given["user"], runner), given, runner, module.check_mode))
+    given, dry_run = module.params, module.check_mode
+    report(module, lambda: as_user(given["user"], lambda sessions, runner: change(sessions, given, runner, dry_run)))
 
 
 if __name__ == "__main__":

@@ -51,14 +51,16 @@ sessions:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.apps.as_user import overview, sessions_of
+from ..module_utils.apps.as_user import as_user, overview
 from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
 
 
 def main() -> None:
     module = AnsibleModule({"user": {}, "name": {}}, supports_check_mode=True)
-    report(module, lambda: overview(sessions_of(module.params["user"], Runner(module.log)), module.params["name"]))
+    report(
+        module,
+        lambda: as_user(module.params["user"], lambda sessions, runner: overview(sessions, module.params["name"])),
+    )
 
 
 if __name__ == "__main__":

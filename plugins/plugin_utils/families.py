@@ -11,6 +11,7 @@ from .autoscale_inventory import describe_autoscale
 from .hostname_inventory import describe_names
 from .hpcpack_inventory import describe_hpcpack
 from .join_inventory import FAMILIES, describe_family
+from .machines_inventory import describe_machines
 from .program import staged_program
 from .slurm_host import GROUPS
 from .slurm_inventory import SlurmInventory
@@ -43,6 +44,7 @@ def _hostname(inventory: Inventory) -> dict[str, Any]:
 
 DESCRIBERS: dict[str, Callable[[Inventory], dict[str, Any]]] = {
     "hostname": _hostname,
+    "cluster_base": describe_machines,
     "slurm": _slurm,
     **{name: partial(describe_family, family) for name, family in FAMILIES.items()},
     "autoscale": describe_autoscale,

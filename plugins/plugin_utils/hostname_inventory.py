@@ -36,7 +36,7 @@ def describe_names(hosts: Iterable[HostVariables], in_run: Collection[str]) -> d
 def still_unnamed(action: Any, task_vars: Mapping[str, Any]) -> Collection[str]:
     """In check mode, the hosts whose names may not resolve only because nothing was registered."""
     hosts: Collection[str] = task_vars.get("muster_names", {}).get("hosts", ()) if action._task.check_mode else ()
-    return hosts
+    return [*hosts, *(task_vars["groups"].get("cluster_base", ()) if action._task.check_mode else ())]
 
 
 def wanted_name(variables: HostVariables) -> str:

@@ -54,3 +54,8 @@ def failed_hosts(result: Mapping[str, Any], node_of: Mapping[str, str]) -> dict[
     if faults := result.get("failed_nodes"):
         return {host: faults[node] for host, node in node_of.items() if node in faults}
     return dict.fromkeys(node_of, result["msg"]) if result.get("failed") else {}
+
+
+def remote_user(action: Any) -> str:
+    connection = action._connection
+    return str((connection.has_option("remote_user") and connection.get_option("remote_user")) or "")

@@ -81,7 +81,10 @@ class SlurmHost(RoleVariables):
 
     def _compute(self, node: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]:
         gres = [Settings(line) for line in request.node_definition(self.name, node, "slurm_").gres_conf]
+        for path in self["slurm_required_mounts"]:
+            names.check_path(path, f"An entry of {self.where('slurm_required_mounts')}")
         return {
+            "required_mounts": [path.rstrip("/") for path in self["slurm_required_mounts"]],
             "node_name": node_name(self.variables),
             "autodetect": sorted({line.get("AutoDetect", "off").lower() for line in gres} - {"off"}),
             "required_files": shared.get("required_files", {}) | dict.fromkeys(device_files(gres), "slurm_gres_conf"),

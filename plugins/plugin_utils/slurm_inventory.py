@@ -13,9 +13,10 @@ from ..module_utils.slurm_cluster.account_tree import declared_tree
 from ..module_utils.slurm_cluster.keys import KEY_NAMES, decode_key
 from ..module_utils.slurm_cluster.member import HEALTH_PROGRAM, SCRIPTS
 from ..module_utils.slurm_cluster.settings import Settings, lines_from_yaml
+from .declared_users import with_slurm_accounts
 from .program import staged_program
 from .slurm_host import GROUPS, IDS, NODE_CONF, SlurmHost, location_of, node_name
-from .variables import HostVariables, near_miss
+from .variables import HostVariables, RoleVariables, near_miss
 
 # Variables that stand for lines of slurm.conf.
 _LINES = {"slurm_extra_nodes": "NodeName", "slurm_node_sets": "NodeSet", "slurm_includes": "Include"}
@@ -153,8 +154,12 @@ class SlurmInventory:
     def _accounts(self, conf: Settings) -> dict[str, Any]:
         primary = self._primary
         tree = primary["slurm_accounts"]
-        if tree and not (self._database or conf.get("AccountingStorageType").endswith("slurmdbd")):
+        accounting = self._database or conf.get("AccountingStorageType").endswith("slurmdbd")
+        if tree and not accounting:
             raise MusterError(f"{primary.where('slurm_accounts')} needs accounting. Add a host to slurm_database.")
+        if accounting and (base := self._groups.get("cluster_base")):
+            declared_tree(tree, "slurm_accounts")
+            tree = with_slurm_accounts(tree, RoleVariables(self._variables_of(base[0]), "cluster_base"))
         return {"tree": tree, "prune": primary["slurm_accounts_prune"]} if tree else {}
 
     def _check_pam(self, host: SlurmHost, described: Mapping[str, Any], conf: Settings) -> None:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from .remote import remote_user
+
 
 def probe_options(action: Any, member: Mapping[str, Any], live: Mapping[str, Any]) -> dict[str, Any]:
     """Only this host's share of the cluster, or the run's traffic would grow with the square of its size."""
     own_devices = {member["node_name"]: live["devices"].get(member["node_name"], [])}
     needs_files = member["parts"] != ["compute"] or not member["configless"]
-    connection = action._connection
-    user = connection.get_option("remote_user") if connection.has_option("remote_user") else None
     return {
-        "member": {**member, "ansible_user": str(user or "")},
+        "member": {**member, "ansible_user": remote_user(action)},
         "live": {**live, "nodes": "", "devices": own_devices, "files": live["files"] if needs_files else {}},
     }
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import yaml
 
 from . import openpbs
+from .emulated import lab_named
 from .hosts import CHECKOUT, CHECKOUT_LABEL, Lab, remove_labelled
 from .image import AVAILABLE, ensure_image
 
@@ -48,7 +49,7 @@ def cluster(nodes):
 def create(scenario):
     described = yaml.safe_load((scenario / "hosts.yml").read_text())
     more_packages = openpbs.dependencies() if scenario.name in ("pbs", "autoscale") else ()
-    Lab(scenario.name).add(described["suite"], described["hosts"], more_packages)
+    lab_named(scenario.name).add(described["suite"], described["hosts"], more_packages)
 
 
 def images():
@@ -59,6 +60,7 @@ def images():
 def clean():
     if shutil.which("podman"):
         remove_labelled(CHECKOUT_LABEL)
+    lab_named("vm").destroy()
     shutil.rmtree(CHECKOUT / ".lab", ignore_errors=True)
     (DEMO_INVENTORY / "hosts.yml").unlink(missing_ok=True)
 
@@ -69,7 +71,7 @@ def main():
     command = commands.add_parser("cluster")
     command.add_argument("nodes", type=int, choices=range(1, 200), metavar="NODES")
     command.set_defaults(run=cluster)
-    for name, run in (("create", create), ("destroy", lambda scenario: Lab(scenario.name).destroy())):
+    for name, run in (("create", create), ("destroy", lambda scenario: lab_named(scenario.name).destroy())):
         command = commands.add_parser(name)
         command.add_argument("scenario", type=Path)
         command.set_defaults(run=run)

@@ -49,7 +49,7 @@ class Run:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=1200,
+            timeout=3600,
             check=False,
         )
         print(done.stdout[-6000:])
@@ -72,6 +72,10 @@ class Run:
     @property
     def failed(self):
         return self.hosts_with("failed")
+
+    def module_calls(self, host):
+        """Of a run with -vvv."""
+        return len(re.findall(rf"(?m)^<{host}\.\S+> SSH: EXEC .*python3", self.output))
 
     def succeeded(self):
         assert self.status == 0

@@ -34,6 +34,9 @@ def remove_labelled(label):
 
 
 class Lab:
+    # Containers cannot write to the cgroup controllers.
+    confines = False
+
     def __init__(self, name):
         self.id = f"muster-{CHECKOUT_ID}-{name.replace('_', '-')}"
         self.folder = CHECKOUT / ".lab" / name
@@ -76,11 +79,14 @@ class Lab:
 
     def boot(self, *hosts):
         podman("start", *map(self.container, hosts))
-        deadline = time.monotonic() + BOOT_SECONDS
+        self._await_ssh(hosts, BOOT_SECONDS)
+
+    def _await_ssh(self, hosts, seconds):
+        deadline = time.monotonic() + seconds
         for host in hosts:
             while (answer := self.ssh(host, "true")).returncode:
                 if time.monotonic() > deadline:
-                    raise RuntimeError(f"{host} gave no SSH login within {BOOT_SECONDS} s: {answer.stderr}")
+                    raise RuntimeError(f"{host} gave no SSH login within {seconds} s: {answer.stderr}")
                 time.sleep(0.5)
 
     def halt(self, *hosts):
@@ -114,14 +120,17 @@ class Lab:
         remove_labelled(f"muster.lab={self.id}")
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def ssh(self, host, command, user="admin"):
-        ssh = ["ssh", "-F", str(self.ssh_config), f"{user}@{host}", command]
+    def ssh(self, host, command, user="admin", *options):  # pylint: disable=keyword-arg-before-vararg
+        ssh = ["ssh", "-F", str(self.ssh_config), *options, f"{user}@{host}", command]
         return subprocess.run(ssh, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600, check=False)
 
-    def _prepare(self):
+    def _make_key(self):
         self.folder.mkdir(parents=True, exist_ok=True)
         if not (self.folder / "key").exists():
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / "key"], check=True)
+
+    def _prepare(self):
+        self._make_key()
         if not podman("network", "ls", "--quiet", "--filter", f"label=muster.lab={self.id}"):
             podman("network", "create", "--internal", *self._labels, self.id)
             podman("volume", "create", *self._labels, self.id)
@@ -129,6 +138,8 @@ class Lab:
     def _create_container(self, name, host, image, *options):
         shared = ["--volume", f"{self.id}:{host['shared']}"] if "shared" in host else []
         renamable = ["--cap-add", "SYS_ADMIN"] if host.get("renamable") else []
+        # For a firewall in the container's own network namespace.
+        options += ("--cap-add", "NET_ADMIN,NET_RAW") if host.get("firewall") else ()
         podman(
             *("create", "--tty", "--systemd=always", "--name", self.container(name), *self._labels, *shared),
             *("--hostname", host.get("hostname", name), "--network", self.id, "--network-alias", name),
@@ -148,12 +159,14 @@ class Lab:
     def _describe(self, hosts):
         self._state.write_text(json.dumps(hosts))
         aliases = "".join(
-            f"Host {name} {name}.{self.id}\n  HostName {host['address']}\n" for name, host in hosts.items()
+            f"Host {name} {name}.{self.id}\n  HostName {'127.0.0.1' if 'ssh_port' in host else host['address']}\n"
+            f"  Port {host.get('ssh_port', 22)}\n"
+            for name, host in hosts.items()
         )
         self.ssh_config.write_text(
             f'{aliases}Host *\n  User admin\n  IdentityFile "{str(self.folder / "key").replace("%", "%%")}"\n'
             "  IdentitiesOnly yes\n  BatchMode yes\n  StrictHostKeyChecking no\n  UserKnownHostsFile /dev/null\n"
-            "  LogLevel ERROR\n  ConnectTimeout 10\n  ServerAliveInterval 10\n"
+            "  LogLevel ERROR\n  ConnectTimeout 30\n  ServerAliveInterval 30\n"
         )
         groups = {}
         for name, host in hosts.items():
@@ -166,8 +179,7 @@ class Lab:
             "ansible_ssh_common_args": f"-F {shlex.quote(str(self.ssh_config))}",
             "ansible_user": "admin",
             "ansible_python_interpreter": "/usr/bin/python3",
-            # Containers cannot write to the cgroup controllers.
-            "slurm_confinement": False,
+            "slurm_confinement": self.confines,
         }
         self.inventory.write_text(
             yaml.safe_dump({"all": {"vars": variables, "children": groups, "hosts": addresses}}, sort_keys=False)

@@ -54,8 +54,13 @@ def ensure_image(suite, more=()):
     print(f"Building {name} from Debian's packages, once", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         archive = f"{folder}/root.tar"
-        hook = "; ".join(prepare.strip().splitlines())
-        options = ["--quiet", "--variant=apt", f"--include={INSTALLED}", f"--customize-hook={hook}"]
-        subprocess.run([*AS_ROOT, "mmdebstrap", *options, suite, archive], check=True, timeout=1800, cwd="/")
+        build_root(suite, " ".join([AVAILABLE[suite], *more]), archive)
         podman("import", "--change", 'CMD ["/sbin/init"]', archive, name)
     return name
+
+
+def build_root(suite, available, target, installed="", setup=""):
+    """`target` is a tar file or a folder."""
+    hook = "; ".join(filter(None, (PREPARE.format(available=available) + setup).splitlines()))
+    options = ["--quiet", "--variant=apt", f"--include={INSTALLED} {installed}".strip(), f"--customize-hook={hook}"]
+    subprocess.run([*AS_ROOT, "mmdebstrap", *options, suite, target], check=True, timeout=1800, cwd="/")

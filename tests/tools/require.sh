@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: require.sh python PROGRAM|lab|viewers. Installs what is missing on Debian, and names it anywhere else.
+# Usage: require.sh python PROGRAM|lab|vm|viewers. Installs what is missing on Debian, and names it anywhere else.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 missing=
@@ -14,6 +14,10 @@ in_podman_folder() { ls /usr/lib/podman/"$1" || ls /usr/libexec/podman/"$1"; }
 if [ "$1" = python ]; then
     need python3-venv "$2" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'
     need git command -v git
+elif [ "$1" = vm ]; then
+    options=--no-install-recommends
+    need qemu-system-x86 command -v qemu-system-x86_64
+    need e2fsprogs command -v debugfs
 elif [ "$1" = viewers ]; then
     options=--no-install-recommends
     need chromium command -v chromium

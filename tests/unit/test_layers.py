@@ -12,7 +12,7 @@ LAYERS = [
     {"host"},
     {"slurm", "cyclecloud", "pbs", "gridengine", "hpcpack"},
     {"lifecycle", "manifest", "apply", "probe", "hostname", "repository", "joining"},
-    {"slurm_cluster", "cloud", "pbs_cluster", "gridengine_cluster", "hpcpack_cluster", "telemetry", "apps"},
+    {"slurm_cluster", "cloud", "pbs_cluster", "gridengine_cluster", "hpcpack_cluster", "telemetry", "apps", "machines"},
     {"autoscale", "slurm_care"},
     {"autoscale_hosts"},
     {"options", "cli", "inspectors"},

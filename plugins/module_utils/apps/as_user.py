@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import os
 import pwd
-from collections.abc import Mapping
+import syslog
+import traceback
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
 from ..clock import Clock
 from ..errors import MusterError
+from ..host.network import short_hostname
+from ..host.paths import ids_of
 from ..runner import Runner
 from ..slurm.client import Slurm
 from ..slurm.installation import Installation
@@ -18,22 +23,45 @@ from .connecting import connect
 from .sessions import RESOURCES, NoSuchSessionError, Sessions
 
 
-def sessions_of(user: str | None, runner: Runner) -> Sessions:
-    """With `user`, this process stops being root for good."""
-    try:
-        account = pwd.getpwnam(user) if user else pwd.getpwuid(os.getuid())
-    except KeyError:
-        raise MusterError(f"There is no user {user} here. Check the name.") from None
-    if not account.pw_uid:
+def own_sessions(runner: Runner) -> Sessions:
+    if not os.getuid():
         raise MusterError("A session would give its visitors root. Run this as a user, or name one.")
-    if account.pw_uid != os.getuid():
-        os.initgroups(account.pw_name, account.pw_gid)
-        os.setgid(account.pw_gid)
-        os.setuid(account.pw_uid)
-        os.environ["HOME"] = account.pw_dir
     os.chdir("/")
     catalogue = Catalogue.load()
     return Sessions(catalogue, Slurm(Installation(runner, **catalogue.location)), Clock())
+
+
+def as_user(user: str | None, work: Callable[[Sessions, Runner], dict[str, Any]]) -> dict[str, Any]:
+    """In a child, since Ansible still needs root's files to return the result."""
+    heard, told = os.pipe()
+    if not (child := os.fork()):
+        try:
+            with os.fdopen(told, "w") as stream:
+                json.dump(_answer(user, work), stream)
+        except Exception:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    os.close(told)
+    with os.fdopen(heard) as stream:
+        answer: dict[str, Any] = json.loads(stream.read())
+    os.waitpid(child, 0)
+    return answer
+
+
+def _answer(user: str | None, work: Callable[[Sessions, Runner], dict[str, Any]]) -> dict[str, Any]:
+    runner = Runner(syslog.syslog)
+    try:
+        if user and not ids_of(user):
+            raise MusterError(f"There is no user {user} here. Check the name.")
+        if user and (account := pwd.getpwnam(user)).pw_uid != os.getuid():
+            os.initgroups(user, account.pw_gid)
+            os.setgid(account.pw_gid)
+            os.setuid(account.pw_uid)
+            os.environ["HOME"] = account.pw_dir
+        return work(own_sessions(runner), runner)
+    except (MusterError, OSError) as fault:
+        return {"changed": False, "errors": [f"{short_hostname()}: {fault}"]}
 
 
 def change(sessions: Sessions, asked: Mapping[str, Any], runner: Runner, dry_run: bool) -> dict[str, Any]:

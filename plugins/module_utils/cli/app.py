@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TextIO
 
-from ..apps.as_user import sessions_of
+from ..apps.as_user import own_sessions
 from ..apps.connecting import connect
 from ..apps.job import SessionJob
 from ..apps.session import Session
@@ -55,7 +55,7 @@ def add_to(commands: Any) -> None:
 
 def _run(given: argparse.Namespace, out: TextIO, err: TextIO) -> int:
     try:
-        return int(given.work(sessions_of(None, Runner(syslog.syslog)), given, out, err) or 0)
+        return int(given.work(own_sessions(Runner(syslog.syslog)), given, out, err) or 0)
     except (NoSuchSessionError, NotReadyError) as fault:
         err.write(f"muster: error: {visible(str(fault))}\n")
         return _EXIT_STATUS[type(fault)]

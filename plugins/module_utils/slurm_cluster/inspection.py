@@ -16,6 +16,7 @@ from ..files import read_text
 from ..host import network, paths
 from ..host.cgroups import find_cgroups
 from ..host.gpus import find_gpus
+from ..host.mounts import mount_of
 from ..host.packages import Distribution
 from ..manifest import Manifest
 from ..probe import compare
@@ -97,6 +98,8 @@ def _checks_before_any_change(member: Member, live: Live) -> Iterator[Check]:
         ours = (read_text(Path(unit_path("slurmd"))) or "").startswith(HEADER)
         if not ours and not (key and key.digest == live.key_digests.get("munge")):
             yield partial(preflight.check_no_foreign_jobs, member, bool(running_job_ids()))
+    if member.required_mounts:
+        yield partial(preflight.check_mounts, member, lambda path: mount_of(Path(path)).target == path)
     if member.has("compute") and member.confinement:
         yield partial(preflight.check_kernel_confines, member, find_cgroups())
     if member.has("backup") and live.state_witness:

@@ -181,6 +181,12 @@ def _add_slurmd(
         "LimitSTACK=infinity",
     ]
     service += _KEEP_CACHED_CONF
+    for path in member.required_mounts:
+        # The first has an automounter mount it. Until the second passes, the unit tries again.
+        service += [
+            f"ExecStartPre=-/usr/bin/test -e {path}/.",
+            f"ExecStartPre=/usr/bin/findmnt -n --types=noautofs --mountpoint {path}",
+        ]
     if devices := live.devices.get(member.node_name):
         service += ["# slurmd exits if a device is missing, so each try first looks for them all."]
         service += [f"ExecStartPre=-{host.nvidia_smi} --list-gpus"] if host.nvidia_smi else []

@@ -132,6 +132,15 @@ def check_required_files(member: Member, exists: Callable[[str], bool]) -> None:
             raise MusterError(f"{member.name} lacks {path}, which {variable} names. Install it, or correct {variable}.")
 
 
+def check_mounts(member: Member, is_mounted: Callable[[str], bool]) -> None:
+    for path in member.required_mounts:
+        if not is_mounted(path):
+            raise MusterError(
+                f"{member.name} has nothing mounted on {path}, so slurmd would not start. "
+                "Mount it, or correct slurm_required_mounts."
+            )
+
+
 def check_includes(member: Member, unsent: Sequence[str], exists: Callable[[str], bool]) -> None:
     for path in unsent:
         # Slurm puts the cluster's name in the place of %c.

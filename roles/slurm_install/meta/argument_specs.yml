@@ -84,6 +84,11 @@ argument_specs:
         description: Cluster-wide. Whether Slurm runs C(muster health) on each node every five minutes.
         type: bool
         default: false
+      slurm_required_mounts:
+        description: The mount points that this node's slurmd waits for at its start, such as a site's Lustre or GPFS.
+        type: list
+        elements: str
+        default: []
       slurm_health_mounts:
         description: The mount points without which O(slurm_health) drains this node.
         type: list

@@ -1,0 +1,87 @@
+"""From installed machines, with firewalls and without DNS, to a user's job."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from lab.cluster import eventually
+from lab.people import Visitor, keep_the_labs_key_for_admin
+
+FIREWALLS = {
+    "firewalld": "systemctl start firewalld && firewall-cmd --state",
+    "ufw": "sed -i s/IPV6=yes/IPV6=no/ /etc/default/ufw; ufw logging off; ufw allow 22/tcp && ufw --force enable",
+}
+PORT = "python3 -c \"import socket; socket.create_connection(('{}', {}), 3)\""
+
+
+def as_installed(cluster, host, firewall):
+    keep_the_labs_key_for_admin(cluster, host)
+    cluster.root(
+        host, f"apt-get update -qq && apt-get install -qq --no-install-recommends {firewall} && {FIREWALLS[firewall]}"
+    )
+    cluster.put(host, "/etc/resolv.conf", "nameserver 127.0.0.1\n")
+
+
+@pytest.fixture(scope="module", name="ann")
+def declared_user(cluster):
+    ann = Visitor(cluster, "ann")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda host: as_installed(cluster, host, "firewalld"), ("head", "c01")))
+    cluster.variables |= {
+        "cluster_home": False,
+        "cluster_groups": {"lab": None},
+        "cluster_users": {"ann": {"ssh_keys": [ann.public_key], "groups": ["lab"], "account": "biology"}},
+    }
+    return ann
+
+
+@pytest.mark.usefixtures("ann")
+def test_a_taken_id_a_full_home_and_a_missing_storage_host_stop_the_run_before_any_change(cluster):
+    taken = cluster.site(variables={"cluster_users": {"bob": {"uid": 1001}}}).refused(
+        "1001, which researcher has on c01"
+    )
+    full = cluster.site(variables={"cluster_home": True}).refused(
+        "/home on c01 holds researcher, which the mount would hide"
+    )
+    cluster.root("head", "mv /home/researcher /srv")
+    down = cluster.site("--limit=c01", variables={"cluster_home": True}).refused("head is down or not in this run")
+    assert taken.changed | full.changed | down.changed == set()
+
+
+def test_a_declared_user_logs_in_and_runs_a_job_and_a_second_run_changes_nothing(cluster, ann):
+    cluster.site().succeeded()
+    assert ann.runs("head", "srun --mem=50 sh -c 'hostname; id -Gn; echo $SLURM_JOB_ACCOUNT'").split() == [
+        "c01",
+        "ann",
+        "muster-users",
+        "lab",
+        "biology",
+    ]
+    assert "head" in cluster.root("c01", "chronyc sources")
+    rerun = cluster.site("-vvv").succeeded()
+    assert (rerun.changed, rerun.module_calls("c01")) == (set(), 1)
+
+
+def test_a_host_added_later_has_the_same_ids_and_only_then_gets_through_the_firewall(cluster, ann):
+    cluster.lab.add(
+        "trixie", {"c02": {"groups": ["slurm_compute", "cluster_base"], "shared": "/home", "firewall": True}}
+    )
+    as_installed(cluster, "c02", "ufw")
+    reach = PORT.format(cluster.lab.hosts["head"]["address"], 6817)
+    assert cluster.lab.ssh("c02", reach).returncode
+    cluster.site().succeeded()
+    ids = "id -u; getent group lab"
+    assert ann.runs("head", f"srun --mem=50 --nodelist=c02 sh -c '{ids}'") == ann.runs("head", ids)
+    assert "6818/tcp" in cluster.root("c02", "ufw status")
+
+
+def test_doctor_names_a_blocked_port_and_taking_a_user_out_locks_the_login_and_keeps_the_files(cluster, ann):
+    cluster.root(
+        "c01", "firewall-cmd --list-rich-rules | grep 6818 | xargs -d '\\n' -n1 firewall-cmd --remove-rich-rule"
+    )
+    report = cluster.playbook("doctor").refused("c01: firewalld blocks port 6818/tcp from")
+    assert "c02: ufw" not in report.text
+    ann.runs("head", "echo mine > notes")
+    cluster.site(variables={"cluster_users": {}}).succeeded()
+    assert (ann.tries("head", "true").returncode != 0, cluster.root("head", "cat ~ann/notes")) == (True, "mine")
+    cluster.site("--limit=head").succeeded()
+    eventually(lambda: ann.tries("head", "srun --mem=50 --nodelist=c01 true").returncode == 0)

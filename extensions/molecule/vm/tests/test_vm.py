@@ -1,0 +1,65 @@
+"""What only real kernels show: NFS, confinement and a boot."""
+
+import pytest
+from lab.cluster import eventually
+from lab.people import Visitor, keep_the_labs_key_for_admin
+
+# No driver has this number, so opening it fails with ENXIO, unless the cgroup refuses first.
+DEVICE = "c /dev/nvidia0 0666 root root - 195:0\n"
+OPEN = "sh -c 'cat /dev/nvidia0 2>&1; true'"
+
+
+@pytest.fixture(scope="module", name="ann")
+def declared_user(cluster):
+    ann = Visitor(cluster, "ann")
+    cluster.variables |= {
+        "cluster_users": {"ann": {"ssh_keys": [ann.public_key]}},
+        "slurm_pam_adopt": True,
+        "slurm_node_conf": {"Gres": "gpu:1"},
+        "slurm_gres_conf": [{"Name": "gpu", "File": "/dev/nvidia0"}],
+        "ansible_timeout": 120,
+    }
+    return ann
+
+
+def batch_job(ann):
+    job = ann.runs("head", "sbatch --parsable --mem=100 --wrap 'echo $(hostname) $(stat -f -c %T .)'")
+    return eventually(lambda: ann.tries("head", f"cat slurm-{job}.out").stdout.strip(), 600)
+
+
+def test_site_yml_takes_bare_machines_to_a_job_whose_output_is_on_the_login_host(cluster, ann):
+    for host in cluster.lab.hosts:
+        keep_the_labs_key_for_admin(cluster, host)
+        eventually(lambda host=host: cluster.root(host, "systemctl is-active firewalld; true") == "active", 300)
+    cluster.put("gpu1", "/etc/tmpfiles.d/gpu.conf", DEVICE)
+    cluster.root("gpu1", "systemd-tmpfiles --create gpu.conf")
+    cluster.site().succeeded()
+    assert batch_job(ann) == "gpu1 nfs"
+    assert cluster.site().succeeded().changed == set()
+
+
+def test_a_job_is_held_to_its_cores_its_memory_and_its_gpus(ann):
+    assert ann.runs("head", "srun --mem=100 --cpus-per-task=1 sh -c 'taskset -pc 0-1 $$ >&2; nproc'") == "1"
+    greedy = ann.tries("head", "srun --mem=100 dd if=/dev/zero of=/dev/null bs=400M count=1")
+    assert "Out Of Memory" in greedy.stderr
+    assert "not permitted" in ann.runs("head", f"srun --mem=100 {OPEN}")
+    assert "No such device" in ann.runs("head", f"srun --mem=100 --gpus=1 {OPEN}")
+
+
+def test_ssh_to_a_node_needs_a_job_there_and_lands_in_it_but_admits_the_admin(cluster, ann):
+    assert ann.tries("gpu1", "true").returncode
+    assert cluster.lab.ssh("gpu1", "echo $HOME").stdout == "/var/local/home/admin\n"
+    job = ann.runs("head", "sbatch --parsable --mem=100 --wrap 'sleep 900'")
+    eventually(lambda: ann.runs("head", f"squeue --noheader --jobs={job} --format=%T") == "RUNNING")
+    assert f"job_{job}/step_extern" in eventually(lambda: ann.tries("gpu1", "cat /proc/self/cgroup").stdout)
+    ann.runs("head", f"scancel {job}")
+    eventually(lambda: ann.runs("head", "squeue --noheader") == "")
+
+
+@pytest.mark.parametrize("order", [("gpu1", "head"), ("head", "gpu1")], ids=" then ".join)
+def test_a_job_runs_with_no_help_after_both_have_rebooted(cluster, ann, order):
+    cluster.lab.halt("gpu1", "head")
+    for host in order:
+        cluster.lab.boot(host)
+    eventually(lambda: ann.tries("head", "sinfo").returncode == 0, 300)
+    assert batch_job(ann) == "gpu1 nfs"

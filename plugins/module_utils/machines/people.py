@@ -1,0 +1,146 @@
+"""Users and groups with the same ids everywhere. None is ever deleted or renumbered, and nor is a home folder."""
+
+from __future__ import annotations
+
+import base64
+import binascii
+import os
+import pwd
+import re
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import MusterError
+from ..files import digest, read_text
+from ..host import paths
+from ..manifest import Command
+from .member import Person
+
+# Its members are the users that we made, so that one who is taken out can be told from the site's own.
+OURS = "muster-users"
+_FIRST_ID, _IDS = 20000, 40000
+_BEGIN, _END = "# BEGIN muster.hpc", "# END muster.hpc"
+# As the user, who may have put a link in the file's place. Their own keys stay.
+_WRITE_KEYS = f"""set -e; umask 077; mkdir -p "$1/.ssh"; cd "$1/.ssh"; touch authorized_keys
+{{ awk '/^{_BEGIN}$/,/^{_END}$/ {{ next }} 1' authorized_keys; cat; }} > ".muster.$2"
+mv ".muster.$2" authorized_keys"""
+
+
+def id_for(name: str) -> int:
+    """From the name alone, so that a host that is added years later agrees. This must never change."""
+    return _FIRST_ID + int(digest(name.encode()), 16) % _IDS
+
+
+def checked_key(text: str, where: str) -> str:
+    """One line of authorized_keys. A wrong one is not shown, since it may be a private key."""
+    line = text.strip()
+    match = re.fullmatch(r"(?:\S.* )??((?:ssh|ecdsa|sk)-[\w@.-]+)[ \t]+([A-Za-z0-9+/]+=*)(?:[ \t].*)?", line)
+    with suppress(binascii.Error, struct.error):
+        if match and line.replace("\t", " ").isprintable():
+            blob, parts = base64.b64decode(match[2]), []
+            while blob and (size := struct.unpack("!I", blob[:4])[0] + 4) <= len(blob):
+                parts.append(blob[4:size])
+                blob = blob[size:]
+            if not blob and parts[1:] and parts[0] == match[1].encode():
+                return line
+    kind = "a private key" if "PRIVATE KEY" in text else "cut short, on several lines, or no SSH key"
+    raise MusterError(f"{where} is {kind}. Give the one line of a .pub file.")
+
+
+def account_commands(
+    host: str, people: Sequence[Person], groups: Mapping[str, int], ansible_user: str
+) -> Iterator[Command]:
+    """A user or group that a directory service provides is left to it."""
+    users, local_groups, shadow = (_table(name) for name in ("passwd", "group", "shadow"))
+    declared = [each for each in people if each.name in users or not paths.ids_of(each.name)]
+    new_groups = {**{each.name: each.uid for each in declared if each.name not in users}, **groups}
+    for name, gid in new_groups.items():
+        if name in local_groups or paths.gid_of(name) is None:
+            _check_id(host, "gid", name, gid, paths.gid_of(name), paths.group_with(gid))
+        if paths.gid_of(name) is None:
+            yield Command(["groupadd", f"--gid={gid}", name], f"The group {name} is missing")
+    if declared and OURS not in local_groups:
+        yield Command(["groupadd", "--system", OURS], f"The group {OURS} is missing")
+    for person in declared:
+        ids, name = paths.ids_of(person.name), person.name
+        _check_id(host, "uid", name, person.uid, ids and ids[0], paths.user_with(person.uid))
+        for group in (each for each in person.groups if each not in new_groups and paths.gid_of(each) is None):
+            raise MusterError(f"{host} has no group {group}, which {name} is to be in. Add it to cluster_groups.")
+        has = {group for group, fields in local_groups.items() if name in fields[3].split(",")}
+        wanted = {
+            *(has - groups.keys()),
+            *(each for each in person.groups if each in (*local_groups, *new_groups)),
+            OURS,
+        }
+        settings = [f"--shell={person.shell}", f"--comment={person.comment}", f"--groups={','.join(sorted(wanted))}"]
+        if not ids:
+            own = [f"--uid={person.uid}", f"--gid={name}", f"--home-dir=/home/{name}", "--no-create-home"]
+            yield Command(["useradd", *own, *settings, name], f"The user {name} is missing")
+        elif (has, users[name][6], users[name][4], _is_locked(shadow, name)) != (
+            wanted,
+            person.shell,
+            person.comment,
+            False,
+        ):
+            yield Command(
+                ["usermod", *settings, "--expiredate=", name], f"The user {name} is not as cluster_users says"
+            )
+    made = set(filter(None, local_groups.get(OURS, [""] * 4)[3].split(",")))
+    for name in sorted(made - {ansible_user, *(each.name for each in people)}):
+        # An expired account is refused with a key too, which one with a locked password is not.
+        if not _is_locked(shadow, name):
+            yield Command(["usermod", "--expiredate=1", name], f"{name} has left cluster_users, and can still log in")
+
+
+def home_commands(host: str, people: Sequence[Person]) -> Iterator[Command]:
+    local = _table("passwd")
+    for person in (each for each in people if each.name in local or not paths.ids_of(each.name)):
+        name, known = person.name, person.name in local
+        home = Path(local[name][5] if known else f"/home/{name}")
+        if not home.exists():
+            copy = 'mkdir -p -m 700 "$1" && cp -rnT /etc/skel "$1"; chown -R "$2:" "$1" && chmod 700 "$1"'
+            yield Command(["sh", "-c", copy, "sh", str(home), name], f"{home} is missing")
+        elif home.stat().st_uid != person.uid:
+            raise MusterError(
+                f"{home} on {host} belongs to the uid {home.stat().st_uid}, and {name} is to be {person.uid}. "
+                f"Give {name} that uid, or move the folder."
+            )
+        block = "".join(f"{line}\n" for line in (_BEGIN, *person.ssh_keys, _END))
+        if not known or block not in _read_as(name, home / ".ssh/authorized_keys"):
+            as_user = ["runuser", "--user", name, "--", "sh", "-c", _WRITE_KEYS, "sh", str(home), host]
+            yield Command(as_user, f"The SSH keys of {name} are not those of cluster_users", block)
+
+
+def _check_id(host: str, kind: str, name: str, wanted: int, has: int | None, holder: str | None) -> None:
+    fix = (
+        f"Give {name} a{'nother' * (has is None)} {'gid in cluster_groups, or ' * (kind == 'gid')}uid in cluster_users"
+    )
+    if has is not None and has != wanted:
+        raise MusterError(
+            f"{name} has the {kind} {has} on {host}, and is to have {wanted}. {fix}, or renumber it there."
+        )
+    if has is None and holder:
+        raise MusterError(f"{name} is to have the {kind} {wanted}, which {holder} has on {host}. {fix}.")
+
+
+def _table(name: str) -> dict[str, list[str]]:
+    rows = (line.split(":") for line in (read_text(Path("/etc", name)) or "").splitlines() if line.count(":") >= 3)
+    return {row[0]: row for row in rows}
+
+
+def _is_locked(shadow: Mapping[str, list[str]], name: str) -> bool:
+    return shadow.get(name, [])[7:8] == ["1"]
+
+
+def _read_as(user: str, path: Path) -> str:
+    """Root may not read it over NFS, and must not follow the user's links."""
+    os.seteuid(pwd.getpwnam(user).pw_uid)
+    try:
+        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
+            return (stream.read(2**20) or b"").decode(errors="replace")
+    except OSError:
+        return ""
+    finally:
+        os.seteuid(0)

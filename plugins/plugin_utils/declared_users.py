@@ -1,0 +1,98 @@
+"""cluster_users and cluster_groups, checked."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..module_utils.errors import MusterError
+from ..module_utils.machines.member import Person
+from ..module_utils.machines.people import checked_key, id_for
+from .variables import RoleVariables, checked
+
+_TEXT, _TEXTS = {"type": "str"}, {"type": "list", "elements": "str"}
+_USER = {
+    "uid": {"type": "int"},
+    "ssh_keys": _TEXTS,
+    "groups": _TEXTS,
+    "shell": _TEXT,
+    "comment": _TEXT,
+    "account": _TEXT,
+}
+
+
+def declared_users(host: RoleVariables) -> tuple[list[Person], dict[str, int]]:
+    people = []
+    for name, own, where in _entries(host, "cluster_users", _USER):
+        keys = [checked_key(key, f"{where}: SSH key {at}") for at, key in enumerate(own.get("ssh_keys", []), 1)]
+        person = Person(
+            name,
+            own.get("uid", id_for(name)),
+            keys,
+            own.get("groups", []),
+            own.get("shell", "/bin/bash"),
+            own.get("comment", ""),
+        )
+        if not person.shell.startswith("/") or not re.fullmatch(r"[^:\x00-\x1f]*", person.shell + person.comment):
+            raise MusterError(f"{where} has a shell that is no path, or a colon or line break in it or in the comment.")
+        people.append(person)
+    groups = {
+        name: own.get("gid", id_for(name))
+        for name, own, where in _entries(host, "cluster_groups", {"gid": {"type": "int"}})
+    }
+    holders: dict[int, str] = {}
+    for name, number in (*((each.name, each.uid) for each in people), *groups.items()):
+        if not 1000 <= number < 2**31:
+            raise MusterError(f"{name} has the id {number} in the variables of {host.name}. Give one from 1000 up.")
+        if holders.setdefault(number, name) != name:
+            raise MusterError(
+                f"{holders[number]} and {name} would both have the id {number}. Give the newer one a uid or gid."
+            )
+    return people, groups
+
+
+def with_slurm_accounts(tree: Mapping[str, Any], host: RoleVariables) -> dict[str, Any]:
+    """A user whom slurm_accounts does not place gets the account that they name, or one of their own."""
+    merged = copy.deepcopy(dict(tree))
+    for name, own, _where in _entries(host, "cluster_users", _USER) if host["cluster_slurm_accounts"] else ():
+        accounts = dict(_accounts(merged))
+        if not any(name in _as_mapping(each.get("users")) for each in accounts.values()):
+            wanted = own.get("account", name)
+            account = (
+                accounts[wanted.lower()] if wanted.lower() in accounts else merged["accounts"].setdefault(wanted, {})
+            )
+            account["users"] = {**_as_mapping(account.get("users")), name: None}
+    return merged
+
+
+def _accounts(parent: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each as a mapping that can be added to."""
+    parent["accounts"] = {name: _as_mapping(each) for name, each in _as_mapping(parent.get("accounts")).items()}
+    for name, account in parent["accounts"].items():
+        yield str(name).lower(), account
+        yield from _accounts(account)
+
+
+def _as_mapping(given: Any) -> dict[str, Any]:
+    return dict.fromkeys(given) if isinstance(given, list) else dict(given or {})
+
+
+def _entries(
+    host: RoleVariables, variable: str, options: Mapping[str, Any]
+) -> Iterator[tuple[str, dict[str, Any], str]]:
+    for name, given in (host[variable] or {}).items():
+        where = f"{host.where(variable)}: {name}"
+        if not (isinstance(name, str) and re.fullmatch(r"[a-z_][a-z0-9_.-]{0,31}", name)):
+            raise MusterError(f"{where} is no name for Linux. Use up to 32 small letters, digits and _ . -")
+        # A key's text is never shown, as it would be where it has the wrong type.
+        own = (
+            {
+                key: [each] if key in ("ssh_keys", "groups") and isinstance(each, str) else each
+                for key, each in given.items()
+            }
+            if isinstance(given, dict)
+            else given
+        )
+        yield name, checked(own or {}, {"type": "dict", "options": options, "no_log": True}, where), where

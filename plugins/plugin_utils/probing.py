@@ -1,0 +1,30 @@
+"""From a family's checked inventory to the probe's options for one host."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .hostname_inventory import still_unnamed
+from .remote import remote_user
+from .slurm_options import probe_options
+
+
+def family_options(action: Any, family: str, task_vars: dict[str, Any]) -> dict[str, Any]:
+    cluster, unnamed = task_vars[f"muster_{family}"], still_unnamed(action, task_vars)
+    member = cluster["hosts"][task_vars["inventory_hostname"]]["member"]
+    if family == "slurm":
+        options = probe_options(action, member, task_vars["muster_controller"]["live"])
+        if member["primary"] in unnamed:
+            options["member"]["controller_addresses"] = []
+        return {"family": family, **options}
+    if family in ("pbs", "gridengine"):
+        member = {**member, "head_resolves": cluster["head"] not in unnamed}
+    if family == "cluster_base":
+        addresses = cluster["addresses"] if "groups" in member else {}
+        member = {**member, **cluster["shared"], "addresses": addresses, "ansible_user": remote_user(action)}
+    if family == "autoscale":
+        member = {
+            **member,
+            "slurm_ids": task_vars.get("muster_controller", {}).get("live", {}).get("slurm_ids", []),
+        }
+    return {"family": family, "member": member}

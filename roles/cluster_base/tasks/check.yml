@@ -1,0 +1,6 @@
+---
+- name: Check the inventory
+  muster.hpc._inventory:
+    family: cluster_base
+  run_once: true
+  register: muster_cluster_base

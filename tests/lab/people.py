@@ -1,0 +1,26 @@
+"""A declared user, who logs in with a key of their own."""
+
+import subprocess
+
+
+class Visitor:
+    def __init__(self, cluster, name):
+        self.lab, self.name, self._key = cluster.lab, name, cluster.folder / name
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self._key], check=True)
+        self.public_key = self._key.with_suffix(".pub").read_text()
+
+    def tries(self, host, command):
+        return self.lab.ssh(host, command, self.name, "-i", str(self._key))
+
+    def runs(self, host, command):
+        done = self.tries(host, command)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+
+def keep_the_labs_key_for_admin(cluster, host):
+    """It lets in any user of a lab, which would prove nothing here."""
+    own = "install -D --owner=admin --mode=600 /etc/ssh/lab_key.pub ~admin/.ssh/authorized_keys"
+    cluster.root(
+        host, f"{own} && chown admin ~admin/.ssh && rm /etc/ssh/sshd_config.d/lab.conf && systemctl reload ssh"
+    )

@@ -1,0 +1,107 @@
+import base64
+import ipaddress
+
+import pytest
+from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils.host import firewall
+from ansible_collections.muster.hpc.plugins.module_utils.machines.names import with_names
+from ansible_collections.muster.hpc.plugins.module_utils.machines.people import checked_key, id_for
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.account_tree import declared_tree
+from ansible_collections.muster.hpc.plugins.plugin_utils.declared_users import with_slurm_accounts
+from ansible_collections.muster.hpc.plugins.plugin_utils.machines_inventory import describe_machines
+from ansible_collections.muster.hpc.plugins.plugin_utils.variables import Inventory, RoleVariables
+from hypothesis import given
+from hypothesis import strategies as st
+from stand_ins.machine import Variables
+
+KEY = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(32)).decode()
+ADDRESSES = st.sets(st.integers(0, 40).map("10.0.0.{}".format))
+
+
+def machines(**variables):
+    groups = {
+        "slurm_controller": ["head"],
+        "slurm_compute": ["c1"],
+        "cluster_base": ["head", "c1"],
+        "pbs_compute": ["p"],
+    }
+    return describe_machines(Inventory(groups, lambda name: Variables(name, variables), {"head", "c1", "p"}))
+
+
+def test_an_id_follows_from_the_name_for_good():
+    assert (id_for("ann"), id_for("lab")) == (41345, 23831)
+
+
+@pytest.mark.parametrize("text", [KEY, f" {KEY} ann@laptop é\r\n", f'from="10.0.0.1",command="a b" {KEY}'])
+def test_a_key_is_taken_as_people_paste_it(text):
+    assert checked_key(text, "it") == text.strip()
+
+
+@given(st.integers(0, len(KEY) - 1), st.text(max_size=5))
+def test_a_key_that_is_cut_or_broken_over_lines_is_refused(at, noise):
+    for text in (KEY[:at], f"{KEY[: at or 1]}\n{KEY[at:]}", f"{KEY} {noise}\n{KEY}"):
+        with pytest.raises(MusterError, match="one line"):
+            checked_key(text, "it")
+
+
+@pytest.mark.parametrize(
+    ("users", "words"),
+    [
+        ({"Ann": {}}, "no name for Linux"),
+        ({"ann": {"uid": 0}}, "from 1000 up"),
+        ({"ann": {"uid": 5000}, "bob": {"uid": 5000}}, "ann and bob would both"),
+        ({"ann": {"ssh_key": KEY}}, "has the key ssh_key"),
+        ({"ann": {"comment": "a:b"}}, "a colon"),
+        ({"ann": {"ssh_keys": "-----BEGIN OPENSSH PRIVATE KEY-----\nhush"}}, "SSH key 1 is a private key. Give"),
+    ],
+)
+def test_a_wrong_user_is_refused_from_the_inventory_alone(users, words):
+    with pytest.raises(MusterError, match=words):
+        machines(cluster_users=users)
+
+
+def test_each_host_opens_its_own_ports_and_only_members_get_more():
+    hosts = {name: each["member"] for name, each in machines(slurm_conf={"slurmdport": 7000})["hosts"].items()}
+    assert hosts["head"]["ports"] == ["123/udp", "2049/tcp", "60001-63000/tcp", "6817/tcp"]
+    assert (hosts["c1"]["ports"], hosts["c1"]["storage"], hosts["c1"]["people"]) == (
+        ["60001-63000/tcp", "7000/tcp"],
+        "head",
+        None,
+    )
+    assert hosts["p"] == {"name": "p", "ports": ["15002-15003/tcp"]}
+
+
+def test_a_user_gets_an_account_unless_the_site_has_placed_them():
+    host = RoleVariables(
+        Variables("head", {"cluster_users": {"a": None, "b": {"account": "Inner"}, "c": {}}}), "cluster_base"
+    )
+    tree = with_slurm_accounts({"accounts": {"outer": {"users": ["c"], "accounts": {"inner": None}}}}, host)
+    assert {pair for pair in declared_tree(tree, "it").associations if pair[1]} == {
+        ("a", "a"),
+        ("inner", "b"),
+        ("outer", "c"),
+    }
+
+
+@given(ADDRESSES, ADDRESSES)
+def test_exactly_the_clusters_hosts_are_let_in_and_both_firewalls_rules_read_back(wanted, present):
+    networks = firewall.merged_networks(present)
+    assert {str(each) for network in networks for each in network} == present
+    rich = "".join(
+        f'\trule family="ipv4" source address="{each}" port port="1-2" protocol="tcp" accept\n' for each in networks
+    )
+    zones = firewall.parse_zones(f"block\n  target: x\n\nwork (default, active)\n  rich rules: \n{rich}")
+    ufw = firewall.parse_ufw_rules(
+        "".join(f"### tuple ### allow tcp 1:2 0.0.0.0/0 any {each} in comment=6d\n" for each in networks)
+    )
+    assert zones == {"work": ufw}
+    openings = [firewall.Opening("1-2/tcp", ipaddress.ip_network(each)) for each in wanted]
+    assert {str(each.source[0]) for each in firewall.closed(openings, ufw)} == wanted - present
+
+
+@given(st.text(alphabet="1. ab#\r\n", max_size=30))
+def test_only_names_that_do_not_resolve_are_added_once_and_stay(text):
+    first = with_names(text, {"n1.lab": "10.0.0.1", "dns": "10.0.0.2"}, "dns".__eq__, "h")
+    assert (first.startswith(text), "\n10.0.0.1 n1.lab n1\n" in first, "10.0.0.2" in first) == (True, True, False)
+    assert with_names(first + "9.9.9.9 later\n", {}, bool, "h") == first + "9.9.9.9 later\n"
+    assert "10.0.0.1 " not in with_names(first, {"n1.lab": "10.0.0.9"}, bool, "h")
