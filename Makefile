@@ -3,8 +3,12 @@ NODES ?= 2
 JOBS ?= 3
 FOUND := $(filter-out vm,$(notdir $(patsubst %/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml))))
 # The longest start first.
-LONG := slurm slurm_debian12 day_two gridengine telemetry slurm_options pbs
+LONG := slurm slurm_debian12 day_two gridengine autoscale apps telemetry slurm_options machines awx pbs
 SCENARIOS := $(LONG) $(filter-out $(LONG),$(FOUND))
+# Two scenarios build their clusters with another ansible-core than that of the tools.
+ANSIBLE_machines := oldest
+ANSIBLE_awx := newest
+ONLY_library := --without-ansible
 TOOLS := .venv/.installed
 # Debian builds its Python with profiles, and Ansible then needs a third less time than on one that was just compiled.
 PYTHON ?= $(if $(shell grep -x ID=debian /etc/os-release 2>/dev/null),/usr/bin/python3,python3)
@@ -14,15 +18,16 @@ export PYTHONPATH := $(CURDIR)/tests
 # Else every run of Ansible compiles itself again, which doubles its start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: cluster test check lint unit sanity scenario vm bench clean lock images lab-tools
+.PHONY: cluster test check lint docs unit sanity release scenario vm bench clean lock images lab-tools
 
 cluster: $(TOOLS) lab-tools
 	@.venv/bin/python -m lab cluster $(NODES)
 
 test: $(TOOLS)
-	$(MAKE) --jobs=$(JOBS) --output-sync=recurse check $(addprefix scenario-,$(SCENARIOS))
+	$(MAKE) --jobs=$(JOBS) --output-sync=recurse check $(addprefix scenario-,$(SCENARIOS)) \
+		unit-oldest unit-newest unit-library release
 
-scenario-%: images
+scenario-%: images .venv/oldest/.installed .venv/newest/.installed
 	$(MAKE) scenario S=$*
 
 images: $(TOOLS) lab-tools
@@ -35,17 +40,27 @@ lint: $(TOOLS)
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/collections" .venv/bin/ansible-lint --offline
+	.venv/bin/python tests/tools/reference.py --check
 
-unit: $(TOOLS)
+docs: $(TOOLS)
+	.venv/bin/python tests/tools/reference.py
+
+unit: .venv/awx/.installed
 	.venv/bin/pytest
+
+unit-%: .venv/%/.installed .venv/awx/.installed
+	PATH="$(CURDIR)/.venv/$*/bin:$$PATH" .venv/$*/bin/pytest -p no:cacheprovider $(ONLY_$*)
+
+release: .venv/importer/.installed
+	.venv/bin/python tests/tools/release.py
 
 sanity: $(TOOLS)
 	.venv/bin/python tests/tools/sanity.py
 
-scenario: $(TOOLS) lab-tools
+scenario: $(TOOLS) lab-tools $(if $(ANSIBLE_$(S)),.venv/$(ANSIBLE_$(S))/.installed)
 	@test -n "$(S)" || { echo "Name one, as in: make scenario S=slurm. There are: $(SCENARIOS)"; exit 1; }
 	@test -z "$(filter $(S),telemetry apps)" || tests/tools/require.sh viewers
-	.venv/bin/molecule test --scenario-name $(S)
+	LAB_ANSIBLE=$(ANSIBLE_$(S)) .venv/bin/molecule test --scenario-name $(S)
 
 vm: $(TOOLS) lab-tools
 	@tests/tools/require.sh vm
@@ -60,6 +75,10 @@ clean: $(TOOLS)
 lock: $(TOOLS)
 	.venv/bin/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \
 		--output-file requirements.lock pyproject.toml
+
+.PRECIOUS: .venv/%/.installed
+.venv/%/.installed: tests/tools/environment.sh $(TOOLS)
+	tests/tools/environment.sh $*
 
 lab-tools:
 	@tests/tools/require.sh lab

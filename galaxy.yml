@@ -16,6 +16,8 @@ build_ignore:
   - Makefile
   - ansible.cfg
   - collections
+  - context
+  - execution-environment.yml
   - extensions
   - inventories/lab
   - playbooks/collections

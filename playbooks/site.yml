@@ -52,3 +52,9 @@
         name: muster.hpc.telemetry
         tasks_from: build
         rolespec_validate: false
+
+    - name: Hand the hosts that failed to whoever started the run
+      ansible.builtin.set_stats:
+        data:
+          failed_hosts: "{{ ansible_play_hosts_all | difference(ansible_play_hosts) }}"
+      run_once: true

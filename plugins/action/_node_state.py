@@ -42,12 +42,9 @@ class ActionModule(ActionBase):
             result = {"failed": True, "msg": f"{call['head']} cannot be reached: {error}"}
         faults = [result.pop("msg")] if result.pop("failed", False) else []
         result.pop("exception", None)
-        return {
-            **result,
-            "faults": list(
-                dict.fromkeys(task_vars.get("muster_outcome", {}).get("faults", []) * (not call["first"]) + faults)
-            ),
-        }
+        earlier = {} if call["first"] else task_vars.get("muster_outcome", {})
+        states = {**earlier.get("node_states", {}), **result.get("nodes", {})}
+        return {**result, "node_states": states, "faults": list(dict.fromkeys(earlier.get("faults", []) + faults))}
 
     def _calls(self, state: str, task_vars: dict[str, Any]) -> list[dict[str, Any]]:
         given = HostVariables(self, task_vars["inventory_hostname"])

@@ -18,6 +18,7 @@ from .program import staged_program
 from .slurm_host import GROUPS, IDS, NODE_CONF, SlurmHost, location_of, node_name
 from .variables import HostVariables, RoleVariables, near_miss
 
+_SLICING = "In AWX, switch job slicing off."
 # Variables that stand for lines of slurm.conf.
 _LINES = {"slurm_extra_nodes": "NodeName", "slurm_node_sets": "NodeSet", "slurm_includes": "Include"}
 # Read from the primary controller. Every other variable is each host's own.
@@ -110,7 +111,7 @@ class SlurmInventory:
         if not self._members["slurm_controller"]:
             hosts = f", and {fold(list(self._all)[:5])} need one" if self._all else ""
             raise MusterError(
-                " ".join([f"The group slurm_controller is empty{hosts}. Add the head node to it.", *slips])
+                " ".join([f"The group slurm_controller is empty{hosts}. Add the head node to it.", *slips, _SLICING])
             )
         if len(databases := self._members["slurm_database"]) > 1:
             raise MusterError(f"The group slurm_database has {', '.join(databases)}. A cluster has one: keep that.")

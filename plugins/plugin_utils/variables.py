@@ -116,9 +116,10 @@ def plain(value: Any, where: str, depth: int = 0) -> Any:
 
 def checked(value: Any, option: Mapping[str, Any], where: str) -> Any:
     """Stricter than Ansible's own check, which would turn a list into text and 0123 into '83'."""
-    if value is None:
-        return option.get("default")
     kind = option["type"]
+    # A survey gives empty text for a question that was left open.
+    if value is None or (value == "" and kind != "str"):
+        return option.get("default")
     value = _from_text(value, kind) if isinstance(value, str) else value
     if type(value).__name__ != kind:
         shown = "not text" if option.get("no_log") else repr(value)[:120]

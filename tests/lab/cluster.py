@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import time
@@ -31,6 +32,8 @@ def plain_environment():
     """An admin's shell: without the settings that make and Molecule hand to the verifier."""
     theirs = ("ANSIBLE_", "MOLECULE_", "MAKE", "MFLAGS")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
+    if other := os.environ.get("LAB_ANSIBLE"):
+        kept["PATH"] = f"{CHECKOUT}/.venv/{other}/bin:{kept['PATH']}"
     return {**kept, "PYTHONPATH": "", "ANSIBLE_NOCOLOR": "1", "PY_COLORS": "0"}
 
 
@@ -87,6 +90,19 @@ class Run:
             assert each in self.text
         assert "Traceback" not in self.output
         return self
+
+
+def commit_a_copy(origin):
+    """Makes that folder a repository of the working tree."""
+    listed = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listed, cwd=CHECKOUT, text=True).split("\0"):
+        if (CHECKOUT / name).is_symlink() or (CHECKOUT / name).is_file():
+            (origin / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, origin / name, follow_symlinks=False)
+    commit = ["-c", "user.name=lab", "-c", "user.email=lab@example.org", "commit", "--quiet", "--message=Copy"]
+    for arguments in (["init", "--quiet"], ["add", "--all"], commit):
+        Run.of(["git", *arguments], cwd=origin).succeeded()
+    return origin
 
 
 def kill_when(command, has_happened):

@@ -20,7 +20,5 @@ class Visitor:
 
 def keep_the_labs_key_for_admin(cluster, host):
     """It lets in any user of a lab, which would prove nothing here."""
-    own = "install -D --owner=admin --mode=600 /etc/ssh/lab_key.pub ~admin/.ssh/authorized_keys"
-    cluster.root(
-        host, f"{own} && chown admin ~admin/.ssh && rm /etc/ssh/sshd_config.d/lab.conf && systemctl reload ssh"
-    )
+    move = "mkdir -p ~admin/.ssh; cat /etc/ssh/lab_key.pub >> ~admin/.ssh/authorized_keys; : > /etc/ssh/lab_key.pub"
+    cluster.root(host, f"{move}; chown -R admin ~admin/.ssh")

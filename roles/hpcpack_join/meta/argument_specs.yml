@@ -4,7 +4,8 @@ argument_specs:
     short_description: Join Linux nodes to Microsoft HPC Pack
     description:
       - Each host of C(hpcpack_compute) gets the node manager, with the cluster's key, and is brought online.
-      - It needs the first four options.
+      - It needs the first four options. The heads, the key, the certificate and its password default to the
+        environment variables of the same names in capitals.
     options:
       hpcpack_heads:
         description: The head nodes' names.

@@ -1,7 +1,14 @@
 ---
 argument_specs:
   main:
-    short_description: The playbooks drain, resume and remove (private)
-    description: Private to this collection. It may change or go in any release.
+    short_description: The playbooks drain, resume and remove
+    description: The role is private to this collection, and these variables of its playbooks are not.
     options:
-      node_state_wanted: {description: The wanted state., type: str, required: true, choices: [online, drained, absent]}
+      nodes: {description: "For C(drain), C(resume) and C(remove). A host pattern.", type: raw}
+      node_names: {description: In its place. A host list of nodes that have left the inventory., type: raw}
+      scheduler: {description: Whose those are if there are several., type: str, choices: [slurm, pbs, gridengine, hpcpack]}
+      reason: {description: For C(drain) and C(remove). Why., type: str}
+      wait: {description: For C(drain) and C(resume). Whether to wait until they are empty or respond., type: bool}
+      wait_timeout: {description: "For C(drain), C(resume) and C(remove). The longest wait in seconds.", type: int, default: 600}
+      force: {description: For C(remove). Whether to cancel the jobs that run there or require the node., type: bool}
+      override_drain: {description: For C(resume). Whether to lift anyone's drain., type: bool}

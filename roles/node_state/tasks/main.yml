@@ -17,6 +17,12 @@
   loop_control:
     label: "{{ item.scheduler }}: {{ item.options.state }}"
 
+- name: Hand the nodes' states to whoever started the run
+  ansible.builtin.set_stats:
+    data:
+      node_states: "{{ muster_outcome.node_states }}"
+  run_once: true
+
 - name: Fail if some node did not get there
   ansible.builtin.fail:
     msg: "{{ muster_outcome.faults | join(' ') }}"

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: The day-two playbooks for Slurm (private)
+    short_description: The day-two playbooks for Slurm
     description: The role is private to this collection, and these variables of its playbooks are not.
     options:
       nodes: {description: For C(rolling). A host pattern., type: raw}

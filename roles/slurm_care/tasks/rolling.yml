@@ -31,6 +31,12 @@
 - name: Give each host its turn
   ansible.builtin.include_tasks: rounds.yml
 
+- name: Hand the hosts that are done to whoever started the run
+  ansible.builtin.set_stats:
+    data:
+      rolled_hosts: "{{ muster_rolling.targets | reject('in', muster_rolling.todo) | reject('in', muster_rolling.failures) | list }}"
+  run_once: true
+
 - name: Say what is left
   muster.hpc._slurm_care:
     step: rolling.report

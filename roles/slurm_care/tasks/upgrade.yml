@@ -55,3 +55,9 @@
     step: upgrade.end
   run_once: true
   delegate_to: "{{ muster_slurm.primary }}"
+
+- name: Hand the hosts that moved to whoever started the run
+  ansible.builtin.set_stats:
+    data:
+      upgraded_hosts: "{{ muster_upgrade.phases.values() | flatten | unique }}"
+  run_once: true

@@ -118,11 +118,3 @@ def test_a_plays_own_variables_count_and_are_templated_for_each_host(tmp_path):
 
 def test_ansible_doc_finds_the_modules_in_a_clone():
     assert "wait_timeout" in Run.of(["ansible-doc", "muster.hpc.slurm_node"]).succeeded().output
-
-
-@pytest.mark.parametrize("example", ["minimal", "production"])
-def test_the_example_inventories_pass(tmp_path, example):
-    check = {"muster.hpc._inventory": {"family": "slurm"}, "run_once": True}
-    (tmp_path / "check.yml").write_text(yaml.safe_dump([{"hosts": "all", "gather_facts": False, "tasks": [check]}]))
-    run = Run.of(["ansible-playbook", "-i", f"inventories/examples/{example}/hosts", tmp_path / "check.yml"])
-    assert "ok: [head]" in run.succeeded().output

@@ -73,6 +73,7 @@ def test_a_browser_logs_in_to_jupyterlab_and_runs_a_cell_on_the_compute_node(clu
         )
         page.keyboard.press("Shift+Enter")
         assert page.locator(".jp-OutputArea-output").inner_text().strip() == "This runs on c01"
+        page.add_style_tag(content=".Toastify { display: none }")
         page.screenshot(path=PICTURES / "jupyterlab.png")
 
 

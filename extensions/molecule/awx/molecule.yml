@@ -1,0 +1,4 @@
+---
+# The tests build the cluster themselves, through ansible-runner.
+scenario:
+  test_sequence: [destroy, create, verify, destroy]

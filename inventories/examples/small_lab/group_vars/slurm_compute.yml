@@ -1,0 +1,3 @@
+---
+cluster_nvidia_driver: true
+slurm_pam_adopt: true
