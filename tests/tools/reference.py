@@ -34,7 +34,8 @@ def option_rows(options, prefix=""):
             if "default" in option
             else ""
         )
-        yield f"| `{prefix}{name}` | {option.get('type', 'str')} | {default or prose(option.get('returned'))} | {words} |"
+        when = default or prose(option.get("returned"))
+        yield f"| `{prefix}{name}` | {option.get('type', 'str')} | {when} | {words} |"
         inner = next((option[key] for key in ("suboptions", "options", "contains") if key in option), {})
         yield from option_rows(inner, f"{prefix}{name}.")
 

@@ -15,6 +15,8 @@ PORT = "python3 -c \"import socket; socket.create_connection(('{}', {}), 3)\""
 
 def as_installed(cluster, host, firewall):
     keep_the_labs_key_for_admin(cluster, host)
+    # It cannot start in an unprivileged container. firewalld then takes orders from root alone.
+    cluster.root(host, "systemctl mask polkit")
     cluster.root(
         host, f"apt-get update -qq && apt-get install -qq --no-install-recommends {firewall} && {FIREWALLS[firewall]}"
     )
