@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .errors import MusterError
 from .files import read_text, write_atomically
 
 FORMAT = 1
+Record = TypeVar("Record")
 
 
 def load(path: Path, fix: str = "Restore it, or delete it.") -> dict[str, Any]:
@@ -33,3 +34,11 @@ def text(content: Mapping[str, Any]) -> str:
 
 def save(path: Path, content: Mapping[str, Any], mode: int = 0o600) -> None:
     write_atomically(path, json.dumps({"format": FORMAT, **content}).encode(), mode)
+
+
+def load_as(kind: Callable[..., Record], path: Path, fix: str) -> Record:
+    """For a file that must be there, whose keys are that dataclass's fields."""
+    try:
+        return kind(**load(path, fix))
+    except TypeError:
+        raise MusterError(f"{path} is missing, or incomplete. {fix}") from None

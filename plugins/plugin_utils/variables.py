@@ -48,6 +48,16 @@ class HostVariables:
         return self.value(variable) if variable in self.raw else default
 
 
+class PlainVariables(HostVariables):
+    """A host's variables from elsewhere than Ansible, with nothing to template."""
+
+    def __init__(self, name: str, raw: Mapping[str, Any]) -> None:  # pylint: disable=super-init-not-called
+        self.name, self.raw = name, raw
+
+    def value(self, variable: str, secret: bool = False) -> Any:
+        return self.raw[variable]
+
+
 class RoleVariables:
     """One role's variables on one host, each checked when it is read."""
 

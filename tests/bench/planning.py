@@ -15,7 +15,7 @@ from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.render im
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.request import merge
 from ansible_collections.muster.hpc.plugins.plugin_utils.slurm_inventory import SlurmInventory
 from ansible_collections.muster.hpc.plugins.plugin_utils.slurm_options import config_options
-from stand_ins.machine import Variables
+from ansible_collections.muster.hpc.plugins.plugin_utils.variables import PlainVariables
 
 ROUNDS = 5
 RELEASE = (24, 11)
@@ -31,7 +31,7 @@ def probe(number):
 def planned(record, nodes):
     names = [f"c{number:05}" for number in range(nodes)]
     groups = {"slurm_controller": ["head"], "slurm_compute": names, "gpu": names[::10]}
-    cluster = SlurmInventory(groups, lambda name: Variables(name, VARIABLES)).describe({"head", *names})
+    cluster = SlurmInventory(groups, lambda name: PlainVariables(name, VARIABLES)).describe({"head", *names})
     seen = {"head": {"hostname": "head"}, **{name: probe(number) for number, name in enumerate(names)}}
     new = merge(record, config_options(cluster, seen), pmix=False, resolves=bool).record
     new = replace(new, files=render(new, Abilities(RELEASE)))

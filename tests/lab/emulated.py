@@ -24,6 +24,7 @@ BOOT_SECONDS = 900
 SETUP = r"""
 printf '[Match]\nName=eth0\n[Network]\nAddress=10.0.2.15/24\n' > "$root/etc/systemd/network/ssh.network"
 rm -f "$root/etc/hostname" "$root/etc/resolv.conf"; : > "$root/etc/machine-id"
+sed -i s/^update_initramfs=.*/update_initramfs=no/ "$root/etc/initramfs-tools/update-initramfs.conf"
 chroot "$root" userdel --remove researcher
 chroot "$root" systemctl enable systemd-networkd; chroot "$root" systemctl mask systemd-networkd-wait-online
 install --mode=644 {cache} "$root/etc/python3.13/sitecustomize.py"

@@ -1,10 +1,9 @@
-"""What unit tests pass in: a clock that does not wait, commands that are functions, and plain variables."""
+"""What unit tests pass in: a clock that does not wait, and commands that are functions."""
 
 from pathlib import Path
 
 from ansible_collections.muster.hpc.plugins.module_utils.clock import Clock
 from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply, Runner
-from ansible_collections.muster.hpc.plugins.plugin_utils.variables import HostVariables
 
 
 class InstantClock(Clock):
@@ -34,16 +33,6 @@ class ScriptedRunner(Runner):
         self.commands.append([Path(command[0]).name, *command[1:]])
         answer = self.programs[Path(command[0]).name](list(command[1:]), {**(environment or {}), "stdin": stdin})
         return answer if isinstance(answer, Reply) else Reply(0, answer)
-
-
-class Variables(HostVariables):
-    """Ansible's view of a host, with nothing to template."""
-
-    def __init__(self, name, raw):  # pylint: disable=super-init-not-called
-        self.name, self.raw = name, raw
-
-    def value(self, variable, secret=False):
-        return self.raw[variable]
 
 
 def fake_prefix(folder, programs):

@@ -14,9 +14,10 @@ from ansible_collections.muster.hpc.plugins.module_utils.host.waagent import (
 )
 from ansible_collections.muster.hpc.plugins.module_utils.hostname import Registration, Wanted, check_hostname
 from ansible_collections.muster.hpc.plugins.plugin_utils.hostname_inventory import describe_names
+from ansible_collections.muster.hpc.plugins.plugin_utils.variables import PlainVariables
 from hypothesis import given
 from hypothesis import strategies as st
-from stand_ins.machine import InstantClock, ScriptedRunner, Variables
+from stand_ins.machine import InstantClock, ScriptedRunner
 
 
 @pytest.mark.parametrize(
@@ -169,7 +170,7 @@ def test_off_azure_a_right_line_in_etc_hosts_is_enough(tmp_path):
 
 
 def describe(in_run=("a",), **hosts):
-    return describe_names([Variables(name, raw) for name, raw in hosts.items()], in_run)
+    return describe_names([PlainVariables(name, raw) for name, raw in hosts.items()], in_run)
 
 
 def test_a_host_that_nobody_asked_to_rename_has_nothing_to_do():

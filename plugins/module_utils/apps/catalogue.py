@@ -86,11 +86,7 @@ class Catalogue:
 
     @classmethod
     def load(cls, path: Path = CATALOGUE_PATH) -> Catalogue:
-        fix = "Add this host to the group apps, and run site.yml."
-        try:
-            return cls(**stored.load(path, fix))
-        except TypeError:
-            raise MusterError(f"{path} is missing, or incomplete. {fix}") from None
+        return stored.load_as(cls, path, "Add this host to the group apps, and run site.yml.")
 
     def app(self, name: str) -> App:
         if name not in self.apps:

@@ -8,10 +8,8 @@ from __future__ import annotations
 
 import base64
 import json
-import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from ..autoscale.settings import FOLDER, Settings
@@ -19,6 +17,7 @@ from ..clock import Clock
 from ..cyclecloud.client import CycleCloud
 from ..errors import MusterError
 from ..files import digest
+from ..host.tls import JsonServer
 from ..runner import Runner
 from ..slurm.installation import Installation
 from ..slurm_cluster.defaults import STATE_FOLDER
@@ -29,7 +28,7 @@ from ..slurm_cluster.names import check_name
 
 TLS_KEY, CERTIFICATE = FOLDER / "keys.key", FOLDER / "keys.crt"
 PRIVILEGED_PORTS = range(600, 1024)
-_MOST_BYTES, _SECONDS, _LOGIN_SECONDS = 8192, 20, 300
+_LOGIN_SECONDS = 300
 
 
 class Doorkeeper:
@@ -59,41 +58,18 @@ class Doorkeeper:
 
 def serve(settings: Settings, runner: Runner, log: Callable[[str], object]) -> None:
     doorkeeper = Doorkeeper(settings, Head(Installation(runner, **settings.get("muster", "location")), Clock()))
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(CERTIFICATE, TLS_KEY)
 
-    class Handler(BaseHTTPRequestHandler):
-        timeout = _SECONDS
+    def answer(address: str, path: str, headers: object, asked: Any) -> tuple[int, Any]:
+        try:
+            status, found = 200, doorkeeper.admit(address, asked)
+        except (MusterError, OSError) as fault:
+            status, found = 403, {"error": str(fault)}
+        log(f"{address}: {found.get('error', 'has the key')}")
+        return status, found
 
-        def do_POST(self) -> None:
-            try:
-                length = min(max(int(self.headers.get("Content-Length", 0)), 0), _MOST_BYTES)
-                status, answer = (
-                    200,
-                    doorkeeper.admit(self.client_address[0], dict(json.loads(self.rfile.read(length)))),
-                )
-            except MusterError as fault:
-                status, answer = 403, {"error": str(fault)}
-            except (ValueError, TypeError, RecursionError):
-                status, answer = 400, {"error": "The request is no JSON object."}
-            log(f"{self.client_address[0]}: {answer.get('error', 'has the key')}")
-            self.send_response_only(status)
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
+    _RootsOnly(("", settings.get("muster", "port")), str(CERTIFICATE), str(TLS_KEY), answer).serve_forever()
 
-    class Server(ThreadingHTTPServer):
-        request_queue_size = 1024
 
-        def verify_request(self, request: Any, client_address: Any) -> bool:
-            return client_address[1] in PRIVILEGED_PORTS
-
-        def finish_request(self, request: Any, client_address: Any) -> None:
-            # In the request's own thread, so that a slow handshake holds up nobody.
-            request.settimeout(_SECONDS)
-            try:
-                with context.wrap_socket(request, server_side=True) as channel:
-                    Handler(channel, client_address, self)
-            except OSError as error:
-                log(f"{client_address[0]}: {error}")
-
-    Server(("", settings.get("muster", "port")), Handler).serve_forever()
+class _RootsOnly(JsonServer):
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return client_address[1] in PRIVILEGED_PORTS

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import hmac
-import json
 import secrets
 import socket
-import ssl
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from ..errors import MusterError
-from ..host.tls import make_certificate
+from ..host.tls import JsonServer, make_certificate
 from ..runner import Runner
 
 MOST_OUTPUT = 64 * 2**20
-_MOST_BYTES, _SECONDS = 65536, 10
 
 
 @dataclass
@@ -59,34 +55,15 @@ def listening(
     reports: Reports, node_address: str, own_address: str | None, port: int, runner: Runner
 ) -> Iterator[None]:
     """Over TLS, since the report carries the cluster's key. The agent verifies no certificate, so any will do."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    with tempfile.TemporaryDirectory(prefix="muster-") as folder:
-        make_certificate(runner, f"{folder}/key", f"{folder}/certificate")
-        context.load_cert_chain(f"{folder}/certificate", f"{folder}/key")
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            accepted = False
-            with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
-                body = self.rfile.read(min(max(int(self.headers["Content-Length"]), 0), _MOST_BYTES))
-                key = self.headers.get("AuthenticationKey", "")
-                accepted = reports.take(self.path, key, json.loads(body.decode(errors="replace"), strict=False))
-            self.send_response_only(200 if accepted else 403)
-            self.send_header("Content-Length", "0")
-            self.end_headers()
-
-    class Server(ThreadingHTTPServer):
-        request_queue_size = 128
-
-        def finish_request(self, request: Any, client_address: Any) -> None:
-            request.settimeout(_SECONDS)
-            with suppress(OSError), context.wrap_socket(request, server_side=True) as channel:
-                Handler(channel, client_address, self)
+    def answer(address: str, path: str, headers: Any, body: Any) -> tuple[int, None]:
+        return 200 if reports.take(path, headers.get("AuthenticationKey", ""), body) else 403, None
 
     try:
-        with socket.socket(type=socket.SOCK_DGRAM) as route:
+        with tempfile.TemporaryDirectory(prefix="muster-") as folder, socket.socket(type=socket.SOCK_DGRAM) as route:
+            make_certificate(runner, f"{folder}/key", f"{folder}/certificate")
             route.connect((node_address, 1))
-            server = Server((route.getsockname()[0], port), Handler)
+            server = JsonServer((route.getsockname()[0], port), f"{folder}/certificate", f"{folder}/key", answer)
     except OSError as error:
         raise MusterError(
             f"Cannot listen for {node_address} on port {port}: {error}. Check node and callback_port."

@@ -27,6 +27,7 @@ from .member import Member, Person
 
 _STAGES = ("install", "daemons", "mounts", "people")
 _CHRONY_CONF = Path("/etc/chrony/conf.d/muster.conf")
+_CAP_SYS_TIME = 25
 _OTHER_CLOCKS = ("ntp", "ntpd", "ntpsec", "openntpd", "ptp4l")
 _NFS = {"apt": ("nfs-common", "nfs-kernel-server"), "dnf": ("nfs-utils", "nfs-utils")}
 _NVIDIA = {
@@ -83,7 +84,7 @@ class _Machine:
             self.stages["install"].commands.extend(self._openings(active))
         if member.keeps_names:
             self._keep_names()
-        if member.keeps_time:
+        if member.keeps_time and _may_set_the_clock():
             self._keep_time()
         mounts_home = bool(member.storage) and not member.is_storage and not home.is_the_sites()
         if mounts_home:
@@ -189,3 +190,9 @@ class _Machine:
 
 def _own_user(member: Member) -> str:
     return os.environ.get("SUDO_USER") or member.ansible_user
+
+
+def _may_set_the_clock() -> bool:
+    """A container may not, and has its host's time."""
+    (held,) = re.findall(r"CapBnd:\s*(\w+)", Path("/proc/self/status").read_text(encoding="utf-8"))
+    return bool(int(held, 16) >> _CAP_SYS_TIME & 1)

@@ -15,6 +15,7 @@ from .. import stored
 from ..errors import MusterError
 from ..files import make_folder
 from ..host.paths import ids_of
+from ..slurm_cluster.database import DEFAULT_NAME
 from ..slurm_cluster.head import Head
 from ..slurm_cluster.record import HOME
 from . import dump
@@ -41,7 +42,7 @@ def save_state(head: Head, folder: str, keep: int) -> dict[str, Any]:
 
 
 def save_database(head: Head, folder: str, name: str, keep: int, own_server: bool) -> dict[str, Any]:
-    archive_database(head, Path(folder, name), dump.database_conf(head).get("StorageLoc", "slurm_acct_db"), own_server)
+    archive_database(head, Path(folder, name), dump.database_conf(head).get("StorageLoc", DEFAULT_NAME), own_server)
     _expire(Path(folder), "database", keep)
     return {"changed": True}
 

@@ -12,6 +12,7 @@ from ..host.network import short_hostname
 from ..hostlist import fold
 from ..lifecycle import MARK, Hold, Node, Wanted, converge
 from ..slurm_cluster import health
+from ..slurm_cluster.configure import JOIN_SECONDS
 from ..slurm_cluster.head import Head
 from ..slurm_cluster.member import Member
 from ..slurm_cluster.nodes import SlurmNodes
@@ -20,7 +21,6 @@ from .common import built_cluster, daemons_of
 _OURS = f"{MARK}rolling, "
 WAITING, IN_TURN, FAILED = (f"{_OURS}{stage}" for stage in ("waiting for its jobs", "in its turn", "failed"))
 _SECONDS_PER_CALL = 60
-_HEALTH_SECONDS = 150
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,10 @@ def take_turns(head: Head, run: str, hosts: Sequence[Mapping[str, str]], most: i
 
 def check_health(head: Head, member: Mapping[str, Any]) -> dict[str, Any]:
     described = Member(**member)
-    for _poll in head.clock.polls(_HEALTH_SECONDS):
+    for _poll in head.clock.polls(JOIN_SECONDS):
         if not (faults := _faults(head, described)):
             return {}
-    raise MusterError(f"{described.name} is not healthy after {_HEALTH_SECONDS} s: {'; '.join(faults)}. Repair it.")
+    raise MusterError(f"{described.name} is not healthy after {JOIN_SECONDS} s: {'; '.join(faults)}. Repair it.")
 
 
 def settle(head: Head, run: str, passed: Mapping[str, str], failed: Sequence[str]) -> dict[str, Any]:
@@ -97,7 +97,7 @@ def settle(head: Head, run: str, passed: Mapping[str, str], failed: Sequence[str
     observed = SlurmNodes(head).observe([*filter(None, passed.values()), *failed])
     ours = {node.name for node in observed if node.reason.startswith(_OURS)}
     back = [name for name in passed.values() if name in ours]
-    outcome = converge(SlurmNodes(head), back, Wanted("online"), head.clock, wait=_HEALTH_SECONDS, dry_run=False)
+    outcome = converge(SlurmNodes(head), back, Wanted("online"), head.clock, wait=JOIN_SECONDS, dry_run=False)
     head.slurm.drain(ours.intersection([*failed, *outcome["failed_nodes"]]), FAILED)
     faults = {host: outcome["failed_nodes"][node] for host, node in passed.items() if node in outcome["failed_nodes"]}
     with head.locked():

@@ -16,6 +16,8 @@ from ..host.mariadb import MariaDB
 from ..host.network import connection_fault
 from ..host.packages import Distribution
 from ..lifecycle import MARK, Wanted, converge
+from ..slurm_cluster.configure import JOIN_SECONDS
+from ..slurm_cluster.database import DEFAULT_NAME
 from ..slurm_cluster.head import Head
 from ..slurm_cluster.member import Member
 from ..slurm_cluster.nodes import SlurmNodes
@@ -27,7 +29,6 @@ from .dump import database_conf
 REASON = f"{MARK}upgrade"
 _SECONDS_PER_CALL = 60
 _START_SECONDS = 600
-_JOIN_SECONDS = 150
 
 
 def survey(head: Head, member: Mapping[str, Any], to: str, reinstall: bool) -> dict[str, Any]:
@@ -104,7 +105,7 @@ def hold(head: Head, nodes: Sequence[str]) -> dict[str, Any]:
 
 def release(head: Head, nodes: Sequence[str]) -> dict[str, Any]:
     held = [node.name for node in SlurmNodes(head).observe(nodes) if node.reason == REASON]
-    outcome = converge(SlurmNodes(head), held, Wanted("online"), head.clock, wait=_JOIN_SECONDS, dry_run=False)
+    outcome = converge(SlurmNodes(head), held, Wanted("online"), head.clock, wait=JOIN_SECONDS, dry_run=False)
     return {key: outcome[key] for key in ("changed", "failed_nodes")}
 
 
@@ -195,7 +196,7 @@ def _kept_from_starting(head: Head, daemons: Sequence[str]) -> Iterator[None]:
 
 def _check_room_to_convert(head: Head) -> None:
     """A conversion copies each table that it alters."""
-    folder, size = MariaDB(head.installation.runner).footprint(database_conf(head).get("StorageLoc", "slurm_acct_db"))
+    folder, size = MariaDB(head.installation.runner).footprint(database_conf(head).get("StorageLoc", DEFAULT_NAME))
     if (free := shutil.disk_usage(folder).free) < size:
         raise MusterError(
             f"Converting the database needs {size >> 20} MB free in {folder}, which has {free >> 20}. Make room."

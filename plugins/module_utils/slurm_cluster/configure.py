@@ -23,7 +23,7 @@ from .settings import Settings
 from .transaction import transact
 
 # Longer than the 100 s between two of slurmctld's pings.
-_JOIN_SECONDS = 150
+JOIN_SECONDS = 150
 
 
 def look(head: Head, asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def are_online(head: Head, names: Sequence[str]) -> bool:
 
 def join(head: Head, hostlist: str, dry_run: bool) -> dict[str, Any]:
     names = expand(hostlist)
-    result = converge(SlurmNodes(head), names, Wanted("present"), head.clock, wait=_JOIN_SECONDS, dry_run=dry_run)
+    result = converge(SlurmNodes(head), names, Wanted("present"), head.clock, wait=JOIN_SECONDS, dry_run=dry_run)
     return {key: value for key, value in result.items() if key != "nodes"}
 
 

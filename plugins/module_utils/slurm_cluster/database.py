@@ -22,6 +22,7 @@ from .names import check_path
 from .render import HEADER
 from .settings import Settings
 
+DEFAULT_NAME = "slurm_acct_db"
 PASSWORD_FILE = "slurmdbd.password"
 _DEFAULTS = Settings.of(
     AuthType="auth/munge",
@@ -31,7 +32,7 @@ _DEFAULTS = Settings.of(
     StorageType="accounting_storage/mysql",
     StorageHost="localhost",
     StorageUser="slurm",
-    StorageLoc="slurm_acct_db",
+    StorageLoc=DEFAULT_NAME,
 )
 
 
@@ -80,7 +81,7 @@ class Database:
         if dry_run and not systemd.unit("slurmdbd").active:
             return result
         server = None if uses_site_server(given) else MariaDB(self.installation.runner)
-        user, name = settings.get("StorageUser"), settings.get("StorageLoc", "slurm_acct_db")
+        user, name = settings.get("StorageUser"), settings.get("StorageLoc", DEFAULT_NAME)
         old_hash = server.stored_hash(user) if server else ""
         provided = not server or (old_hash == password_hash(password) and server.is_granted(user, name))
         unit = systemd.unit("slurmdbd")

@@ -35,11 +35,7 @@ class Checks:
 
     @classmethod
     def load(cls, path: Path = CHECKS_PATH) -> Checks:
-        fix = "Set slurm_health: true, and run site.yml on this host."
-        try:
-            return cls(**stored.load(path, fix))
-        except TypeError:
-            raise MusterError(f"{path} is missing, or incomplete. {fix}") from None
+        return stored.load_as(cls, path, "Set slurm_health: true, and run site.yml on this host.")
 
     def slurm(self, runner: Runner) -> Slurm:
         return Slurm(Installation(runner, self.prefix, self.conf_dir))

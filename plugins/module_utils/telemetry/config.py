@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ..errors import MusterError
+from .. import stored
 
-FORMAT = 1
 USER = "muster-telemetry"
 FOLDER = Path("/etc/muster/telemetry")
 SSH_KEY = FOLDER / "token_key"
@@ -47,17 +45,11 @@ class Config:
         return path_of(self.scheduler)
 
     def text(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=2, sort_keys=True) + "\n"
+        return stored.text(asdict(self))
 
     @classmethod
     def load(cls, path: Path) -> Config:
-        try:
-            stored = json.loads(path.read_bytes())
-            if (version := stored.pop("format")) != FORMAT:
-                raise MusterError(f"{path} has format {version}, and this release reads {FORMAT}. Run site.yml.")
-            return cls(**stored)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise MusterError(f"{path} is damaged ({error!r}). Run site.yml to write it again.") from None
+        return stored.load_as(cls, path, "Run site.yml to write it again.")
 
 
 def service_of(scheduler: str) -> str:

@@ -18,17 +18,7 @@ from ...module_utils.slurm_cluster.render import render
 from ...module_utils.slurm_cluster.request import merge
 from ..slurm_inventory import SlurmInventory
 from ..slurm_options import config_options
-from ..variables import HostVariables
-
-
-class _Written(HostVariables):
-    """A host's variables as Ansible will find them in the files."""
-
-    def __init__(self, name: str, raw: Mapping[str, Any]) -> None:  # pylint: disable=super-init-not-called
-        self.name, self.raw = name, raw
-
-    def value(self, variable: str, secret: bool = False) -> Any:
-        return self.raw[variable]
+from ..variables import PlainVariables
 
 
 class _Dumper(yaml.SafeDumper):
@@ -49,7 +39,7 @@ def verified_options(adopted: Adopted, included: Mapping[str, str]) -> dict[str,
     shared = {host: values for group, values in adopted.group_variables.items() for host in adopted.groups[group]}
 
     def variables_of(name: str) -> HostVariables:
-        return _Written(name, {**adopted.variables, **shared.get(name, {}), **adopted.host_variables[name]})
+        return PlainVariables(name, {**adopted.variables, **shared.get(name, {}), **adopted.host_variables[name]})
 
     cluster = SlurmInventory(adopted.groups, variables_of).describe(adopted.host_variables)
     options = config_options(cluster, {name: {"hostname": adopted.hostnames.get(name)} for name in cluster["hosts"]})

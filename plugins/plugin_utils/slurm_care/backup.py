@@ -7,7 +7,7 @@ from typing import Any
 
 from ...module_utils.errors import MusterError, some_of
 from ...module_utils.hostlist import fold
-from ...module_utils.slurm_cluster.database import database_settings
+from ...module_utils.slurm_cluster.database import DEFAULT_NAME, database_settings
 from ...module_utils.slurm_cluster.names import check_path
 from .job import Job, Result
 
@@ -94,7 +94,7 @@ class Restore(_WithFolder):
         return {}
 
     def _dump(self) -> dict[str, Any]:
-        database = database_settings(self.variables_of(self.host)["slurm_dbd_conf"]).get("StorageLoc", "slurm_acct_db")
+        database = database_settings(self.variables_of(self.host)["slurm_dbd_conf"]).get("StorageLoc", DEFAULT_NAME)
         return {
             "folder": self._folder(self.host),
             "name": self.task_vars["muster_restore"]["name"],

@@ -9,10 +9,9 @@ from ansible_collections.muster.hpc.plugins.module_utils.machines.people import 
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.account_tree import declared_tree
 from ansible_collections.muster.hpc.plugins.plugin_utils.declared_users import with_slurm_accounts
 from ansible_collections.muster.hpc.plugins.plugin_utils.machines_inventory import describe_machines
-from ansible_collections.muster.hpc.plugins.plugin_utils.variables import Inventory, RoleVariables
+from ansible_collections.muster.hpc.plugins.plugin_utils.variables import Inventory, PlainVariables, RoleVariables
 from hypothesis import given
 from hypothesis import strategies as st
-from stand_ins.machine import Variables
 
 KEY = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(32)).decode()
 ADDRESSES = st.sets(st.integers(0, 40).map("10.0.0.{}".format))
@@ -25,7 +24,7 @@ def machines(**variables):
         "cluster_base": ["head", "c1"],
         "pbs_compute": ["p"],
     }
-    return describe_machines(Inventory(groups, lambda name: Variables(name, variables), {"head", "c1", "p"}))
+    return describe_machines(Inventory(groups, lambda name: PlainVariables(name, variables), {"head", "c1", "p"}))
 
 
 def test_an_id_follows_from_the_name_for_good():
@@ -73,7 +72,7 @@ def test_each_host_opens_its_own_ports_and_only_members_get_more():
 
 def test_a_user_gets_an_account_unless_the_site_has_placed_them():
     host = RoleVariables(
-        Variables("head", {"cluster_users": {"a": None, "b": {"account": "Inner"}, "c": {}}}), "cluster_base"
+        PlainVariables("head", {"cluster_users": {"a": None, "b": {"account": "Inner"}, "c": {}}}), "cluster_base"
     )
     tree = with_slurm_accounts({"accounts": {"outer": {"users": ["c"], "accounts": {"inner": None}}}}, host)
     assert {pair for pair in declared_tree(tree, "it").associations if pair[1]} == {

@@ -4,8 +4,8 @@ import pytest
 import yaml
 from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
 from ansible_collections.muster.hpc.plugins.plugin_utils.slurm_inventory import SlurmInventory
+from ansible_collections.muster.hpc.plugins.plugin_utils.variables import PlainVariables
 from lab.cluster import Run
-from stand_ins.machine import Variables
 
 GROUPS = {"slurm_controller": ["head"], "slurm_compute": ["c01", "c02.example.org"], "gpu": ["c01"], "web": ["www"]}
 
@@ -13,7 +13,9 @@ GROUPS = {"slurm_controller": ["head"], "slurm_compute": ["c01", "c02.example.or
 def describe(everywhere="{}", groups=None, **own):
     shared = yaml.safe_load(everywhere)
     groups = {**GROUPS, **(groups or {})}
-    inventory = SlurmInventory(groups, lambda name: Variables(name, {**shared, **yaml.safe_load(own.get(name, "{}"))}))
+    inventory = SlurmInventory(
+        groups, lambda name: PlainVariables(name, {**shared, **yaml.safe_load(own.get(name, "{}"))})
+    )
     return inventory.describe(in_run={host for hosts in groups.values() for host in hosts})
 
 

@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
 from ansible_collections.muster.hpc.plugins.plugin_utils.telemetry_inventory import TelemetryInventory
-from stand_ins.machine import Variables
+from ansible_collections.muster.hpc.plugins.plugin_utils.variables import PlainVariables
 
 GROUPS = {
     "slurm_controller": ["head"],
@@ -15,7 +15,7 @@ def members(groups=None, **variables):
     groups = {**GROUPS, **(groups or {})}
 
     def variables_of(name):
-        return Variables(name, {"group_names": [group for group in groups if name in groups[group]], **variables})
+        return PlainVariables(name, {"group_names": [group for group in groups if name in groups[group]], **variables})
 
     described = TelemetryInventory(groups, variables_of).describe({"head", "ph", "watch"}, {})
     return {name: host["member"] for name, host in described["hosts"].items()}

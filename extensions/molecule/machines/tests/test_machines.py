@@ -58,7 +58,6 @@ def test_a_declared_user_logs_in_and_runs_a_job_and_a_second_run_changes_nothing
         "lab",
         "biology",
     ]
-    assert "head" in cluster.root("c01", "chronyc sources")
     rerun = cluster.site("-vvv").succeeded()
     assert (rerun.changed, rerun.module_calls("c01")) == (set(), 1)
 

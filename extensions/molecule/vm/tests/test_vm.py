@@ -35,6 +35,7 @@ def test_site_yml_takes_bare_machines_to_a_job_whose_output_is_on_the_login_host
     cluster.root("gpu1", "systemd-tmpfiles --create gpu.conf")
     cluster.site().succeeded()
     assert batch_job(ann) == "gpu1 nfs"
+    eventually(lambda: cluster.root("gpu1", "chronyc -c sources | grep -F '^,*,192.168.77.1'; true"), 300)
     assert cluster.site().succeeded().changed == set()
 
 
