@@ -38,7 +38,7 @@ def verified_options(adopted: Adopted, included: Mapping[str, str]) -> dict[str,
     """slurm_config's options for this inventory, once they are shown to give the configuration back."""
     shared = {host: values for group, values in adopted.group_variables.items() for host in adopted.groups[group]}
 
-    def variables_of(name: str) -> HostVariables:
+    def variables_of(name: str) -> PlainVariables:
         return PlainVariables(name, {**adopted.variables, **shared.get(name, {}), **adopted.host_variables[name]})
 
     cluster = SlurmInventory(adopted.groups, variables_of).describe(adopted.host_variables)
