@@ -71,9 +71,20 @@ def plugins(kind, folder):
         yield name.rpartition(".")[2], kind, found["doc"], [*table("Option", "Default", own), *examples, *returned]
 
 
+def spec_of(role):
+    return yaml.safe_load((role / "meta/argument_specs.yml").read_text())["argument_specs"]["main"]
+
+
+def role_readme(role):
+    """Galaxy refuses a role without one."""
+    about = spec_of(role)["short_description"]
+    link = "" if "private" in about else f" [The reference](../../docs/reference/{role.name}.md) has its variables."
+    return role / "README.md", f"{NOTE}\n# {role.name}\n\n{about}.{link}\n"
+
+
 def roles():
-    for path in sorted(CHECKOUT.glob("roles/*/meta/argument_specs.yml")):
-        doc, name = yaml.safe_load(path.read_text())["argument_specs"]["main"], path.parts[-3]
+    for role in sorted(CHECKOUT.glob("roles/*")):
+        doc, name = spec_of(role), role.name
         if "private" not in doc["short_description"]:
             yield name, "role", doc, table("Variable", "Default", doc["options"])
 
@@ -83,13 +94,17 @@ def main():
     pages = {f"{name}.md": page(name, doc, *more) for name, kind, doc, more in found}
     rows = [f"| [`{name}`]({name}.md) | {kind} | {doc['short_description']} |" for name, kind, doc, more in found]
     pages["README.md"] = "\n".join([NOTE, "# Reference", "", "| Name | Kind | For |", "|---|---|---|", *rows, ""])
-    present = {path.name: path.read_text() for path in FOLDER.glob("*")}
-    stale = sorted(name for name in {*pages, *present} if pages.get(name) != present.get(name))
+    files = {FOLDER / name: text for name, text in pages.items()} | dict(map(role_readme, CHECKOUT.glob("roles/*")))
+    stale = sorted(
+        path for path in {*files, *FOLDER.glob("*")} if files.get(path) != (path.exists() and path.read_text())
+    )
     if "--check" in sys.argv:
-        sys.exit(f"docs/reference is stale: {', '.join(stale)}. Run make docs." if stale else 0)
-    FOLDER.mkdir(exist_ok=True)
-    for name in stale:
-        (FOLDER / name).write_text(pages[name]) if name in pages else (FOLDER / name).unlink()
+        sys.exit(f"{', '.join(map(str, stale))} is stale. Run make docs." if stale else 0)
+    for path in stale:
+        if path in files:
+            path.write_text(files[path])
+        else:
+            path.unlink()
 
 
 main()

@@ -11,6 +11,10 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 IMPORTER_SETTINGS = "[galaxy-importer]\nRUN_ANSIBLE_LINT = False\n"
 
 
+def without_progress(printed):
+    return "\n".join(line for line in printed.splitlines() if not line.startswith("Loading "))
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder, importer = Path(name), CHECKOUT / ".venv/importer/bin"
@@ -33,7 +37,9 @@ def main():
             run("ansible-builder", "create"),
         ):
             if done.returncode or "WARNING" in done.stdout:
-                raise SystemExit(f"{done.stdout}\n{' '.join(map(str, done.args))} does not accept it.")
+                raise SystemExit(
+                    f"{without_progress(done.stdout)}\n{' '.join(map(str, done.args))} does not accept it."
+                )
         if not (folder / "context/_build/collection" / tarball.name).exists():
             raise SystemExit(f"execution-environment.yml does not name {tarball.name}.")
 

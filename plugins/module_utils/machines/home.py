@@ -63,13 +63,14 @@ def make_way(member: Member, selinux: bool) -> list[Command]:
             "-c",
             " || ".join(f"semanage fcontext {verb} --equal {HOME} {LOCAL_HOMES}" for verb in ("--add", "--modify")),
         ]
-        # In this order the user can log in at every moment. Only with --root does usermod change one who is logged in.
+        # In this order the user can log in at every moment. Only with a prefix does usermod change one who is logged in.
         steps = [
             ["install", "-d", "-m", "755", str(LOCAL_HOMES)],
             *[relabel] * selinux,
             ["cp", "-aT", str(own), str(new)],
         ]
-        commands += [Command(each, why) for each in (*steps, ["usermod", "--root=/", f"--home={new}", user])]
+        commands += [Command(each, why) for each in (*steps, ["usermod", "--prefix=/.", f"--home={new}", user])]
+        commands += [Command(["restorecon", "/etc/passwd", "/etc/shadow"], why)] * selinux
     if user and old.exists():
         commands.append(Command(["mv", "--backup=numbered", "-T", str(old), f"{new}.before-muster"], why))
     return commands
