@@ -26,7 +26,7 @@ def main():
 
         run("ansible-galaxy", "collection", "build", CHECKOUT).check_returncode()
         (tarball,) = folder.glob("*.tar.gz")
-        run("ansible-galaxy", "collection", "install", tarball, "--collections-path", "installed").check_returncode()
+        run("ansible-galaxy", "collection", "install", tarball, ANSIBLE_COLLECTIONS_PATH="installed").check_returncode()
         (folder / "importer.cfg").write_text(IMPORTER_SETTINGS)
         shutil.copy(CHECKOUT / "execution-environment.yml", folder)
         shutil.copytree(CHECKOUT / "meta", folder / "meta")
