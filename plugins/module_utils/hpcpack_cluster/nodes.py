@@ -140,7 +140,7 @@ class HpcPackNodes:
         faults = {
             name: f"{name} has not registered with the head within {self.timeout:g} s. Check {SERVICE} there, "
             "that it has the head's key, and that each resolves the other."
-            for name in self._await(names, lambda state: bool(state))
+            for name in self._await(names, bool)
         }
         faults |= self._mark([name for name in names if name not in faults], JOIN_REASON)
         ready = [name for name in names if name not in faults]

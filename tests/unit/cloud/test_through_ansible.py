@@ -57,7 +57,7 @@ def test_the_cache_saves_the_request_and_holds_no_secret(cloud, source, tmp_path
     (stored,) = (path.read_text() for path in (tmp_path / "cache").iterdir())
     assert "hpc-1" in stored
     assert "db-secret" not in stored
-    listing(cloud, source, "--flush-cache")
+    Run.of(["ansible-playbook", "-i", source, "--flush-cache", "--list-hosts", "site.yml"], **cloud.environment)
     assert len(cloud.state.requests) == 2
 
 

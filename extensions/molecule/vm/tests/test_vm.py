@@ -24,7 +24,7 @@ def declared_user(cluster):
 
 def batch_job(ann):
     job = ann.runs("head", "sbatch --parsable --mem=100 --wrap 'echo $(hostname) $(stat -f -c %T .)'")
-    return eventually(lambda: ann.tries("head", f"cat slurm-{job}.out").stdout.strip(), 600)
+    return eventually(lambda: ann.tries("head", f"cat slurm-{job}.out").stdout, 600).strip()
 
 
 def test_site_yml_takes_bare_machines_to_a_job_whose_output_is_on_the_login_host(cluster, ann):
