@@ -63,7 +63,7 @@ def make_way(member: Member, selinux: bool) -> list[Command]:
             "-c",
             " || ".join(f"semanage fcontext {verb} --equal {HOME} {LOCAL_HOMES}" for verb in ("--add", "--modify")),
         ]
-        # In this order the user can log in at every moment. Only with a prefix does usermod change one who is logged in.
+        # In this order the user can always log in. Only with a prefix does usermod change one who is logged in.
         steps = [
             ["install", "-d", "-m", "755", str(LOCAL_HOMES)],
             *[relabel] * selinux,
