@@ -98,7 +98,7 @@ class Scaler(ABC):
         if verb == "shutdown" and vms:
             # KeepAlive may have been set since the plan was made.
             kept = {vm.id for vm in self.cloud.nodes() if vm.keep_alive}
-            vms = [vm for vm in vms if vm.keep_alive or vm.id not in kept]
+            vms = [vm for vm in vms if vm.id not in kept]
         refused = self.cloud.act(verb, vms) if vms else {}
         self.faults += [f"CycleCloud did not {verb} {name}: {words}." for name, words in refused.items()]
         return refused

@@ -108,9 +108,10 @@ class Planner:
                 timers.needed, timers.heard = timers.needed if timers.heard else now, now
             if seat.jobs or vm.keep_alive:
                 timers.needed, timers.leaving = now, ""
+        elif entry and timers and timers.stranger and not entry.node.fault:
+            del self._memory.vms[entry.node_id]
         elif entry and entry.node_id and (timers or vm or entry.node.fault):
-            # An id that we never saw may be another cluster's, so that entry is ours only once it is silent.
-            timers = self._memory.vms.setdefault(entry.node_id, Timers(now, now))
+            timers = self._memory.vms.setdefault(entry.node_id, Timers(now, now, stranger=not vm))
             timers.gone = now if timers.gone is None else timers.gone
             timers.heard = timers.heard if entry.node.fault else now
         elif vm:
@@ -157,11 +158,15 @@ class Planner:
 
     def _clear(self, seat: Seat, entry: Entry, timers: Timers) -> None:
         node, why = entry.node, "its VM is gone"
+        lost = node.fault and self._now - max(timers.gone or 0, timers.heard or 0) > _LOST_JOB_SECONDS
+        if timers.stranger and (node.jobs or not lost):
+            seat.note = "is silent, and has an id that no VM of this cluster has"
+            return
         if node.hold in (Hold.NONE, Hold.JOIN) or node.lapsed:
             self._act("drain", node.name, why)
         if not node.jobs:
             seat.note = self._act("remove", node.name, why)
-        elif node.fault and self._now - max(timers.gone or 0, timers.heard or 0) > _LOST_JOB_SECONDS:
+        elif lost:
             seat.note = self._act("end_jobs", node.name, f"{why}, and job {some_of(node.jobs)} ended with it")
         else:
             seat.note = f"{why}, and the scheduler still has job {some_of(node.jobs)} there"

@@ -133,6 +133,15 @@ def test_a_busy_node_that_is_missing_from_the_list_keeps_its_job_while_it_answer
     assert burst.server.jobs[job]["node"] == HOST
 
 
+def test_an_entry_with_an_unknown_id_is_cleared_only_after_a_long_silence(burst):
+    burst.qmgr("create resource ccnodeid type=string,flag=h; create node other resources_available.ccnodeid=x")
+    assert burst.cycles(2, seconds=800) == []
+    burst.server.moms["other"] = {"ncpus": "1"}
+    burst.scaler().cycle(dry_run=False)
+    assert burst.cycles(2, seconds=800) == []
+    assert burst.cycles(1, seconds=101) == [("drain", "other"), ("remove", "other")]
+
+
 def test_a_removed_node_stays_out_until_it_is_named(burst):
     with_idle_node(burst)
     scaler = burst.scaler()
