@@ -3,7 +3,7 @@
 version: 3
 images:
   base_image:
-    name: docker.io/library/python:3.13-slim
+    name: python:3.13-slim
 options:
   package_manager_path: /bin/true
 dependencies:
