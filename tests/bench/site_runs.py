@@ -25,6 +25,12 @@ def timed(cluster, *arguments):
     return time.monotonic() - started
 
 
+def with_cluster_base(hosts):
+    """A second inventory. A container cannot mount /home."""
+    variables = {"cluster_home": False, "cluster_users": {f"user{number}": {} for number in range(10)}}
+    return {"cluster_base": {"hosts": dict.fromkeys(hosts), "vars": variables}}
+
+
 def measure(cluster, playbook, nodes):
     """Packages are installed beforehand, and every run finds its SSH connections open."""
     ping = cluster.write(PING)
@@ -38,11 +44,16 @@ def measure(cluster, playbook, nodes):
     cluster.lab.add("trixie", {"new": {"groups": ["slurm_compute"]}})
     timed(cluster, "playbooks/image.yml", "--limit=new")
     timed(cluster, ping)
-    return {**seconds, "one more node": timed(cluster, playbook)}
+    seconds["one more node"] = timed(cluster, playbook)
+    cluster.lab.discard("new")
+    base = f"--inventory={cluster.write(with_cluster_base(cluster.lab.hosts))}"
+    timed(cluster, playbook, base)
+    seconds["rerun with cluster_base"] = statistics.median(timed(cluster, playbook, base) for _round in range(ROUNDS))
+    return seconds
 
 
 def main():
-    print(f"{'playbook':>20} {'nodes':>6} {'run':>14} {'s':>6} {'against ping':>13}")
+    print(f"{'playbook':>20} {'nodes':>6} {'run':>24} {'s':>6} {'against ping':>13}")
     for nodes in map(int, sys.argv[1:] or (4, 32)):
         for playbook in filter(None, ["site.yml", os.environ.get("PEER")]):
             lab = Lab("bench")
@@ -52,7 +63,7 @@ def main():
             finally:
                 lab.destroy()
             for name, taken in seconds.items():
-                print(f"{Path(playbook).name:>20} {nodes:>6} {name:>14} {taken:>6.1f} {taken / seconds['ping']:>13.1f}")
+                print(f"{Path(playbook).name:>20} {nodes:>6} {name:>24} {taken:>6.1f} {taken / seconds['ping']:>13.1f}")
 
 
 main()
