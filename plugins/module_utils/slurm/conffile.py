@@ -67,6 +67,12 @@ def gres_entries(gres: str) -> list[tuple[str, str, int]]:
     return entries
 
 
+def included_name(name: str, slurm_conf: str) -> str:
+    """Slurm puts the cluster's name, in lower case, in the place of %c."""
+    cluster = re.findall(r"^[ \t]*ClusterName\s*=\s*([\w.-]+)", slurm_conf, re.IGNORECASE | re.MULTILINE)
+    return name.replace("%c", "".join(cluster[-1:]).lower())
+
+
 def parse(text: str, read_included: Callable[[str], str | None] = lambda name: None, depth: int = 0) -> Iterator[Pairs]:
     for line in logical_lines(text):
         included = INCLUDE.fullmatch(line)
@@ -88,6 +94,9 @@ class SlurmConf:
 
     def get(self, key: str, default: str = "") -> str:
         return self.settings.get(key.lower(), [default])[-1]
+
+    def slurmd_port(self, node: str) -> str:
+        return self.nodes.get(node, {}).get("port") or self.get("SlurmdPort", "6818")
 
     @classmethod
     def parse(cls, text: str, read_included: Callable[[str], str | None] = lambda name: None) -> SlurmConf:

@@ -110,7 +110,7 @@ def _controller_findings(head: Head, conf: SlurmConf) -> Iterator[str]:
 
 def _seen_from_head(node: NodeStatus, conf: SlurmConf) -> dict[str, Any]:
     findings, addresses = [], addresses_of(node.address)
-    port = conf.nodes.get(node.name, {}).get("port") or conf.get("SlurmdPort", "6818")
+    port = conf.slurmd_port(node.name)
     if node.state == "FUTURE" and (node.dynamic or conf.nodes.get(node.name, {}).get("state", "").upper() == "FUTURE"):
         addresses = []
     elif not addresses:

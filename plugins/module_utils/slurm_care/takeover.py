@@ -13,7 +13,7 @@ from ..files import digest, make_folder, read_text, write_atomically
 from ..host.network import short_hostname
 from ..host.packages import Distribution
 from ..host.paths import ids_of
-from ..slurm.conffile import SlurmConf, parse
+from ..slurm.conffile import SlurmConf, included_name, parse
 from ..slurm_cluster.changes import IMPLIED
 from ..slurm_cluster.database import PASSWORD_FILE
 from ..slurm_cluster.defaults import JWT_KEY_FILE
@@ -43,8 +43,7 @@ def read_configuration(slurm_conf: Path) -> dict[str, Any]:
         return text
 
     def read_included(name: str) -> str:
-        cluster = "".join(re.findall(r"^\s*ClusterName\s*=\s*([\w.-]+)", files["slurm.conf"], re.I | re.M)[-1:])
-        path = folder / name.replace("%c", cluster.lower())
+        path = folder / included_name(name, files["slurm.conf"])
         if not path.is_file():
             raise MusterError(f"slurm.conf includes {name}, and there is no {path}. Put it there.")
         return read(name, path)

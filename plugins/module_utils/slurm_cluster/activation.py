@@ -133,7 +133,7 @@ class Activation:
 
 
 def _listens(node: NodeStatus, conf: SlurmConf) -> bool:
-    port = conf.nodes.get(node.name, {}).get("port") or conf.get("SlurmdPort", "6818")
+    port = conf.slurmd_port(node.name)
     return port.isdecimal() and not connection_fault(node.address, int(port), timeout=2)
 
 

@@ -15,6 +15,7 @@ from ..errors import MusterError
 from ..files import give_to, locked, make_folder, read_text, write_atomically
 from ..host.systemd import Systemd
 from ..slurm.client import Slurm
+from ..slurm.conffile import included_name
 from ..slurm.installation import Installation, release_of
 from .changes import Configuration
 from .defaults import Abilities
@@ -93,8 +94,8 @@ class Head:
         return {name: text for name, text in texts.items() if text is not None}
 
     def configuration(self, files: Mapping[str, str]) -> Configuration:
-        cluster = "".join(re.findall(r"^ClusterName=(\S+)", files.get("slurm.conf", ""), re.MULTILINE))
-        return Configuration.of(files, lambda name: read_text(self.installation.conf_dir / name.replace("%c", cluster)))
+        folder, slurm_conf = self.installation.conf_dir, files.get("slurm.conf", "")
+        return Configuration.of(files, lambda name: read_text(folder / included_name(name, slurm_conf)))
 
     def write_files(self, files: Mapping[str, str], replacing: Mapping[str, str]) -> None:
         folder = self.installation.conf_dir

@@ -6,6 +6,7 @@ from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterErr
 from ansible_collections.muster.hpc.plugins.module_utils.slurm.conffile import (
     SlurmConf,
     format_line,
+    included_name,
     logical_lines,
     parse_line,
 )
@@ -126,3 +127,7 @@ def test_a_file_that_includes_itself_is_refused():
 def test_a_node_defined_twice_is_refused():
     with pytest.raises(MusterError, match="c2 is defined twice"):
         SlurmConf.parse("NodeName=c[1-2]\nNodeName=c2")
+
+
+def test_an_include_gets_the_last_cluster_name_in_lower_case():
+    assert included_name("%c.conf", "ClusterName=old\r\n  clustername = Lab\r\n#ClusterName=x\r\n") == "lab.conf"
