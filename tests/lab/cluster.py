@@ -44,6 +44,8 @@ class Run:
 
     @classmethod
     def of(cls, command, cwd=CHECKOUT, **environment):
+        if cwd == CHECKOUT and "MOLECULE_SCENARIO_NAME" in os.environ:
+            environment["ANSIBLE_CALLBACK_PLUGINS"] = str(CHECKOUT / "tests/lab/callbacks")
         done = subprocess.run(
             list(map(str, command)),
             cwd=cwd,
