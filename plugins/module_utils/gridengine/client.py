@@ -82,8 +82,10 @@ class GridEngine:
         self.submit("-Mc", [table.text(complexes)])
 
     def activity(self) -> tuple[list[replies.QueueInstance], list[replies.Job]]:
-        # The states are named, since a site's sge_qstat file may hide some.
-        return replies.parse_qstat(self._output(self._run("qstat", "-xml", "-f", "-r", "-ext", "-u", "*", "-s", "prs")))
+        # The states are named, since a site's sge_qstat file may hide some. -ext adds the project and drops the
+        # times, which -pri puts back.
+        printed = self._output(self._run("qstat", "-xml", "-f", "-r", "-ext", "-pri", "-u", "*", "-s", "prs"))
+        return replies.parse_qstat(printed)
 
     def not_yet_due(self) -> set[str]:
         """The jobs whose start time lies ahead. Their state is a plain qw."""
