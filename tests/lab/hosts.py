@@ -167,6 +167,8 @@ class Lab:
             f'{aliases}Host *\n  User admin\n  IdentityFile "{str(self.folder / "key").replace("%", "%%")}"\n'
             "  IdentitiesOnly yes\n  BatchMode yes\n  StrictHostKeyChecking no\n  UserKnownHostsFile /dev/null\n"
             "  LogLevel ERROR\n  ConnectTimeout 30\n  ServerAliveInterval 30\n"
+            # The default takes five times the work, and the tests log in thousands of times.
+            "  KexAlgorithms curve25519-sha256\n"
         )
         groups = {}
         for name, host in hosts.items():
