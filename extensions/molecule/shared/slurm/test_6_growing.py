@@ -82,7 +82,8 @@ def test_hosts_that_are_down_or_have_left_the_inventory_stay_and_stop_nobody(clu
 def test_the_state_folder_moves_with_its_content_when_the_queue_is_empty(cluster):
     last = int(cluster.user("srun printenv SLURM_JOB_ID"))
     eventually(lambda: not cluster.user("squeue --noheader"))
-    cluster.variables["slurm_conf"] = {"StateSaveLocation": "/shared/state"}
+    # The timeout is for the next test: when the primary returns, 22.05's slurmd may stall for half of it.
+    cluster.variables["slurm_conf"] = {"StateSaveLocation": "/shared/state", "SlurmctldTimeout": 30}
     cluster.site().succeeded()
     assert int(cluster.user("srun printenv SLURM_JOB_ID")) > last
     assert cluster.host("head").file("/etc/slurm/muster").linked_to == "/shared/state/muster"
