@@ -30,7 +30,9 @@ test: $(TOOLS)
 scenario-%: images .venv/oldest/.installed .venv/newest/.installed
 	$(MAKE) scenario S=$*
 
+# The viewers too, since two scenarios at once cannot both run apt.
 images: $(TOOLS) lab-tools
+	@tests/tools/require.sh viewers
 	.venv/bin/python -m lab images
 
 check: lint unit sanity

@@ -117,9 +117,10 @@ class BatchScaler(Scaler):
         # The scheduler comes first, so that every VM that it knows is older than the list of VMs.
         self.queue = self.batch.read()
         cluster, vms, now = self.cloud.cluster(), self.cloud.nodes(), self.clock.now()
-        self.warnings = [*self.queue.warnings, *self.cloud.warnings]
         buckets = Buckets(cluster, vms, self.settings, self.batch.name, self.memory.paused(now))
-        return Planner(self.batch, buckets, self.settings, self.memory, now).plan(self.queue, vms)
+        plan = Planner(self.batch, buckets, self.settings, self.memory, now).plan(self.queue, vms)
+        self.warnings = [*self.queue.warnings, *self.cloud.warnings, *plan.warnings]
+        return plan
 
     def rivals(self) -> list[str]:
         return [*self.cron_jobs(), *self.batch.rivals()]

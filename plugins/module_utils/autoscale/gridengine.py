@@ -24,7 +24,7 @@ from ..joining.removals import Removals
 from ..lifecycle import Scheduler
 from .batch import Admitted, Entry, Queue, within_limits
 from .buckets import Buckets
-from .gridengine_layout import Layout, setting_at
+from .gridengine_layout import Access, Layout, setting_at
 from .gridengine_limits import RunLimits, usage
 from .model import FABRIC, HOSTNAME, Chunk, Machine, Offer, Request, Shape, Want, amounts, as_text
 from .settings import Settings, group_names
@@ -177,7 +177,7 @@ class GridEngineBatch:
 
     def _requests(self, jobs: list[Job], not_yet_due: set[str]) -> Iterator[Admitted]:
         for job in jobs:
-            key = (job.user, job.slots, job.parallel_environment, job.queues, *job.requests.items())
+            key = (job.user, job.project, job.slots, job.parallel_environment, job.queues, *job.requests.items())
             if key not in self._shapes:
                 self._shapes[key] = self._shape(job)
             shape, environment, queues, blocked = self._shapes[key]
@@ -194,16 +194,18 @@ class GridEngineBatch:
             for name, text in job.requests.items()
             if (each := self.table.find(name)) and not (relevant and {each.name, each.shortcut}.isdisjoint(relevant))
         }
-        admitting = [
-            name
+        doors = {
+            access.door(name): name
             for name, queue in layout.cell.queues.items()
-            if self._limits.admits(job.user, queue) and all(_queue_allows(queue, *each) for each in asked.values())
-        ]
-        routes, hosts = layout.asked_routes(job.queues, admitting)
+            if all(_queue_allows(queue, *each) for each in asked.values())
+            for access in Access.anywhere(queue)
+            if self._limits.admits(job, access)
+        }
+        routes, hosts = layout.asked_routes(job.queues, doors)
         environments = [
             name
             for name, each in layout.environments.items()
-            if fnmatchcase(name, job.parallel_environment) and self._limits.admits(job.user, each)
+            if fnmatchcase(name, job.parallel_environment) and self._limits.admits(job, Access.at(each))
         ]
         environment = next(iter(environments), "")
         rule = layout.environments[environment]["allocation_rule"] if environment else "$pe_slots"
@@ -223,7 +225,7 @@ class GridEngineBatch:
         chunks = tuple(Chunk(count, tuple(sorted(own.items())), tuple(wants)) for count, own in parts if count)
         exclusive = any(each.relop == "EXCL" and understood(text, "BOOL") is True for each, text in asked.values())
         shape = Shape(chunks, rule.isdecimal(), exclusive, FABRIC * self._is_tight(environment))
-        queues = sorted({route.partition("@")[0] for route in routes})
+        queues = sorted(set(routes.values()))
         return shape, environment, queues, "" if ways else "no queue or parallel environment admits it"
 
     def _wants(self, each: Complex, text: str) -> Iterator[Want]:

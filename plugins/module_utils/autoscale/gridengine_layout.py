@@ -6,11 +6,37 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import product
+from typing import NamedTuple
 
 from ..gridengine.cell import Cell
 from ..gridengine.replies import listed, overrides
 from ..gridengine_cluster.master import DEFAULT_GROUP
 from ..hostname import short
+
+
+class Access(NamedTuple):
+    """Who may use a parallel environment, or a queue on some of its hosts."""
+
+    user_lists: tuple[str, ...]
+    xuser_lists: tuple[str, ...]
+    projects: tuple[str, ...]
+    xprojects: tuple[str, ...]
+
+    @classmethod
+    def at(cls, guarded: Mapping[str, str], places: Collection[str] = ()) -> Access:
+        return cls(*(tuple(listed(setting_at(guarded.get(key, ""), places))) for key in cls._fields))
+
+    @classmethod
+    def anywhere(cls, queue: Mapping[str, str]) -> set[Access]:
+        """A host that is in several groups may get each list from another."""
+        choices = ((setting_at(queue[key], ()), *overrides(queue[key]).values()) for key in cls._fields)
+        return {cls(*each) for each in product(*({tuple(listed(text)) for text in texts} for texts in choices))}
+
+    def door(self, queue: str) -> str:
+        """The queue's name with its lists, so that hosts on which they differ have different routes."""
+        lists = " ".join(f"{key}={','.join(names)}" for key, names in self._asdict().items() if names)
+        return f"{queue}[{lists}]" if lists else queue
 
 
 @dataclass(frozen=True)
@@ -26,11 +52,12 @@ class Layout:
         return frozenset(found)
 
     def routes(self, places: Collection[str], queues: Collection[str] | None = None) -> frozenset[str]:
-        """Each way in which a job can get there: QUEUE, QUEUE@@GROUP, and either of them followed by /PE."""
+        """Each way in which a job can get there: DOOR, DOOR@@GROUP, and either of them followed by /PE."""
         found: set[str] = set()
         for name, queue in self.cell.queues.items():
             if name in queues if queues is not None else not set(places).isdisjoint(listed(queue["hostlist"])):
-                ways = [name, *(f"{name}@{place}" for place in places if place.startswith("@"))]
+                door = Access.at(queue, places).door(name)
+                ways = [door, *(f"{door}@{place}" for place in places if place.startswith("@"))]
                 serial = "BATCH" in setting_at(queue["qtype"], places)
                 ends = [*[""] * serial, *(f"/{each}" for each in listed(setting_at(queue["pe_list"], places)))]
                 found.update(way + end for way in ways for end in ends)
@@ -50,15 +77,16 @@ class Layout:
         ranked = sorted(found.items(), key=lambda each: each[1]) or [((DEFAULT_GROUP,), (False, 0))]
         return ((groups, parallel) for groups, (parallel, order) in ranked)
 
-    def asked_routes(self, patterns: Collection[str], queues: Collection[str]) -> tuple[list[str], list[str]]:
-        """Of -q, the routes that it allows among `queues`, and the hosts that it names."""
-        routes, hosts = [], []
+    def asked_routes(self, patterns: Collection[str], doors: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+        """Of -q, the routes that it allows through `doors`, and the hosts that it names. Both lead to their queues."""
+        routes: dict[str, str] = {}
+        hosts = []
         for name, place in (pattern.partition("@")[::2] for pattern in patterns or ["*"]):
-            matching = [queue for queue in queues if fnmatchcase(queue, name)]
+            matching = {door: queue for door, queue in doors.items() if fnmatchcase(queue, name)}
             groups = (
                 [f"@{group}" for group in self.cell.groups if fnmatchcase(group, place)] if place[:1] == "@" else [""]
             )
-            routes += [queue + group for queue in matching for group in groups]
+            routes |= {door + group: queue for door, queue in matching.items() for group in groups}
             hosts.append("*" if place[:1] in ("", "@") else short(place))
         return routes, [] if "*" in hosts else hosts
 

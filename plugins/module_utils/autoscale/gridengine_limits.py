@@ -10,6 +10,7 @@ from ..gridengine.client import GridEngine
 from ..gridengine.complexes import ComplexTable, understood
 from ..gridengine.replies import Job, assignments, listed, parse_objects
 from ..host.paths import groups_of_user
+from .gridengine_layout import Access
 from .model import Limit
 
 _FILTERS = ("users", "projects", "pes", "queues", "hosts")
@@ -42,11 +43,12 @@ class RunLimits:
         self._quotas = parse_quota_sets(engine.quota_sets())
         self._at_once = engine.task_concurrency({job.id for job in jobs if job.tasks > 1 or "." in job.id})
 
-    def admits(self, user: str, guarded: Mapping[str, str]) -> bool:
-        """For a queue or a parallel environment. An override for some hosts is not read."""
-        allowed, barred = (listed(guarded.get(key, "").partition("[")[0]) for key in ("user_lists", "xuser_lists"))
-        return (not allowed or any(self._has(name, user) for name in allowed)) and not any(
-            self._has(name, user) for name in barred
+    def admits(self, job: Job, access: Access) -> bool:
+        return (
+            (not access.user_lists or any(self._has(name, job.user) for name in access.user_lists))
+            and not any(self._has(name, job.user) for name in access.xuser_lists)
+            and (not access.projects or job.project in access.projects)
+            and job.project not in access.xprojects
         )
 
     def _has(self, userset: str, user: str) -> bool:

@@ -17,6 +17,7 @@ class Timers:
     started: float
     needed: float  # when it last had a job, or a queued one counted on it
     heard: float | None = None  # when the scheduler last heard from it
+    reserved: float | None = None  # since when it has been up and empty, with queued jobs counting on it
     gone: float | None = None  # since when it has had no VM that runs
     stranger: bool = False  # no VM of ours ever had its id, so it may be another cluster's
     leaving: str = ""  # why it is being deleted

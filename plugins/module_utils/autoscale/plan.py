@@ -53,6 +53,7 @@ class Plan:
     offers: list[Offer]
     demand: Demand = field(default_factory=Demand)
     actions: list[Action] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class Planner:
@@ -78,7 +79,7 @@ class Planner:
             self._decide(seat, queue, taken)
         for machine in demand.new:
             self._act("create", machine.dormant.label if machine.dormant else "", _for(machine), offer=machine.dormant)
-        return Plan(seats, offers, demand, self._actions)
+        return Plan(seats, offers, demand, self._actions, self._stalls(seats))
 
     def _seats(self, entries: Sequence[Entry], vms: Sequence[Vm]) -> list[Seat]:
         by_id = {entry.node_id: entry for entry in entries if entry.node_id}
@@ -151,7 +152,9 @@ class Planner:
         elif vm.id in queue.removed_ids:
             seat.note = "was removed, and stays out until join_nodes or delete_nodes names it"
         elif timers:
-            timers.needed = self._now if machine and machine.job_ids else timers.needed
+            wanted = machine and machine.job_ids
+            timers.needed = self._now if wanted else timers.needed
+            timers.reserved = (timers.reserved or self._now) if wanted and timers.heard and not seat.jobs else None
             self._tend(seat, vm, seat.offer, timers, taken)
         elif machine and machine.job_ids:
             seat.note = self._act("start", vm.name, _for(machine), vm, seat.offer)
@@ -205,6 +208,21 @@ class Planner:
             return f"not up after {self._settings.timeout('boot_timeout', offer.nodearray):g} s"
         limit = self._settings.timeout("idle_timeout", offer.nodearray)
         return f"idle for over {limit:g} s" if timers.heard is not None and self._now - timers.needed > limit else ""
+
+    def _stalls(self, seats: Sequence[Seat]) -> list[str]:
+        """The scheduler may have a limit that we do not read. A job's other nodes have had the time to boot."""
+        kept = [
+            seat.machine
+            for seat in seats
+            if seat.offer and seat.machine and (timers := self._timers(seat)) and timers.reserved
+            if self._now - timers.reserved > self._settings.timeout("boot_timeout", seat.offer.nodearray)
+        ]
+        job_ids = some_of(dict.fromkeys(job_id for machine in kept for job_id in machine.job_ids), 5)
+        words = (
+            f"{some_of([machine.name for machine in kept])} has stood empty for over boot_timeout, kept for job "
+            f"{job_ids}, which the scheduler does not start. See why with qstat, or hold the job to let the VM go."
+        )
+        return [words] * bool(kept)
 
     def _act(self, kind: str, name: str, reason: str, vm: Vm | None = None, offer: Offer | None = None) -> str:
         self._actions.append(Action(kind, name, reason, vm, offer))

@@ -96,6 +96,19 @@ def test_a_job_that_could_not_run_starts_nothing_and_analyze_says_why(burst, dir
     assert words in why(burst, job)
 
 
+def test_a_node_that_is_kept_for_a_job_that_the_scheduler_never_starts_is_named(burst):
+    def warnings():
+        (scaler := burst.scaler()).look()
+        return " ".join(scaler.warnings)
+
+    with_idle_node(burst)
+    burst.server.schedule = lambda: None
+    job = burst.submit()
+    assert (burst.cycles(2, seconds=1000), warnings()) == ([], "")
+    assert burst.cycles(1, seconds=801) == []
+    assert f"{HOST} has stood empty for over boot_timeout, kept for job {job}," in warnings()
+
+
 def test_the_chunks_ungrouped_asks_for_one_placement_group(burst):
     burst.qmgr("create resource ungrouped type=string,flag=h; create resource group_id type=string,flag=h")
     burst.submit("2:ncpus=2:ungrouped=false")

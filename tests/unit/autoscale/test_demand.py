@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.autoscale.buckets import Buckets
 from ansible_collections.muster.hpc.plugins.module_utils.autoscale.demand import calculate
+from ansible_collections.muster.hpc.plugins.module_utils.autoscale.gridengine_layout import Access
 from ansible_collections.muster.hpc.plugins.module_utils.autoscale.gridengine_limits import parse_quota_sets
 from ansible_collections.muster.hpc.plugins.module_utils.autoscale.model import (
     FABRIC,
@@ -157,3 +158,13 @@ def test_quota_sets_read_the_same_however_they_are_wrapped(end, gap, noise):
         "a": [({"users": "{*}", "queues": "x,y"}, {"slots": "5", "z": "2"})]
     }
     assert parse_quota_sets(noise) == {}
+
+
+@given(st.sets(st.sampled_from(["@gpu", "@lab", "n1"])))
+def test_the_lists_of_a_queue_on_any_host_are_among_those_that_a_job_is_tried_against(places):
+    queue = dict.fromkeys(Access._fields, "NONE")
+    queue |= {"user_lists": "staff,[@lab=NONE],[n1=a b]", "projects": "NONE, [@gpu=vision,speech]"}
+    access = Access.at(queue, places)
+    assert access in Access.anywhere(queue)
+    assert access.user_lists == (("a", "b") if "n1" in places else () if "@lab" in places else ("staff",))
+    assert ("projects=vision,speech" in access.door("all.q")) == ("@gpu" in places)

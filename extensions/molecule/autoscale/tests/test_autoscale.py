@@ -106,15 +106,20 @@ def test_grid_engine_starts_nothing_for_jobs_that_it_would_not_run_and_a_placeme
     environment += "allocation_rule $fill_up\ncontrol_slaves FALSE\njob_is_first_task TRUE\nurgency_slots min\n"
     fleet.cluster.put("ghead", "/tmp/pe", f"{environment}accounting_summary FALSE\nqsort_args NONE\n")
     fleet.cluster.put("ghead", "/tmp/quota", "{\nname few\nenabled TRUE\nlimit users {*} to slots=5\n}\n")
+    for name in ("local", "any"):
+        fleet.cluster.put("ghead", f"/tmp/{name}", f"name {name}\noticket 0\nfshare 0\nacl NONE\nxacl NONE\n")
     fleet.root(
-        "systemctl stop muster-autoscale.timer muster-autoscale; qconf -Ap /tmp/pe -Arqs /tmp/quota "
-        "-mattr exechost complex_values licence=0 global; qconf -aattr queue pe_list mpi all.q"
+        "systemctl stop muster-autoscale.timer muster-autoscale; qconf -Ap /tmp/pe -Arqs /tmp/quota -Aprj /tmp/local "
+        "-Aprj /tmp/any -mattr exechost complex_values licence=0 global; qconf -aattr queue pe_list mpi all.q; "
+        "qconf -aattr queue xprojects '[@allhosts=local]' all.q"
     )
     for options, words in {
         "-h": "it is held",
         "-a 203501010000": "its start time has not come",
         "-l licence=1": "over the global licence=0",
         "-l disk=9G": "9663676416 of disk on one node",
+        "-P local": "the job needs queue all.q, and it has all.q[xprojects=local]",
+        "-P any": "gets 1 new of htc/",
         "-t 1-4 -tc 1": "no node for 3 tasks: it is over its own -tc 1",
         "-pe mpi 6": "slots=5 of the quota few/1 for researcher",
     }.items():
