@@ -3,7 +3,7 @@ NODES ?= 2
 JOBS ?= 3
 FOUND := $(filter-out vm,$(notdir $(patsubst %/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml))))
 # The longest start first.
-LONG := slurm slurm_debian12 day_two gridengine autoscale apps telemetry slurm_options machines awx pbs
+LONG := gridengine slurm slurm_debian12 day_two autoscale apps slurm_options telemetry pbs cyclecloud machines awx
 SCENARIOS := $(LONG) $(filter-out $(LONG),$(FOUND))
 # Two scenarios build their clusters with another ansible-core than that of the tools.
 ANSIBLE_machines := oldest
@@ -23,11 +23,12 @@ unexport PYTHONDONTWRITEBYTECODE
 cluster: $(TOOLS) lab-tools
 	@.venv/bin/python -m lab cluster $(NODES)
 
-test: $(TOOLS)
+# With the images made first, the scenarios start in their order, and the unit tests fill the gaps at the end.
+test: images .venv/oldest/.installed .venv/newest/.installed
 	$(MAKE) --jobs=$(JOBS) --output-sync=recurse check $(addprefix scenario-,$(SCENARIOS)) \
 		unit-oldest unit-newest unit-library release
 
-scenario-%: images .venv/oldest/.installed .venv/newest/.installed
+scenario-%:
 	$(MAKE) scenario S=$*
 
 # The viewers too, since two scenarios at once cannot both run apt.

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -46,6 +47,9 @@ class Run:
     def of(cls, command, cwd=CHECKOUT, **environment):
         if cwd == CHECKOUT and "MOLECULE_SCENARIO_NAME" in os.environ:
             environment["ANSIBLE_CALLBACK_PLUGINS"] = str(CHECKOUT / "tests/lab/callbacks")
+        if "MOLECULE_SCENARIO_NAME" in os.environ:
+            # At the default, a run that only waits takes a twentieth of a processor.
+            environment["ANSIBLE_INTERNAL_POLL_INTERVAL"] = "0.01"
         done = subprocess.run(
             list(map(str, command)),
             cwd=cwd,
@@ -133,10 +137,13 @@ class Cluster:
         # What every later run starts from.
         self.variables = {}
         self.login = "login1"
+        # Most commands cost less than their login, so they share one. A test of logging in calls `lab.ssh`.
+        self._sockets = tempfile.TemporaryDirectory(prefix="lab-ssh-")
+        self._shared = ["-oControlMaster=auto", "-oControlPersist=20", f"-oControlPath={self._sockets.name}/%r@%n"]
 
-    def host(self, name, user="admin"):
+    def host(self, name):
         return testinfra.get_host(
-            f"ssh://{user}@{name}", ssh_config=str(self.lab.ssh_config), sudo=user == "admin", controlpersist=0
+            f"ssh://admin@{name}", ssh_config=str(self.lab.ssh_config), sudo=True, ssh_extra_args=" ".join(self._shared)
         )
 
     def root(self, name, command):
@@ -156,7 +163,7 @@ class Cluster:
         return self.root("head", ". /etc/os-release; echo $VERSION_CODENAME")
 
     def user(self, command, name=None):
-        done = self.lab.ssh(name or self.login, command, user="researcher")
+        done = self.lab.ssh(name or self.login, command, "researcher", *self._shared)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 

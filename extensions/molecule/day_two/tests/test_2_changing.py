@@ -88,10 +88,10 @@ def test_the_health_check_drains_with_a_reason_and_lifts_only_its_own_drain(clus
 
 def test_case_21_a_user_gets_into_a_node_only_during_a_job_and_the_admin_always(cluster):
     assert cluster.lab.ssh("c02", "true", user="researcher").returncode
-    assert cluster.root("c02", "id -Gn admin") == "admin"
+    assert cluster.lab.ssh("c02", "id -Gn").stdout == "admin\n"
     job = cluster.start_job("-w c02")
     eventually(lambda: cluster.lab.ssh("c02", "true", user="researcher").returncode == 0)
-    assert cluster.user("printenv XDG_SESSION_ID; echo in", name="c02") == "in"
+    assert cluster.lab.ssh("c02", "printenv XDG_SESSION_ID; echo in", user="researcher").stdout == "in\n"
     cluster.finish_job(job)
 
     del cluster.variables["slurm_pam_adopt"], cluster.variables["slurm_conf"]["HealthCheckInterval"]
