@@ -138,3 +138,9 @@ def test_stop_leaves_no_process_and_a_corrupt_session_hides_no_other(cluster, ap
     )
     assert {each["state"] for each in cluster.module("slurm_app_info", user="researcher")["sessions"]} == {"ENDED"}
     assert (app("prune").stdout, len(app("prune --days 0").stdout.split())) == ("", 5)
+
+
+def test_the_sites_own_command_starts_jupyterlab(cluster, app):
+    cluster.site(variables={"apps_jupyter_command": "echo from the site && jupyter lab"}).succeeded()
+    assert app("start jupyterlab --name own --memory 1G --wait 400").returncode == 0
+    assert "from the site" in app("logs own --lines 500").stdout
