@@ -7,6 +7,7 @@ import pwd
 import secrets
 import shlex
 import shutil
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -89,24 +90,38 @@ class Sessions:
         options += words_of(values.get(OWN_OPTIONS, ""), f"The attribute {OWN_OPTIONS}")
         if dry_run and not folder.exists():
             return name, True
-        make_folder(self._base, 0o700)
-        try:
-            folder.mkdir(0o700)
-        except FileExistsError:
-            if (folder / METADATA).exists() and (other := Session.load(folder).app.id) != app_id:
-                raise MusterError(f"The session {name} is one of {other}. Choose another name.") from None
-            return name, False
-        self._submit(session, options)
-        return name, True
+        if not folder.exists() and self._claim(session):
+            self._submit(session, options)
+            return name, True
+        if not (folder / METADATA).exists():
+            raise MusterError(f"{folder} is there, and is no session. Choose another name.")
+        if (other := Session.load(folder).app.id) != app_id:
+            raise MusterError(f"The session {name} is one of {other}. Choose another name.")
+        return name, False
 
-    def _submit(self, session: Session, options: Sequence[str]) -> None:
-        folder, script = session.folder, "script.sh" if session.app.type == "web" else "xstartup"
-        entry = f"#!/bin/sh\nexec {PROGRAM_PATH} app run {shlex.quote(str(folder))}\n"
+    def _claim(self, session: Session) -> bool:
+        """The folder appears whole, and before the job: a start that is cut short leaves no job without its record,
+        and no name taken by half a session. False when another start was first."""
+        drafts, script = self._base / ".new", "script.sh" if session.app.type == "web" else "xstartup"
+        entry = f"#!/bin/sh\nexec {PROGRAM_PATH} app run {shlex.quote(str(session.folder))}\n"
+        make_folder(self._base, 0o700)
+        make_folder(drafts, 0o700)
+        draft = Path(tempfile.mkdtemp(dir=drafts))
         try:
             for name, text in (("entry.sh", entry), ("before.sh", session.app.before), (script, session.app.script)):
-                write_atomically(folder / name, text.encode(), 0o700)
-            # Before the job, so that no job is ever without its record.
-            session.save()
+                write_atomically(draft / name, text.encode(), 0o700)
+            replace(session, folder=draft).save()
+            draft.rename(session.folder)
+        except OSError:
+            shutil.rmtree(draft)
+            if session.folder.exists():
+                return False
+            raise
+        return True
+
+    def _submit(self, session: Session, options: Sequence[str]) -> None:
+        folder = session.folder
+        try:
             ours = [f"--job-name={session.job_name}", f"--chdir={folder}", f"--output={OUTPUT}"]
             job_id = self.slurm.submit([*options, *ours], folder / "entry.sh")
         except NoAnswerError as fault:

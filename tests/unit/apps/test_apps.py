@@ -1,4 +1,6 @@
 import base64
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -7,6 +9,7 @@ import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.apps.catalogue import Catalogue, parse_app
 from ansible_collections.muster.hpc.plugins.module_utils.apps.connecting import web_details
 from ansible_collections.muster.hpc.plugins.module_utils.apps.processes import Ports
+from ansible_collections.muster.hpc.plugins.module_utils.apps.session import Session
 from ansible_collections.muster.hpc.plugins.module_utils.apps.sessions import Sessions
 from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError, NoAnswerError
 from ansible_collections.muster.hpc.plugins.module_utils.host.mounts import parse_mounts
@@ -96,6 +99,28 @@ def test_a_silent_slurm_is_no_end_and_a_reused_job_id_is(tmp_path):
     assert (slurm.states(), slurm.sessions.prune(0, dry_run=False)) == ([("UNKNOWN", 7)], [])
     slurm.up, slurm.jobs = True, {7: "another"}
     assert (slurm.states(), slurm.sessions.prune(0, dry_run=False)) == ([("ENDED", 7)], ["a"])
+
+
+def test_a_start_that_is_cut_short_takes_no_name(tmp_path, monkeypatch):
+    slurm = Controller(tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Session, "save", sys.exit)
+        slurm.start()
+    assert (slurm.states(), slurm.start(), slurm.states()) == ([], ("a", True), [("PENDING", 7)])
+
+
+def test_of_many_starts_at_once_one_submits(tmp_path):
+    slurm = Controller(tmp_path)
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(started for _name, started in pool.map(slurm.start, "a" * 8)) == 1
+    assert [command[0] for command in slurm.runner.commands] == ["sbatch"]
+
+
+def test_a_folder_that_is_no_session_is_named_and_kept(tmp_path):
+    (tmp_path / "apps/a/notes").mkdir(parents=True)
+    with pytest.raises(MusterError, match="apps/a is there, and is no session"):
+        Controller(tmp_path).start()
+    assert [each.name for each in (tmp_path / "apps/a").iterdir()] == ["notes"]
 
 
 def test_listing_asks_slurm_once(tmp_path):
