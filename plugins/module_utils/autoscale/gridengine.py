@@ -26,7 +26,7 @@ from .batch import Admitted, Entry, Queue, within_limits
 from .buckets import Buckets
 from .gridengine_layout import Access, Layout, setting_at
 from .gridengine_limits import RunLimits, usage
-from .model import FABRIC, HOSTNAME, Chunk, Machine, Offer, Request, Shape, Want, amounts, as_text
+from .model import FABRIC, HOSTNAME, Chunk, Limit, Machine, Offer, Request, Shape, Want, amounts, as_text
 from .settings import Settings, group_names
 
 _ROUTES, _FORCED = "@queue", "@forced"
@@ -44,18 +44,18 @@ class GridEngineBatch:
 
     def __init__(self, engine: GridEngine, settings: Settings, removals: Removals, admission: Admission) -> None:
         self._engine, self._settings, self._removals, self._admission = engine, settings, removals, admission
-        self._shapes: dict[Any, tuple[Shape, str, list[str], str]] = {}
+        self._shapes: dict[Any, tuple[Shape, str, list[Limit], str]] = {}
 
     def read(self) -> Queue:
         cell, self.table = Cell.read(self._engine), self._engine.complexes()
         self.layout = Layout(cell, self._engine.objects("pe"))
-        self._limits, self._shapes = RunLimits(self._engine, self.table, self.layout.environments, cell.jobs), {}
+        self._limits, self._shapes = RunLimits(self._engine, self.table, self.layout), {}
         self._elsewhere = set(self._limits.global_values).union(
             *(re.findall(r"([\w.-]+)=[^\[\]=,]*(?:$|[,\]])", queue["complex_values"]) for queue in cell.queues.values())
         )
         running = {job.id: job for job in cell.jobs if job.hosts}
         hosts = [host for host in hosts_of(cell, list(cell.hosts)).values() if host.stored]
-        in_use = ([*self._limits.of(job, job.parallel_environment, job.running_in)] for job in running.values())
+        in_use = ([*self._limits.of(job, job.parallel_environment)] for job in running.values())
         return Queue(
             [self._entry(host, running) for host in hosts],
             within_limits(
@@ -180,14 +180,14 @@ class GridEngineBatch:
             key = (job.user, job.project, job.slots, job.parallel_environment, job.queues, *job.requests.items())
             if key not in self._shapes:
                 self._shapes[key] = self._shape(job)
-            shape, environment, queues, blocked = self._shapes[key]
+            shape, environment, quotas, blocked = self._shapes[key]
             if job.state not in ("qw", "Rq"):
                 blocked = "it is held, or waits for another job" if "h" in job.state else f"its state is {job.state}"
             blocked = blocked or "its start time has not come" * (job.id in not_yet_due)
-            yield Request(job.id, shape, job.tasks, blocked), [*self._limits.of(job, environment, queues)]
+            yield Request(job.id, shape, job.tasks, blocked), [*self._limits.of(job, environment), *quotas]
 
-    def _shape(self, job: Job) -> tuple[Shape, str, list[str], str]:
-        """Also gives its parallel environment, the queues that it could run in, and why there are none."""
+    def _shape(self, job: Job) -> tuple[Shape, str, list[Limit], str]:
+        """Also gives its parallel environment, its quotas, and why it can run nowhere."""
         layout, relevant = self.layout, self._settings.get("gridengine", "relevant_complexes")
         asked = {
             each.name: (each, text)
@@ -225,8 +225,8 @@ class GridEngineBatch:
         chunks = tuple(Chunk(count, tuple(sorted(own.items())), tuple(wants)) for count, own in parts if count)
         exclusive = any(each.relop == "EXCL" and understood(text, "BOOL") is True for each, text in asked.values())
         shape = Shape(chunks, rule.isdecimal(), exclusive, FABRIC * self._is_tight(environment))
-        queues = sorted(set(routes.values()))
-        return shape, environment, queues, "" if ways else "no queue or parallel environment admits it"
+        quotas = [*self._limits.quota_limits(job, environment, ways)]
+        return shape, environment, quotas, "" if ways else "no queue or parallel environment admits it"
 
     def _wants(self, each: Complex, text: str) -> Iterator[Want]:
         value, queue = understood(text, each.type), next(iter(self.layout.cell.queues.values()), {})

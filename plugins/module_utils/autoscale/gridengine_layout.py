@@ -51,11 +51,15 @@ class Layout:
             found |= more
         return frozenset(found)
 
+    def queues_at(self, places: Collection[str]) -> list[str]:
+        return [name for name, each in self.cell.queues.items() if not set(places).isdisjoint(listed(each["hostlist"]))]
+
     def routes(self, places: Collection[str], queues: Collection[str] | None = None) -> frozenset[str]:
         """Each way in which a job can get there: DOOR, DOOR@@GROUP, and either of them followed by /PE."""
         found: set[str] = set()
+        queues = self.queues_at(places) if queues is None else queues
         for name, queue in self.cell.queues.items():
-            if name in queues if queues is not None else not set(places).isdisjoint(listed(queue["hostlist"])):
+            if name in queues:
                 door = Access.at(queue, places).door(name)
                 ways = [door, *(f"{door}@{place}" for place in places if place.startswith("@"))]
                 serial = "BATCH" in setting_at(queue["qtype"], places)
@@ -77,16 +81,16 @@ class Layout:
         ranked = sorted(found.items(), key=lambda each: each[1]) or [((DEFAULT_GROUP,), (False, 0))]
         return ((groups, parallel) for groups, (parallel, order) in ranked)
 
-    def asked_routes(self, patterns: Collection[str], doors: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
-        """Of -q, the routes that it allows through `doors`, and the hosts that it names. Both lead to their queues."""
-        routes: dict[str, str] = {}
+    def asked_routes(self, patterns: Collection[str], doors: Mapping[str, str]) -> tuple[set[str], list[str]]:
+        """Of -q, the routes that it allows through `doors`, which lead to queues, and the hosts that it names."""
+        routes: set[str] = set()
         hosts = []
         for name, place in (pattern.partition("@")[::2] for pattern in patterns or ["*"]):
-            matching = {door: queue for door, queue in doors.items() if fnmatchcase(queue, name)}
+            matching = [door for door, queue in doors.items() if fnmatchcase(queue, name)]
             groups = (
                 [f"@{group}" for group in self.cell.groups if fnmatchcase(group, place)] if place[:1] == "@" else [""]
             )
-            routes |= {door + group: queue for door, queue in matching.items() for group in groups}
+            routes |= {door + group for door in matching for group in groups}
             hosts.append("*" if place[:1] in ("", "@") else short(place))
         return routes, [] if "*" in hosts else hosts
 

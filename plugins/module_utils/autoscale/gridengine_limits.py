@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 
 from ..gridengine.client import GridEngine
 from ..gridengine.complexes import ComplexTable, understood
 from ..gridengine.replies import Job, assignments, listed, parse_objects
 from ..host.paths import groups_of_user
-from .gridengine_layout import Access
+from .gridengine_layout import Access, Layout
+from .gridengine_quotas import Cap, Quotas
 from .model import Limit
-
-_FILTERS = ("users", "projects", "pes", "queues", "hosts")
 
 
 def usage(job: Job, table: ComplexTable) -> tuple[dict[str, float], dict[str, float]]:
@@ -27,21 +26,18 @@ def usage(job: Job, table: ComplexTable) -> tuple[dict[str, float], dict[str, fl
 
 
 class RunLimits:
-    def __init__(
-        self,
-        engine: GridEngine,
-        table: ComplexTable,
-        environments: Mapping[str, Mapping[str, str]],
-        jobs: Sequence[Job],
-    ) -> None:
-        self._table, self._environments = table, environments
+    def __init__(self, engine: GridEngine, table: ComplexTable, layout: Layout) -> None:
+        self._table, self._environments, jobs = table, layout.environments, layout.cell.jobs
         self.global_values = assignments(
             parse_objects(engine.show("-se", "global"), "hostname")["global"]["complex_values"]
         )
         self._jobs_per_user = int((re.findall(r"^maxujobs\s+([0-9]+)", engine.show("-ssconf"), re.M) or [0])[0])
         self._lists = {name: listed(each["entries"]) for name, each in engine.objects("userset").items()}
-        self._quotas = parse_quota_sets(engine.quota_sets())
         self._at_once = engine.task_concurrency({job.id for job in jobs if job.tasks > 1 or "." in job.id})
+        self._quotas = Quotas(engine.quota_sets(), layout, self._has)
+        self._used: defaultdict[str, float] = defaultdict(float)
+        for job in jobs:
+            self._charge_quotas(job)
 
     def admits(self, job: Job, access: Access) -> bool:
         return (
@@ -55,59 +51,40 @@ class RunLimits:
         entries = self._lists.get(userset, [])
         return user in entries or any(f"@{group}" in entries for group in groups_of_user(user))
 
-    def of(self, job: Job, environment: str, queues: Sequence[str]) -> Iterator[Limit]:
-        caps = [(f"the global {name}={text}", name, text) for name, text in self.global_values.items()]
+    def of(self, job: Job, environment: str) -> Iterator[Limit]:
+        """Those that count it the same, wherever it runs."""
+        caps = [Cap(f"the global {name}={text}", name, text) for name, text in self.global_values.items()]
         if environment in self._environments:
             slots = self._environments[environment]["slots"]
-            caps.append((f"the {slots} slots of the parallel environment {environment}", "slots", slots))
-        caps += self._quota_caps(
-            {"users": [job.user], "projects": [job.project], "pes": [environment], "queues": queues}
-        )
-        per_slot, once = usage(job, self._table) if caps else ({}, {})
-        for name, resource, text in caps:
-            each = self._table.find(resource)
-            if each and isinstance(most := understood(text, each.type), (int, float)):
-                yield Limit(name, name, most, per_slot.get(each.name, 0) * job.slots + once.get(each.name, 0))
+            caps.append(Cap(f"the {slots} slots of the parallel environment {environment}", "slots", slots))
+        for cap in caps:
+            if (most := self._amount(cap)) is not None:
+                yield Limit(cap.name, cap.name, most, self._cost(job, cap.resource))
         if self._jobs_per_user:
             yield Limit(f"maxujobs={self._jobs_per_user} for {job.user}", f"user {job.user}", self._jobs_per_user)
         if most := self._at_once.get(number := job.id.partition(".")[0]):
             yield Limit(f"its own -tc {most}", f"array {number}", most)
 
-    def _quota_caps(self, job: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, str, str]]:
-        """In each set the first rule that applies counts. One for some hosts or queues leaves the job other ways."""
-        for name, rules in self._quotas.items():
-            for number, (filters, caps) in enumerate(rules, 1):
-                verdicts = [self._passes(text, value) for key, text in filters.items() for value in job.get(key, ())]
-                if all(verdicts) and filters.get("hosts", "*") == "*":
-                    each = [
-                        value for key, text in filters.items() if text.startswith("{") for value in job.get(key, ())
-                    ]
-                    whom = f" for {', '.join(each)}" * bool(each)
-                    yield from (
-                        (f"{key}={text} of the quota {name}/{number}{whom}", key, text) for key, text in caps.items()
-                    )
-                    break
+    def quota_limits(self, job: Job, environment: str, routes: Collection[str]) -> Iterator[Limit]:
+        """With what running jobs have left. Where a job has the choice of several caps, their room adds up."""
+        for caps in self._quotas.binding(job.user, job.project, environment, self._quotas.spots(routes)):
+            amounts = {cap.name: most for cap in caps if (most := self._amount(cap)) is not None}
+            if len(amounts) == len(caps):
+                name, room = " and ".join(amounts), sum(max(most - self._used[key], 0) for key, most in amounts.items())
+                yield Limit(name, name, room, self._cost(job, caps[0].resource))
 
-    def _passes(self, text: str, value: str) -> bool:
-        def matches(word: str) -> bool:
-            return self._has(word[1:], value) if word.startswith("@") else bool(value) and fnmatchcase(value, word)
+    def _charge_quotas(self, job: Job) -> None:
+        """A parallel job counts as evenly spread."""
+        spots = [self._quotas.spot(queue, host) for queue in job.running_in for host in job.hosts]
+        for spot in spots:
+            for _set, cap in self._quotas.caps(job.user, job.project, job.parallel_environment, spot):
+                self._used[cap.name] += self._cost(job, cap.resource) / len(spots)
 
-        words = listed(text.strip("{}"))
-        wanted = [word for word in words if not word.startswith("!")]
-        return (not wanted or any(map(matches, wanted))) and not any(matches(w[1:]) for w in words if w.startswith("!"))
+    def _amount(self, cap: Cap) -> float | None:
+        most = (each := self._table.find(cap.resource)) and understood(cap.most, each.type)
+        return most if isinstance(most, (int, float)) else None
 
-
-def parse_quota_sets(printed: str) -> dict[str, list[tuple[dict[str, str], dict[str, str]]]]:
-    """The enabled ones, each as its rules' filters and limits."""
-    found = {}
-    for block in re.split(r"(?m)^\s*\{\s*$", re.sub(r"\s*\\\r?\n\s*", " ", printed)):
-        name = re.search(r"(?m)^\s*name\s+(\S+)", block)
-        if name and not re.search(r"(?im)^\s*enabled\s+(false|0)", block):
-            rules = (
-                re.sub(r",\s+", ",", line).rpartition(" to ") for line in re.findall(r"(?m)^\s*limit(\s.*)", block)
-            )
-            found[name[1]] = [
-                (dict(re.findall(rf"\b({'|'.join(_FILTERS)})\s+(\S+)", filters)), assignments(caps))
-                for filters, to, caps in rules
-            ]
-    return found
+    def _cost(self, job: Job, resource: str) -> float:
+        name = each.name if (each := self._table.find(resource)) else resource
+        per_slot, once = usage(job, self._table)
+        return per_slot.get(name, 0) * job.slots + once.get(name, 0)

@@ -4,7 +4,6 @@ import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.autoscale.buckets import Buckets
 from ansible_collections.muster.hpc.plugins.module_utils.autoscale.demand import calculate
 from ansible_collections.muster.hpc.plugins.module_utils.autoscale.gridengine_layout import Access
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.gridengine_limits import parse_quota_sets
 from ansible_collections.muster.hpc.plugins.module_utils.autoscale.model import (
     FABRIC,
     HOSTNAME,
@@ -146,18 +145,6 @@ def test_slurms_nodes_follow_the_array():
     ]
     assert (partition["conf"]["SuspendTime"], node["gres_conf"][0]["File"]) == (["60"], ["/dev/nvidia[0-1]"])
     assert "none has no room" in warnings[0]
-
-
-@given(
-    st.sampled_from(["\n", "\r\n"]), st.sampled_from([" ", " \\\n   "]), st.text(alphabet="{}\n limto=", max_size=30)
-)
-def test_quota_sets_read_the_same_however_they_are_wrapped(end, gap, noise):
-    text = f"{{\n name a\n enabled TRUE\n limit users {{*}} queues x,{gap}y to slots=5,{gap}z=2\n}}\n"
-    text += "{\n name b\n enabled FALSE\n}\n"
-    assert parse_quota_sets(text.replace("\n", end)) == {
-        "a": [({"users": "{*}", "queues": "x,y"}, {"slots": "5", "z": "2"})]
-    }
-    assert parse_quota_sets(noise) == {}
 
 
 @given(st.sets(st.sampled_from(["@gpu", "@lab", "n1"])))

@@ -105,7 +105,8 @@ def test_grid_engine_starts_nothing_for_jobs_that_it_would_not_run_and_a_placeme
     )
     environment += "allocation_rule $fill_up\ncontrol_slaves FALSE\njob_is_first_task TRUE\nurgency_slots min\n"
     fleet.cluster.put("ghead", "/tmp/pe", f"{environment}accounting_summary FALSE\nqsort_args NONE\n")
-    fleet.cluster.put("ghead", "/tmp/quota", "{\nname few\nenabled TRUE\nlimit users {*} to slots=5\n}\n")
+    rules = "limit hosts !@allhosts to slots=0\nlimit users {*} hosts @allhosts to slots=5\n"
+    fleet.cluster.put("ghead", "/tmp/quota", f"{{\nname few\nenabled TRUE\n{rules}}}\n")
     for name in ("local", "any"):
         fleet.cluster.put("ghead", f"/tmp/{name}", f"name {name}\noticket 0\nfshare 0\nacl NONE\nxacl NONE\n")
     fleet.root(
@@ -121,7 +122,7 @@ def test_grid_engine_starts_nothing_for_jobs_that_it_would_not_run_and_a_placeme
         "-P local": "the job needs queue all.q, and it has all.q[xprojects=local]",
         "-P any": "gets 1 new of htc/",
         "-t 1-4 -tc 1": "no node for 3 tasks: it is over its own -tc 1",
-        "-pe mpi 6": "slots=5 of the quota few/1 for researcher",
+        "-pe mpi 6": "slots=5 of the quota few/2 for researcher",
     }.items():
         job = re.match(r"\d+", fleet.user(f"{submit} {options} true"))[0]
         assert words in fleet.root(f"muster scale analyze -j {job}")
