@@ -141,6 +141,6 @@ def test_stop_leaves_no_process_and_a_corrupt_session_hides_no_other(cluster, ap
 
 
 def test_the_sites_own_command_starts_jupyterlab(cluster, app):
-    cluster.site(variables={"apps_jupyter_command": "echo from the site && jupyter lab"}).succeeded()
+    cluster.site(variables={"apps_jupyter_command": "echo from the site && jupyter-lab"}).succeeded()
     assert app("start jupyterlab --name own --memory 1G --wait 400").returncode == 0
     assert "from the site" in app("logs own --lines 500").stdout
