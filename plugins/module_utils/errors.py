@@ -14,6 +14,14 @@ class NoAnswerError(MusterError):
     """What was asked may or may not have been carried out."""
 
 
+class NotYetError(MusterError):
+    """The scheduler turns these nodes down for now, and will take them unaided before long."""
+
+    def __init__(self, message: str, nodes: Iterable[str]) -> None:
+        super().__init__(message)
+        self.nodes = set(nodes)
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no known word is close."""
     by_lower_case = {name.lower(): name for name in known}

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any, Protocol
 
 from .clock import Clock
-from .errors import MusterError, some_of
+from .errors import MusterError, NotYetError, some_of
 from .hostlist import fold
 
 # A reason that starts like this is our drain. Any other is someone else's.
@@ -88,7 +88,10 @@ class Scheduler(Protocol):
         """One node per name, also for a name that the scheduler does not know."""
 
     def apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
-        """Take the step for as many nodes as it can, and raise MusterError if it failed for any."""
+        """Take the step for as many nodes as it can, and raise MusterError if it failed for any.
+
+        After a NotYetError, the step is tried again: at once for the other nodes, and at each poll for those it names.
+        """
 
 
 def next_step(node: Node, wanted: Wanted) -> Step | None:
@@ -197,6 +200,7 @@ class _Progress:
     nodes: list[Node]
     taken: dict[tuple[str, Step], str] = field(default_factory=dict)  # to the scheduler's complaint, if it made one
     failed: dict[str, str] = field(default_factory=dict)
+    put_off: dict[str, str] = field(default_factory=dict)  # until the next poll
 
 
 def converge(
@@ -214,8 +218,9 @@ def converge(
                 progress.nodes = scheduler.observe(names)
             _take_steps(scheduler, progress, wanted)
             open_nodes = [n for n in progress.nodes if n.name not in progress.failed and not _refusal(n, wanted)]
-            if not any(_unfinished(node, wanted, 0) for node in open_nodes):
+            if not progress.put_off and not any(_unfinished(node, wanted, 0) for node in open_nodes):
                 break
+        progress.failed.update(progress.put_off)
     must_finish = (wait is not None and not dry_run) or (wanted.state == "absent" and wait is None)
     for node in progress.nodes:
         if why := _refusal(node, wanted) or ((must_finish or node.stale) and _unfinished(node, wanted, wait or 0)):
@@ -226,27 +231,43 @@ def converge(
 
 def _take_steps(scheduler: Scheduler, progress: _Progress, wanted: Wanted) -> None:
     """Looks again after every step: it may have failed, or a job may have started in between."""
+    progress.put_off.clear()
     while True:
         due: dict[Step, list[Node]] = {}
         for node in progress.nodes:
             step = next_step(node, wanted)
-            if step is None or node.name in progress.failed:
+            if step is None or node.name in progress.failed or node.name in progress.put_off:
                 continue
             if (node.name, step) not in progress.taken:
                 due.setdefault(step, []).append(node)
             elif step is not Step.END_JOBS or progress.taken[node.name, step]:
                 words = progress.taken.pop((node.name, step)) or "the scheduler accepted it, and nothing changed."
-                progress.failed[node.name] = f"Step '{step.value}' failed for {node.name}: {words}"
+                progress.failed[node.name] = _failure(node, step, words)
         if not due:
             return
         step = next(step for step in Step if step in due)
-        complaint = ""
-        try:
-            scheduler.apply(step, due[step], wanted.marked_reason)
-        except MusterError as error:
-            complaint = str(error)
-        progress.taken.update({(node.name, step): complaint for node in due[step]})
-        progress.nodes = scheduler.observe([node.name for node in progress.nodes])
+        _take_step(scheduler, progress, wanted, step, due[step])
+
+
+def _take_step(scheduler: Scheduler, progress: _Progress, wanted: Wanted, step: Step, nodes: list[Node]) -> None:
+    names = {node.name for node in nodes}
+    complaint, too_early = "", set()
+    try:
+        scheduler.apply(step, nodes, wanted.marked_reason)
+    except NotYetError as error:
+        complaint, too_early = str(error), error.nodes & names
+    except MusterError as error:
+        complaint = str(error)
+    progress.nodes = scheduler.observe([node.name for node in progress.nodes])
+    for node in (each for each in progress.nodes if each.name in names):
+        if not too_early or next_step(node, wanted) is not step:
+            progress.taken[node.name, step] = complaint
+        elif node.name in too_early:
+            progress.put_off[node.name] = _failure(node, step, complaint)
+
+
+def _failure(node: Node, step: Step, words: str) -> str:
+    return f"Step '{step.value}' failed for {node.name}: {words}"
 
 
 def _result(before: Sequence[Node], progress: _Progress, wanted: Wanted) -> dict[str, Any]:

@@ -20,7 +20,7 @@ class Scheduler:
         podman("cp", str(CHECKOUT / "plugins/module_utils"), f"{head}:/opt/")
         podman("cp", str(CHECKOUT / "tests/lab/lifecycle_call.py"), f"{head}:/opt/")
 
-    def ensure(self, state, *names, wait=60, fatal_moment=None, dry_run=False, **wanted):
+    def ensure(self, state, *names, wait=180, fatal_moment=None, dry_run=False, **wanted):
         call = {"family": self.family, "names": names, "wanted": {"state": state, **wanted}, "wait": wait}
         call |= {"fatal_moment": fatal_moment, "dry_run": dry_run}
         return json.loads(self.cluster.root("head", f"python3 /opt/lifecycle_call.py {shlex.quote(json.dumps(call))}"))

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError, NotYetError
 from ansible_collections.muster.hpc.plugins.module_utils.lifecycle import Hold, Node, Step, Wanted, converge, plan
 from stand_ins.machine import InstantClock
 
@@ -30,6 +30,20 @@ class Scheduler:
             }[step]
         if any(node.name in self.broken for node in nodes):
             raise MusterError("Invalid node state")
+
+
+class SlowToKnowN1(Scheduler):
+    """Takes no node of a call that has n1, the first few times."""
+
+    def __init__(self, *nodes, refusals):
+        super().__init__(*nodes)
+        self.refusals = refusals
+
+    def apply(self, step, nodes, reason):
+        if self.refusals and any(node.name == "n1" for node in nodes):
+            self.refusals -= 1
+            raise NotYetError("not known yet", ["n1"])
+        super().apply(step, nodes, reason)
 
 
 def run(scheduler, state, names=("n1",), wait=10, dry_run=False, **wanted):
@@ -97,6 +111,19 @@ def test_a_node_that_never_responds_fails_when_the_wait_ends():
     assert run(Scheduler(Node("n1", fault="silent")), "present")["failed_nodes"] == {
         "n1": "n1 cannot take jobs after 10 s: silent"
     }
+
+
+def test_a_node_that_is_turned_down_for_now_is_tried_until_it_is_taken():
+    result = run(SlowToKnowN1(refusals=3), "online", ["n1", "n2"])
+    assert (result["changed_nodes"], result["failed_nodes"]) == (["n1", "n2"], {})
+    assert result["diff"]["after"] == {"n1": "online", "n2": "online"}
+
+
+@pytest.mark.parametrize(("wait", "refusals"), [(None, 1), (10, 1000)])
+def test_a_node_that_is_still_turned_down_when_the_wait_ends_fails_alone(wait, refusals):
+    result = run(SlowToKnowN1(Node("n1"), Node("n2"), refusals=refusals), "drained", ["n1", "n2"], wait=wait)
+    assert result["failed_nodes"] == {"n1": "Step 'drain' failed for n1: not known yet"}
+    assert (result["changed_nodes"], result["nodes"]["n2"]["state"]) == (["n2"], "drained")
 
 
 def test_check_mode_applies_nothing():

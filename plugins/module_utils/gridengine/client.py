@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ..errors import MusterError
+from ..errors import MusterError, some_of
 from ..runner import SYSTEM_PATH, Reply, Runner
 from . import replies
 from .complexes import Complex, ComplexTable
@@ -23,6 +23,12 @@ _KINDS = {
     "pe": ("-spl", "-sp", "pe_name"),
     "userset": ("-sul", "-su", "name"),
 }
+
+
+class UnresolvedError(MusterError):
+    def __init__(self, hosts: Sequence[str]) -> None:
+        super().__init__(f"Grid Engine cannot resolve {some_of(hosts)}. Add it to DNS or /etc/hosts.")
+        self.hosts = hosts
 
 
 def batches(items: Iterable[str]) -> list[list[str]]:
@@ -104,7 +110,12 @@ class GridEngine:
         return self.show("-srqs") if self.names("-srqsl") else ""
 
     def change(self, *arguments: str, program: str = "qconf") -> None:
-        self._output(self._run(program, *arguments, changing=True))
+        reply = self._run(program, *arguments, changing=True)
+        unresolved = re.findall(r'resolve host(?:name)? "([^"]+)"', reply.stderr + reply.stdout)
+        # -ah exits 0 all the same.
+        if unresolved and (reply.status or "-ah" in arguments):
+            raise UnresolvedError(unresolved)
+        self._output(reply)
 
     def submit(self, switch: str, texts: Sequence[str]) -> None:
         """For the switches that read an object from a file."""

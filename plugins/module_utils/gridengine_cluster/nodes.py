@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ..errors import MusterError
+from ..errors import MusterError, NotYetError
 from ..gridengine.cell import Cell
-from ..gridengine.client import GridEngine, batches
+from ..gridengine.client import GridEngine, UnresolvedError, batches
 from ..gridengine.replies import assignments, format_object, listed, overrides, parse_objects
 from ..host.network import short_hostname
 from ..hostlist import fold
@@ -22,6 +22,10 @@ from .master import converge_complexes
 
 _OUR_COMPLEXES = {HOLD_MARK: {"type": "RESTRING", "requestable": "NO"}, NODE_ID: {"type": "RESTRING"}}
 _REPORTED_ONLY = ("load_values", "processors")
+_REMEMBERED = (
+    "its name resolves here, but not for sge_qmaster, which remembers a failed lookup for a minute. "
+    "Run again then, or set wait: true. If it lasts, correct DNS or /etc/hosts on the master."
+)
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
@@ -78,6 +82,18 @@ class GridEngineNodes:
         return nodes
 
     def apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
+        try:
+            self._apply(step, nodes, reason)
+        except UnresolvedError as error:
+            lost = set(map(short, error.hosts))
+            mended = [
+                each.name for each in nodes if short(each.name) in lost and self._admission.addresses_of(each.name)
+            ]
+            if not mended:
+                raise
+            raise NotYetError(_REMEMBERED, mended) from None
+
+    def _apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
         hosts = [self._hosts[short(node.name)] for node in nodes]
         if missing := {name: fields for name, fields in _OUR_COMPLEXES.items() if name not in self._table.by_name}:
             converge_complexes(self._engine, missing, dry_run=False)

@@ -2,10 +2,11 @@ import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.activity import count_tasks
 from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils.gridengine import replies
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine.client import GridEngine
+from ansible_collections.muster.hpc.plugins.module_utils.gridengine.client import GridEngine, UnresolvedError
 from ansible_collections.muster.hpc.plugins.module_utils.gridengine.complexes import ComplexTable, understood, written
 from ansible_collections.muster.hpc.plugins.module_utils.gridengine_cluster.hosts import Host, marked
 from ansible_collections.muster.hpc.plugins.module_utils.joining.admission import HOLD_MARK
+from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
 from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins.machine import ScriptedRunner
@@ -90,3 +91,20 @@ def test_a_parallel_job_is_one_job_and_a_control_character_hides_none():
 def test_a_missing_command_names_the_package_and_the_path(tmp_path):
     with pytest.raises(MusterError, match=f"qconf is not in {tmp_path}/bin.*gridengine-client"):
         GridEngine(ScriptedRunner(), str(tmp_path)).complexes()
+
+
+@pytest.mark.parametrize(
+    ("switch", "status", "said"),
+    [
+        ("-mattr", 1, 'can\'t resolve hostname "n7"\nroot@head modified "n1" in exechost list\n'),
+        ("-aattr", 1, 'unable to resolve host "n7"\n'),
+        ("-ah", 0, 'can\'t resolve hostname "n7"\n'),
+    ],
+)
+def test_each_way_of_saying_that_a_name_does_not_resolve_names_the_host(tmp_path, switch, status, said):
+    runner = ScriptedRunner(qconf=lambda *call: Reply(status, "", said))
+    (tmp_path / "bin/lx-amd64").mkdir(parents=True)
+    (tmp_path / "bin/lx-amd64/qconf").touch(mode=0o755)
+    with pytest.raises(UnresolvedError) as raised:
+        GridEngine(runner, str(tmp_path)).change(switch)
+    assert raised.value.hosts == ["n7"]

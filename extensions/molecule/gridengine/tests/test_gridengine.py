@@ -70,6 +70,23 @@ def test_complexes_values_and_jobs_are_read_with_their_types(cluster):
     assert "one word" in refused["failed_nodes"]["n1"]
 
 
+def test_a_name_that_the_master_failed_to_look_up_is_waited_for_and_stops_no_other(cluster, scheduler):
+    register = f"echo {cluster.lab.free_addresses()[0]} late >> /etc/hosts"
+    cluster.root("head", register)
+    assert not scheduler.ensure("online", "late", wait=None)["failed_nodes"]
+    # At its start, the master looks up every host.
+    cluster.root("head", "sed -i '/ late$/d' /etc/hosts; systemctl restart gridengine-master")
+    eventually(lambda: "late" in cluster.root("head", "qconf -sel; true"))
+    cluster.root("head", register)
+
+    hurried = scheduler.ensure("drained", "late", "n1", wait=None)
+
+    assert (hurried["changed_nodes"], list(hurried["failed_nodes"])) == (["n1"], ["late"])
+    assert "remembers a failed lookup for a minute" in hurried["failed_nodes"]["late"]
+    waited = scheduler.ensure("drained", "late")
+    assert (waited["nodes"]["late"]["state"], waited["failed_nodes"]) == ("drained", {})
+
+
 def test_a_master_that_is_down_never_reads_as_empty(cluster):
     cluster.root("head", "systemctl stop gridengine-master")
     eventually(lambda: "Start sge_qmaster" in cluster.module("gridengine_info").get("msg", ""))
