@@ -25,8 +25,9 @@ cluster: $(TOOLS) lab-tools
 
 # With the images made first, the scenarios start in their order, and the unit tests fill the gaps at the end.
 test: images .venv/oldest/.installed .venv/newest/.installed
+	@rm -f .lab/*.failed
 	$(MAKE) --jobs=$(JOBS) --output-sync=recurse check $(addprefix scenario-,$(SCENARIOS)) \
-		unit-oldest unit-newest unit-library release
+		unit-oldest unit-newest unit-library release || { grep -sh '' .lab/*.failed; exit 1; }
 
 scenario-%:
 	$(MAKE) scenario S=$*

@@ -1,8 +1,10 @@
 import os
+import re
 
 import pytest
 from lab.cluster import Cluster
 from lab.emulated import lab_named
+from lab.hosts import CHECKOUT
 from lab.openpbs import offer_pbs
 from lab.schedulers import BY_SCENARIO
 
@@ -31,3 +33,13 @@ def pytest_collection_modifyitems(items):
     order = ["slurm", "joining", "lifecycle"]
     items.sort(key=lambda item: order.index(item.path.parent.name) if item.path.parent.name in order else len(order))
     items.sort(key=lambda item: not item.get_closest_marker("builds"))
+
+
+def pytest_runtest_logreport(report):
+    """Scenarios run side by side and print much, so `make test` repeats each failure at its end."""
+    if report.failed:
+        blamed = re.findall(r"(?m)^(?:[E>] .*|\S+\.py:\d+: .*)", report.longreprtext)
+        said = re.findall(r"(?m)^(?:fatal|failed): .*", report.capstdout)
+        lines = [f"FAILED in {report.when}: {report.nodeid}", *blamed[:12], *said[-2:]]
+        with (CHECKOUT / ".lab" / f"{os.environ['MOLECULE_SCENARIO_NAME']}.failed").open("a") as summary:
+            summary.writelines(f"{line[:500]}\n" for line in lines)
