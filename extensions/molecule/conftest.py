@@ -39,7 +39,7 @@ def pytest_runtest_logreport(report):
     """Scenarios run side by side and print much, so `make test` repeats each failure at its end."""
     if report.failed:
         blamed = re.findall(r"(?m)^(?:[E>] .*|\S+\.py:\d+: .*)", report.longreprtext)
-        said = re.findall(r"(?m)^(?:fatal|failed): .*", report.capstdout)
+        said = [" ".join(each.split()) for each in re.findall(r"(?m)^(?:fatal|failed): .*(?:\n .*)*", report.capstdout)]
         lines = [f"FAILED in {report.when}: {report.nodeid}", *blamed[:12], *said[-2:]]
         with (CHECKOUT / ".lab" / f"{os.environ['MOLECULE_SCENARIO_NAME']}.failed").open("a") as summary:
-            summary.writelines(f"{line[:500]}\n" for line in lines)
+            summary.writelines(f"{line[:1500]}\n" for line in lines)

@@ -17,7 +17,8 @@ from ..slurm.conffile import SlurmConf
 from ..slurm.installation import REEXEC_RELEASE
 from ..slurm.replies import NodeStatus
 from .changes import CUTS_OFF_SLURMD, Action, Configuration, changed_keys, gains_accounting
-from .head import Head, copy_state, discard_copied_state, forget_cluster_id
+from .cluster_id import ClusterId
+from .head import Head, copy_state, discard_copied_state
 from .record import HOME
 
 _WITNESSES = 8
@@ -40,6 +41,7 @@ class Activation:
         moving = old_state.resolve() != new_state.resolve()
         witnesses = self._witnesses(before, after)
         sites = {name: text for name, text in on_disk.items() if not before or name not in before.files}
+        cluster_id = ClusterId.read(old_state, after.conf.get("SlurmUser"))
         head.keep_copies(sites)
         try:
             if action > Action.RECONFIGURE:
@@ -49,7 +51,7 @@ class Activation:
                 copy_state(head, old_state, new_state, after.conf.get("SlurmUser"))
                 head.point_at(new_state / HOME)
             if before and gains_accounting(before, after):
-                forget_cluster_id(new_state, after.conf.get("SlurmUser"))
+                ClusterId.read(new_state, after.conf.get("SlurmUser")).forget()
             head.write_files(after.files, replacing=on_disk)
             self.load(after.conf, action)
             self._check_slurmds(witnesses, after.conf)
@@ -60,7 +62,7 @@ class Activation:
             if moving:
                 head.point_at(home)
                 discard_copied_state(new_state)
-            raise MusterError(f"{fault} {self._go_back(before, action)}") from None
+            raise MusterError(f"{fault} {self._go_back(before, action, cluster_id)}") from None
 
     def load(self, conf: SlurmConf, action: Action) -> None:
         """Raises with the daemon's own words unless it ends up running the files on disk."""
@@ -79,21 +81,33 @@ class Activation:
             if not slurm.runs_this_file():
                 raise MusterError("it still runs another slurm.conf")
         except MusterError as fault:
-            raise MusterError(f"slurmctld did not take the configuration ({fault}). It said: {complaints()}.") from None
+            said = complaints().rstrip(".")
+            raise MusterError(f"slurmctld did not take the configuration ({fault}). It said: {said}.") from None
 
     def _await_slurmctld(self) -> None:
         if outcome := self.head.systemd.await_ready("slurmctld", self.head.slurm.primary_answers, self.timeout):
             raise MusterError(f"it {outcome}")
 
-    def _go_back(self, before: Configuration | None, action: Action) -> str:
+    def _go_back(self, before: Configuration | None, action: Action, cluster_id: ClusterId) -> str:
         if not before:
             return "slurmctld is stopped. Correct the setting and run again."
-        alive = self.head.systemd.unit("slurmctld").active and self.head.slurm.primary_answers()
-        try:
-            self.load(before.conf, action if alive else Action.RESTART_CONTROLLER)
-        except MusterError as fault:
+        fault = self._load_again(before.conf, action)
+        # A slurmctld that carries on after a failed reconfigure asks slurmdbd for its id again. If that fails, it
+        # saves a made-up one, with which it cannot start. It does so after its reply, so we look only now.
+        if cluster_id.put_back():
+            fault = self._load_again(before.conf, action)
+        if fault:
             return f"The last good configuration was put back, and fails too: {fault}"
         return "The last good configuration was put back and is live. Correct the setting and run again."
+
+    def _load_again(self, conf: SlurmConf, action: Action) -> str:
+        """Gives the fault, if any."""
+        alive = self.head.systemd.unit("slurmctld").active and self.head.slurm.primary_answers()
+        try:
+            self.load(conf, action if alive else Action.RESTART_CONTROLLER)
+        except MusterError as fault:
+            return str(fault)
+        return ""
 
     def _witnesses(self, before: Configuration | None, after: Configuration) -> list[NodeStatus]:
         """A few slurmds that are up now, and that should outlive the change."""

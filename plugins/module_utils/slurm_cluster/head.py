@@ -150,13 +150,6 @@ def copy_state(head: Head, old: Path, new: Path, owner: str) -> None:
     )
 
 
-def forget_cluster_id(state_folder: Path, owner: str) -> None:
-    """From 24.11 a cluster with no accounting makes up an id, and exits when slurmdbd then gives it another."""
-    name, separator, made_up = (read_text(state_folder / "clustername") or "").partition("|")
-    if separator and made_up:
-        write_atomically(state_folder / "clustername", name.encode(), 0o644, owner)
-
-
 def discard_copied_state(folder: Path) -> None:
     for path in _contents(folder):
         if path.is_dir() and not path.is_symlink():

@@ -256,4 +256,10 @@ def _for_node(path: str | None, member: Member) -> str | None:
 def _mariadb_tuning(memory_mb: int) -> str:
     """What slurmdbd asks for, within about a quarter of the host's memory."""
     pool = next(size for size in (4096, 2048, 1024, 512, 128) if size * 3.5 <= memory_mb or size == 128)
-    return f"{HEADER}[mysqld]\ninnodb_buffer_pool_size={pool}M\ninnodb_lock_wait_timeout=900\nmax_allowed_packet=16M\n"
+    return f"""{HEADER}[mysqld]
+innodb_buffer_pool_size={pool}M
+innodb_lock_wait_timeout=900
+max_allowed_packet=16M
+# It fails slurmdbd's writes, and is on from MariaDB 11.6.2. With "loose", a server that lacks it still starts.
+loose_innodb_snapshot_isolation=OFF
+"""

@@ -1,7 +1,14 @@
 """Changes to a cluster on which one job runs throughout."""
 
+import shlex
+
 import pytest
 from lab.cluster import eventually
+
+
+def sql(cluster, statements):
+    command = f"printf %s {shlex.quote(statements)} | mariadb --skip-column-names slurm_acct_db"
+    return cluster.root(cluster.hosts_in("slurm_database")[0], command)
 
 
 @pytest.fixture(scope="module", name="job", autouse=True)
@@ -78,6 +85,30 @@ def test_a_required_plugin_that_the_controller_lacks_is_refused(cluster):
 def test_a_setting_that_only_slurmd_rejects_is_rolled_back(cluster):
     variables = {"slurm_conf": {"SlurmdUser": "researcher"}}
     cluster.site(variables=variables).refused("slurmd did not come up", "put back and is live")
+
+
+@pytest.mark.newest_only
+@pytest.mark.usefixtures("unchanged")
+def test_a_rollback_keeps_the_cluster_s_id_when_the_database_falters(cluster):
+    """It turns away the slurmctld that tries the new file, and the old one that then carries on."""
+    trigger = """
+        create sequence registrations;
+        delimiter //
+        create trigger faltering before update on cluster_table for each row if new.control_port then
+          if nextval(registrations) <= 2 then signal sqlstate '45000'; end if;
+        end if//
+    """
+    identity = cluster.root("head", "cat /var/spool/slurmctld/clustername")
+    sql(cluster, trigger)
+    run = cluster.site("--limit", "c02", variables={"slurm_conf": {"SchedulerType": "sched/fastest"}})
+    registrations = int(sql(cluster, "select nextval(registrations); drop trigger faltering")) - 1
+    run.refused("sched/fastest", "put back and is live")
+    assert registrations > 2
+    assert cluster.root("head", "cat /var/spool/slurmctld/clustername") == identity
+
+
+def test_the_database_lets_slurmdbd_s_connections_write_the_same_row(cluster):
+    assert sql(cluster, "select @@innodb_snapshot_isolation") == "0"
 
 
 def test_a_partition_made_by_hand_is_not_dropped_under_its_job(cluster):
