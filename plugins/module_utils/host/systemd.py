@@ -85,7 +85,7 @@ class Systemd:
         return f"gave no answer within {timeout:g} s"
 
     def complaints_from_now(self, name: str, log_file: Path | None = None, ago: float = 0) -> Callable[[], str]:
-        """A function that gives the daemon's own error lines since this moment."""
+        """A function that gives the daemon's own error lines since this moment, with no full stop at their end."""
         since = self.clock.now() - ago
         offset = log_file.stat().st_size if log_file and log_file.is_file() and not ago else 0
 
@@ -107,7 +107,7 @@ class Systemd:
             return (
                 " | ".join(list(dict.fromkeys(found[: fatal + 1]))[-6:] or lines[-4:])
                 or f"nothing; see journalctl -u {name}"
-            )
+            ).rstrip(".")
 
         return complaints
 

@@ -81,8 +81,7 @@ class Activation:
             if not slurm.runs_this_file():
                 raise MusterError("it still runs another slurm.conf")
         except MusterError as fault:
-            said = complaints().rstrip(".")
-            raise MusterError(f"slurmctld did not take the configuration ({fault}). It said: {said}.") from None
+            raise MusterError(f"slurmctld did not take the configuration ({fault}). It said: {complaints()}.") from None
 
     def _await_slurmctld(self) -> None:
         if outcome := self.head.systemd.await_ready("slurmctld", self.head.slurm.primary_answers, self.timeout):
