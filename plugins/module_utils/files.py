@@ -7,12 +7,15 @@ import hashlib
 import os
 import pwd
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from .clock import Clock
 from .errors import MusterError
+
+_held_locks: set[tuple[int, Path]] = set()
 
 
 def read_text(path: Path) -> str | None:
@@ -82,12 +85,19 @@ def make_log_file(path: Path, owner: str) -> None:
 
 @contextmanager
 def locked(path: Path, clock: Clock, timeout: float) -> Iterator[None]:
+    """A change that is part of another one goes on under the lock which that has."""
+    holder = (threading.get_ident(), path)
+    if holder in _held_locks:
+        yield
+        return
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
         if not any(_try_lock(descriptor) for poll in clock.polls(timeout)):
             raise MusterError(f"Another run has held the lock {path} for {timeout:g} s. Let it end, then run again.")
+        _held_locks.add(holder)
         yield
     finally:
+        _held_locks.discard(holder)
         os.close(descriptor)
 
 

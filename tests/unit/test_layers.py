@@ -9,7 +9,7 @@ PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
 # From the bottom up, by file or package under module_utils. Everything outside it is an adapter, on top.
 LAYERS = [
     {"activity", "errors", "clock", "files", "hostlist", "runner", "reporting", "stored"},
-    {"host"},
+    {"host", "allegiance", "mass_removal"},
     {"slurm", "cyclecloud", "pbs", "gridengine", "hpcpack"},
     {"lifecycle", "manifest", "apply", "probe", "hostname", "repository", "joining"},
     {"slurm_cluster", "cloud", "pbs_cluster", "gridengine_cluster", "hpcpack_cluster", "telemetry", "apps", "machines"},
