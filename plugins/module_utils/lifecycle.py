@@ -49,6 +49,7 @@ class Node:
     required_by: tuple[str, ...] = ()  # queued jobs that can run nowhere else
     removed: bool = False
     refusal: str = ""  # why it may not join or be changed as asked, with the fix
+    keeps: str = ""  # why it may not be removed, with the fix
     fault: str = ""  # why it cannot take jobs for now, with the fix
     releasable: bool = True
     outdated: bool = False  # its settings differ from those asked for
@@ -116,7 +117,7 @@ def _step_in(node: Node, wanted: Wanted) -> Step | None:
 
 
 def _step_out(node: Node, wanted: Wanted) -> Step | None:
-    if not node.joined:
+    if not node.joined or (node.keeps and wanted.state == "absent"):
         return None
     if node.lapsed:
         return Step.RESTORE
@@ -166,6 +167,8 @@ def _refusal(node: Node, wanted: Wanted) -> str:
         return (
             f"{node.name} stays drained: someone else drained it ({node.reason}). Set override_drain: true to lift it."
         )
+    if wanted.state == "absent" and node.keeps:
+        return f"Cannot remove {node.name}: {node.keeps}"
     if wanted.state == "absent" and node.required_by and not wanted.force:
         return (
             f"Cannot remove {node.name}: queued job {some_of(node.required_by)} requires it. The node stays drained. "
