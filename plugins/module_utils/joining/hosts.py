@@ -11,6 +11,7 @@ from ..clock import Clock
 from ..errors import MusterError
 from ..host import network
 from ..host.packages import Distribution
+from ..hostname import short
 from ..manifest import UNIT_FOLDER, File, Folder, Manifest
 from ..probe import in_two_stages
 from ..repository import repository_files
@@ -57,3 +58,20 @@ def inspect_member(
             f"{member.name} cannot resolve {member.head_name}. Put it in DNS, or set hostname_hosts_file: true."
         )
     return {**in_two_stages(install, daemons, runner, clock), "cpus": os.cpu_count() or 1}
+
+
+def is_same_host(first: str, second: str) -> bool:
+    """One host may have several names and networks, and two sites may each call theirs head."""
+    if first.lower() == second.lower():
+        return True
+    both_qualified = "." in first and "." in second
+    if short(first) == short(second) and not both_qualified:
+        return True
+    addresses = [set(network.addresses_of(name)) for name in (first, second)]
+    if all(addresses):
+        return not addresses[0].isdisjoint(addresses[1])
+    return short(first) == short(second) and not network.is_ip_address(first)
+
+
+def is_this_host(name: str) -> bool:
+    return short(name) == "localhost" or is_same_host(name, network.short_hostname())

@@ -19,6 +19,10 @@ FOLDER = Path("/var/lib/muster")
 class Removals:
     path: Path
 
+    @classmethod
+    def of(cls, family: str) -> Removals:
+        return cls(FOLDER / f"{family}.json")
+
     def read(self) -> dict[str, dict[str, Any]]:
         """By short name in lower case."""
         return dict(stored.load(self.path, "Restore it, or delete it to forget the removals.").get("removed", {}))

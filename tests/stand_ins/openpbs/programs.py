@@ -33,7 +33,9 @@ def resolve(name):
 
 
 def serve():
-    server, saved, heard = Server(socket.gethostname(), resolve), HOME / "server_priv/state.json", {}
+    server, saved, heard = Server(socket.gethostname(), resolve), HOME / "datastore/state.json", {}
+    saved.parent.mkdir(exist_ok=True)
+    (saved.parent / "PG_VERSION").touch()
     vars(server).update(json.loads(saved.read_text()) if saved.exists() else {})
     server.restart()
     with socket.create_server(("", 15001)) as listener:
@@ -45,7 +47,8 @@ def serve():
                     server.moms[mom], heard[mom] = request["report"], time.time()
                     server.jobs = {key: job for key, job in server.jobs.items() if key not in request["ended"]}
                     server.schedule()
-                    answer = {key: server.jobs[key] for key in server.jobs_on(mom)}
+                    known = any(node["Mom"].partition(".")[0] == mom for node in server.nodes.values())
+                    answer = {key: server.jobs[key] for key in server.jobs_on(mom)} if known else None
                 else:
                     answer = PROGRAMS[request["program"]](
                         server, request["arguments"], request["stdin"], request["user"]
@@ -59,12 +62,17 @@ def run_jobs():
     """As the real MoM's do, its jobs end with it."""
     running, folder = {}, HOME / "mom_priv/jobs"
     report = {"arch": "linux", "ncpus": str(os.cpu_count())}
-    with socket.create_server(("", 15002)):
+    log, known = HOME / "mom_logs" / time.strftime("%Y%m%d"), False
+    log.parent.mkdir(exist_ok=True)
+    with socket.create_server(("", 15002)), log.open("a", buffering=1) as lines:
         while True:
             time.sleep(0.3)
             ended = [key for key, job in running.items() if job.poll() is not None]
             with suppress(OSError, ValueError):
                 jobs = ask({"mom": socket.gethostname(), "report": report, "ended": ended})
+                if jobs is not None and not known:
+                    lines.write(f"{time.strftime('%m/%d/%Y %T')};0002;pbs_mom;Svr;pbs_mom;ReplyHello from server\n")
+                known, jobs = jobs is not None, jobs or {}
                 for key in running.keys() - jobs.keys():
                     running.pop(key).kill()
                     (folder / f"{key}.JB").unlink()

@@ -1,0 +1,99 @@
+"""One host's files and processes, under a folder of the test's."""
+
+import pytest
+from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
+from ansible_collections.muster.hpc.plugins.module_utils.gridengine_cluster import allegiance
+from ansible_collections.muster.hpc.plugins.module_utils.host import network
+from ansible_collections.muster.hpc.plugins.module_utils.joining import processes
+from ansible_collections.muster.hpc.plugins.module_utils.joining.hosts import Member
+from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
+from stand_ins.machine import ScriptedRunner, fake_prefix
+
+POINTER = "default/common/act_qmaster"
+
+
+class Host:
+    def __init__(self, folder):
+        self.folder, self.queues = folder, Reply(1, "", "no cqueue list defined\n")
+
+    def write(self, name, text=""):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text)
+
+    def install_master(self, started_as=None):
+        spools = f"spooling_params {self.folder}/spooldb\nqmaster_spool_dir {self.folder}/qmaster\n"
+        self.write("default/common/bootstrap", f"spooling_method berkeleydb\n{spools}")
+        self.write("spooldb/sge")
+        (self.folder / "qmaster").mkdir(exist_ok=True)
+        if started_as:
+            self.write(POINTER, f"{started_as}\n")
+            self.write("qmaster/heartbeat")
+            self.write("proc/9/cmdline", "/usr/lib/gridengine/sge_qmaster\0")
+
+    def allegiance(self, is_head=False, cell="default"):
+        member = Member("here", "head", is_head, not is_head, {"root": None, "cell": cell})
+        return allegiance.gridengine_allegiance(member, ScriptedRunner(qconf=lambda *asked: self.queues))
+
+
+@pytest.fixture(name="host")
+def gridengine_host(tmp_path, monkeypatch):
+    monkeypatch.setattr(allegiance, "DEBIAN_ROOT", str(tmp_path))
+    monkeypatch.setattr(allegiance, "UNIT_FOLDER", str(tmp_path))
+    monkeypatch.setattr(allegiance, "_DEBIAN_EXECD_SPOOL", tmp_path / "execd")
+    monkeypatch.setattr(processes, "PROC", tmp_path / "proc")
+    monkeypatch.setattr(network, "addresses_of", lambda name: [])
+    monkeypatch.setattr(network.socket, "gethostname", lambda: "here")
+    monkeypatch.setenv("PATH", f"{fake_prefix(tmp_path, ['qconf'])}/bin")
+    return Host(tmp_path)
+
+
+def test_a_bare_host_and_a_fresh_package_are_nobodys(host):
+    assert host.allegiance() == Allegiance()
+    host.write(POINTER, "\n")
+    assert host.allegiance() == Allegiance()
+    host.install_master("image-builder")
+    assert not host.allegiance(is_head=True).other
+
+
+def test_a_host_of_another_master_is_not_ours_and_its_jobs_are_named(host):
+    host.write(POINTER, "elsewhere\n")
+    host.write("proc/40/cmdline", "sge_shepherd-12\0-bg\0")
+    assert host.allegiance() == Allegiance(other="the Grid Engine master elsewhere", jobs=["12"])
+
+
+def test_a_shadow_master_that_took_over_from_our_head_is_ours(host):
+    host.write(POINTER, "spare\n")
+    host.write("default/common/shadow_masters", "HEAD.example.org\nspare\n")
+    assert not host.allegiance().other
+
+
+def test_another_cells_master_is_no_compute_node(host):
+    host.install_master("here")
+    assert host.allegiance() == Allegiance()
+    host.queues = Reply(0, "all.q\n")
+    assert host.allegiance().other == "the Grid Engine master here"
+
+
+def test_a_host_that_runs_in_another_cell_is_not_moved_by_a_variable(host):
+    host.write("gridengine-exec.service", f"Environment=SGE_ND=1 SGE_ROOT={host.folder} SGE_CELL=default\n")
+    assert not host.allegiance().other
+    assert host.allegiance(cell="new").other == f"the Grid Engine cell {host.folder}/default"
+
+
+def test_a_host_that_its_master_never_let_in_has_not_joined(host):
+    host.write(POINTER, "head.example.org\n")
+    assert host.allegiance() == Allegiance()
+    (host.folder / "execd/here/active_jobs").mkdir(parents=True)
+    assert host.allegiance() == Allegiance(joined=True)
+
+
+def test_a_head_lacks_its_state_until_its_master_has_a_queue(host):
+    assert "no Grid Engine cell" in host.allegiance(is_head=True).lacks
+    host.install_master()
+    assert "no Grid Engine spool" in host.allegiance(is_head=True).lacks
+    host.install_master("here")
+    assert "knows no queue" in host.allegiance(is_head=True).lacks
+    host.queues = Reply(0, "all.q\n")
+    assert host.allegiance(is_head=True) == Allegiance()
+    (host.folder / "spooldb/sge").unlink()
+    assert f"no Grid Engine spool in {host.folder}/spooldb" in host.allegiance(is_head=True).lacks

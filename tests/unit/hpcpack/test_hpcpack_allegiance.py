@@ -1,0 +1,43 @@
+import json
+from dataclasses import asdict
+
+import pytest
+from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
+from ansible_collections.muster.hpc.plugins.module_utils.host import network
+from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster import allegiance
+from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.inspection import Member
+from ansible_collections.muster.hpc.plugins.module_utils.joining import processes
+from stand_ins.machine import ScriptedRunner
+
+FOLDER = "/tmp/nodemanager_task_31_0.AbCdEf"
+
+
+@pytest.fixture(name="look")
+def look_at_a_node(tmp_path, monkeypatch):
+    monkeypatch.setattr(allegiance, "INSTALLED", tmp_path / "hpcagent")
+    monkeypatch.setattr(allegiance, "NODE_CONFIG", tmp_path / "config")
+    monkeypatch.setattr(processes, "PROC", tmp_path)
+    monkeypatch.setattr(network, "addresses_of", lambda name: [])
+
+    def look(head):
+        (tmp_path / "config").write_text(json.dumps({"NamingServiceUri": [f"https://{head}:443/HpcNaming/api/"]}))
+        member = Member("n1", ["head1", "head2"], "/srv", "", False, {}, 0)
+        return allegiance.hpcpack_allegiance(asdict(member), ScriptedRunner())
+
+    return look
+
+
+def test_the_sample_head_of_an_agent_that_is_not_installed_is_nobody(look):
+    assert look("HPC6430") == Allegiance()
+
+
+def test_one_head_in_common_makes_a_node_ours(look, tmp_path):
+    (tmp_path / "hpcagent").touch()
+    assert look("HEAD2.example.org") == Allegiance(joined=True)
+
+
+def test_a_node_of_another_head_is_not_ours_and_its_tasks_are_named(look, tmp_path):
+    (tmp_path / "hpcagent").touch()
+    (tmp_path / "40").mkdir()
+    (tmp_path / "40/cmdline").write_text("\0".join(["/bin/bash", "StartTask.sh", "Task_31_0", "x", "ann", FOLDER, ""]))
+    assert look("elsewhere") == Allegiance(other="the HPC Pack head elsewhere", jobs=["(task 31)"])
