@@ -7,15 +7,28 @@
     - name: Check the inventory
       ansible.builtin.import_tasks: tasks/check.yml
 
-    - name: Name the hosts
+    - name: Check the hosts' names
       ansible.builtin.import_role:
         name: muster.hpc.hostname
+        tasks_from: check
         rolespec_validate: false
 
     - name: Look at Slurm now, so that a host's first probe can do for Slurm's too
       ansible.builtin.import_role:
         name: muster.hpc.slurm_install
         tasks_from: look_ahead
+        rolespec_validate: false
+
+    - name: Refuse a run that is not for this cluster, before its first change
+      ansible.builtin.import_role:
+        name: muster.hpc.cluster_base
+        tasks_from: gate
+        rolespec_validate: false
+
+    - name: Name the hosts
+      ansible.builtin.import_role:
+        name: muster.hpc.hostname
+        tasks_from: build
         rolespec_validate: false
 
     - name: Prepare the machines

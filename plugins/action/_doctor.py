@@ -11,7 +11,7 @@ from ..module_utils.manifest import drift_findings
 from ..plugin_utils.probing import family_options
 from ..plugin_utils.remote import run_module
 
-_FAMILIES = ("cluster_base", "pbs", "gridengine", "hpcpack", "apps")
+_FAMILIES = ("cluster_base", "autoscale", "pbs", "gridengine", "hpcpack", "apps", "telemetry")
 
 
 class ActionModule(ActionBase):

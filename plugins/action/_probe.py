@@ -16,7 +16,7 @@ from ..plugin_utils.probing import family_options
 from ..plugin_utils.remote import run_module
 
 # As site.yml takes them.
-_ORDER = ("cluster_base", "autoscale", "slurm", "pbs", "gridengine", "hpcpack", "apps", "telemetry")
+_ORDER = ("standing", "cluster_base", "autoscale", "slurm", "pbs", "gridengine", "hpcpack", "apps", "telemetry")
 _NOTHING_DUE: dict[str, Any] = {"ready": True, "steps": {"install": {}, "base": {}, "daemons": {}}}
 
 
@@ -25,9 +25,10 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         family, host = self._task.args.get("family", "slurm"), task_vars["inventory_hostname"]
         earlier = task_vars.get("muster_host", {})
-        ahead = dict(earlier.get("ahead", {}))
+        ahead = {} if family == "standing" else dict(earlier.get("ahead", {}))
         # Read here and not passed as options: templating the whole cluster for each host would be quadratic.
-        if host not in task_vars[f"muster_{family}"]["hosts"]:
+        # Every host of any family is one of the machines.
+        if host not in task_vars["muster_cluster_base" if family == "standing" else f"muster_{family}"]["hosts"]:
             kept = {"ahead": ahead, "complete": earlier.get("complete", [])}
             return {"changed": False, "daemons_due": False, **kept, **_NOTHING_DUE}
         try:
@@ -48,7 +49,7 @@ class ActionModule(ActionBase):
             fix = "Name real packages, not virtual ones, that hold the daemons."
             return {"failed": True, "msg": f"{host} still needs {missing} after installing. {fix}"}
         # A key or a unit that the base stage writes is read by a daemon, which then needs its restart.
-        result["daemons_due"] = bool(result["steps"]["daemons"] or result["steps"].get("base"))
+        result["daemons_due"] = bool(result["steps"].get("daemons") or result["steps"].get("base"))
         result["complete"] = [name for name, each in result["ahead"].items() if not any(each["steps"].values())]
         if not self._task.check_mode:
             return {"changed": False, **result}
@@ -65,7 +66,9 @@ class ActionModule(ActionBase):
                 "failed or is not in this run. Run site.yml with it."
             )
         later = []
-        for name in _ORDER[_ORDER.index(family) + 1 :]:
+        # Names that are still to be registered change what the others find.
+        awaits_names = family == "standing" and task_vars.get("muster_names", {}).get("hosts")
+        for name in () if awaits_names else _ORDER[_ORDER.index(family) + 1 :]:
             described = task_vars.get(f"muster_{name}", {}).get("hosts", {}).get(host)
             if described and (described.get("looks_alone") or (name == "slurm" and not has_cluster)):
                 break

@@ -27,7 +27,7 @@ class ActionModule(ActionBase):
         try:
             connect_as(self, cluster["primary"])
             if step == "look_ahead":
-                return {**self._look(cluster, "look", task_vars), "ahead": True}
+                return {**self._look(cluster, "look", task_vars, run=_outline(cluster)), "ahead": True}
             if whole := {"configure": self._configure, "join": self._join, "accounts": self._accounts}.get(step):
                 return whole(cluster, task_vars)
             return self._look(cluster, step, task_vars)
@@ -37,8 +37,8 @@ class ActionModule(ActionBase):
             # Left to Ansible, this would mark the first host of the play as unreachable, and go on.
             return {"failed": True, "msg": f"The primary controller {cluster['primary']} cannot be reached: {error}"}
 
-    def _look(self, cluster: Mapping[str, Any], step: str, task_vars: dict[str, Any]) -> dict[str, Any]:
-        options = {key: cluster[key] for key in ("slurm_user", "state_folder", "supplied_keys")}
+    def _look(self, cluster: Mapping[str, Any], step: str, task_vars: dict[str, Any], **more: Any) -> dict[str, Any]:
+        options = {key: cluster[key] for key in ("slurm_user", "state_folder", "supplied_keys")} | more
         options |= {key: cluster["config"][key] for key in ("partitions", "listed_nodes")}
         if task_vars.get("muster_new_keys"):
             options["supplied_keys"] = {}
@@ -79,8 +79,7 @@ class ActionModule(ActionBase):
         if self._task.check_mode and controller["changed"]:
             Display().warning("slurm_accounts is not previewed, since it depends on the change to slurm.conf.")
             return {"changed": False}
-        options = {**cluster["accounts"]["tree"], "prune": cluster["accounts"]["prune"], **cluster["location"]}
-        return run_module(self, "slurm_accounting", options, task_vars)
+        return self._take("accounts", cluster["accounts"], task_vars)
 
     def _join(self, cluster: Mapping[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         hosts, controller = _still_in_run(cluster, task_vars), task_vars["muster_controller"]
@@ -92,6 +91,12 @@ class ActionModule(ActionBase):
         if not names or (controller["all_online"] and untouched and not controller["changed"]):
             return {"changed": False, "failed_hosts": {}}
         return _by_host(cluster, self._take("join", {"names": fold(names)}, task_vars))
+
+
+def _outline(cluster: Mapping[str, Any]) -> dict[str, Any]:
+    """The run as far as it is known before any host has been looked at."""
+    config = config_options(cluster, dict.fromkeys(cluster["hosts"], {}))
+    return {"config": config, "prune_nodes": cluster["prune_nodes"], "accounts": cluster["accounts"]}
 
 
 def _still_in_run(cluster: Mapping[str, Any], task_vars: Mapping[str, Any]) -> list[str]:

@@ -11,6 +11,10 @@ from .runner import Runner
 
 def inspect(asked: Mapping[str, Any], runner: Runner, clock: Clock) -> dict[str, Any]:
     family, member = asked["family"], asked["member"]
+    if family == "standing":
+        from .standing import inspect_standing
+
+        return inspect_standing(member, runner, clock)
     if family == "slurm":
         from .slurm_cluster import inspection as slurm
         from .slurm_cluster.live import Live

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .errors import MusterError, some_of
 
@@ -16,19 +16,36 @@ _MOST_LISTED = 50
 class Removal:
     kind: str  # in the plural, such as users
     going: list[str]
-    of: int
+    among: list[str]
+    # AWX gives each slice of a job a half of the hosts, or less.
+    are_hosts: bool = False
 
     @classmethod
-    def between(cls, kind: str, before: Collection[str], after: Iterable[str]) -> Removal:
-        return cls(kind, sorted(set(before) - set(after)), len(set(before)))
+    def between(cls, kind: str, before: Collection[str], after: Iterable[str], are_hosts: bool = False) -> Removal:
+        return cls(kind, sorted(set(before) - set(after)), sorted(set(before)), are_hosts)
+
+    @property
+    def of(self) -> int:
+        return len(self.among)
 
     @property
     def is_large(self) -> bool:
-        return len(self.going) > _EVERYDAY and 4 * len(self.going) > self.of
+        count = len(self.going)
+        return (count > _EVERYDAY and 4 * count > self.of) or (self.are_hosts and count > 1 and 2 * count >= self.of)
 
     @property
     def empties(self) -> bool:
         return 0 < self.of == len(self.going)
+
+
+def merged(removals: Iterable[Removal]) -> list[Removal]:
+    """One of each kind, since users and settings are found in several places."""
+    kinds: dict[str, Removal] = {}
+    for each in removals:
+        known = kinds.get(each.kind, each)
+        going, among = sorted({*known.going, *each.going}), sorted({*known.among, *each.among})
+        kinds[each.kind] = replace(known, going=going, among=among)
+    return list(kinds.values())
 
 
 def check_everyday(removals: Sequence[Removal]) -> None:

@@ -54,6 +54,8 @@ def take_step(head: Head, step: str, given: dict[str, Any], dry_run: bool) -> di
         return configure.look(head, given)
     if step == "reveal_keys":
         return configure.reveal_keys(head, given["state_folder"])
+    if step == "accounts":
+        return configure.apply_accounts(head, given, dry_run)
     if step == "join":
         return configure.join(head, given["names"], dry_run)
     result = configure.configure(head, given, dry_run)

@@ -17,6 +17,7 @@ options:
   conf: {description: Settings of slurmdbd.conf., type: dict, default: {}}
   password: {description: The database password. By default one is made once., type: str}
   owner: {description: SlurmUser., type: str, required: true}
+  keeps_case: {description: Whether a declared user has a capital letter., type: bool, default: false}
   timeout: {description: The longest wait for slurmdbd in seconds., type: int, default: 120}
 """
 
@@ -32,11 +33,13 @@ from ..module_utils.clock import Clock
 from ..module_utils.options import SLURM_OPTIONS, slurm_installation
 from ..module_utils.reporting import report
 from ..module_utils.slurm_cluster.database import Database
+from ..module_utils.slurm_cluster.head import Head
 
 OPTIONS = {
     "conf": {"type": "dict", "default": {}},
     "password": {"no_log": True},
     "owner": {"required": True},
+    "keeps_case": {"type": "bool", "default": False},
     "timeout": {"type": "int", "default": 120},
 }
 
@@ -44,7 +47,7 @@ OPTIONS = {
 def main() -> None:
     module = AnsibleModule({**OPTIONS, **SLURM_OPTIONS}, supports_check_mode=True)
     given = module.params
-    database = Database(slurm_installation(module), Clock(), given["owner"], given["timeout"])
+    database = Database(Head(slurm_installation(module), Clock()), given["owner"], given["timeout"], given["keeps_case"])
     report(module, lambda: database.converge(given["conf"], given["password"], module.check_mode))
 
 

@@ -11,9 +11,11 @@ version_added: 0.1.0
 author: Muster maintainers (!UNKNOWN)
 description:
   - Compares one declared tree with slurmdbd, applies the differences in a batch, and looks again.
-  - Settings have the names that C(sacctmgr) gives them, in any letter case. A limit that a declared account,
-    user or QOS does not have is cleared. What is not declared is left alone, unless O(prune=true).
-  - Run it as root on any host of the cluster.
+  - Settings have the names that C(sacctmgr) gives them, in any letter case. A limit that this module has set
+    on an account, user or QOS is cleared once that is declared without it. What it never set is left alone.
+  - An account, user or QOS that is not declared stays, unless O(prune=true).
+  - Run it as root on any host of the cluster, and always on the same one, which keeps the record of what it has set.
+    On the primary controller it takes turns with every other change.
 extends_documentation_fragment:
   - muster.hpc._slurm
   - muster.hpc._attributes
@@ -35,12 +37,13 @@ options:
     description:
       - Whether to remove this cluster's accounts and users that are not declared. The same goes for QOS, unless
         the database serves another cluster too.
-      - It is refused while a job or a partition uses one. C(root), C(normal) and telemetry's user always stay.
+      - It is refused while a job, a partition or a reservation uses one.
+      - C(root), C(normal) and telemetry's user always stay.
     type: bool
     default: false
 notes:
   - Limits bind only with C(AccountingStorageEnforce) in C(slurm.conf). Without C(safe) there, Slurm ends running
-    jobs that pass a limit on minutes or on C(GrpWall).
+    jobs that pass a limit on minutes or on C(GrpWall), so one that a running job can reach is refused.
   - No association for a single partition is made or changed.
 """
 
@@ -71,27 +74,31 @@ commands:
   type: list
   elements: str
   sample: ["add user alice Account=physics Cluster=genomics"]
+unknown_users:
+  description: A sentence on the declared users whom this host does not know, if there are any.
+  returned: success
+  type: list
+  elements: str
 """
 
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.errors import MusterError
+from ..module_utils.clock import Clock
 from ..module_utils.options import SLURM_OPTIONS, slurm_installation
 from ..module_utils.reporting import report
-from ..module_utils.slurm.client import Slurm
 from ..module_utils.slurm_cluster.account_tree import declared_tree
-from ..module_utils.slurm_cluster.accounting import converge
+from ..module_utils.slurm_cluster.accounting import Request, converge
+from ..module_utils.slurm_cluster.head import Head
 
 TREE = {"qos": {"type": "raw"}, "accounts": {"type": "raw"}, "users": {"type": "raw"}}
 
 
 def apply(module: AnsibleModule) -> dict[str, Any]:
     wanted = declared_tree({key: module.params[key] for key in TREE}, "The tree")
-    if module.params["prune"] and not wanted.accounts:
-        raise MusterError("prune with no account declared would remove every account. Declare those that stay.")
-    return converge(Slurm(slurm_installation(module)), wanted, module.params["prune"], module.check_mode)
+    head = Head(slurm_installation(module), Clock())
+    return converge(head, Request(wanted, module.params["prune"]), module.check_mode)
 
 
 def main() -> None:

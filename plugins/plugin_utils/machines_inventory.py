@@ -6,10 +6,12 @@ import ipaddress
 from dataclasses import asdict
 from typing import Any
 
+from ..module_utils.allegiance import TAKE_OVER
 from ..module_utils.errors import MusterError
 from ..module_utils.host.network import is_ip_address
 from ..module_utils.hostlist import fold
 from ..module_utils.machines.home import NFS_PORT
+from ..module_utils.mass_removal import ALLOW
 from ..module_utils.slurm_cluster.names import check_address, is_loopback
 from .declared_users import declared_users
 from .hostname_inventory import reachable_name
@@ -47,7 +49,14 @@ def describe_machines(inventory: Inventory) -> dict[str, Any]:
         "peer_addresses": fold({each for each in (*addresses.values(), *names.values()) if is_ip_address(each)}),
         "networks": _networks(first) if first else [],
     }
-    return {"hosts": described, "shared": shared, "addresses": addresses, "storage": centre or ""}
+    return {
+        "hosts": described,
+        "shared": shared,
+        "addresses": addresses,
+        "storage": centre or "",
+        "may_take": [name for name in described if hosts[name][TAKE_OVER]],
+        "may_remove": bool(described) and all(hosts[name][ALLOW] for name in described),
+    }
 
 
 def _base(host: RoleVariables, centre: Any, centre_name: str) -> dict[str, Any]:

@@ -9,7 +9,26 @@ from .remote import remote_user
 from .slurm_options import probe_options
 
 
+def standing_options(action: Any, task_vars: dict[str, Any]) -> dict[str, Any]:
+    """A role that is used alone knows only its own family."""
+    host, controller = task_vars["inventory_hostname"], task_vars.get("muster_controller", {})
+    families = ["cluster_base", *["slurm"] * ("live" in controller), "pbs", "gridengine", "hpcpack"]
+    asked = {
+        family: family_options(action, family, task_vars)
+        for family in families
+        if host in task_vars.get(f"muster_{family}", {}).get("hosts", {})
+    }
+    asked["cluster_base"]["member"]["addresses"] = {}
+    if slurm := asked.get("slurm"):
+        slurm["live"] |= {"nodes": controller["live"]["nodes"], "files": {}}
+        slurm["new_programs"] = controller.get("new_programs", [])
+        slurm["dbd_conf"] = task_vars["muster_slurm"]["hosts"][host].get("dbd_conf", {})
+    return {"family": "standing", "member": asked}
+
+
 def family_options(action: Any, family: str, task_vars: dict[str, Any]) -> dict[str, Any]:
+    if family == "standing":
+        return standing_options(action, task_vars)
     cluster, unnamed = task_vars[f"muster_{family}"], still_unnamed(action, task_vars)
     member = cluster["hosts"][task_vars["inventory_hostname"]]["member"]
     if family == "slurm":

@@ -64,6 +64,7 @@ class SlurmHost(RoleVariables):
             own["rest_listen"] = self._rest_listen()
         if "database" in parts:
             own |= self._database()
+            described["dbd_conf"] = self["slurm_dbd_conf"]
         return {"member": asdict(Member(self.name, parts, **{**shared, **own})), **described}
 
     def _node(self) -> dict[str, Any]:

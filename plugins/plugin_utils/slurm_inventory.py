@@ -8,7 +8,8 @@ from typing import Any
 from ..module_utils.errors import MusterError, did_you_mean
 from ..module_utils.files import digest
 from ..module_utils.hostlist import expand, fold
-from ..module_utils.slurm_cluster import database, defaults, names, request
+from ..module_utils.slurm.conffile import SlurmConf
+from ..module_utils.slurm_cluster import database, defaults, names, programs, request
 from ..module_utils.slurm_cluster.account_tree import declared_tree
 from ..module_utils.slurm_cluster.keys import KEY_NAMES, decode_key
 from ..module_utils.slurm_cluster.member import HEALTH_PROGRAM, SCRIPTS
@@ -53,6 +54,7 @@ class SlurmInventory:
         ]
         shared = self._shared(conf, [controller["address"] for controller in controllers])
         hosts, node_names = {}, {}
+        settings = SlurmConf({key.lower(): values for key, values in conf.as_dict().items() if values})
         named = {name.lower(): "slurm_extra_nodes" for name in _extra_nodes(conf)}
         for name in self._all:
             host = self._host(name)
@@ -66,6 +68,7 @@ class SlurmInventory:
                     )
             if name in in_run:
                 hosts[name] = host.describe([group for group in GROUPS if name in self._members[group]], shared)
+                hosts[name]["member"]["programs"] = programs.named(settings, hosts[name]["member"]["parts"])
                 self._check_pam(host, hosts[name], conf)
         keys = {name: primary[f"slurm_{name}_key"] for name in KEY_NAMES}
         return {
@@ -158,10 +161,16 @@ class SlurmInventory:
         accounting = self._database or conf.get("AccountingStorageType").endswith("slurmdbd")
         if tree and not accounting:
             raise MusterError(f"{primary.where('slurm_accounts')} needs accounting. Add a host to slurm_database.")
+        is_declared = bool(tree)
         if accounting and (base := self._groups.get("cluster_base")):
             declared_tree(tree, "slurm_accounts")
-            tree = with_slurm_accounts(tree, RoleVariables(self._variables_of(base[0]), "cluster_base"))
-        return {"tree": tree, "prune": primary["slurm_accounts_prune"]} if tree else {}
+            people = RoleVariables(self._variables_of(base[0]), "cluster_base")
+            tree = with_slurm_accounts(tree, people)
+            is_declared |= people["cluster_slurm_accounts"] and people["cluster_users"] is not None
+        if not is_declared:
+            return {}
+        keeps_case = any(name != user for user, name in declared_tree(tree, "slurm_accounts").spelling.items())
+        return {"tree": tree, "prune": bool(tree) and primary["slurm_accounts_prune"], "keeps_case": keeps_case}
 
     def _check_pam(self, host: SlurmHost, described: Mapping[str, Any], conf: Settings) -> None:
         if described["member"]["pam_admins"] is None:

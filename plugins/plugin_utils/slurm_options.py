@@ -33,4 +33,4 @@ def config_options(
     ]
     for_users = [name for name in seen if {"compute", "login"} & set(cluster["hosts"][name]["member"]["parts"])]
     pmix = bool(for_users) and all(seen[name].get("pmix") for name in for_users)
-    return {**cluster["config"], "controllers": controllers, "nodes": nodes, "pmix": pmix}
+    return {**cluster["config"], "controllers": controllers, "nodes": nodes, "pmix": pmix, "nodes_were_probed": True}

@@ -15,7 +15,7 @@ LAYERS = [
     {"slurm_cluster", "cloud", "pbs_cluster", "gridengine_cluster", "hpcpack_cluster", "telemetry", "apps", "machines"},
     {"autoscale", "slurm_care"},
     {"autoscale_hosts"},
-    {"options", "cli", "inspectors"},
+    {"options", "cli", "inspectors", "standing", "gate"},
 ]
 LIBRARY = sorted((PLUGINS / "module_utils").rglob("*.py"))
 

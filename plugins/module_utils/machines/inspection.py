@@ -95,8 +95,9 @@ class _Machine:
         if member.people is not None:
             listed = [Person(**each) for each in member.people]
             stage = self.stages["people"]
-            stage.commands.extend(people.account_commands(member.name, listed, member.groups, _own_user(member)))
-            stage.commands.extend([] if mounts_home else people.home_commands(member.name, listed))
+            stage.commands.extend(people.account_commands(member.name, listed, member.groups, own_user(member)))
+            stage.commands.extend([] if mounts_home else people.home_commands(member.name, listed, own_user(member)))
+            self.warnings += people.undeclared_groups(listed, member.groups)
         if member.nvidia_packages is not None and not shutil.which("nvidia-smi", path=SYSTEM_PATH):
             self._install_driver(member.nvidia_packages)
 
@@ -168,7 +169,7 @@ class _Machine:
         member, manager = self._member, Distribution.of_this_host().manager
         selinux = (read_text(Path("/sys/fs/selinux/enforce")) or "").strip() == "1"
         self._install(_NFS[manager][0], *["policycoreutils-python-utils"] * selinux)
-        self.stages["daemons"].commands.extend(home.make_way(replace(member, ansible_user=_own_user(member)), selinux))
+        self.stages["daemons"].commands.extend(home.make_way(replace(member, ansible_user=own_user(member)), selinux))
         if selinux and "1" not in (read_text(Path("/sys/fs/selinux/booleans/use_nfs_home_dirs")) or "1"):
             allow = ["setsebool", "-P", "use_nfs_home_dirs", "on"]
             self.stages["daemons"].commands.append(Command(allow, "SELinux keeps sshd from homes on NFS"))
@@ -188,7 +189,7 @@ class _Machine:
         self.warnings.append(f"{self._member.name} gets NVIDIA's driver. Reboot it, and run again to find its GPUs.")
 
 
-def _own_user(member: Member) -> str:
+def own_user(member: Member) -> str:
     return os.environ.get("SUDO_USER") or member.ansible_user
 
 

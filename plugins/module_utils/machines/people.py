@@ -8,18 +8,22 @@ import os
 import pwd
 import re
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import MusterError
+from .. import stored
+from ..errors import MusterError, some_of
 from ..files import digest, read_text
 from ..host import paths
 from ..manifest import Command
+from ..mass_removal import Removal
 from .member import Person
 
 # Its members are the users that we made, so that one who is taken out can be told from the site's own.
 OURS = "muster-users"
+ETC, GRANTS = Path("/etc"), Path("/var/lib/muster/people.json")
+_ADMIN_GROUPS = {"sudo", "wheel"}
 _FIRST_ID, _IDS = 20000, 40000
 _BEGIN, _END = "# BEGIN muster.hpc", "# END muster.hpc"
 # As the user, who may have put a link in the file's place. Their own keys stay.
@@ -54,6 +58,11 @@ def account_commands(
 ) -> Iterator[Command]:
     """A user or group that a directory service provides is left to it."""
     users, local_groups, shadow = (_table(name) for name in ("passwd", "group", "shadow"))
+    memberships, recorded = _memberships(local_groups), _granted()
+    # Before there was a record, only Muster could keep someone in one of cluster_groups.
+    granted = recorded if recorded is not None else dict.fromkeys(users, [*groups])
+    for shell, names in missing_shells(people).items():
+        raise MusterError(f"{host} {lack(shell, names)}")
     declared = [each for each in people if each.name in users or not paths.ids_of(each.name)]
     new_groups = {**{each.name: each.uid for each in declared if each.name not in users}, **groups}
     for name, gid in new_groups.items():
@@ -63,17 +72,20 @@ def account_commands(
             yield Command(["groupadd", f"--gid={gid}", name], f"The group {name} is missing")
     if declared and OURS not in local_groups:
         yield Command(["groupadd", "--system", OURS], f"The group {OURS} is missing")
+    now_granted = {name: granted[name] for name in [ansible_user] if recorded and name in recorded}
     for person in declared:
         ids, name = paths.ids_of(person.name), person.name
         _check_id(host, "uid", name, person.uid, ids and ids[0], paths.user_with(person.uid))
         for group in (each for each in person.groups if each not in new_groups and paths.gid_of(each) is None):
             raise MusterError(f"{host} has no group {group}, which {name} is to be in. Add it to cluster_groups.")
-        has = {group for group, fields in local_groups.items() if name in fields[3].split(",")}
-        wanted = {
-            *(has - groups.keys()),
-            *(each for each in person.groups if each in (*local_groups, *new_groups)),
-            OURS,
-        }
+        has = memberships.get(name, set())
+        own_groups = now_granted[name] = sorted({*person.groups} & {*local_groups, *new_groups})
+        wanted = {*(has - set(granted.get(name, ()))), *own_groups, OURS}
+        if name == ansible_user and (lost := _ADMIN_GROUPS & (has - wanted)):
+            raise MusterError(
+                f"Refused: {name} would leave {some_of(lost)} on {host}, and Ansible logs in as {name}. "
+                "Keep that group in cluster_users, or run as another user."
+            )
         settings = [f"--shell={person.shell}", f"--comment={person.comment}", f"--groups={','.join(sorted(wanted))}"]
         if not ids:
             own = [f"--uid={person.uid}", f"--gid={name}", f"--home-dir=/home/{name}", "--no-create-home"]
@@ -87,14 +99,54 @@ def account_commands(
             yield Command(
                 ["usermod", *settings, "--expiredate=", name], f"The user {name} is not as cluster_users says"
             )
-    made = set(filter(None, local_groups.get(OURS, [""] * 4)[3].split(",")))
-    for name in sorted(made - {ansible_user, *(each.name for each in people)}):
+    for name in _leavers(people, ansible_user):
         # An expired account is refused with a key too, which one with a locked password is not.
         if not _is_locked(shadow, name):
             yield Command(["usermod", "--expiredate=1", name], f"{name} has left cluster_users, and can still log in")
+        for group in sorted(memberships[name].intersection(granted.get(name, ()))):
+            yield Command(["gpasswd", "--delete", name, group], f"{name} has left cluster_users, and is in {group}")
+    if now_granted != recorded:
+        # Last, so that a run which is killed still knows what to take back.
+        write = ["sh", "-c", 'mkdir -p -m 755 "${1%/*}" && cat > "$1.new" && mv "$1.new" "$1"', "sh", str(GRANTS)]
+        yield Command(write, f"{GRANTS} does not list the groups of cluster_users", stored.text({"groups": now_granted}))
 
 
-def home_commands(host: str, people: Sequence[Person]) -> Iterator[Command]:
+def undeclared_groups(people: Sequence[Person], groups: Collection[str]) -> list[str]:
+    """For users who were made before there was a record of grants, where nobody can say who gave them these."""
+    if _granted() is not None:
+        return []
+    declared = {person.name: person.groups for person in people}
+    found = [
+        f"{name} in {group}"
+        for name, has in sorted(_memberships(_table("group")).items())
+        for group in sorted(has - {OURS, *groups, *declared.get(name, ())})
+        if OURS in has
+    ]
+    fix = "Muster leaves them, now and later. Declare them, or remove them with gpasswd."
+    return [f"cluster_users does not declare {some_of(found, 50)}. {fix}"] if found else []
+
+
+def removal(people: Sequence[Person], ansible_user: str) -> Removal:
+    shadow = _table("shadow")
+    active = [name for name in _made() if not _is_locked(shadow, name)]
+    return Removal.between("users", active, [ansible_user, *(each.name for each in people)])
+
+
+def missing_shells(people: Sequence[Person]) -> dict[str, list[str]]:
+    """Each with the users who are to have it. Those of a directory service have the shell that it gives them."""
+    local, found = _table("passwd"), dict[str, list[str]]()
+    for person in people:
+        runs = os.path.isfile(person.shell) and os.access(person.shell, os.X_OK)
+        if not runs and (person.name in local or not paths.ids_of(person.name)):
+            found.setdefault(person.shell, []).append(person.name)
+    return found
+
+
+def lack(shell: str, users: Sequence[str]) -> str:
+    return f"lacks {shell}, the shell of {some_of(users)}. Install it there, or correct cluster_users."
+
+
+def home_commands(host: str, people: Sequence[Person], ansible_user: str) -> Iterator[Command]:
     local = _table("passwd")
     for person in (each for each in people if each.name in local or not paths.ids_of(each.name)):
         name, known = person.name, person.name in local
@@ -107,10 +159,45 @@ def home_commands(host: str, people: Sequence[Person]) -> Iterator[Command]:
                 f"{home} on {host} belongs to the uid {home.stat().st_uid}, and {name} is to be {person.uid}. "
                 f"Give {name} that uid, or move the folder."
             )
-        block = "".join(f"{line}\n" for line in (_BEGIN, *person.ssh_keys, _END))
-        if not known or block not in _read_as(name, home / ".ssh/authorized_keys"):
-            as_user = ["runuser", "--user", name, "--", "sh", "-c", _WRITE_KEYS, "sh", str(home), host]
-            yield Command(as_user, f"The SSH keys of {name} are not those of cluster_users", block)
+        if not known or _block(person.ssh_keys) not in _read_as(name, home / ".ssh/authorized_keys"):
+            finding = f"The SSH keys of {name} are not those of cluster_users"
+            yield _key_command(host, name, home, person.ssh_keys, finding)
+    for name in (each for each in _leavers(people, ansible_user) if each in local):
+        home = Path(local[name][5])
+        keys = _read_as(name, home / ".ssh/authorized_keys")
+        if _BEGIN in keys.splitlines() and _block([]) not in keys:
+            yield _key_command(host, name, home, [], f"{name} has left cluster_users, and still has its SSH keys")
+
+
+def _block(keys: Sequence[str]) -> str:
+    return "".join(f"{line}\n" for line in (_BEGIN, *keys, _END))
+
+
+def _key_command(host: str, name: str, home: Path, keys: Sequence[str], finding: str) -> Command:
+    as_user = ["runuser", "--user", name, "--", "sh", "-c", _WRITE_KEYS, "sh", str(home), host]
+    return Command(as_user, finding, _block(keys))
+
+
+def _made() -> list[str]:
+    return sorted(filter(None, _table("group").get(OURS, [""] * 4)[3].split(",")))
+
+
+def _leavers(people: Sequence[Person], ansible_user: str) -> list[str]:
+    staying = {ansible_user, *(each.name for each in people)}
+    return [name for name in _made() if name not in staying]
+
+
+def _memberships(groups: Mapping[str, Sequence[str]]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for group, fields in groups.items():
+        for name in fields[3].split(","):
+            found.setdefault(name, set()).add(group)
+    return found
+
+
+def _granted() -> dict[str, list[str]] | None:
+    """By user, the groups that Muster has put them in."""
+    return stored.load(GRANTS, "Restore it. Without it, no group that was granted so far is taken back.").get("groups")
 
 
 def _check_id(host: str, kind: str, name: str, wanted: int, has: int | None, holder: str | None) -> None:
@@ -126,7 +213,7 @@ def _check_id(host: str, kind: str, name: str, wanted: int, has: int | None, hol
 
 
 def _table(name: str) -> dict[str, list[str]]:
-    rows = (line.split(":") for line in (read_text(Path("/etc", name)) or "").splitlines() if line.count(":") >= 3)
+    rows = (line.split(":") for line in (read_text(ETC / name) or "").splitlines() if line.count(":") >= 3)
     return {row[0]: row for row in rows}
 
 

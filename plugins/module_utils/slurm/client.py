@@ -11,7 +11,7 @@ from pathlib import Path
 from ..errors import MusterError, NoAnswerError
 from ..hostlist import expand, fold_in_batches
 from ..runner import Reply
-from . import replies
+from . import commitments, replies
 from .installation import Installation
 
 _JOBS_PER_COMMAND = 5000
@@ -41,9 +41,28 @@ class Slurm:
     def partitions(self) -> list[replies.Partition]:
         return replies.parse_partitions(self._ask("scontrol", "--all", "--oneliner", "show", "partitions"))
 
+    def partition_settings(self) -> dict[str, dict[str, str]]:
+        """Each partition as scontrol shows it, in its words."""
+        shown = self._ask("scontrol", "--all", "--oneliner", "show", "partitions").splitlines()
+        return {each.pop("PartitionName"): each for each in map(replies.pairs_in, shown) if "PartitionName" in each}
+
     def partition_qos(self) -> set[str]:
         shown = self._ask("scontrol", "--all", "--oneliner", "show", "partitions").lower()
         return {name for listed in re.findall(r"qos=(\S+)", shown) for name in listed.split(",")}
+
+    def reservations(self) -> list[commitments.Reservation]:
+        return commitments.parse_reservations(self._ask("scontrol", "--oneliner", "show", "reservations"))
+
+    def allocations(self) -> dict[int, commitments.Allocation]:
+        fields = ",".join(f"{name}:|" for name in commitments.ALLOCATION_FIELDS)
+        return commitments.parse_allocations(self._ask("squeue", "--all", "--noheader", f"--Format={fields}"))
+
+    def usage(self) -> dict[commitments.Scope, dict[str, float]]:
+        return commitments.parse_usage(self._ask("scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc,qos"))
+
+    def job_count(self) -> int:
+        """As MaxJobCount counts: each task of an array, and the jobs that ended within MinJobAge."""
+        return len(self._ask("squeue", "--all", "--noheader", "--array", "--states=all", "--format=%A").split())
 
     def jobs(self, user: str = "") -> list[replies.Job]:
         """Those that have not ended, or are still being cleaned up."""
@@ -86,6 +105,9 @@ class Slurm:
     def database_fault(self) -> str:
         reply = self._run("sacctmgr", "--noheader", "--parsable2", "show", "cluster")
         return reply.words if reply.status else ""
+
+    def database_keeps_case(self) -> bool:
+        return "preservecaseuser" in self._ask("sacctmgr", "show", "configuration").lower()
 
     def accounting_rows(self, entity: str, fields: Sequence[str], *conditions: str) -> list[list[str]]:
         """Only the last field may hold free text."""

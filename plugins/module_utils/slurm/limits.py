@@ -63,6 +63,18 @@ def _resources(text: str) -> str:
     return ",".join(f"{name}={amount}" for name, amount in sorted(amounts.items()))
 
 
+def amounts(text: str) -> dict[str, int]:
+    """By resource, with memory in megabytes. Empty for what is no list of amounts, such as N/A."""
+    try:
+        return {name: int(amount) for name, amount in re.findall(r"([^,=]+)=([0-9]+)", _resources(text))}
+    except ValueError:
+        return {}
+
+
+def minutes(wall: str) -> int:
+    return _seconds_in(wall) // 60
+
+
 def _text(text: str) -> str:
     # sacctmgr reads through readline, to which any other byte is a key press.
     if not (text.isascii() and text.isprintable()) or set(text) & set("\"'|\\") or len(text) > 200:

@@ -99,7 +99,7 @@ def _node(block: str) -> NodeStatus:
     for line in block.split("\n"):
         free = _FREE_TEXT.fullmatch(line)
         # The first value counts, so that free text further down cannot pose as a field.
-        shown = {**({free[1]: free[2]} if free else _pairs(line)), **shown}
+        shown = {**({free[1]: free[2]} if free else pairs_in(line)), **shown}
     if "State" not in shown:
         raise MusterError(f"scontrol printed a node with no state: {block[:200]!r}")
     state, *flags = shown["State"].split("+")
@@ -109,8 +109,8 @@ def _node(block: str) -> NodeStatus:
         flags=tuple(flags) + (("NOT_RESPONDING",) if state.endswith("*") else ()),
         reason=re.sub(r" \[[^\[\]]*@[^\[\]]*\]$", "", shown.get("Reason", "").rstrip()),
         address=shown.get("NodeAddr", shown["NodeName"]),
-        partitions=_list(shown.get("Partitions")),
-        features=_list(shown.get("AvailableFeatures")),
+        partitions=listed(shown.get("Partitions")),
+        features=listed(shown.get("AvailableFeatures")),
         gres=_text(shown.get("Gres")),
         cpus=_number(shown.get("CPUTot")) or 0,
         allocated_cpus=_number(shown.get("CPUAlloc")) or 0,
@@ -129,10 +129,10 @@ def parse_partitions(printed: str) -> list[Partition]:
             default=shown.get("Default") == "YES",
             nodes=tuple(expand(_text(shown.get("Nodes")))),
             cpus=_number(shown.get("TotalCPUs")) or 0,
-            max_time_seconds=_seconds(shown.get("MaxTime", "")),
+            max_time_seconds=seconds_in(shown.get("MaxTime", "")),
             default_memory_per_cpu_mb=_number(shown.get("DefMemPerCPU")),
         )
-        for shown in map(_pairs, printed.splitlines())
+        for shown in map(pairs_in, printed.splitlines())
         if "PartitionName" in shown
     ]
 
@@ -156,7 +156,7 @@ def _job(shown: dict[str, str]) -> Job:
         name=shown["Name"],
         user=shown["UserName"],
         account=_text(shown["Account"]),
-        partitions=_list(shown["Partition"]),
+        partitions=listed(shown["Partition"]),
         state=shown["State"],
         reason=_text(shown["Reason"]),
         nodes=tuple(expand(_text(shown["NodeList"]))),
@@ -166,7 +166,7 @@ def _job(shown: dict[str, str]) -> Job:
         submit_time=_number(shown["SubmitTime"]),
         # A pending job's start time is a forecast.
         start_time=None if pending else _number(shown["StartTime"]),
-        time_limit_seconds=_seconds(shown["TimeLimit"]),
+        time_limit_seconds=seconds_in(shown["TimeLimit"]),
         qos=_text(shown["QOS"]),
         attached_to=_text(shown["AllocNodes"]) if shown["BatchFlag"] == "0" else "",
     )
@@ -181,7 +181,7 @@ def parse_ping(printed: str) -> list[ControllerHealth]:
     return [ControllerHealth(host, role == "primary", state == "UP") for role, host, state in lines]
 
 
-def _pairs(line: str) -> dict[str, str]:
+def pairs_in(line: str) -> dict[str, str]:
     return dict(word.split("=", 1) for word in line.split() if "=" in word)
 
 
@@ -189,7 +189,7 @@ def _text(value: str | None, nothing: tuple[str, ...] = _NOTHING) -> str:
     return "" if value is None or value in nothing else value
 
 
-def _list(value: str | None) -> tuple[str, ...]:
+def listed(value: str | None) -> tuple[str, ...]:
     return tuple(filter(None, _text(value, ("(null)",)).split(",")))
 
 
@@ -197,7 +197,7 @@ def _number(value: str | None) -> int | None:
     return int(value) if value and value.isdecimal() else None
 
 
-def _seconds(duration: str) -> int | None:
+def seconds_in(duration: str) -> int | None:
     """None for UNLIMITED and its kin."""
     match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", duration)
     return match and sum(int(part or 0) * size for part, size in zip(match.groups(), (86400, 3600, 60, 1)))

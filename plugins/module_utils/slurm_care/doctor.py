@@ -14,7 +14,8 @@ from ..lifecycle import MARK
 from ..manifest import RUN_SITE, drift_findings
 from ..slurm.conffile import SlurmConf, gres_entries
 from ..slurm.replies import NodeStatus
-from ..slurm_cluster.configure import configure
+from ..slurm_cluster.configure import apply_accounts, configure
+from ..slurm_cluster.database import Database
 from ..slurm_cluster.head import Head
 from ..slurm_cluster.inspection import examine_host
 from ..slurm_cluster.live import Live
@@ -42,7 +43,9 @@ def examine_cluster(head: Head) -> dict[str, Any]:
         return {"findings": findings, "nodes": {node.name: each for node, each in zip(statuses, seen)}}
 
 
-def examine(head: Head, member: Mapping[str, Any], live: Mapping[str, Any], node: Mapping[str, Any]) -> dict[str, Any]:
+def examine(
+    head: Head, member: Mapping[str, Any], live: Mapping[str, Any], node: Mapping[str, Any], database: Mapping[str, Any]
+) -> dict[str, Any]:
     described, cluster, runner = Member(**member), Live(**live), head.installation.runner
     seen = examine_host(described, cluster, runner, head.clock)
     findings = [*seen["faults"], *seen["warnings"]]
@@ -56,6 +59,8 @@ def examine(head: Head, member: Mapping[str, Any], live: Mapping[str, Any], node
         port = int(cluster.settings.get("AccountingStoragePort", "6819"))
         if fault := connection_fault(address, port):
             findings.append(f"It cannot reach slurmdbd at {address}, port {port}: {fault}. Start it, or open the port.")
+    if database and seen["ready"]:
+        findings += _database_findings(Database(head, described.slurm_user, 0, database["keeps_case"]), database["conf"])
     if node and "node" in seen:
         findings += node_findings(node, seen["node"], seen["versions"]["slurmd"])
         if node["addresses"] and not any(map(_is_own, node["addresses"])):
@@ -66,20 +71,38 @@ def examine(head: Head, member: Mapping[str, Any], live: Mapping[str, Any], node
     return {"findings": findings, **{key: seen[key] for key in ("clock", "hostname", "node", "pmix") if key in seen}}
 
 
-def compare_configuration(head: Head, options: Mapping[str, Any]) -> dict[str, Any]:
+def compare_configuration(head: Head, options: Mapping[str, Any], accounts: Mapping[str, Any]) -> dict[str, Any]:
     """Nodes that show too little are left to their own examination."""
     try:
         planned = configure(head, {**options, "timeout": 5}, dry_run=True)
     except MusterError as fault:
         return {"findings": [f"site.yml would fail: {fault}"]}
-    findings = []
-    for file in planned["diff"]:
-        old, new = (set(file[side].splitlines()) for side in ("before", "after"))
-        lines = [*(f"has {line}" for line in sorted(old - new)), *(f"lacks {line}" for line in sorted(new - old))]
-        findings.append(
-            f"{file['after_header']} differs from the inventory: it {some_of(lines, 4) or 'is reordered'}. {RUN_SITE}"
-        )
+    findings = [*map(_file_finding, planned["diff"]), *(f"{each} {RUN_SITE}" for each in planned["repairs"])]
+    if accounts and planned["live"]["running"] and not head.slurm.database_fault():
+        findings += _account_findings(head, accounts)
     return {"findings": findings + planned["warnings"]}
+
+
+def _file_finding(file: Mapping[str, str]) -> str:
+    old, new = (set(file[side].splitlines()) for side in ("before", "after"))
+    lines = [*(f"has {line}" for line in sorted(old - new)), *(f"lacks {line}" for line in sorted(new - old))]
+    return f"{file['after_header']} differs from the inventory: it {some_of(lines, 4) or 'is reordered'}. {RUN_SITE}"
+
+
+def _account_findings(head: Head, accounts: Mapping[str, Any]) -> list[str]:
+    try:
+        planned = apply_accounts(head, accounts, dry_run=True)
+    except MusterError as fault:
+        return [f"site.yml would fail: {fault}"]
+    due = some_of(planned["commands"], 4, "; ")
+    return [f"The accounts differ from the inventory, by: {due}. {RUN_SITE}"] * bool(due) + planned["unknown_users"]
+
+
+def _database_findings(database: Database, given: Mapping[str, Any]) -> list[str]:
+    try:
+        return list(map(_file_finding, database.differences(given)))
+    except MusterError as fault:
+        return [f"site.yml would fail: {fault}"]
 
 
 def node_findings(defined: Mapping[str, Any], seen: Mapping[str, Any], installed: str) -> Iterator[str]:

@@ -1,20 +1,23 @@
-"""Accounts, users and QOS as an admin declares them in one nested mapping."""
+"""Accounts, users and QOS, as an admin declares them in one nested mapping and as slurmdbd has them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import MusterError, did_you_mean
 from ..slurm import limits
+from ..slurm.client import Slurm
 
 ROOT = "root"
 MAX_DEPTH = 10
 _PARTS = ("qos", "accounts", "users")
 
 Values = dict[str, str]
+# An association: its account, and its user or "".
+Key = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,48 @@ class Tree:
     qos: dict[str, Values] = field(default_factory=dict)
     parents: dict[str, str] = field(default_factory=dict)
     accounts: dict[str, Values] = field(default_factory=dict)
-    associations: dict[tuple[str, str], Values] = field(default_factory=dict)  # by account, and user or ""
+    associations: dict[Key, Values] = field(default_factory=dict)
     users: dict[str, Values] = field(default_factory=dict)
     spelling: dict[str, str] = field(default_factory=dict)  # of users, for a slurmdbd with PreserveCaseUser
+    # Of what slurmdbd has, the association that each id belongs to. Those for one partition count with it.
+    ids: dict[str, Key] = field(default_factory=dict)
+
+    def lineage(self, account: str) -> list[str]:
+        names = [account]
+        while (parent := self.parents.get(names[-1])) and parent not in names:
+            names.append(parent)
+        return names
+
+
+def observe(slurm: Slurm, cluster: str) -> Tree:
+    tree = Tree()
+    for name, *shown in slurm.accounting_rows("qos", ["Name", *limits.QOS]):
+        tree.qos[name] = _read(limits.QOS, shown)
+    for name, *shown in slurm.accounting_rows("account", ["Account", *limits.ACCOUNT]):
+        tree.accounts[name] = _read(limits.ACCOUNT, shown)
+    for name, *shown in slurm.accounting_rows("user", ["User", *limits.USER], f"cluster={cluster}"):
+        tree.users[name.lower()] = _read(limits.USER, shown)
+    fields = ["ID", "Account", "User", "Partition", "ParentName", *limits.ASSOCIATION]
+    rows = slurm.accounting_rows("association", fields, f"cluster={cluster}", "WOPLimits")
+    for number, account, user, partition, parent, *shown in rows:
+        if not partition:
+            tree.associations[account, user.lower()] = _read(limits.ASSOCIATION, shown)
+        if parent and not user:
+            tree.parents[account] = parent
+        tree.spelling[user.lower()] = user
+        tree.ids[number] = (account, user.lower())
+    return tree
+
+
+def _read(kinds: Mapping[str, limits.Kind], shown: Sequence[str]) -> Values:
+    values = {}
+    for (key, kind), text in zip(kinds.items(), shown):
+        try:
+            values[key] = kind.read(text) if text else kind.unset
+        except ValueError:
+            # Set by hand to what a tree cannot say, such as QOS=+long. It differs from anything declared.
+            values[key] = text
+    return values
 
 
 def checked_name(name: object, where: str) -> str:

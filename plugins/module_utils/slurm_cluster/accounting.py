@@ -2,107 +2,130 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import pwd
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import MusterError, did_you_mean, some_of
-from ..slurm import limits
+from ..host.paths import ids_of
+from ..mass_removal import Removal
 from ..slurm.client import Slurm
+from ..slurm.commitments import Reservation
 from ..slurm.replies import Job
-from .account_tree import ROOT, Tree, Values
-
-# Slurm's own, and the one that the role telemetry makes.
-_SPARED_NAMES = (ROOT, "muster-telemetry")
-_SPARED_QOS = "normal"
+from . import budgets, grants
+from .account_plan import SPARED_NAMES, Surplus, plan, surplus, withdrawn
+from .account_tree import ROOT, Key, Tree, Values, observe
+from .hazards import RELEASE_RESERVATION, Queue
+from .head import Head
 
 
 @dataclass(frozen=True)
-class Surplus:
-    """What pruning removes."""
-
-    associations: Sequence[tuple[str, str]] = ()
-    qos: Sequence[str] = ()
-
-
-def observe(slurm: Slurm, cluster: str) -> Tree:
-    tree = Tree()
-    for name, *shown in slurm.accounting_rows("qos", ["Name", *limits.QOS]):
-        tree.qos[name] = _read(limits.QOS, shown)
-    for name, *shown in slurm.accounting_rows("account", ["Account", *limits.ACCOUNT]):
-        tree.accounts[name] = _read(limits.ACCOUNT, shown)
-    for name, *shown in slurm.accounting_rows("user", ["User", *limits.USER], f"cluster={cluster}"):
-        tree.users[name.lower()] = _read(limits.USER, shown)
-    fields = ["Account", "User", "Partition", "ParentName", *limits.ASSOCIATION]
-    rows = slurm.accounting_rows("association", fields, f"cluster={cluster}", "WOPLimits")
-    for account, user, partition, parent, *shown in rows:
-        if not partition:
-            tree.associations[account, user.lower()] = _read(limits.ASSOCIATION, shown)
-        if parent and not user:
-            tree.parents[account] = parent
-        tree.spelling[user.lower()] = user
-    return tree
+class Request:
+    tree: Tree
+    prune: bool = False
+    # An inventory is the whole of what its admin wants. A task of slurm_accounting may be one of several.
+    from_inventory: bool = False
 
 
-def surplus(found: Tree, wanted: Tree, qos_too: bool) -> Surplus:
-    """Users before their account, and an account before its parent."""
-    extra = [key for key in found.associations if key not in wanted.associations]
-    extra = [(account, user) for account, user in extra if (user or account) not in _SPARED_NAMES]
-    kept_users = {account for account, user in found.associations.keys() - set(extra) if user}
-    needed = {name for account in kept_users for name in _lineage(account, {**found.parents, **wanted.parents})}
-    extra = [(account, user) for account, user in extra if user or account not in needed]
-    named = {_SPARED_QOS, *wanted.qos, *_qos_named_in(wanted)}
-    return Surplus(
-        sorted(extra, key=lambda key: (not key[1], -len(_lineage(key[0], found.parents)))),
-        [name for name in found.qos if qos_too and name not in named],
-    )
+@dataclass(frozen=True)
+class Plan:
+    found: Tree
+    granted: Tree  # as it is to be recorded
+    target: Tree
+    removed: Surplus
+    batches: list[list[str]]
+    warnings: list[str]
+
+    @property
+    def commands(self) -> list[str]:
+        return [command for batch in self.batches for command in batch]
 
 
-def plan(found: Tree, wanted: Tree, pruned: Surplus, cluster: str) -> list[list[str]]:
-    """In batches, since one sacctmgr process does not see the QOS that it has added."""
-    for name in _qos_named_in(wanted) - {*found.qos, *wanted.qos}:
-        raise MusterError(
-            f"There is no QOS {name}. Declare it under qos.{did_you_mean(name, [*found.qos, *wanted.qos])}"
-        )
-    changes = [
-        f"modify qos where name={name} set {assignments}"
-        for name, values in wanted.qos.items()
-        if (assignments := _assignments(limits.QOS, found.qos.get(name, {}), values))
+def converge(head: Head, request: Request, dry_run: bool) -> dict[str, Any]:
+    with head.locked():
+        slurm, ledger = head.slurm, grants.Ledger.of(head, request.from_inventory)
+        config = slurm.config()
+        if not config.get("AccountingStorageType", "").endswith("slurmdbd"):
+            raise MusterError("This cluster has no accounting. Add a host to slurm_database, and run site.yml.")
+        cluster, earlier = config["ClusterName"], ledger.read()
+        planned = prepare(slurm, request, earlier, cluster, config.get("AccountingStorageEnforce", ""))
+        _check_case_is_kept(slurm, planned)
+        if not dry_run:
+            # First, so that a run which is killed leaves nothing granted and unrecorded.
+            ledger.write(grants.together(earlier or Tree(), planned.granted))
+            _carry_out(slurm, planned, cluster)
+            ledger.write(grants.without(planned.granted, planned.removed.associations))
+    commands = planned.commands
+    return {
+        "changed": bool(commands),
+        "commands": commands,
+        "unknown_users": (unknown := unknown_users(request.tree)),
+        "warnings": planned.warnings + unknown,
+        "diff": {"prepared": "\n".join([*commands, ""])},
+    }
+
+
+def prepare(slurm: Slurm, request: Request, earlier: Tree | None, cluster: str, enforce: str) -> Plan:
+    """Changes nothing, and refuses what would end or strand a job. `earlier` is what was granted before."""
+    found, granted = observe(slurm, cluster), earlier or Tree()
+    wanted = replace(request.tree, spelling={user: _login(name) for user, name in request.tree.spelling.items()})
+    queue, removed, leavers = Queue(slurm), Surplus(), []
+    if request.prune and not wanted.accounts:
+        raise MusterError("prune with no account declared would remove every account. Declare those that stay.")
+    if request.prune:
+        # A QOS belongs to every cluster in the database.
+        removed = surplus(found, wanted, len(slurm.accounting_rows("cluster", ["Cluster"])) == 1)
+        if removed.associations or removed.qos:
+            check_unused(removed, _with_owners(queue, found), slurm.partition_qos(), queue.reservations)
+    elif request.from_inventory and (left := granted.associations.keys() - wanted.associations.keys()):
+        in_use = {(job.account, user) for job in _with_owners(queue, found) for user in (job.user.lower(), "")}
+        in_use |= {(account, "") for each in queue.reservations for account in each.accounts}
+        removed = Surplus(withdrawn(found, wanted, granted, in_use))
+        leavers = sorted(key for key in left & in_use & found.associations.keys() if key[1])
+    now_granted = grants.renewed(granted, wanted, found, leavers, request.from_inventory)
+    target = grants.target(found, granted, now_granted, wanted, leavers)
+    batches = plan(found, target, removed, cluster)
+    if batches[1] and budgets.ends_running_jobs(enforce):
+        _check_budgets(queue, found, target, enforce)
+    warnings = list(_about_leavers(leavers, removed, enforce))
+    if earlier is None and request.from_inventory and not request.prune:
+        warnings += grants.undeclared(found, wanted, SPARED_NAMES)
+    return Plan(found, now_granted, target, removed, batches, warnings)
+
+
+def removals(planned: Plan, wanted: Tree, earlier: Tree | None) -> list[Removal]:
+    """Those who began to leave in an earlier run were counted then. A user's own account goes with the user."""
+    granted = (earlier or Tree()).associations
+    had = {key for key in granted if key in planned.found.associations and not grants.is_leaving(granted[key])}
+    had |= set(planned.removed.associations) - granted.keys()
+    had |= wanted.associations.keys() & planned.found.associations.keys()
+    users = {user for account, user in had if user}
+    accounts = {account for account, user in had if not user} - {user for account, user in planned.found.associations}
+    return [
+        Removal.between("users", users, wanted.spelling),
+        Removal.between("accounts", accounts, accounts - {name for name, user in planned.removed.associations if not user}),
     ]
-    changes += [*_association_changes(found, wanted, cluster), *_user_changes(found, wanted, pruned, cluster)]
-    removals = [f"delete {_selection(*key, found, cluster)}" for key in pruned.associations]
-    removals += [f"delete qos where name={name}" for name in pruned.qos]
-    return [[f"add qos {name}" for name in wanted.qos if name not in found.qos], changes, removals]
 
 
-def converge(slurm: Slurm, wanted: Tree, prune: bool, dry_run: bool) -> dict[str, Any]:
-    config = slurm.config()
-    if not config.get("AccountingStorageType", "").endswith("slurmdbd"):
-        raise MusterError("This cluster has no accounting. Add a host to slurm_database, and run site.yml.")
-    cluster = config["ClusterName"]
-    # A QOS belongs to every cluster in the database.
-    alone = prune and len(slurm.accounting_rows("cluster", ["Cluster"])) == 1
-
-    def look() -> tuple[Surplus, list[list[str]]]:
-        found = observe(slurm, cluster)
-        pruned = surplus(found, wanted, alone) if prune else Surplus()
-        return pruned, plan(found, wanted, pruned, cluster)
-
-    pruned, batches = look()
-    if pruned.associations or pruned.qos:
-        check_unused(pruned, slurm.jobs(), slurm.partition_qos())
-    commands = [command for batch in batches for command in batch]
-    if commands and not dry_run:
-        said = " ".join(slurm.change_accounting(batch) for batch in batches if batch)
-        if left := [command for batch in look()[1] for command in batch]:
-            raise MusterError(f"sacctmgr did not carry out: {some_of(left, 3, '; ')}. It said: {said}")
-    return {"changed": bool(commands), "commands": commands, "diff": {"prepared": "\n".join([*commands, ""])}}
+def unknown_users(tree: Tree) -> list[str]:
+    names = [name for name in tree.spelling.values() if not ids_of(name) and not ids_of(name.lower())]
+    fix = "Correct the name, or add the user to cluster_users or to the directory."
+    return [f"This host knows no user {some_of(names)}, who cannot submit in any account. {fix}"] if names else []
 
 
-def check_unused(pruned: Surplus, jobs: Sequence[Job], partition_qos: Collection[str]) -> None:
+def check_unused(
+    pruned: Surplus, jobs: Sequence[Job], partition_qos: Collection[str], reservations: Sequence[Reservation]
+) -> None:
     gone = set(pruned.associations)
     for name in set(pruned.qos).intersection(partition_qos):
         raise MusterError(f"Refused: a partition names the QOS {name}, so it cannot be pruned. Declare it under qos.")
+    for reservation in reservations:
+        for account in (each for each in reservation.accounts if (each, "") in gone):
+            raise MusterError(
+                f"Refused: pruning {account} would delete the reservation {reservation.name}, which names it. "
+                f"Nothing is changed. {RELEASE_RESERVATION}"
+            )
     for job in jobs:
         if job.qos in pruned.qos or gone & {(job.account, job.user.lower()), (job.account, "")}:
             what = f"the QOS {job.qos}" if job.qos in pruned.qos else f"{job.user} from {job.account}"
@@ -112,69 +135,65 @@ def check_unused(pruned: Surplus, jobs: Sequence[Job], partition_qos: Collection
             )
 
 
-def _association_changes(found: Tree, wanted: Tree, cluster: str) -> Iterator[str]:
-    for (account, user), values in wanted.associations.items():
-        old = found.associations.get((account, user))
-        assignments = _assignments(limits.ASSOCIATION, old or {}, values)
-        parent = "" if user or found.parents.get(account) == wanted.parents[account] else wanted.parents[account]
-        if old is None:
-            what = f"user {wanted.spelling[user]} Account={account}" if user else f"account {account} Parent={parent}"
-            yield f"add {what} Cluster={cluster} {assignments}".rstrip()
-        else:
-            changes = filter(None, [parent and f"Parent={parent}", assignments])
-            selection = _selection(account, user, found, cluster) + (' partition=""' if user else "")
-            yield from (f"modify {selection} set {each}" for each in changes)
-    for name, values in wanted.accounts.items():
-        if assignments := _assignments(limits.ACCOUNT, found.accounts.get(name, {}), values):
-            yield f"modify account where name={name} set {assignments}"
+def _with_owners(queue: Queue, found: Tree) -> list[Job]:
+    """squeue gives no name for a user who no longer resolves, and the job's association has it."""
+    owners = {number: found.ids.get(given.association) for number, given in queue.slurm.allocations().items()}
+    return [replace(job, account=own[0], user=own[1]) if (own := owners.get(job.id)) else job for job in queue.jobs]
 
 
-def _user_changes(found: Tree, wanted: Tree, pruned: Surplus, cluster: str) -> Iterator[str]:
-    first_account = {user: account for account, user in reversed(wanted.associations) if user}
-    gone = set(pruned.associations)
-    for user, account in first_account.items():
-        old = found.users.get(user, {"DefaultAccount": account})
-        values = wanted.users.get(user, {"AdminLevel": old.get("AdminLevel", "None")})
-        # sacctmgr does not remove a user's default account while there is another.
-        if (old.get("DefaultAccount"), user) in gone:
-            values = {"DefaultAccount": account, **values}
-        for key, scope in (("DefaultAccount", f" cluster={cluster}"), ("AdminLevel", "")):
-            if assignment := _assignments({key: limits.USER[key]}, old, values):
-                yield f"modify user where name={wanted.spelling[user]}{scope} set {assignment}"
+def _login(name: str) -> str:
+    """slurmctld finds a user by the name that slurmdbd has, letter for letter."""
+    try:
+        known = pwd.getpwnam(name).pw_name
+    except KeyError:
+        return name.lower()
+    # A directory may answer with a longer name, such as name@domain.
+    return known if known.lower() == name.lower() else name.lower()
 
 
-def _selection(account: str, user: str, found: Tree, cluster: str) -> str:
-    what = f"user where name={found.spelling[user]} account={account}" if user else f"account where name={account}"
-    return f"{what} cluster={cluster}"
+def _check_case_is_kept(slurm: Slurm, planned: Plan) -> None:
+    known = planned.found.spelling
+    new = [name for user, name in planned.target.spelling.items() if name not in (user, known.get(user))]
+    if new and not slurm.database_keeps_case():
+        raise MusterError(
+            f"Refused: slurmdbd would keep {some_of(new)} in small letters, under which no job can be submitted. "
+            "Add PreserveCaseUser to Parameters in slurm_dbd_conf, and run site.yml with the database host."
+        )
 
 
-def _assignments(kinds: Mapping[str, limits.Kind], old: Values, new: Values) -> str:
-    return " ".join(
-        kind.assignment(key, old.get(key, kind.unset), new.get(key, kind.unset))
-        for key, kind in kinds.items()
-        if (key in new or kind.clear is not None) and old.get(key, kind.unset) != new.get(key, kind.unset)
+def _check_budgets(queue: Queue, found: Tree, target: Tree, enforce: str) -> None:
+    after = Tree(
+        qos={**found.qos, **target.qos},
+        parents={**found.parents, **target.parents},
+        associations={**found.associations, **target.associations},
     )
+    qos = {name: shown.get("QoS", "") for name, shown in queue.slurm.partition_settings().items()}
+    rules = budgets.Rules(found, enforce, qos), budgets.Rules(after, enforce, qos)
+    if harm := budgets.ended_by(*rules, _with_owners(queue, found), queue.slurm):
+        raise MusterError(f"Refused: the declared limits would {harm}. Nothing is changed. {budgets.WAY_THROUGH}")
 
 
-def _read(kinds: Mapping[str, limits.Kind], shown: Sequence[str]) -> Values:
-    values = {}
-    for (key, kind), text in zip(kinds.items(), shown):
-        try:
-            values[key] = kind.read(text) if text else kind.unset
-        except ValueError:
-            # Set by hand to what a tree cannot say, such as QOS=+long. It differs from anything declared.
-            values[key] = text
-    return values
+def _about_leavers(leavers: Sequence[Key], removed: Surplus, enforce: str) -> Iterator[str]:
+    if leavers:
+        whom = some_of(f"{user} in {account}" for account, user in leavers)
+        yield f"{whom} still has jobs, and is limited to no new ones. A run after they have ended removes the rest."
+    needed = "limits" if leavers else "associations"
+    names = sorted({user for account, user in (*leavers, *removed.associations) if user})
+    if names and needed not in budgets.enforced(enforce):
+        yield (
+            f"Slurm takes jobs from {some_of(names)} all the same, since AccountingStorageEnforce lacks {needed}. "
+            "Set it to safe in slurm_conf."
+        )
 
 
-def _qos_named_in(tree: Tree) -> set[str]:
-    settings = [*tree.associations.values(), *tree.qos.values()]
-    lists = (values.get(key, "") for values in settings for key in ("QOS", "DefaultQOS", "Preempt"))
-    return {name for listed in lists for name in listed.split(",") if name}
-
-
-def _lineage(account: str, parents: Mapping[str, str]) -> list[str]:
-    lineage = [account]
-    while (parent := parents.get(lineage[-1])) and parent not in lineage:
-        lineage.append(parent)
-    return lineage
+def _carry_out(slurm: Slurm, planned: Plan, cluster: str) -> None:
+    if not planned.commands:
+        return
+    said = " ".join(slurm.change_accounting(batch) for batch in planned.batches if batch)
+    found, removed = observe(slurm, cluster), planned.removed
+    still_there = Surplus(
+        [key for key in removed.associations if key in found.associations],
+        [name for name in removed.qos if name in found.qos],
+    )
+    if left := [command for batch in plan(found, planned.target, still_there, cluster) for command in batch]:
+        raise MusterError(f"sacctmgr did not carry out: {some_of(left, 3, '; ')}. It said: {said}")

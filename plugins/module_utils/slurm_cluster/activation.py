@@ -19,6 +19,7 @@ from ..slurm.replies import NodeStatus
 from .changes import CUTS_OFF_SLURMD, Action, Configuration, changed_keys, gains_accounting
 from .cluster_id import ClusterId
 from .head import Head, copy_state, discard_copied_state
+from .partitions import with_states
 from .record import HOME
 
 _WITNESSES = 8
@@ -33,8 +34,10 @@ class Activation:
     release: tuple[int, int]
     timeout: float
 
-    def switch(self, before: Configuration | None, after: Configuration, action: Action, home: Path) -> None:
-        """`before` is what to go back to: None on a first build."""
+    def switch(
+        self, before: Configuration | None, after: Configuration, action: Action, home: Path, closed: Mapping[str, str]
+    ) -> None:
+        """`before` is what to go back to: None on a first build. `closed` are the states of such partitions."""
         head = self.head
         on_disk = head.files_on_disk({**(before.files if before else {}), **after.files})
         old_state, new_state = home.parent, Path(after.conf.get("StateSaveLocation"))
@@ -53,7 +56,7 @@ class Activation:
             if before and gains_accounting(before, after):
                 ClusterId.read(new_state, after.conf.get("SlurmUser")).forget()
             head.write_files(after.files, replacing=on_disk)
-            self.load(after.conf, action)
+            self.load(after.conf, action, closed)
             self._check_slurmds(witnesses, after.conf)
         except (MusterError, OSError) as fault:
             head.write_files({**sites, **(before.files if before else {})}, replacing=after.files)
@@ -62,9 +65,9 @@ class Activation:
             if moving:
                 head.point_at(home)
                 discard_copied_state(new_state)
-            raise MusterError(f"{fault} {self._go_back(before, action, cluster_id)}") from None
+            raise MusterError(f"{fault} {self._go_back(before, action, cluster_id, closed)}") from None
 
-    def load(self, conf: SlurmConf, action: Action) -> None:
+    def load(self, conf: SlurmConf, action: Action, closed: Mapping[str, str]) -> None:
         """Raises with the daemon's own words unless it ends up running the files on disk."""
         systemd, slurm = self.head.systemd, self.head.slurm
         log_file = Path(conf.get("SlurmctldLogFile")) if conf.get("SlurmctldLogFile") else None
@@ -73,8 +76,9 @@ class Activation:
         complaints = systemd.complaints_from_now("slurmctld", log_file)
         try:
             if action > Action.RECONFIGURE:
-                systemd.restart("slurmctld")
-                self._await_slurmctld()
+                with self._closed_in_file(closed):
+                    systemd.restart("slurmctld")
+                    self._await_slurmctld()
             # After a restart too: only a reconfigure hands the files to the slurmds that are running.
             slurm.reconfigure()
             self._await_slurmctld()
@@ -83,27 +87,39 @@ class Activation:
         except MusterError as fault:
             raise MusterError(f"slurmctld did not take the configuration ({fault}). It said: {complaints()}.") from None
 
+    @contextmanager
+    def _closed_in_file(self, closed: Mapping[str, str]) -> Iterator[None]:
+        """An older slurmctld keeps the partitions' states through a reconfigure, and not through a restart."""
+        files = self.head.files_on_disk({"slurm.conf": ""})
+        self.head.write_files({name: with_states(text, closed) for name, text in files.items()}, replacing={})
+        try:
+            yield
+        finally:
+            self.head.write_files(files, replacing={})
+
     def _await_slurmctld(self) -> None:
         if outcome := self.head.systemd.await_ready("slurmctld", self.head.slurm.primary_answers, self.timeout):
             raise MusterError(f"it {outcome}")
 
-    def _go_back(self, before: Configuration | None, action: Action, cluster_id: ClusterId) -> str:
+    def _go_back(
+        self, before: Configuration | None, action: Action, cluster_id: ClusterId, closed: Mapping[str, str]
+    ) -> str:
         if not before:
             return "slurmctld is stopped. Correct the setting and run again."
-        fault = self._load_again(before.conf, action)
+        fault = self._load_again(before.conf, action, closed)
         # A slurmctld that carries on after a failed reconfigure asks slurmdbd for its id again. If that fails, it
         # saves a made-up one, with which it cannot start. It does so after its reply, so we look only now.
         if cluster_id.put_back():
-            fault = self._load_again(before.conf, action)
+            fault = self._load_again(before.conf, action, closed)
         if fault:
             return f"The last good configuration was put back, and fails too: {fault}"
         return "The last good configuration was put back and is live. Correct the setting and run again."
 
-    def _load_again(self, conf: SlurmConf, action: Action) -> str:
+    def _load_again(self, conf: SlurmConf, action: Action, closed: Mapping[str, str]) -> str:
         """Gives the fault, if any."""
         alive = self.head.systemd.unit("slurmctld").active and self.head.slurm.primary_answers()
         try:
-            self.load(conf, action if alive else Action.RESTART_CONTROLLER)
+            self.load(conf, action if alive else Action.RESTART_CONTROLLER, closed)
         except MusterError as fault:
             return str(fault)
         return ""
@@ -169,22 +185,3 @@ def nodes_held(head: Head, slurm: Slurm, names: Collection[str], until_joined: b
         # A node that slurmctld finds invalid refuses this, and keeps the hold.
         with suppress(MusterError):
             head.slurm.resume(free)
-
-
-@contextmanager
-def partition_states_kept(head: Head, slurm: Slurm, before: SlurmConf, after: SlurmConf) -> Iterator[Mapping[str, str]]:
-    """A reconfigure reopens a partition that an admin closed by hand. This closes it again, and gives the states."""
-    states = {partition.name: partition.state for partition in slurm.partitions()}
-    applied = False
-    try:
-        yield states
-        applied = True
-    finally:
-        declared = [{name: each.get("state") for name, each in conf.partitions.items()} for conf in (before, after)]
-        redeclared = {name for name in states if applied and declared[0].get(name) != declared[1].get(name)}
-        # After a failure, that failure is the news, and slurmctld may be down.
-        with suppress(*(() if applied else (MusterError,))):
-            client = head.slurm if applied else slurm
-            for partition in client.partitions():
-                if partition.name not in redeclared and states.get(partition.name, partition.state) != partition.state:
-                    client.set_partition_state(partition.name, states[partition.name])

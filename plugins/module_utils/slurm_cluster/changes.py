@@ -1,17 +1,17 @@
-"""What going from one configuration to another takes, and which jobs it would end."""
+"""What going from one configuration to another takes."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from ..errors import MusterError, some_of
-from ..hostlist import expand, fold
+from ..errors import MusterError
+from ..hostlist import expand
+from ..slurm.client import Slurm
 from ..slurm.conffile import SlurmConf, format_line, logical_lines, parse
 from ..slurm.installation import REEXEC_RELEASE
-from ..slurm.replies import Job
 
 
 class Action(IntEnum):
@@ -37,11 +37,7 @@ _OLD_RESTART_CONTROLLER = re.compile(
 )
 _NODE_HARDWARE = ("cpus", "procs", "boards", "socketsperboard", "sockets", "corespersocket", "threadspercore", "gres")
 _NODE_PLACE = ("nodeaddr", "nodehostname", "port")
-_ENDS_EVERY_JOB = ("StateSaveLocation", "SelectType", "SwitchType")
-_ENDS_RUNNING_JOBS = (
-    *("AuthType", "CredType", "SlurmdSpoolDir", "SlurmctldPort", "SlurmdPort"),
-    *("ProctrackType", "JobAcctGatherType", "JobContainerType"),
-)
+_UNSET = ("N/A", "NONE")
 _FIXED_FOR_GOOD = {
     "ClusterName": "slurmctld would refuse its saved state, and accounting would see a new cluster",
     "SlurmUser": "the saved state and the logs belong to the old user",
@@ -67,14 +63,15 @@ class Configuration:
         return lines
 
 
-@dataclass(frozen=True)
-class Hazard:
-    """A change that Slurm accepts and that ends the jobs for which `ends` is true."""
-
-    change: str
-    ends: Callable[[Job], bool]
-    way_through: str
-    partitions: tuple[str, ...]  # where such a job could be submitted
+def as_running(slurm: Slurm, before: Configuration) -> Configuration:
+    """With the partitions and nodes that slurmctld has from scontrol or from an included file."""
+    partitions = {}
+    for name, shown in slurm.partition_settings().items():
+        # The live values that a running job depends on.
+        live = {key.lower(): shown[key] for key in ("OverTimeLimit", "QoS") if shown.get(key, "N/A") not in _UNSET}
+        partitions[name] = {**before.conf.partitions.get(name, {}), **live}
+    nodes = {each.name: before.conf.nodes.get(each.name, {}) for each in slurm.nodes() if not each.dynamic}
+    return replace(before, conf=replace(before.conf, partitions=partitions, nodes={**before.conf.nodes, **nodes}))
 
 
 def changed_keys(before: Configuration, after: Configuration) -> set[str]:
@@ -127,48 +124,6 @@ def check_identity(before: Configuration, after: Configuration) -> None:
             raise MusterError(
                 f"Refused: {key} would change from {old} to {after.conf.get(key)}, and {why}. Keep {old}."
             )
-
-
-def hazards(before: Configuration, after: Configuration) -> list[Hazard]:
-    old, new = before.conf, after.conf
-    keys = changed_keys(before, after)
-    everywhere = tuple(old.partitions)
-    found = []
-    for key in (*_ENDS_EVERY_JOB, *_ENDS_RUNNING_JOBS):
-        if key.lower() not in keys or (old.get(key), new.get(key)) == ("select/cons_res", "select/cons_tres"):
-            continue
-        change = f"changing {key} from {old.get(key, 'its default')} to {new.get(key, 'its default')}"
-        if key in _ENDS_EVERY_JOB:
-            found.append(Hazard(change, lambda job: True, "Keep the old value until the queue is empty.", everywhere))
-        else:
-            found.append(Hazard(change, lambda job: bool(job.nodes), "Drain every node first.", everywhere))
-    if dropped := tuple(name for name in old.partitions if name not in new.partitions):
-        way = "Keep it with State: DRAIN until its jobs have ended, or move them with scontrol update."
-        found.append(Hazard(f"dropping partition {', '.join(dropped)}", _uses(dropped, "partitions"), way, dropped))
-    if gone := old.nodes.keys() - new.nodes.keys():
-        way = "Remove it with slurm_node, which drains first."
-        found.append(Hazard(f"removing {fold(gone)}", _uses(tuple(gone), "nodes", "required_nodes"), way, ()))
-    if reshaped := reshaped_nodes(before, after):
-        change = f"changing the processors or GRES of {fold(reshaped)}"
-        found.append(Hazard(change, _uses(reshaped, "nodes"), "Drain the node first.", ()))
-    if lost := sorted(set(old.get("GresTypes").split(",")) - {*new.get("GresTypes").split(","), ""}):
-        way = "Keep it in GresTypes until those jobs have ended."
-        found.append(Hazard(f"dropping {', '.join(lost)} from GresTypes", _uses(lost, "gres"), way, everywhere))
-    return found
-
-
-def check_jobs_survive(found: Sequence[Hazard], jobs: Sequence[Job]) -> None:
-    for hazard in found:
-        if ended := [job.label for job in jobs if hazard.ends(job)]:
-            raise MusterError(
-                f"Refused: {hazard.change} would end job {some_of(ended)}. "
-                f"The configuration is unchanged. {hazard.way_through}"
-            )
-
-
-def _uses(names: Sequence[str], *fields: str) -> Callable[[Job], bool]:
-    lost = frozenset(names)
-    return lambda job: any(not lost.isdisjoint(getattr(job, field)) for field in fields)
 
 
 def _differ(old: Mapping[str, str], new: Mapping[str, str], keys: Sequence[str]) -> bool:

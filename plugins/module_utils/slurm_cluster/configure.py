@@ -11,12 +11,13 @@ from ..files import digest
 from ..host.network import addresses_of
 from ..hostlist import expand
 from ..lifecycle import Node, Wanted, converge
-from . import defaults
-from .account_tree import checked_name
+from . import accounting, defaults
+from .account_tree import checked_name, declared_tree
 from .head import Head
 from .keys import read_keys
 from .live import survey
 from .nodes import SlurmNodes
+from .preview import preview
 from .record import Record
 from .request import check_partition_hosts, cluster_conf, merge
 from .settings import Settings
@@ -42,7 +43,13 @@ def look(head: Head, asked: Mapping[str, Any]) -> dict[str, Any]:
         raise MusterError(
             f"Refused: SlurmUser would change from {built} to {asked['slurm_user']}, who owns no state. Keep {built}."
         )
-    return {"changed": False, "live": survey(head, home, record, asked["slurm_user"])}
+    foreseen = preview(head, home, record, asked["run"]) if record and asked.get("run") else {}
+    return {"changed": False, "live": survey(head, home, record, asked["slurm_user"]), **foreseen}
+
+
+def apply_accounts(head: Head, asked: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
+    request = accounting.Request(declared_tree(asked["tree"], "slurm_accounts"), asked["prune"], from_inventory=True)
+    return accounting.converge(head, request, dry_run)
 
 
 def reveal_keys(head: Head, state_folder: str) -> dict[str, Any]:
@@ -58,6 +65,7 @@ def configure(head: Head, asked: Mapping[str, Any], dry_run: bool) -> dict[str, 
         state_folder=state_folder,
         timeout=asked["timeout"],
         dry_run=dry_run,
+        asked_nodes=asked["nodes"] if asked.get("nodes_were_probed") else None,
         qos=[checked_name(name, "qos") for name in asked["qos"]],
     )
     record = outcome.edit.record
@@ -66,6 +74,7 @@ def configure(head: Head, asked: Mapping[str, Any], dry_run: bool) -> dict[str, 
         "action": outcome.action.name.lower(),
         "failed_nodes": outcome.edit.failed_nodes,
         "warnings": outcome.edit.warnings,
+        "repairs": outcome.repairs,
         "diff": outcome.diff,
         "live": survey(head, head.home(state_folder), record, _slurm_user(record)),
     }
@@ -73,7 +82,8 @@ def configure(head: Head, asked: Mapping[str, Any], dry_run: bool) -> dict[str, 
 
 def are_online(head: Head, names: Sequence[str]) -> bool:
     """Then a join has nothing to do or to report."""
-    return not names or all(node == Node(node.name, jobs=node.jobs) for node in SlurmNodes(head).observe(names))
+    observed = SlurmNodes(head).observe(names) if names else []
+    return all(node == Node(node.name, jobs=node.jobs, keeps=node.keeps) for node in observed)
 
 
 def join(head: Head, hostlist: str, dry_run: bool) -> dict[str, Any]:

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..clock import Clock
 from ..errors import MusterError
 from ..files import is_private_to, make_log_file, read_text, write_atomically
 from ..host.mariadb import MariaDB, password_hash
 from ..host.network import connection_fault, short_hostname
-from ..host.systemd import Systemd
+from ..mass_removal import Removal
 from ..reporting import file_diff
+from ..slurm.conffile import SlurmConf
 from ..slurm.installation import Installation
 from .defaults import JWT_KEY_FILE
+from .head import Head
 from .names import check_path
 from .render import HEADER
 from .settings import Settings
@@ -34,6 +35,7 @@ _DEFAULTS = Settings.of(
     StorageUser="slurm",
     StorageLoc=DEFAULT_NAME,
 )
+_ADDED_BY_US = ("dbdhost", "slurmuser", "storagepass", "authalttypes", "authaltparameters", "parameters")
 
 
 def database_settings(given: Any, where: str = "slurm_dbd_conf") -> Settings:
@@ -56,14 +58,62 @@ def check_password(password: str, where: str) -> None:
         raise MusterError(f"{where} is empty, or holds a double quote or a line break. Choose another.")
 
 
+def settings_in_use(conf_dir: Path) -> SlurmConf | None:
+    """None until slurmdbd has come up on a file of ours."""
+    text = read_text(conf_dir / "slurmdbd.conf") or ""
+    if not (text.startswith(HEADER) and (conf_dir / PASSWORD_FILE).exists()):
+        return None
+    pairs = re.findall(r"(?m)^(\w+)=(.*)$", _masked(text))
+    return SlurmConf({key.lower(): [value.strip('"')] for key, value in pairs})
+
+
+def check_same_database(conf_dir: Path, given: Mapping[str, Any]) -> None:
+    """A new StorageLoc is an empty database. One on another server may be the old one, moved there."""
+    in_use, wanted = settings_in_use(conf_dir), database_settings(given)
+    old, new = (each.get("StorageLoc", DEFAULT_NAME) for each in (in_use or wanted, wanted))
+    if old != new:
+        raise MusterError(
+            f"Refused: StorageLoc would change from {old} to {new}. The accounts and the jobs' history would stay "
+            f"behind, and slurmctld would not start again on the other database's cluster id. Keep {old}. If you have "
+            f"copied the whole database there, set StorageLoc in {conf_dir}/slurmdbd.conf too, and run again."
+        )
+
+
+def removed_settings(conf_dir: Path, given: Mapping[str, Any]) -> Removal:
+    in_use = settings_in_use(conf_dir) or SlurmConf()
+    declared = [
+        key for key in in_use.settings if key not in _ADDED_BY_US and in_use.get(key) != _DEFAULTS.get(key)
+    ]
+    staying = [key for key in declared if key in Settings.from_yaml(given, "slurm_dbd_conf")]
+    return Removal.between("settings", *([f"{key} of slurmdbd" for key in keys] for keys in (declared, staying)))
+
+
 @dataclass(frozen=True)
 class Database:
-    installation: Installation
-    clock: Clock
+    head: Head
     slurm_user: str
     timeout: float
+    # Whether a declared user has a capital letter, which slurmdbd would otherwise lower.
+    keeps_case: bool = False
+
+    @property
+    def installation(self) -> Installation:
+        return self.head.installation
 
     def converge(self, given: Mapping[str, Any], password: str | None, dry_run: bool) -> dict[str, Any]:
+        with self.head.locked():
+            check_same_database(self.installation.conf_dir, given)
+            return self._converge(given, password, dry_run)
+
+    def differences(self, given: Mapping[str, Any]) -> list[dict[str, str]]:
+        """Between slurmdbd.conf and the inventory, the password aside."""
+        path = self.installation.conf_dir / "slurmdbd.conf"
+        check_same_database(path.parent, given)
+        password = (read_text(path.with_name(PASSWORD_FILE)) or "").rstrip("\n")
+        before, after = _masked(read_text(path)), _masked(_text(self._settings(given, password)))
+        return [file_diff(path, before, after)] if before != after else []
+
+    def _converge(self, given: Mapping[str, Any], password: str | None, dry_run: bool) -> dict[str, Any]:
         path = self.installation.conf_dir / "slurmdbd.conf"
         kept = path.with_name(PASSWORD_FILE)
         password = password or (read_text(kept) or "").rstrip("\n")
@@ -72,12 +122,12 @@ class Database:
         elif not (password or kept.exists()):
             raise MusterError("slurm_dbd_conf names your own StorageHost. Give its slurm_database_password too.")
         settings = self._settings(given, password)
-        before, after = read_text(path), HEADER + "".join(f"{line}\n" for line in settings.lines())
+        before, after = read_text(path), _text(settings)
         result = {
             "changed": True,
             "diff": [file_diff(path, _masked(before), _masked(after))] if before != after else [],
         }
-        systemd = Systemd(self.installation.runner, self.clock)
+        systemd = self.head.systemd
         if dry_run and not systemd.unit("slurmdbd").active:
             return result
         server = None if uses_site_server(given) else MariaDB(self.installation.runner)
@@ -105,13 +155,14 @@ class Database:
     def _settings(self, given: Mapping[str, Any], password: str) -> Settings:
         ours = Settings.of(DbdHost=short_hostname(), SlurmUser=self.slurm_user, StoragePass=password or None)
         settings = database_settings(given).over(ours)
+        settings = settings.including("Parameters", ["PreserveCaseUser"] * self.keeps_case)
         if "auth_jwt" in self.installation.plugins and ("AuthAltTypes" not in settings or settings.get("AuthAltTypes")):
             settings = settings.including("AuthAltTypes", ["auth/jwt"])
             settings = settings.including("AuthAltParameters", [f"jwt_key={self.installation.conf_dir}/{JWT_KEY_FILE}"])
         return settings
 
     def _start_on(self, path: Path, text: str, settings: Settings) -> None:
-        systemd = Systemd(self.installation.runner, self.clock)
+        systemd = self.head.systemd
         log_file = Path(settings.get("LogFile")) if settings.get("LogFile") else None
         if log_file:
             make_log_file(log_file, self.slurm_user)
@@ -133,6 +184,10 @@ class Database:
         except MusterError:
             return f"The old slurmdbd.conf was put back, and fails too. {fix}"
         return f"The old slurmdbd.conf was put back and is live. {fix}"
+
+
+def _text(settings: Settings) -> str:
+    return HEADER + "".join(f"{line}\n" for line in settings.lines())
 
 
 def _masked(text: str | None) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import tempfile
@@ -19,11 +20,13 @@ from ..slurm.conffile import included_name
 from ..slurm.installation import Installation, release_of
 from .changes import Configuration
 from .defaults import Abilities
-from .record import HOME, Record, load_record
+from .record import HOME, RECORD_FILE, Record, load_record
 from .render import FILE_NAMES, HEADER
+from .unfinished import Unfinished
 
 _NEWEST_RELEASE = (99, 99)
 _LOCK_SECONDS = 900
+_SPARE_BYTES, _SPARE_FILES = 8 << 20, 32
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,8 @@ class Head:
         home = self.link.readlink()
         if not home.is_dir():
             raise MusterError(
-                f"The cluster's state folder {home.parent} is empty or not mounted. Mount or restore it. "
-                f"To build a new cluster with new keys and no queue, delete the link {self.link}."
+                f"The cluster's state folder {home.parent} is empty or not mounted. Mount it, or run the playbook "
+                f"restore. To build a new cluster with new keys and no queue, delete the link {self.link}."
             )
         return home
 
@@ -73,6 +76,12 @@ class Head:
         """None before the first build. A cluster that something else built is refused, since we would replace it."""
         record = load_record(home)
         text = read_text(self.installation.conf_dir / "slurm.conf") or ""
+        if record is None and text.startswith(HEADER) and _has_run_in(home):
+            raise MusterError(
+                f"Refused: {home / RECORD_FILE} is gone, and a first build would drop every node that is not in this "
+                f"run, with its jobs. Copy {RECORD_FILE}.previous over it and run site.yml on all hosts, "
+                "or run the playbook restore."
+            )
         if record is None and not text.startswith(HEADER):
             named = re.findall(r"^\s*StateSaveLocation\s*=\s*([^\s#]+)", text, re.IGNORECASE | re.MULTILINE)
             for folder in (*map(Path, named), home.parent):
@@ -122,6 +131,42 @@ class Head:
             for file_name, text in files.items():
                 Path(name, file_name).write_bytes(text.encode())
             yield Slurm(self.installation, Path(name, "slurm.conf"))
+
+
+def _has_queue(state_folder: Path) -> bool:
+    """slurmctld falls back on the older copy by itself."""
+    return any((state_folder / name).exists() for name in ("job_state", "job_state.old"))
+
+
+def _has_run_in(home: Path) -> bool:
+    return (_has_queue(home.parent) or (home / f"{RECORD_FILE}.previous").exists()) and not Unfinished.read(home).building
+
+
+def check_has_queue(state_folder: Path) -> None:
+    """For a cluster whose slurmctld does not run."""
+    if not _has_queue(state_folder):
+        raise MusterError(
+            f"Refused: {state_folder} has no job_state, so slurmctld would start with an empty queue and end every "
+            "running job. Run the playbook restore. To give the queue up, start slurmctld by hand."
+        )
+
+
+def check_room(state_folder: Path) -> None:
+    """A slurmctld that cannot save its state loads an older one at the next change, and kills the jobs it lacks."""
+    disk = os.statvfs(state_folder)
+    needed = _SPARE_BYTES + sum(path.stat().st_size for path in state_folder.glob("*_state"))
+    if disk.f_flag & os.ST_RDONLY:
+        fault = "is mounted read-only"
+    elif disk.f_files and disk.f_favail < _SPARE_FILES:
+        fault = f"has room for {disk.f_favail} more files"
+    elif (free := disk.f_bavail * disk.f_frsize) < needed:
+        fault = f"has {free >> 20} MB free, of the {needed >> 20} MB that it needs"
+    else:
+        return
+    raise MusterError(
+        f"Refused: the state folder {state_folder} {fault}. slurmctld would load an older queue, and end the jobs that "
+        "have started since. Make room there, and do not restart slurmctld until then."
+    )
 
 
 def make_state_folder(folder: Path, owner: str) -> None:

@@ -22,7 +22,7 @@ from ..manifest import Manifest
 from ..probe import compare
 from ..runner import SYSTEM_PATH, Runner
 from ..slurm.installation import Installation, release_of, running_job_ids
-from . import manifests, pam, preflight
+from . import manifests, pam, preflight, programs as site_programs
 from .keys import KEY_NAMES, MUNGE_KEY_PATH, state_witness
 from .live import Live
 from .member import DAEMONS, Member
@@ -114,6 +114,7 @@ def _checks_of_slurm(
     yield partial(
         preflight.check_required_files, member, lambda path: Path(installation.plugin_dir or "/", path).exists()
     )
+    yield partial(site_programs.check_present, member.name, member.programs, installation.conf_dir)
     unsent = [name for name in member.includes if "/" in name or not manifests.fetches_configuration(member, host)]
     yield partial(preflight.check_includes, member, [str(Path(host.conf_dir, n)) for n in unsent], os.path.exists)
     if member.guards_ssh:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..files import digest
+from ..host.network import short_hostname
 from ..host.paths import ids_of
 from ..hostlist import fold
 from .hardware import device_files, gres_lines
@@ -25,7 +26,9 @@ class Live:
     state_folder: str = ""
     state_witness: str = ""
     controller_addresses: list[str] = field(default_factory=list)
+    controller_names: list[str] = field(default_factory=list)
     # Empty until the first build.
+    cluster_name: str = ""
     settings: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     slurm_conf_digest: str = ""
@@ -54,6 +57,8 @@ def survey(head: Head, home: Path, record: Record | None, slurm_user: str) -> di
             state_folder=str(home.parent),
             state_witness=state_witness(home),
             controller_addresses=[address for name, address in conf.controllers],
+            controller_names=[name for name, address in conf.controllers] or [short_hostname()],
+            cluster_name=conf.get("ClusterName").lower(),
             settings={key: conf.get(key) for key in _SHARED_SETTINGS if conf.get(key)},
             files=record.files,
             slurm_conf_digest=digest(record.files["slurm.conf"].encode()) if record.files else "",

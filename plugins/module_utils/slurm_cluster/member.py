@@ -42,6 +42,7 @@ class Member:
     scripts: dict[str, str] = field(default_factory=dict)
     autodetect: list[str] = field(default_factory=list)
     required_files: dict[str, str] = field(default_factory=dict)  # to the variable that names each
+    programs: dict[str, str] = field(default_factory=dict)  # of the site, to the setting that names each
     required_mounts: list[str] = field(default_factory=list)
     rest_listen: str = "0.0.0.0:6820"
     own_database_server: bool = True

@@ -10,6 +10,7 @@ from ..host.network import addresses_of
 from ..lifecycle import JOIN_REASON, MARK, Hold, Node, Step
 from ..slurm.replies import Job, NodeStatus
 from .defaults import STATE_FOLDER
+from .hazards import RELEASE_RESERVATION
 from .head import Head
 from .record import Record, load_record
 from .request import Edit, merge
@@ -42,13 +43,14 @@ class SlurmNodes:
         for job in self.jobs:
             for name in job.nodes or job.required_nodes:
                 (running if job.nodes else queued).setdefault(name, []).append(job.label)
-        record = self._record()
+        record, reserved = self._record(), self._reserved()
         return [
             replace(
                 _joined(self._statuses[name]),
                 outdated=self._lacks_record(self._statuses[name], record),
                 jobs=tuple(running.get(name, ())),
                 required_by=tuple(queued.get(name, ())),
+                keeps=reserved.get(name, ""),
             )
             if name in self._statuses
             else self._unknown(name, record)
@@ -56,6 +58,10 @@ class SlurmNodes:
         ]
 
     def apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
+        with self._head.locked():
+            self._apply(step, nodes, reason)
+
+    def _apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
         names = [node.name for node in nodes]
         if step in (Step.JOIN, Step.UPDATE):
             self._join(names)
@@ -68,6 +74,13 @@ class SlurmNodes:
             self._slurm.cancel([job.id for job in self.jobs if job.label in doomed])
         else:
             self._remove(names)
+
+    def _reserved(self) -> dict[str, str]:
+        return {
+            name: f"the reservation {each.name} holds it, and would shrink or go. {RELEASE_RESERVATION}"
+            for each in self._slurm.reservations()
+            for name in each.nodes
+        }
 
     def _record(self) -> Record:
         """Empty on any host but the primary controller."""

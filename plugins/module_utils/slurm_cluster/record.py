@@ -79,6 +79,8 @@ class Record:
     files: dict[str, str] = field(default_factory=dict)
     # Goes up with each change that every slurmd needs a restart for.
     slurmd_generation: int = 0
+    # Without `defaults`: a change has met a partition that was closed by hand.
+    keeps_partition_states: bool = False
 
 
 def load_record(home: Path) -> Record | None:

@@ -48,6 +48,9 @@ def render(record: Record, abilities: defaults.Abilities) -> dict[str, str]:
 def cluster_settings(record: Record, abilities: defaults.Abilities, nodes: Mapping[str, Settings]) -> Settings:
     given = Settings(record.conf)
     settings = given.over(defaults.slurm_conf(record, abilities))
+    if record.defaults or record.keeps_partition_states:
+        # Else each reconfigure opens a partition that an admin has closed, and jobs start there.
+        settings = settings.including("ReconfigFlags", ["KeepPartState"])
     if not record.defaults:
         return settings.including("SlurmctldParameters", ["enable_configless"] * record.configless)
     hostless = SlurmConf.parse("\n".join(line for line in given.lines() if line.lower().startswith("nodename="))).nodes

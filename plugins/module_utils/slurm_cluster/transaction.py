@@ -12,13 +12,15 @@ from ..files import make_folder
 from ..host.network import short_hostname
 from ..reporting import file_diff
 from ..slurm.client import Slurm
-from . import changes, defaults
-from .activation import Activation, nodes_held, partition_states_kept
-from .changes import Action, Configuration
-from .head import Head, check_state_can_move, make_state_folder
+from . import changes, defaults, partitions, programs
+from .activation import Activation, nodes_held
+from .changes import Action, Configuration, as_running
+from .hazards import Queue, check_harmless, hazards, reshaping
+from .head import Head, check_has_queue, check_room, check_state_can_move, make_state_folder
 from .record import HOME, Record, save_record
 from .render import render
 from .request import Edit
+from .unfinished import Unfinished
 from .validation import validate
 
 
@@ -28,6 +30,8 @@ class Outcome:
     action: Action
     edit: Edit
     diff: list[dict[str, str]] = field(default_factory=list)
+    # What was wrong with the running cluster, though the files were right.
+    repairs: list[str] = field(default_factory=list)
 
 
 def transact(
@@ -38,10 +42,14 @@ def transact(
     timeout: float = 120,
     dry_run: bool = False,
     qos: Collection[str] = (),
+    asked_nodes: Collection[str] | None = None,
 ) -> Outcome:
-    """`qos` are made first where they are missing, since slurmctld exits on a partition that names an unknown one."""
+    """`qos` are made first where they are missing, since slurmctld exits on a partition that names an unknown one.
+
+    `asked_nodes` have the programs that the configuration names. If no node was asked, this host stands in for them.
+    """
     with head.locked(), ExitStack() as cleanup:
-        return _Transaction(head, head.home(state_folder), timeout, dry_run, cleanup).run(change, qos)
+        return _Transaction(head, head.home(state_folder), timeout, dry_run, cleanup).run(change, qos, asked_nodes)
 
 
 class _Transaction:
@@ -55,28 +63,52 @@ class _Transaction:
         self.loaded = False
         self.before = head.configuration(self.old.files) if self.old else None
 
-    def run(self, change: Callable[[Record], Edit], qos: Collection[str]) -> Outcome:
+    def run(self, change: Callable[[Record], Edit], qos: Collection[str], asked_nodes: Collection[str] | None) -> Outcome:
         edit = self._rendered(change(self.old or Record()))
         self._check_machine(edit.record)
         self._find_what_runs()
+        repairs = self._reopen_partitions()
         edit = self._without_reshaping_busy_nodes(edit)
+        drift = partitions.drift(self.slurm, self._last_good().conf, self.home) if self.slurm else partitions.Drift()
+        edit = self._keeping_closed_partitions(edit, bool(drift.edits))
         after = self.head.configuration(edit.record.files)
         on_disk = self.head.files_on_disk({**(self.old.files if self.old else {}), **after.files})
-        action = self._action(after, on_disk)
+        action = self._action(after, on_disk, bool(drift.edits))
         if self.old and changes.action_for(self._last_good(), after, self.abilities.release) is Action.RESTART_ALL:
             edit = replace(edit, record=replace(edit.record, slurmd_generation=self.old.slurmd_generation + 1))
         if action:
-            self._check(after, edit.record)
+            self._check(after, edit.record, asked_nodes)
         if not self.dry_run:
             self._apply(after, action, on_disk, qos)
             if edit.record != self.old:
                 save_record(self.head.link, edit.record)
+            if not self.old:
+                Unfinished().write(self.head.link)
+            if action or not drift.known:
+                partitions.remember(self.head.slurm, after.conf, self.head.link)
         diff = [
             file_diff(self.head.installation.conf_dir / name, on_disk.get(name), after.files.get(name))
             for name in {**after.files, **on_disk}
             if on_disk.get(name) != after.files.get(name)
         ]
-        return Outcome(bool(action or diff or edit.record != self.old), action, edit, diff)
+        changed = bool(action or diff or repairs or edit.record != self.old)
+        edit = replace(edit, warnings=edit.warnings + ([] if action else drift.undeclared))
+        return Outcome(changed, action, edit, diff, repairs + drift.edits)
+
+    def _reopen_partitions(self) -> list[str]:
+        """Those that a run closed, and was killed before it could open."""
+        left = Unfinished.read(self.home)
+        if self.slurm and left.partitions and not self.dry_run:
+            partitions.reopen(self.slurm, self.home)
+        return left.findings
+
+    def _keeping_closed_partitions(self, edit: Edit, drifted: bool) -> Edit:
+        """An adopted cluster gets the flag for that only with a change that needs it."""
+        if edit.record.defaults or not (self.slurm and self.old):
+            return edit
+        if (drifted or edit.record.files != self.old.files) and partitions.closed(self.slurm, self._last_good().conf):
+            return self._rendered(replace(edit, record=replace(edit.record, keeps_partition_states=True)))
+        return edit
 
     def _rendered(self, edit: Edit) -> Edit:
         return replace(edit, record=replace(edit.record, files=render(edit.record, self.abilities)))
@@ -112,12 +144,6 @@ class _Transaction:
         files, self.slurm = (matching or answering)[0]
         self.before, self.loaded = self.head.configuration(files), bool(matching)
 
-    def _as_running(self, slurm: Slurm, before: Configuration) -> Configuration:
-        """With the partitions and nodes that slurmctld has from scontrol or from an included file."""
-        partitions = {each.name: before.conf.partitions.get(each.name, {}) for each in slurm.partitions()}
-        nodes = {each.name: before.conf.nodes.get(each.name, {}) for each in slurm.nodes() if not each.dynamic}
-        return replace(before, conf=replace(before.conf, partitions=partitions, nodes={**before.conf.nodes, **nodes}))
-
     def _without_reshaping_busy_nodes(self, edit: Edit) -> Edit:
         """Such a node keeps its definition and fails alone, and the rest of the change goes ahead."""
         if not (self.slurm and self.old):
@@ -136,7 +162,7 @@ class _Transaction:
             return edit
         return self._rendered(replace(edit, record=replace(edit.record, nodes=nodes), failed_nodes=failed))
 
-    def _action(self, after: Configuration, on_disk: Mapping[str, str]) -> Action:
+    def _action(self, after: Configuration, on_disk: Mapping[str, str], drifted: bool) -> Action:
         if not (self.slurm and self.before):
             return Action.RESTART_CONTROLLER
         action = changes.action_for(self.before, after, self.abilities.release)
@@ -144,24 +170,40 @@ class _Transaction:
         others_edited = any(on_disk.get(name) != text for name, text in after.files.items() if name != "slurm.conf")
         if (
             action
+            or drifted
             or others_edited
             or not self.loaded
             or self.before.files.get("slurm.conf") != after.files["slurm.conf"]
         ):
-            self.before = self._as_running(self.slurm, self.before)
+            self.before = as_running(self.slurm, self.before)
             return max(Action.RECONFIGURE, changes.action_for(self.before, after, self.abilities.release))
         return Action.NONE
 
-    def _check(self, after: Configuration, record: Record) -> None:
+    def _check(self, after: Configuration, record: Record, asked_nodes: Collection[str] | None) -> None:
+        if self.home.is_dir():
+            check_room(self.home.parent)
+        if self.old and not self.slurm:
+            check_has_queue(self.home.parent)
         if self.head.installation.find("scontrol") or not self.dry_run:
             validate(self.head, after, self.slurm.config() if self.slurm else ())
         if self.before:
             changes.check_identity(self._last_good(), after)
-            if (found := changes.hazards(self.before, after)) and self.slurm:
-                changes.check_jobs_survive(found, self.slurm.jobs())
+            if self.slurm:
+                check_harmless([*hazards(self.before, after), *reshaping(self.before, after)], Queue(self.slurm))
+        if self.old:
+            self._check_programs(self._last_good(), after, record, asked_nodes)
         new_state = Path(after.conf.get("StateSaveLocation"))
         if self.home.is_dir() and self.home.parent.resolve() != new_state.resolve():
             check_state_can_move(self.home.parent, new_state, self.old or record)
+
+    def _check_programs(
+        self, before: Configuration, after: Configuration, record: Record, asked_nodes: Collection[str] | None
+    ) -> None:
+        parts = programs.EVERY_PART if asked_nodes is None else ["primary"]
+        programs.check_this_host_has(programs.added(before.conf, after.conf, parts), self.head.installation.conf_dir)
+        if asked_nodes is not None and self.slurm:
+            new = programs.added(before.conf, after.conf, ["compute"]) | programs.added_files(before, after)
+            programs.check_nodes_were_asked(new, record.nodes.keys() - set(asked_nodes), self.slurm)
 
     def _apply(self, after: Configuration, action: Action, on_disk: Mapping[str, str], qos: Collection[str]) -> None:
         if not self.home.is_dir():
@@ -176,23 +218,32 @@ class _Transaction:
         if named := [name for name in qos if name in after.conf.partition_qos]:
             with self.head.client_on(after.files) as slurm:
                 slurm.change_accounting([f"add qos {name}" for name in named])
-        if self.before and not self.slurm and changes.hazards(self.before, after):
-            # Only a running slurmctld can say which jobs there are.
-            self.head.write_files(self.before.files, replacing=on_disk)
-            self.activation.load(self.before.conf, Action.RESTART_CONTROLLER)
-            self.slurm = self.cleanup.enter_context(self.head.client_on(self.before.files))
-        if not (self.before and self.slurm):
-            self.activation.switch(self.before, after, action, self.home)
+        if not self.before:
+            Unfinished(building=True).write(self.home)
+            self.activation.switch(None, after, action, self.home, {})
             return
-        reshaped = set(changes.reshaped_nodes(self.before, after))
+        self._switch(self.before, after, action, on_disk)
+
+    def _switch(self, before: Configuration, after: Configuration, action: Action, on_disk: Mapping[str, str]) -> None:
+        found = [*hazards(before, after), *reshaping(before, after)]
+        if not self.slurm and found:
+            # Only a running slurmctld can say which jobs there are.
+            self.head.write_files(before.files, replacing=on_disk)
+            self.activation.load(before.conf, Action.RESTART_CONTROLLER, {})
+            self.slurm = self.cleanup.enter_context(self.head.client_on(before.files))
+            partitions.reopen(self.slurm, self.home)
+        if not self.slurm:
+            self.activation.switch(before, after, action, self.home, {})
+            partitions.reopen(self.head.slurm, self.head.link)
+            partitions.follow_declared_states(self.head.slurm, before.conf, after.conf)
+            return
+        reshaped = set(changes.reshaped_nodes(before, after))
         held = nodes_held(self.head, self.slurm, reshaped, until_joined=action is Action.RESTART_ALL)
-        with held, partition_states_kept(self.head, self.slurm, self.before.conf, after.conf) as states:
-            if found := changes.hazards(self.before, after):
-                # No new job may slip in between the last look and the change.
-                for name in {name for hazard in found for name in hazard.partitions if name in states}:
-                    self.slurm.set_partition_state(name, "INACTIVE")
-                changes.check_jobs_survive(found, self.slurm.jobs())
-            self.activation.switch(self.before, after, action, self.home)
+        # No new job may slip in between the last look and the change.
+        shut = {name for hazard in found for name in hazard.partitions}
+        with held, partitions.shut_meanwhile(self.head, self.slurm, shut, before.conf, after.conf) as closed:
+            check_harmless(found, Queue(self.slurm))
+            self.activation.switch(before, after, action, self.home, closed)
 
     def _await_database(self, after: Configuration) -> None:
         """slurmctld exits if it starts with no answer from slurmdbd and nothing cached from an earlier one."""

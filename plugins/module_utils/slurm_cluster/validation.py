@@ -30,7 +30,7 @@ _NODE_AND_PARTITION_KEYS = (
 _GRES_KEYS = ("AutoDetect", "Cores", "Count", "File", "Flags", "Links", "MultipleFiles", "Name", "Type")
 
 
-def validate(head: Head, wanted: Configuration, known_keys: Iterable[str]) -> None:
+def check_syntax(head: Head, wanted: Configuration, known_keys: Iterable[str]) -> None:
     with head.client_on(wanted.files) as slurm:
         fault = slurm.syntax_fault()
     if fault:
@@ -43,6 +43,10 @@ def validate(head: Head, wanted: Configuration, known_keys: Iterable[str]) -> No
             f"Slurm refuses the new slurm.conf: {words}.{hint} The configuration is unchanged. "
             "Correct the setting in slurm_conf, slurm_partitions or slurm_node_conf; `man slurm.conf` lists them."
         )
+
+
+def validate(head: Head, wanted: Configuration, known_keys: Iterable[str]) -> None:
+    check_syntax(head, wanted, known_keys)
     _check_plugins(head, wanted)
     _check_partition_nodes(wanted)
     for plugin in required_plugins(logical_lines(wanted.files.get("plugstack.conf", ""))):

@@ -17,6 +17,7 @@ from ..host.systemd import Systemd
 from ..runner import Runner
 from ..slurm.client import Slurm
 from ..slurm.installation import Installation
+from ..slurm_cluster.head import Head
 from .config import DATABASE_URL, FOLDER, KNOWN_HOSTS, SSH_KEY, USER, Config
 
 _AUTHORIZED_KEYS = FOLDER / ".ssh/authorized_keys"
@@ -51,7 +52,8 @@ def grant(installation: Installation, public_key: str, lifespan: int, dry_run: b
     words = ["env", f"SLURM_CONF={installation.conf_dir}/slurm.conf", installation.program("scontrol"), "token"]
     line = public_key and f'restrict,command="{shlex.join(words)} lifespan={lifespan}" {public_key.strip()}\n'
     changed = _keep(_AUTHORIZED_KEYS, line, dry_run)
-    changed |= _see_all_jobs(Slurm(installation), dry_run)
+    with Head(installation, Clock()).locked():
+        changed |= _see_all_jobs(Slurm(installation), dry_run)
     keys = [" ".join(path.read_text().split()[:2]) for path in sorted(Path("/etc/ssh").glob("ssh_host_*_key.pub"))]
     return {"changed": changed, "host_keys": keys if public_key else []}
 

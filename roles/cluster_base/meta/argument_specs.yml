@@ -10,6 +10,7 @@ argument_specs:
       cluster_users:
         description:
           - By name, each user's C(ssh_keys), C(groups), C(shell), C(comment), Slurm C(account) and C(uid), all optional.
+          - A group or key that Muster granted is taken back once it is no longer declared.
           - A user who is taken out is locked, and keeps their files. While this is not set, no user is touched.
         type: dict
       cluster_groups:
@@ -20,6 +21,18 @@ argument_specs:
         description: Whether, with accounting on, each user whom C(slurm_accounts) does not place gets an account.
         type: bool
         default: true
+      cluster_allow_removals:
+        description:
+          - Whether a run may remove many users, accounts, nodes, partitions or settings at once. Give it with C(-e).
+          - It holds for the whole cluster, in this group or not, and lets no job end.
+        type: bool
+        default: false
+      cluster_take_over:
+        description:
+          - Whether a run may take a host that belongs to another cluster, or to one whose head is lost. Give it with C(-e).
+          - It holds for any host, in this group or not. One that runs a job is never taken.
+        type: bool
+        default: false
       cluster_home:
         description: Whether to share C(/home) over NFS.
         type: bool

@@ -1,10 +1,6 @@
 ---
-- name: Work out each host's name
-  muster.hpc._inventory:
-    family: hostname
-  run_once: true
-  register: muster_names
+- name: Check the inventory
+  ansible.builtin.import_tasks: check.yml
 
-- name: Register the hosts that have a name to keep
-  ansible.builtin.include_tasks: register.yml
-  when: inventory_hostname in muster_names.hosts
+- name: Name the hosts
+  ansible.builtin.import_tasks: build.yml

@@ -1,0 +1,90 @@
+"""A host's answer to the one question that comes before any change: whose it is, and what the run would take away."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .allegiance import Allegiance
+from .clock import Clock
+from .errors import MusterError
+from .host.systemd import Systemd
+from .mass_removal import Removal
+from .runner import Runner
+
+
+@dataclass(frozen=True)
+class Standing:
+    allegiances: dict[str, Allegiance] = field(default_factory=dict)  # by family
+    removals: list[Removal] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    # Sentences that follow the host's name, so that the hosts which lack one thing are named together.
+    lacks: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_dict(cls, sent: Mapping[str, Any]) -> Standing:
+        allegiances = {family: Allegiance(**each) for family, each in sent["allegiances"].items()}
+        return cls(allegiances, [Removal(**each) for each in sent["removals"]], sent["refusals"], sent["lacks"])
+
+
+def inspect_standing(asked: Mapping[str, Any], runner: Runner, clock: Clock) -> dict[str, Any]:
+    """`asked` has the probe's options for each family that the host is in. Each is imported when it is used."""
+    standing = Standing()
+    for family, options in asked.items():
+        try:
+            if family == "cluster_base":
+                _add_people(standing, options["member"])
+            elif family == "slurm":
+                _add_slurm(standing, options, runner, clock)
+            else:
+                standing.allegiances[family] = _allegiance(family, options["member"], runner)
+        except MusterError as refusal:
+            standing.refusals.append(str(refusal))
+    return {"ready": True, "steps": {}, "diffs": {}, "standing": asdict(standing)}
+
+
+def _add_people(standing: Standing, described: Mapping[str, Any]) -> None:
+    from .machines import people
+    from .machines.inspection import own_user
+    from .machines.member import Member, Person
+
+    member = Member(**described)
+    if member.people is not None:
+        listed = [Person(**each) for each in member.people]
+        standing.lacks.extend(people.lack(shell, users) for shell, users in people.missing_shells(listed).items())
+        if (removal := people.removal(listed, own_user(member))).going:
+            standing.removals.append(removal)
+
+
+def _add_slurm(standing: Standing, options: Mapping[str, Any], runner: Runner, clock: Clock) -> None:
+    from .slurm.installation import Installation
+    from .slurm_cluster import database, programs
+    from .slurm_cluster.allegiance import slurm_allegiance
+    from .slurm_cluster.live import Live
+    from .slurm_cluster.member import Member
+
+    member = Member(**options["member"])
+    conf_dir = Installation(runner, member.prefix, member.conf_dir).conf_dir
+    found = slurm_allegiance(member, Live(**options["live"]), conf_dir, Systemd(runner, clock))
+    standing.allegiances["slurm"] = found
+    if not found.joined:
+        return
+    # A host that lacks one which the cluster has already, or that has yet to join, fails alone at its turn.
+    new = [program for program in member.programs if program in options["new_programs"]]
+    standing.lacks.extend(programs.lack(each, member.programs[each]) for each in programs.missing(new, conf_dir))
+    if member.has("database"):
+        database.check_same_database(conf_dir, options["dbd_conf"])
+        standing.removals.append(database.removed_settings(conf_dir, options["dbd_conf"]))
+
+
+def _allegiance(family: str, member: Mapping[str, Any], runner: Runner) -> Allegiance:
+    if family == "hpcpack":
+        from .hpcpack_cluster.allegiance import hpcpack_allegiance
+
+        return hpcpack_allegiance(member, runner)
+    from .gridengine_cluster.allegiance import gridengine_allegiance
+    from .joining.hosts import Member
+    from .pbs_cluster.allegiance import pbs_allegiance
+
+    return (pbs_allegiance if family == "pbs" else gridengine_allegiance)(Member(**member), runner)
