@@ -32,6 +32,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.gridengine.client import GridEngine
 from ..module_utils.gridengine_cluster.master import prepare_master
 from ..module_utils.joining.hosts import Member
+from ..module_utils.joining.removals import Removals
 from ..module_utils.pbs.client import Pbs
 from ..module_utils.pbs.installation import Installation
 from ..module_utils.pbs_cluster.server import prepare_server
@@ -43,10 +44,11 @@ OPTIONS = {"family": {"required": True, "choices": ["pbs", "gridengine"]}, "memb
 
 def prepare(module: AnsibleModule) -> dict[str, Any]:
     member, runner = Member(**module.params["member"]), Runner(module.log)
+    lock = Removals.of(module.params["family"]).lock
     if module.params["family"] == "pbs":
-        return prepare_server(Pbs(runner, Installation.find(member.own["prefix"])), member.own, module.check_mode)
+        return prepare_server(Pbs(runner, Installation.find(member.own["prefix"])), member.own, lock, module.check_mode)
     engine = GridEngine(runner, member.own["root"], member.own["cell"])
-    return prepare_master(engine, member.head_name, member.own, module.check_mode)
+    return prepare_master(engine, member.head_name, member.own, lock, module.check_mode)
 
 
 def main() -> None:

@@ -71,6 +71,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.gridengine.client import GridEngine
 from ..module_utils.gridengine_cluster.master import FIELDS, complex_fields, converge_complexes
+from ..module_utils.joining.removals import Removals
 from ..module_utils.options import GRIDENGINE_OPTIONS
 from ..module_utils.reporting import report
 from ..module_utils.runner import Runner
@@ -93,7 +94,10 @@ def converge(module: AnsibleModule) -> dict[str, Any]:
     fields = complex_fields(given["name"], {key: given[key] for key in FIELDS})
     engine = GridEngine(Runner(module.log), given["root"], given["cell"])
     return converge_complexes(
-        engine, {given["name"]: fields if given["state"] == "present" else None}, module.check_mode
+        engine,
+        {given["name"]: fields if given["state"] == "present" else None},
+        Removals.of("gridengine").lock,
+        module.check_mode,
     )
 
 

@@ -32,6 +32,11 @@ options:
   slots:
     description: The hosts' slots in each of O(queues). By default each queue's own setting applies.
     type: int
+  keep_slots:
+    description:
+      - Whether a host that has joined keeps the slots that it has in a queue, so that O(slots) only fills in the rest.
+      - By default O(slots) replaces them.
+    type: bool
   queues:
     description: The queues that O(slots) is for. By default all that a host is in.
     type: list
@@ -108,7 +113,7 @@ from ..module_utils.gridengine.client import GridEngine
 from ..module_utils.gridengine_cluster.nodes import GridEngineNodes
 from ..module_utils.hostname import compile_patterns
 from ..module_utils.joining.admission import Admission, settings_by_node
-from ..module_utils.joining.removals import FOLDER, Removals
+from ..module_utils.joining.removals import Removals
 from ..module_utils.options import GRIDENGINE_OPTIONS, JOIN_OPTIONS, LIFECYCLE_OPTIONS, run_lifecycle
 from ..module_utils.reporting import report
 from ..module_utils.runner import Runner
@@ -116,6 +121,7 @@ from ..module_utils.runner import Runner
 OPTIONS = {
     "hostgroups": {"type": "list", "elements": "str"},
     "slots": {"type": "int"},
+    "keep_slots": {"type": "bool"},
     "queues": {"type": "list", "elements": "str"},
     "complex_values": {"type": "dict"},
     "admin_host": {"type": "bool"},
@@ -129,7 +135,7 @@ def converge(module: AnsibleModule) -> dict[str, Any]:
     settings = settings_by_node({name: given[name] for name in OPTIONS}, given["per_node"], "complex_values")
     admission = Admission(compile_patterns(given["valid_hostnames"]), given["check_dns"])
     return run_lifecycle(
-        module, GridEngineNodes(engine, settings, admission, Removals(FOLDER / "gridengine.json"), given["state"])
+        module, GridEngineNodes(engine, settings, admission, Removals.of("gridengine"), given["state"])
     )
 
 

@@ -71,6 +71,7 @@ nodes:
     submit_time: {description: When it entered its queue in Unix seconds., type: int}
     start_time: {description: When it started in Unix seconds., type: int}
     assigned: {description: What jobs hold of them., type: dict}
+    reservations: {description: The reservations that hold it., type: list, elements: str}
 jobs:
   description: The jobs that have not finished. An array comes with each of its subjobs.
   returned: when gathered

@@ -89,7 +89,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.hostname import compile_patterns
 from ..module_utils.joining.admission import Admission, settings_by_node
-from ..module_utils.joining.removals import FOLDER, Removals
+from ..module_utils.joining.removals import Removals
 from ..module_utils.options import JOIN_OPTIONS, LIFECYCLE_OPTIONS, PBS_OPTIONS, run_lifecycle
 from ..module_utils.pbs.client import Pbs
 from ..module_utils.pbs.installation import Installation
@@ -105,7 +105,7 @@ def converge(module: AnsibleModule) -> dict[str, Any]:
     pbs = Pbs(Runner(module.log), Installation.find(given["prefix"]))
     settings = settings_by_node({name: given[name] for name in OPTIONS}, given["per_node"], "resources")
     admission = Admission(compile_patterns(given["valid_hostnames"]), given["check_dns"])
-    return run_lifecycle(module, PbsNodes(pbs, settings, admission, Removals(FOLDER / "pbs.json"), given["state"]))
+    return run_lifecycle(module, PbsNodes(pbs, settings, admission, Removals.of("pbs"), given["state"]))
 
 
 def main() -> None:

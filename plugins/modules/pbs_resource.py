@@ -56,6 +56,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.joining.removals import Removals
 from ..module_utils.options import PBS_OPTIONS
 from ..module_utils.pbs.client import Pbs
 from ..module_utils.pbs.installation import Installation
@@ -80,7 +81,8 @@ def converge(module: AnsibleModule) -> dict[str, Any]:
     )
     pbs = Pbs(Runner(module.log), Installation.find(given["prefix"]))
     scheduled = [given["name"]] if present and given["schedule"] else []
-    return converge_resources(pbs, {given["name"]: wanted if present else None}, scheduled, module.check_mode)
+    lock = Removals.of("pbs").lock
+    return converge_resources(pbs, {given["name"]: wanted if present else None}, scheduled, lock, module.check_mode)
 
 
 def main() -> None:

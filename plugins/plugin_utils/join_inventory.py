@@ -12,6 +12,7 @@ from ..module_utils.gridengine_cluster.master import complex_fields
 from ..module_utils.hostlist import fold
 from ..module_utils.hostname import check_hostname, compile_patterns, short
 from ..module_utils.joining.hosts import Member
+from ..module_utils.mass_removal import ALLOW
 from ..module_utils.pbs_cluster.server import definition
 from ..module_utils.repository import checked_repository
 from ..module_utils.slurm_cluster.names import check_path
@@ -87,6 +88,8 @@ def describe_family(family: Family, inventory: Inventory) -> dict[str, Any]:
             member = Member(name, head_name, name == head.name, name in compute, own_variables(family, host))
             options = {key: host[variable] for key, variable in family.node_options.items()}
             options["node_id"] = host.variables.get("cyclecloud_id")
+            if family.name == "gridengine" and options["slots"] is None:
+                options["keep_slots"] = True
             if group := family.name == "pbs" and host.variables.get("cyclecloud_placement_group"):
                 options["resources"] = {"group_id": group, **options["resources"]}
             hosts[name] = {
@@ -107,6 +110,8 @@ def node_name(variables: HostVariables) -> str:
 
 def own_variables(family: Family, host: RoleVariables) -> dict[str, Any]:
     own = {key: host[f"{family.name}_{key}"] for key in (*family.location, *family.own)}
+    if family.name == "pbs":
+        own["allow_removals"] = RoleVariables(host.variables, "cluster_base")[ALLOW]
     for key in filter(own.get, ("prefix", "root")):
         check_path(own[key], host.where(f"{family.name}_{key}"))
     for name, given in own.get("resources", {}).items():

@@ -106,6 +106,13 @@ class GridEngine:
                     found[block.split()[0]] = int(most[1])
         return found
 
+    def reservations(self) -> dict[str, list[str]]:
+        """Each advance reservation's hosts, whether it has begun or not."""
+        found: dict[str, list[str]] = {}
+        for batch in batches(replies.parse_reservations(self._output(self._run("qrstat", "-xml", "-u", "*")))):
+            found |= replies.parse_reservations(self._output(self._run("qrstat", "-xml", "-ar", ",".join(batch))))
+        return found
+
     def quota_sets(self) -> str:
         return self.show("-srqs") if self.names("-srqsl") else ""
 

@@ -31,6 +31,7 @@ class Job:
     start_time: int | None = None
     project: str = ""
     running_in: tuple[str, ...] = ()  # queues
+    master_queues: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,16 @@ def parse_job_numbers(printed: str) -> set[str]:
     return {each.text or "" for each in _xml(printed, "job_info").iter("JB_job_number")}
 
 
+def parse_reservations(printed: str) -> dict[str, list[str]]:
+    """Each one's id, with its hosts. Only the long form has those."""
+    return {
+        each.findtext("id", ""): [
+            granted.get("queue_instance", "").partition("@")[2] for granted in each.iter("granted_slots")
+        ]
+        for each in _xml(printed, "qrstat").iterfind("ar_summary")
+    }
+
+
 def parse_qhost(printed: str) -> dict[str, str]:
     """Each host's own complex values, as qconf would show them. Of a consumable, qhost has only what is left."""
     return {
@@ -129,6 +140,7 @@ def _job(element: ElementTree.Element, host: str, queue: str = "") -> Job:
         start_time=_time(element.findtext("JAT_start_time", "")),
         project=element.findtext("JB_project", ""),
         running_in=(queue,) if queue else (),
+        master_queues=tuple(each.text or "" for each in element.iterfind("master_hard_req_queue")),
     )
 
 

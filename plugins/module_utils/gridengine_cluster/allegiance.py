@@ -42,12 +42,21 @@ def gridengine_allegiance(member: Member, runner: Runner) -> Allegiance:
     return Allegiance(other, ours and admitted and not other, jobs, lacks if member.is_head else "")
 
 
-def bootstrap(cell: Path) -> dict[str, str]:
+def spools(cell: Path) -> list[Path]:
+    """The folders here in which its master keeps its state."""
+    return [each for each in (_database(cell), _qmaster_spool(cell)) if each.is_absolute() and each.is_dir()]
+
+
+def _database(cell: Path) -> Path:
+    return Path(_bootstrap(cell).get("spooling_params", "").partition(";")[0])
+
+
+def _bootstrap(cell: Path) -> dict[str, str]:
     return dict(re.findall(r"(?m)^(\w+)[ \t]+(\S+)", read_text(cell / "common/bootstrap") or ""))
 
 
 def _qmaster_spool(cell: Path) -> Path:
-    return Path(bootstrap(cell).get("qmaster_spool_dir", cell / "spool/qmaster"))
+    return Path(_bootstrap(cell).get("qmaster_spool_dir", cell / "spool/qmaster"))
 
 
 def _former_cell(cell: Path) -> str:
@@ -61,10 +70,10 @@ def _former_cell(cell: Path) -> str:
 
 
 def _lacks(member: Member, cell: Path, is_master: bool, runner: Runner) -> str:
-    settings = bootstrap(cell)
+    settings = _bootstrap(cell)
     if not settings:
         return f"has no Grid Engine cell in {cell}"
-    database = Path(settings.get("spooling_params", "").partition(";")[0])
+    database = _database(cell)
     if settings.get("spooling_method") == "berkeleydb" and database.is_absolute() and not (database / "sge").exists():
         return f"has no Grid Engine spool in {database}"
     # A master writes this file from its first start on.

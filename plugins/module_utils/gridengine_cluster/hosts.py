@@ -25,6 +25,7 @@ class Host:
     values: dict[str, str] = field(default_factory=dict)
     groups: list[str] = field(default_factory=list)
     slots: dict[str, str] = field(default_factory=dict)  # by queue, its own overrides
+    group_slots: set[str] = field(default_factory=set)  # the queues that have an override for a group of its
     instances: list[QueueInstance] = field(default_factory=list)
     roles: set[str] = field(default_factory=set)  # admin, submit
     required_by: list[str] = field(default_factory=list)
@@ -38,6 +39,11 @@ class Host:
     @property
     def disabled(self) -> list[str]:
         return [each.queue for each in self.instances if "d" in each.state]
+
+    def has_slots_set(self, queue: str) -> bool:
+        """A queue's default of 0 only waits for each host's own number."""
+        instance = next((each for each in self.instances if each.queue == queue), None)
+        return instance is not None and (instance.slots > 0 or queue in self.slots or queue in self.group_slots)
 
     def standing(self) -> Node:
         if not self.stored:
@@ -78,6 +84,8 @@ def hosts_of(cell: Cell, names: list[str]) -> dict[str, Host]:
     for queue, attributes in cell.queues.items():
         for place, slots in overrides(attributes["slots"]).items():
             hosts.get(short(place), nobody).slots[queue] = slots
+            for member in cell.reached_from([place]) if place.startswith("@") else ():
+                hosts.get(short(member), nobody).group_slots.add(queue)
     for instance in cell.instances:
         hosts.get(short(instance.host), nobody).instances.append(instance)
     for role, members in (("admin", cell.admin_hosts), ("submit", cell.submit_hosts)):
@@ -98,6 +106,7 @@ class Changes:
     groups: list[str] = field(default_factory=list)
     new_queues: list[str] = field(default_factory=list)
     slots: dict[str, str | None] = field(default_factory=dict)  # by queue. None drops the override
+    closed_queues: list[str] = field(default_factory=list)  # those of the new ones where it is to stay disabled
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
@@ -148,9 +157,27 @@ def add_membership(
     for queue in (*present, *changes.new_queues):
         has = host.slots.get(queue)
         # A 0 is what an unfinished join has left there.
-        wanted = str(slots) if slots is not None and queue in chosen else None if joining and has == "0" else has
+        wanted = None if joining and has == "0" else has
+        kept = asked.get("keep_slots") and not joining and host.has_slots_set(queue)
+        if slots is not None and queue in chosen and not kept:
+            wanted = str(slots)
         if wanted != has or queue in changes.new_queues:
             changes.slots[queue] = wanted
+
+
+def closed_queues(cell: Cell) -> set[str]:
+    """Those that someone has disabled on every host. An instance that we disabled tells nothing."""
+    closed, opened = set(), set()
+    for each in cell.instances:
+        values = assignments(cell.hosts.get(each.host, {}).get("complex_values", ""))
+        reason, theirs = Host(each.host, values=values).mark
+        if reason and each.queue not in theirs:
+            continue
+        if "d" in each.state:
+            closed.add(each.queue)
+        else:
+            opened.add(each.queue)
+    return closed - opened
 
 
 def _as_list(given: Any) -> list[str]:

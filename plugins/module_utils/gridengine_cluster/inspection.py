@@ -13,15 +13,17 @@ from ..gridengine.client import DEBIAN_ROOT, search_path
 from ..host.network import connection_fault
 from ..host.packages import Distribution
 from ..hostname import short
-from ..joining.hosts import Member, inspect_member, package_stage, unit
+from ..joining import processes
+from ..joining.hosts import Member, check_room, inspect_member, package_stage, unit
 from ..manifest import File, Manifest, Service
 from ..runner import Runner
+from .allegiance import spools
 
 _DAEMONS = {"master": ("sge_qmaster", 6444), "exec": ("sge_execd", 6445)}
 
 
 def inspect_gridengine_host(member: Member, runner: Runner, clock: Clock) -> dict[str, Any]:
-    return inspect_member(member, install_stage(member), lambda: _daemons_stage(member), runner, clock)
+    return inspect_member(member, install_stage(member), lambda: daemons_stage(member), runner, clock)
 
 
 def install_stage(member: Member) -> Manifest:
@@ -37,7 +39,7 @@ def _parts(member: Member) -> list[str]:
     return ["master"] * member.is_head + ["exec"] * member.is_node
 
 
-def _daemons_stage(member: Member) -> Manifest:
+def daemons_stage(member: Member) -> Manifest:
     root, cell = member.own["root"] or DEBIAN_ROOT, member.own["cell"]
     if not Path(root, cell, "common").is_dir():
         raise MusterError(
@@ -65,6 +67,10 @@ def _daemons_stage(member: Member) -> Manifest:
         file = unit(f"gridengine-{part}", f"Grid Engine {daemon}", "network-online.target remote-fs.target", service)
         # A daemon that the site started in its own way is left to it.
         if Path(file.path).exists() or connection_fault("localhost", port):
+            restarts = moved or read_text(Path(file.path)) != file.content
+            if part == "master" and restarts and processes.folders_of(daemon):
+                for spool in spools(Path(root, cell)):
+                    check_room(spool, member.name)
             stage.files.append(file)
             stage.services.append(
                 Service(f"gridengine-{part}", (file.path,), outdated=moved, awaits_admission=part == "exec", port=port)

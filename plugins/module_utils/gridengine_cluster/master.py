@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from ..errors import MusterError
+from ..errors import MusterError, some_of
 from ..gridengine.client import GridEngine
-from ..gridengine.complexes import NUMERIC, Complex, understood, written
+from ..gridengine.complexes import NUMERIC, Complex, ComplexTable, understood, written
 from ..gridengine.replies import format_object, parse_objects
+from ..joining.turns import turn
 from ..reporting import file_diff
 
 DEFAULT_GROUP = "@allhosts"
@@ -47,9 +49,16 @@ def complex_fields(name: str, given: Any) -> dict[str, str]:
 
 
 def converge_complexes(
-    engine: GridEngine, wanted: Mapping[str, Mapping[str, str] | None], dry_run: bool
+    engine: GridEngine, wanted: Mapping[str, Mapping[str, str] | None], lock: Path, dry_run: bool
 ) -> dict[str, Any]:
     """None deletes one. What is not given stays, as does every other complex: qconf replaces the whole list."""
+    with turn(lock, dry_run):
+        return _converge_complexes(engine, wanted, dry_run)
+
+
+def _converge_complexes(
+    engine: GridEngine, wanted: Mapping[str, Mapping[str, str] | None], dry_run: bool
+) -> dict[str, Any]:
     table = engine.complexes()
     after = dict(table.by_name)
     for word, fields in wanted.items():
@@ -60,12 +69,34 @@ def converge_complexes(
             new = _amended(has or _new_complex(word, fields), fields)
             after[new.name] = new
     changed = [name for name in {**table.by_name, **after} if table.by_name.get(name) != after.get(name)]
+    _check_unused(engine, table, after)
     if changed and not dry_run:
         engine.replace_complexes(table, after.values())
     before_text, after_text = (
         table.text(side[name] for name in changed if name in side) for side in (table.by_name, after)
     )
     return {"changed": bool(changed), "diff": [file_diff("complexes", before_text, after_text)] if changed else []}
+
+
+def _check_unused(engine: GridEngine, table: ComplexTable, after: Mapping[str, Complex]) -> None:
+    """The master takes each of these changes, though it judged the jobs' requests by the old definition."""
+    harms = {name: harm for name, has in table.by_name.items() if (harm := _harm(has, after.get(name)))}
+    jobs = engine.activity()[1] if harms else []
+    for name, harm in harms.items():
+        if users := [job.id for job in jobs if name in job.requests]:
+            raise MusterError(
+                f"Cannot {harm} the complex {name}: job {some_of(users)} asks for it. "
+                "Run again when that has ended, or change its request with qalter."
+            )
+
+
+def _harm(has: Complex, new: Complex | None) -> str:
+    if new is None:
+        return "delete"
+    keys = [key for key in ("type", "relop", "consumable") if getattr(has, key) != getattr(new, key)]
+    if new.requestable == "NO" and has.requestable != "NO":
+        keys.append("requestable")
+    return f"change {' and '.join(keys)} of" if keys else ""
 
 
 def _new_complex(name: str, fields: Mapping[str, str]) -> Complex:
@@ -89,9 +120,16 @@ def _amended(has: Complex, fields: Mapping[str, str]) -> Complex:
     return replace(has, **differing)
 
 
-def prepare_master(engine: GridEngine, master: str, own: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
+def prepare_master(
+    engine: GridEngine, master: str, own: Mapping[str, Any], lock: Path, dry_run: bool
+) -> dict[str, Any]:
     """A master that has a queue is set up, and keeps its settings. The queue is therefore made last."""
-    result = converge_complexes(
+    with turn(lock, dry_run):
+        return _prepare_master(engine, master, own, dry_run)
+
+
+def _prepare_master(engine: GridEngine, master: str, own: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
+    result = _converge_complexes(
         engine, {name: complex_fields(name, each) for name, each in own["complexes"].items()}, dry_run
     )
     if engine.names("-sql"):

@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ..errors import MusterError, NotYetError
+from .. import stored
+from ..errors import MusterError, NotYetError, some_of
 from ..gridengine.cell import Cell
 from ..gridengine.client import GridEngine, UnresolvedError, batches
 from ..gridengine.replies import assignments, format_object, listed, overrides, parse_objects
@@ -16,9 +17,11 @@ from ..hostlist import fold
 from ..hostname import short
 from ..joining.admission import HOLD_MARK, NODE_ID, Admission, check_distinct, id_refusal
 from ..joining.removals import Removals, still_removed
+from ..joining.turns import step_in_turn
 from ..lifecycle import JOIN_REASON, Hold, Node, Step
-from .hosts import Changes, Host, add_membership, hosts_of, marked, value_changes
+from .hosts import Changes, Host, add_membership, closed_queues, hosts_of, marked, value_changes
 from .master import converge_complexes
+from .stranding import stranded
 
 _OUR_COMPLEXES = {HOLD_MARK: {"type": "RESTRING", "requestable": "NO"}, NODE_ID: {"type": "RESTRING"}}
 _REPORTED_ONLY = ("load_values", "processors")
@@ -57,12 +60,20 @@ class GridEngineNodes:
         self._hosts: dict[str, Host] = {}
         self._changes: dict[str, Changes] = {}
         self._skipped: dict[str, set[str]] = {}
+        self._closed: set[str] = set()
+        self._left_disabled: dict[str, set[str]] = {}
+        # By host and queue, the slots that are at 0 for a moment, with what they are to be.
+        self._owed_path = removals.path.with_name("gridengine-slots.json")
+        self._owed: dict[str, dict[str, str | None]] = {}
 
     @property
     def warnings(self) -> list[str]:
         return [
             f"The complex {name} is not defined (gridengine_complex defines one), so it is skipped for {fold(hosts)}."
             for name, hosts in self._skipped.items()
+        ] + [
+            f"Someone has disabled {queue} on every host, so it stays disabled on {fold(hosts)} too. qmod -e opens it."
+            for queue, hosts in self._left_disabled.items()
         ]
 
     def observe(self, names: Sequence[str]) -> list[Node]:
@@ -71,6 +82,7 @@ class GridEngineNodes:
         self._hosts, removed = hosts_of(cell, list(names)), self._removals.read()
         holders = {assignments(each["complex_values"]).get(NODE_ID, ""): name for name, each in cell.hosts.items()}
         reach = {queue: cell.reached_from(listed(each["hostlist"])) for queue, each in cell.queues.items()}
+        self._closed, self._owed = closed_queues(cell), self._read_owed()
         nodes = []
         for key, host in self._hosts.items():
             node, given = host.standing(), self._settings_of(host.name)
@@ -79,11 +91,19 @@ class GridEngineNodes:
             if self._state in ("present", "online"):
                 node = self._compared(node, host, given or removed.get(key, {}), reach, holders)
             nodes.append(node)
+        if self._state in ("drained", "absent") or any(node.stale for node in nodes):
+            return self._with_keeps(nodes)
         return nodes
 
     def apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
         try:
-            self._apply(step, nodes, reason)
+            step_in_turn(
+                self._removals.lock,
+                step,
+                nodes,
+                lambda: self.observe([node.name for node in nodes]),
+                lambda due: self._apply(step, due, reason),
+            )
         except UnresolvedError as error:
             lost = set(map(short, error.hosts))
             mended = [
@@ -96,7 +116,7 @@ class GridEngineNodes:
     def _apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
         hosts = [self._hosts[short(node.name)] for node in nodes]
         if missing := {name: fields for name, fields in _OUR_COMPLEXES.items() if name not in self._table.by_name}:
-            converge_complexes(self._engine, missing, dry_run=False)
+            converge_complexes(self._engine, missing, self._removals.lock, dry_run=False)
             self._table = self._engine.complexes()
         if step is Step.JOIN:
             self._add(hosts)
@@ -115,6 +135,27 @@ class GridEngineNodes:
         else:
             self._drain(hosts, {Step.HOLD: JOIN_REASON, Step.RESTORE: None}.get(step, reason))
 
+    def _with_keeps(self, nodes: list[Node]) -> list[Node]:
+        """The master lets a host go that a reservation holds. force cancels only jobs that name the one host."""
+        reserved: dict[str, dict[str, None]] = {}
+        for number, names in self._engine.reservations().items():
+            for name in names:
+                reserved.setdefault(short(name), {})[number] = None
+        waiting = stranded(self._cell, self._hosts.keys()) if self._state == "absent" else {}
+        found = []
+        for node in nodes:
+            key, keeps = short(node.name), ""
+            if key in reserved:
+                keeps = f"the reservation {some_of(reserved[key])} holds it. Wait for its end, or delete it with qrdel."
+            # The autoscaler starts another cloud node for such a job.
+            elif NODE_ID not in self._hosts[key].values and (jobs := set(waiting.get(key, ())) - {*node.required_by}):
+                keeps = (
+                    f"queued job {some_of(sorted(jobs, key=int))} would have no host left that it asks for. "
+                    "Let it run first, change it with qalter, or cancel it with qdel."
+                )
+            found.append(replace(node, keeps=keeps, refusal=node.refusal or (keeps if node.stale else "")))
+        return found
+
     def _compared(
         self, node: Node, host: Host, asked: Mapping[str, Any], reach: Mapping[str, set[str]], holders: dict[str, str]
     ) -> Node:
@@ -128,6 +169,7 @@ class GridEngineNodes:
             return replace(node, refusal=str(fault))
         for name in undefined:
             self._skipped.setdefault(name, set()).add(host.name)
+        self._keep_closed(node, host, changes, is_cloud_node=bool(node_id))
         changes.unset += [HOLD_MARK] * (node.hold is Hold.NONE and HOLD_MARK in host.values)
         self._changes[host.name] = changes
         stale = bool(node_id) and host.values.get(NODE_ID, node_id) != node_id
@@ -135,6 +177,24 @@ class GridEngineNodes:
         if not refusal and (stale or not node.joined):
             refusal = self._admission.refusal(host.name)
         return replace(node, refusal=refusal, stale=stale, outdated=node.joined and bool(changes))
+
+    def _keep_closed(self, node: Node, host: Host, changes: Changes, is_cloud_node: bool) -> None:
+        """In which of its new queues the host is to stay disabled, and what a run that was cut short still owes."""
+        present = {each.queue for each in host.instances}
+        # The autoscaler never lets go of a node that someone else has disabled.
+        if not is_cloud_node:
+            changes.closed_queues = [queue for queue in changes.new_queues if queue in self._closed]
+        for queue in changes.closed_queues:
+            self._left_disabled.setdefault(queue, set()).add(host.name)
+        reason, theirs = host.mark
+        if node.hold in (Hold.JOIN, Hold.OURS) and set(changes.closed_queues) - set(theirs):
+            changes.values[HOLD_MARK] = marked(reason, sorted({*theirs, *changes.closed_queues}))
+        for queue, count in self._owed.get(short(host.name), {}).items():
+            if host.slots.get(queue) != "0" or queue not in (*present, *changes.new_queues):
+                continue
+            if changes.slots.get(queue, "0") == "0":
+                changes.slots[queue] = count
+            changes.closed_queues.append(queue)
 
     def _add(self, hosts: list[Host]) -> None:
         """The file is what the master prints, since other vendors' hosts have more fields."""
@@ -157,7 +217,9 @@ class GridEngineNodes:
             change("-mattr", "exechost", "complex_values", values, *batch)
         self._unset((name, host.stored) for host, changes in work for name in changes.unset)
         opening = {(queue, host.stored) for host in held for queue in self._changes[host.name].new_queues}
+        opening |= {(queue, host.stored) for host, changes in work for queue in changes.closed_queues}
         slots = {(queue, host.stored): count for host, changes in work for queue, count in changes.slots.items()}
+        self._owe(hosts, {place: slots[place] for place in opening})
         self._set_slots({place: "0" if place in opening else count for place, count in slots.items()})
         for group, batch in _grouped((group, host.stored) for host, changes in work for group in changes.groups):
             if group not in self._cell.groups:
@@ -166,6 +228,19 @@ class GridEngineNodes:
             change("-aattr", "hostgroup", "hostlist", " ".join(batch), group)
         self._switch("-d", sorted(opening))
         self._set_slots({place: slots[place] for place in sorted(opening)}, existing=True)
+        self._owe(hosts, {})
+
+    def _read_owed(self) -> dict[str, dict[str, str | None]]:
+        return dict(stored.load(self._owed_path, "Delete it, and check the hosts' slots.").get("slots", {}))
+
+    def _owe(self, hosts: list[Host], slots: Mapping[tuple[str, str], str | None]) -> None:
+        """In place of whatever was written down for these hosts."""
+        before, names = self._read_owed(), {short(host.name) for host in hosts}
+        owed = {name: each for name, each in before.items() if name not in names}
+        for (queue, host), count in slots.items():
+            owed.setdefault(short(host), {})[queue] = count
+        if owed != before:
+            stored.save(self._owed_path, {"slots": owed}, 0o644)
 
     def _set_slots(self, slots: Mapping[tuple[str, str], str | None], existing: bool = False) -> None:
         for queue, batch in _grouped((queue, f"[{host}={count}]") for (queue, host), count in slots.items() if count):
@@ -194,10 +269,11 @@ class GridEngineNodes:
         )
         self._unset((HOLD_MARK, host.stored) for host in hosts if HOLD_MARK in host.values)
         self._removals.forget(host.name for host in hosts)
+        self._owe(hosts, {})
 
     def _remove(self, hosts: list[Host], remember: bool) -> None:
         """The execution host goes last, so that a removal that is cut short can be found and finished."""
-        change, stored = self._engine.change, {host.stored for host in hosts}
+        change, names = self._engine.change, {host.stored for host in hosts}
         if remember:
             self._removals.remember({host.name: host.as_settings() for host in hosts})
         # A daemon that runs on through this sends only changes in its load, and stays unknown for long after a join.
@@ -207,16 +283,16 @@ class GridEngineNodes:
         for group, batch in _grouped((group, host.stored) for host in hosts for group in host.groups):
             change("-dattr", "hostgroup", "hostlist", " ".join(batch), group)
         for queue, attributes in self._cell.queues.items():
-            for batch in batches(stored.intersection(listed(attributes["hostlist"]))):
+            for batch in batches(names.intersection(listed(attributes["hostlist"]))):
                 change("-dattr", "queue", "hostlist", " ".join(batch), queue)
-            for name in stored.intersection(place for value in attributes.values() for place in overrides(value)):
+            for name in names.intersection(place for value in attributes.values() for place in overrides(value)):
                 change("-purge", "queue", "*", f"{queue}@{name}")
         # The master stays an administrative and submit host.
         others = [host for host in hosts if short(host.stored) != short_hostname().lower()]
         leaving = [
             ({"admin": "-dh", "submit": "-ds"}[role], host.stored) for host in others for role in sorted(host.roles)
         ]
-        leaving += [("-dconf", name) for name in self._engine.names("-sconfl") if name in stored]
+        leaving += [("-dconf", name) for name in self._engine.names("-sconfl") if name in names]
         for switch, batch in _grouped([*leaving, *(("-de", host.stored) for host in hosts)]):
             change(switch, ",".join(batch))
 

@@ -51,11 +51,11 @@ class NodeManager:
         self.port = given.port or (40002 if given.use_tls else 40000)
         # Any other form of its name would be relayed, back to itself and without end.
         own_name = "localhost" if is_ip_address(node) else node.partition(".")[0]
-        self._transport, self._url = transport, f"http{'s' * given.use_tls}://{self.address}:{self.port}/api/{own_name}"
+        self.transport, self._url = transport, f"http{'s' * given.use_tls}://{self.address}:{self.port}/api/{own_name}"
 
     @property
     def key(self) -> str:
-        return self._transport.connection.authentication_key
+        return self.transport.connection.authentication_key
 
     def probe(self) -> None:
         """Shows that TLS, the key and the name are right, and changes nothing, which cannot be said of ping."""
@@ -100,7 +100,7 @@ class NodeManager:
     def _post(self, action: str, body: Any, callback: str = "", repeatable: bool = True, changing: bool = True) -> Any:
         headers = {"AuthenticationKey": self.key, **({"CallbackURI": callback} if callback else {})}
         who = f"The node manager of {self.node}"
-        return self._transport.send(
+        return self.transport.send(
             who, f"{self._url}/{action}", body, repeatable=repeatable, changing=changing, headers=headers
         )
 

@@ -23,6 +23,7 @@ from ..hpcpack.connection import KEY_SETTING, NODE_CONFIG, Connection, read_node
 from ..hpcpack.transport import Transport
 from ..lifecycle import Hold, Step
 from ..runner import Runner
+from .allegiance import tasks_here
 from .errands import REMOVED_PATH, SERVICE
 from .inspection import INSTALLED, Member
 from .nodes import Asked, HpcPackNodes
@@ -76,10 +77,13 @@ def _empty_the_node(member: Member, runner: Runner, clock: Clock) -> None:
     (node,) = nodes.observe([short_hostname()])
     if node.joined and node.hold is Hold.NONE:
         nodes.apply(Step.HOLD, [node], "")
-    if all(nodes.observe([node.name])[0].jobs for poll in clock.polls(member.drain_timeout, longest_pause=5)):
+    # A head that was reinstalled, or another cluster's, calls a node idle that still has tasks.
+    polls = clock.polls(member.drain_timeout, longest_pause=5)
+    if all(tasks_here() or nodes.observe([node.name])[0].jobs for poll in polls):
+        job = " ".join(["job", *tasks_here()])
         raise MusterError(
-            f"{member.name} needs a restart of its node manager, which would kill the job that still runs there after "
-            f"{member.drain_timeout} s. It takes no new job. Run again later, or raise hpcpack_drain_timeout."
+            f"{member.name} needs a restart of its node manager, which would kill the {job} that still runs there "
+            f"after {member.drain_timeout} s. It takes no new job. Run again later, or raise hpcpack_drain_timeout."
         )
 
 

@@ -10,9 +10,11 @@ from typing import Any
 
 from ..errors import MusterError
 from ..hostlist import expand
+from ..hostname import short
 from ..hpcpack.head import Head
 from ..hpcpack.node_manager import NodeManager
 from ..hpcpack.transport import Transport
+from ..joining.hosts import is_same_host
 
 SUBSETS = ("nodes", "groups", "growth")
 
@@ -54,6 +56,8 @@ def repoint(manager: NodeManager, asked: Mapping[str, Any], dry_run: bool) -> di
                 f"{option} is {asked[option]!r}, and the head would stop hearing from {manager.node}. Give a URL."
             )
     manager.probe()
+    if asked["heartbeat_url"]:
+        _check_heartbeat(manager, asked["heartbeat_url"])
     if not dry_run and asked["counters"] is not None:
         counters = [
             {
@@ -70,3 +74,18 @@ def repoint(manager: NodeManager, asked: Mapping[str, Any], dry_run: bool) -> di
     if not dry_run and asked["heartbeat_url"]:
         manager.send_heartbeat_to(asked["heartbeat_url"])
     return {"changed": True}
+
+
+def _check_heartbeat(manager: NodeManager, url: str) -> None:
+    """A head fails the jobs of a node that it no longer hears from. The agent puts the head's name for {0}."""
+    connection, target = manager.transport.connection, re.split("[:/]", url.partition("://")[2])[0]
+    heads = [head.partition(":")[0] for head in connection.heads]
+    if not (heads and connection.client_cert) or target == "{0}" or any(is_same_host(target, each) for each in heads):
+        return
+    head, name = Head(manager.transport), short(manager.node)
+    status = head.statuses([name]).get(name)
+    if status and (status.state == "draining" or (status.state == "online" and name not in head.idle([status.name]))):
+        raise MusterError(
+            f"heartbeat_url is {url}, which is no head's. The head would stop hearing from {manager.node}, and end the "
+            "job that runs there. Drain the node first."
+        )

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ..clock import Clock
@@ -18,6 +20,7 @@ from ..repository import repository_files
 from ..runner import Runner
 
 HEADER = "# Written by muster.hpc. An edit here is undone by the next run.\n"
+_LEAST_FREE_MB = 32
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,15 @@ def inspect_member(
             f"{member.name} cannot resolve {member.head_name}. Put it in DNS, or set hostname_hosts_file: true."
         )
     return {**in_two_stages(install, daemons, runner, clock), "cpus": os.cpu_count() or 1}
+
+
+def check_room(spool: Path, name: str) -> None:
+    """For a head that is about to restart. It then knows only what it could write."""
+    if (free := shutil.disk_usage(spool).free >> 20) < _LEAST_FREE_MB:
+        raise MusterError(
+            f"{spool} on {name} has {free} MB free. The scheduler may have jobs that it could not save there, and the "
+            f"restart that this run needs would lose them. Free at least {_LEAST_FREE_MB} MB, and run again."
+        )
 
 
 def is_same_host(first: str, second: str) -> bool:

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import stored
-from ..clock import Clock
-from ..files import locked, make_folder
 from ..hostname import short
+from .turns import turn
 
 FOLDER = Path("/var/lib/muster")
 
@@ -22,6 +21,11 @@ class Removals:
     @classmethod
     def of(cls, family: str) -> Removals:
         return cls(FOLDER / f"{family}.json")
+
+    @property
+    def lock(self) -> Path:
+        """The one for all of this cluster's changes."""
+        return self.path.with_suffix(".lock")
 
     def read(self) -> dict[str, dict[str, Any]]:
         """By short name in lower case."""
@@ -36,8 +40,7 @@ class Removals:
             self._change({}, leaving)
 
     def _change(self, added: Mapping[str, dict[str, Any]], dropped: Iterable[str]) -> None:
-        make_folder(self.path.parent, 0o755)
-        with locked(self.path.with_suffix(".lock"), Clock(), 60):
+        with turn(self.lock):
             removed = {**added, **self.read()}
             for name in dropped:
                 removed.pop(name, None)

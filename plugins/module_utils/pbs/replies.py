@@ -28,6 +28,7 @@ class Vnode:
     jobs: tuple[str, ...] = ()
     available: dict[str, str] = field(default_factory=dict)
     assigned: dict[str, str] = field(default_factory=dict)
+    reservations: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ class Job:
     group: str = ""
     project: str = ""
     most_subjobs: int = 0
+
+    @property
+    def is_placed(self) -> bool:
+        """It runs, is ending, or is suspended."""
+        return self.state in ("R", "E", "S", "U")
 
 
 def json_records(printed: str, section: str) -> tuple[dict[str, Any], list[str]]:
@@ -98,6 +104,7 @@ def parse_vnodes(printed: str) -> list[Vnode]:
             jobs=tuple(dict.fromkeys(re.findall(r"\d+(?:\[\d*\])?\.[\w.-]+", str(record.get("jobs", ""))))),
             available=_texts(record.get("resources_available")),
             assigned=_texts(record.get("resources_assigned")),
+            reservations=tuple(re.findall(r"\w[\w.@-]*", str(record.get("resv", "")))),
         )
         for name, record in records.items()
         if "Error" not in record

@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ..clock import Clock
 from ..errors import MusterError
 from ..files import read_text
+from ..host import network
 from ..joining.admission import HOLD_MARK
-from ..joining.hosts import HEADER, Member, inspect_member, package_stage, unit
+from ..joining.hosts import HEADER, Member, inspect_member, is_same_host, package_stage, unit
 from ..manifest import File, Folder, Manifest, Service
-from ..pbs.installation import CONF_PATH, Installation, parse_conf, with_settings
+from ..mass_removal import Removal, check_everyday
+from ..pbs import installation
+from ..pbs.client import Pbs
+from ..pbs.installation import Installation, parse_conf, with_settings
 from ..runner import Runner
+from . import hazards
 
 _BEGIN, _END = "# BEGIN muster.hpc\n", "# END muster.hpc\n"
+_SYSTEM_USERS = "$restrict_user_maxsysid 999"
 _RESTORE_DRAINS = "/etc/muster/pbs-restore-drains"
 _ONCE = ("Type=oneshot", "RemainAfterExit=yes")
 
 
 def inspect_pbs_host(member: Member, runner: Runner, clock: Clock) -> dict[str, Any]:
     found = Installation.find(member.own["prefix"])
-    return inspect_member(member, install_stage(member), lambda: _daemons_stage(member, found), runner, clock)
+    return inspect_member(member, install_stage(member), lambda: daemons_stage(member, found, runner), runner, clock)
 
 
 def install_stage(member: Member) -> Manifest:
@@ -45,29 +52,36 @@ def mom_config(text: str, server: str, lines: Sequence[str]) -> str:
     kept += "" if not kept or kept.endswith("\n") else "\n"
     ours = [f"$clienthost {server}", *lines]
     if not re.search(r"^\$restrict_user_maxsysid", "\n".join([kept, *ours]), re.MULTILINE):
-        ours.append("$restrict_user_maxsysid 999")
+        ours.append(_SYSTEM_USERS)
     return kept + _BEGIN + "".join(f"{line}\n" for line in ours) + _END
 
 
-def _daemons_stage(member: Member, found: Installation) -> Manifest:
-    conf = read_text(CONF_PATH) or ""
-    wanted = with_settings(conf, _conf_settings(member, parse_conf(conf), found))
-    must_restart = parse_conf(wanted) != parse_conf(conf)
-    if must_restart and found.pid_of("mom") and any((found.home / "mom_priv/jobs").glob("*.JB")):
-        raise MusterError(
-            f"{member.name} needs another {CONF_PATH}, and the restart would kill its jobs. Drain it first."
-        )
+def daemons_stage(member: Member, found: Installation, runner: Runner) -> Manifest:
+    conf = read_text(installation.CONF_PATH) or ""
+    present = parse_conf(conf)
+    wanted = with_settings(conf, _conf_settings(member, present, found))
+    settings = parse_conf(wanted)
+    keys = [key for key, value in settings.items() if present.get(key) != value]
+    # Where the MoM will look once it runs on these settings.
+    config = Path(settings.get("PBS_MOM_HOME") or settings["PBS_HOME"], "mom_priv/config")
+    lock, before = config.with_name("mom.lock"), read_text(config) or ""
+    text = mom_config(before, member.head_name, member.own["mom_config"]) if member.is_node else before
+    _check_mom_config(member, before, text)
+    hazards.check_mom(member.name, found, keys, _site_lines(before, member) ^ _site_lines(text, member))
+    if member.is_head:
+        hazards.check_server(member.name, Pbs(runner, found), keys, settings)
     daemons = ["server", "sched"] * member.is_head + ["mom"] * member.is_node
+    key, usual = ("PBS_BATCH_SERVICE_PORT", 15001) if member.is_head else ("PBS_MOM_SERVICE_PORT", 15002)
     service = Service(
         "pbs",
-        outdated=must_restart,
+        outdated=bool(keys),
         incomplete=not all(map(found.pid_of, daemons)),
-        port=15001 if member.is_head else 15002,
+        port=int(settings[key]) if settings.get(key, "").isdecimal() else usual,
     )
-    stage = Manifest(folders=[Folder("/etc/muster")], files=[File(str(CONF_PATH), wanted)], services=[service])
+    stage = Manifest(
+        folders=[Folder("/etc/muster")], files=[File(str(installation.CONF_PATH), wanted)], services=[service]
+    )
     if member.is_node:
-        config, lock = (found.home / "mom_priv" / name for name in ("config", "mom.lock"))
-        text = mom_config(read_text(config) or "", member.head_name, member.own["mom_config"])
         reread = f"ExecStart=/bin/sh -c 'if [ {config} -nt {lock} ]; then kill -HUP $$(cat {lock}); fi'"
         stage.files.extend(
             [
@@ -94,15 +108,32 @@ def _daemons_stage(member: Member, found: Installation) -> Manifest:
 
 def _conf_settings(member: Member, present: dict[str, str], found: Installation) -> dict[str, str]:
     settings = {"PBS_EXEC": str(found.prefix), "PBS_HOME": str(found.home), "PBS_START_MOM": str(int(member.is_node))}
+    server = present.get("PBS_SERVER", "").partition(":")[0]
     # A server that is set up keeps its name, which is part of every job's id.
-    if (
-        not (member.is_head and found.pid_of("server"))
-        and present.get("PBS_SERVER", "").partition(".")[0] != member.head_name
-    ):
+    if not (member.is_head and found.pid_of("server")) and not _reaches(server, member.head_name):
         settings["PBS_SERVER"] = member.head_name
     if member.is_head:
         settings |= dict.fromkeys(("PBS_START_SERVER", "PBS_START_SCHED", "PBS_START_COMM"), "1")
     return {**settings, **member.own["conf"]}
+
+
+def _reaches(server: str, head_name: str) -> bool:
+    """Another spelling that works is not worth a restart."""
+    if server.partition(".")[0] == head_name:
+        return True
+    return bool(server and network.addresses_of(server)) and server != "localhost" and is_same_host(server, head_name)
+
+
+def _site_lines(config: str, member: Member) -> set[str]:
+    """Without those that Muster and PBS's start script add unasked."""
+    return set(config.splitlines()) - {f"$clienthost {member.head_name}", _SYSTEM_USERS}
+
+
+def _check_mom_config(member: Member, before: str, after: str) -> None:
+    block = "".join(re.findall(f"(?s){_BEGIN}(.*?){_END}", before.replace("\r\n", "\n")))
+    had, stays = ({line.split()[0] for line in _site_lines(text, member) if line.strip()} for text in (block, after))
+    if not member.own.get("allow_removals"):
+        check_everyday([Removal.between(f"settings of pbs_mom_config on {member.name}", had, stays)])
 
 
 def _restore_drains(found: Installation) -> str:

@@ -7,18 +7,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..errors import MusterError
+from ..errors import MusterError, some_of
 from ..hostlist import fold
 from ..hostname import short
 from ..joining.admission import HOLD_MARK, NODE_ID, Admission, check_distinct, id_refusal
 from ..joining.removals import Removals, still_removed
+from ..joining.turns import step_in_turn
 from ..lifecycle import JOIN_REASON, MARK, Hold, Node, Step
 from ..pbs import values
 from ..pbs.client import Pbs
-from ..pbs.replies import Vnode
+from ..pbs.replies import Job, Vnode
 
 _READ_ONLY = ("host", "vnode", HOLD_MARK)
 _SILENT = {"down", "state-unknown", "Stale", "unresolvable"}
+# The mark of one of a host's further vnodes that was offline before our drain, and stays so after it.
+_THEIRS = "offline before the drain"
 _NAME = re.compile(r"[A-Za-z][\w-]*", re.ASCII)
 
 
@@ -30,6 +33,29 @@ class _Entry:
     vnodes: list[Vnode] = field(default_factory=list)  # the host's own first
     settings: dict[str, str] = field(default_factory=dict)  # by qmgr's attribute, those that differ
     node_id: str = ""
+
+
+@dataclass
+class _JobIndex:
+    """By the short name of a host or a vnode."""
+
+    placed: dict[str, list[Job]] = field(default_factory=dict)
+    waiting: dict[str, list[Job]] = field(default_factory=dict)  # those that ask for it by name
+
+    @classmethod
+    def of(cls, jobs: Sequence[Job]) -> _JobIndex:
+        index = cls()
+        for job in (job for job in jobs if not job.is_array):
+            for host in job.hosts if job.is_placed else ():
+                index.placed.setdefault(short(host), []).append(job)
+            named = {needs[key] for count, needs in job.chunks for key in ("host", "vnode") if needs.get(key)}
+            for name in named if job.state in ("Q", "H", "W", "T") else ():
+                index.waiting.setdefault(short(name), []).append(job)
+        return index
+
+    def asking_for(self, entry: _Entry) -> list[Job]:
+        names = dict.fromkeys(map(short, (entry.name, *(vnode.name for vnode in entry.vnodes))))
+        return list({job.id: job for name in names for job in self.waiting.get(name, ())}.values())
 
 
 class PbsNodes:
@@ -52,6 +78,7 @@ class PbsNodes:
         self._queues: list[str] = []
         self._entries: dict[str, _Entry] = {}
         self._skipped: dict[str, set[str]] = {}
+        self._job_index: _JobIndex | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -71,13 +98,14 @@ class PbsNodes:
             for key in dict.fromkeys((short(vnode.host), short(vnode.name))):
                 by_host.setdefault(key, []).append(vnode)
             holders[vnode.available.get(NODE_ID, "")] = vnode.host
-        required = self._required_nodes() if self._state == "absent" else {}
+        self._job_index = None
         nodes = []
         for name, settings in asked.items():
             vnodes = sorted(by_host.get(short(name), []), key=lambda vnode: short(vnode.name) != short(name))
             entry = self._entries[name] = _Entry(name, vnodes, node_id=settings.get("node_id", ""))
             node = standing(name, vnodes) if vnodes else Node(name, joined=False)
-            node = replace(node, required_by=tuple(required.get(short(name), ())))
+            if self._state in ("drained", "absent") or _is_stale(entry):
+                node = self._with_jobs(node, entry)
             if not vnodes:
                 node = replace(
                     node, removed=still_removed(removed.get(short(name)), self._settings_of(name).get("node_id", ""))
@@ -88,6 +116,15 @@ class PbsNodes:
         return nodes
 
     def apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
+        step_in_turn(
+            self._removals.lock,
+            step,
+            nodes,
+            lambda: self.observe([node.name for node in nodes]),
+            lambda due: self._apply(step, due, reason),
+        )
+
+    def _apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
         entries = [self._entries[node.name] for node in nodes]
         if step is Step.END_JOBS:
             for dead in (False, True):
@@ -107,13 +144,13 @@ class PbsNodes:
 
     def _compared(self, node: Node, entry: _Entry, asked: Mapping[str, Any], holders: dict[str, str]) -> Node:
         has = entry.vnodes[0] if entry.vnodes else Vnode(entry.name, entry.name)
-        stale = bool(entry.node_id) and has.available.get(NODE_ID, entry.node_id) != entry.node_id
+        stale = _is_stale(entry)
         try:
             entry.settings = self._differences(entry.name, has, asked)
             values.quotable(entry.node_id)
         except MusterError as fault:
             return replace(node, refusal=str(fault))
-        refusal = id_refusal(entry.name, entry.node_id, holders)
+        refusal = id_refusal(entry.name, entry.node_id, holders) or (node.keeps if stale else self._stranding(entry))
         if not refusal and (stale or not node.joined):
             refusal = self._admission.refusal(entry.name)
         # While a join holds the node, its id waits for the directive that releases it.
@@ -144,13 +181,34 @@ class PbsNodes:
             raise MusterError(f"its queue {queue!r} does not exist. Use one of {', '.join(self._queues)}.")
         return differences | ({"queue": queue} if queue != has.queue else {})
 
-    def _required_nodes(self) -> dict[str, list[str]]:
-        required: dict[str, list[str]] = {}
-        for job in self._pbs.jobs()[0]:
-            named = {needs.get("host") or needs.get("vnode") for count, needs in job.chunks}
-            for host in named if job.state in ("Q", "H", "W") and not job.is_array else ():
-                required.setdefault(short(host or ""), []).append(job.id)
-        return required
+    def _jobs(self) -> _JobIndex:
+        self._job_index = self._job_index or _JobIndex.of(self._pbs.jobs()[0])
+        return self._job_index
+
+    def _with_jobs(self, node: Node, entry: _Entry) -> Node:
+        """pbsnodes leaves out a suspended job, and the server would let its node go."""
+        placed = [job.id for job in self._jobs().placed.get(short(entry.name), ())] if node.joined else []
+        required = [job.id for job in self._jobs().asking_for(entry)] if self._state == "absent" else []
+        return replace(node, jobs=tuple(dict.fromkeys([*node.jobs, *placed])), required_by=tuple(required))
+
+    def _stranding(self, entry: _Entry) -> str:
+        """A node that has a queue runs no other queue's jobs."""
+        queue = entry.settings.get("queue")
+        jobs = (
+            [job.id for job in self._jobs().asking_for(entry) if job.queue != queue] if queue and entry.vnodes else []
+        )
+        if not jobs:
+            return ""
+        return (
+            f"queued job {some_of(jobs)} requires it, and could not run there once its queue is {queue}. "
+            "Move the job with qmove, or let it run first."
+        )
+
+
+def _is_stale(entry: _Entry) -> bool:
+    return (
+        bool(entry.vnodes and entry.node_id) and entry.vnodes[0].available.get(NODE_ID, entry.node_id) != entry.node_id
+    )
 
 
 def standing(name: str, vnodes: Sequence[Vnode]) -> Node:
@@ -164,6 +222,9 @@ def standing(name: str, vnodes: Sequence[Vnode]) -> Node:
         f"PBS has it as {','.join(own.states)}. Check that pbs_mom runs there, and that both hosts reach each other."
     )
     node = Node(name, jobs=jobs, fault=fault if _SILENT.intersection(own.states) else "")
+    if reservations := dict.fromkeys(each for vnode in vnodes for each in vnode.reservations):
+        keeps = f"the reservation {some_of(reservations)} holds it. Wait for its end, or delete it with pbs_rdel."
+        node = replace(node, keeps=keeps)
     # The server writes "node down" over any comment.
     overwritten = own.comment and not commented and not own.comment.startswith("node down")
     if "offline" in own.states and (overwritten or not (mark or commented)):
@@ -190,12 +251,16 @@ def _directives(step: Step, node: Node, entry: _Entry, reason: str) -> list[str]
     if step is Step.RELEASE:
         node_id = _listed({f"resources_available.{NODE_ID}": entry.node_id}) + "," if entry.node_id else ""
         last = f"set node {own} {node_id}state-=offline,{_listed({'comment': '', mark: ''})}"
-        return [*(f"set node {name} state-=offline" for name in others), last]
+        theirs = [vnode.name for vnode in entry.vnodes[1:] if vnode.available.get(HOLD_MARK) == _THEIRS]
+        opened = [f"set node {name} state-=offline" for name in others if name not in theirs]
+        return [*opened, last, *(f"unset node {name} {mark}" for name in theirs)]
     if step in (Step.REMOVE, Step.REPLACE):
         return [f"delete node {name}" for name in (*others, own)]
     why = {Step.HOLD: JOIN_REASON, Step.RESTORE: node.reason}.get(step, reason)
     first = f"set node {own} state+=offline,{_listed({'comment': why, mark: why})}"
-    return [first, *(f"set node {name} state+=offline" for name in others)]
+    theirs = [vnode.name for vnode in entry.vnodes[1:] if node.hold is Hold.NONE and "offline" in vnode.states]
+    noted = [f"set node {name} {_listed({mark: _THEIRS})}" for name in theirs]
+    return [*noted, first, *(f"set node {name} state+=offline" for name in others)]
 
 
 def _listed(settings: Mapping[str, str]) -> str:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from ..errors import MusterError
+from ..errors import MusterError, some_of
 from ..files import read_text, write_atomically
+from ..joining.turns import turn
 from ..pbs.client import Pbs
-from ..pbs.values import TYPES, Resource
+from ..pbs.replies import Job
+from ..pbs.values import TYPES, Resource, quoted
 from ..reporting import file_diff
 
 GROUP_ID = "group_id"
@@ -62,11 +65,22 @@ def with_scheduled(sched_config: str, added: Iterable[str], dropped: Iterable[st
 
 
 def converge_resources(
-    pbs: Pbs, wanted: Mapping[str, Resource | None], scheduled: Iterable[str], dry_run: bool
+    pbs: Pbs, wanted: Mapping[str, Resource | None], scheduled: Iterable[str], lock: Path, dry_run: bool
 ) -> dict[str, Any]:
     """None deletes one."""
+    with turn(lock, dry_run):
+        return _converge_resources(pbs, wanted, scheduled, dry_run)
+
+
+def _converge_resources(
+    pbs: Pbs, wanted: Mapping[str, Resource | None], scheduled: Iterable[str], dry_run: bool
+) -> dict[str, Any]:
     present = {name.lower(): each for name, each in pbs.settings(wanted)[1].items()}
     directives = [line for name, each in wanted.items() for line in _directives(name, present.get(name.lower()), each)]
+    _check_unused(
+        pbs,
+        [name for name, each in wanted.items() if (has := present.get(name.lower())) and _directives(name, has, each)],
+    )
     path = pbs.installation.home / "sched_priv/sched_config"
     before, scheduled = read_text(path), list(scheduled)
     if before is None and scheduled:
@@ -89,6 +103,21 @@ def converge_resources(
     }
 
 
+def _check_unused(pbs: Pbs, changing: list[str]) -> None:
+    """The server refuses too, but names no job, and only after the directives before that one."""
+    jobs = pbs.jobs()[0] if changing else []
+    for name in changing:
+        if users := [job.id for job in jobs if name.lower() in _requested(job)]:
+            raise MusterError(
+                f"Cannot change or delete the resource {name}: job {some_of(users)} asks for it. "
+                "Run again when that has ended, or change its request with qalter."
+            )
+
+
+def _requested(job: Job) -> set[str]:
+    return {name.lower() for names in (job.resources, *(needs for count, needs in job.chunks)) for name in names}
+
+
 def _directives(name: str, has: Resource | None, wanted: Resource | None) -> list[str]:
     if has and wanted and (has.type, set(has.flag) - {"m"}) == (wanted.type, set(wanted.flag) - {"m"}):
         return []
@@ -102,16 +131,21 @@ def _directives(name: str, has: Resource | None, wanted: Resource | None) -> lis
     return [f"unset resource {name} flag"] * (not flag) + [f"set resource {name} type={wanted.type}{flag}"]
 
 
-def prepare_server(pbs: Pbs, own: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
+def prepare_server(pbs: Pbs, own: Mapping[str, Any], lock: Path, dry_run: bool) -> dict[str, Any]:
     """Placement is checked only on a server that has placement groups."""
+    with turn(lock, dry_run):
+        return _prepare_server(pbs, own, dry_run)
+
+
+def _prepare_server(pbs: Pbs, own: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
     wanted: dict[str, Resource | None] = {name: definition(name, given) for name, given in own["resources"].items()}
     if own["set_placement"]:
         wanted.setdefault(GROUP_ID, Resource("string", "h"))
-    result = converge_resources(pbs, wanted, wanted, dry_run)
+    result = _converge_resources(pbs, wanted, wanted, dry_run)
     listing, resources = pbs.settings()
     live = {"server": next(iter(listing["Server"].values())), "sched": listing["Sched"].get("default", {})}
     wrong = [
-        f"set {kind} {key}={value}"
+        f"set {kind} {key}={_beside(live[kind].get(key, ''), value) if value == GROUP_ID else value}"
         for kind, settings in _PLACEMENT.items()
         for key, value in settings.items()
         if value not in live[kind].get(key, "").split(",")
@@ -128,3 +162,8 @@ def prepare_server(pbs: Pbs, own: Mapping[str, Any], dry_run: bool) -> dict[str,
         f"Jobs may span placement groups, since the server lacks: {'; '.join(wrong)}. Set pbs_set_placement: true."
     )
     return {**result, "warnings": [warning] if wrong and GROUP_ID in resources else []}
+
+
+def _beside(listed: str, added: str) -> str:
+    """The site's own entries stay."""
+    return quoted(f"{listed},{added}") if listed else added

@@ -141,7 +141,7 @@ def qstat(server, arguments, stdin, user="root"):
         key: {
             "Job_Name": job["name"],
             "Job_Owner": f"{job['user']}@{server.name}",
-            "job_state": "R" if "node" in job else "H" if job["held"] else "Q",
+            "job_state": "S" if job.get("suspended") else "R" if "node" in job else "H" if job["held"] else "Q",
             "queue": "workq",
             **({"exec_host": f"{job['node']}/0"} if "node" in job else {}),
             "Resource_List": {"ncpus": "1", "place": "free"},

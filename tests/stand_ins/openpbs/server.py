@@ -23,6 +23,7 @@ ERRORS = {
     15062: "Unknown node ",
     15064: "Server has no node list",
     15066: "Node name already exists",
+    15174: "Resource busy on job",
     15067: "Illegal value for node state",
 }
 SETTABLE = {
@@ -95,17 +96,21 @@ class Server:
     def jobs_on(self, name):
         return [key for key, job in self.jobs.items() if job.get("node") == name]
 
+    def active_on(self, name):
+        """A suspended job has given its node back, and is no longer listed there."""
+        return [key for key in self.jobs_on(name) if not self.jobs[key].get("suspended")]
+
     def shown(self, name):
         """A node's attributes, in PBS's order."""
         node = self.nodes[name]
-        report, jobs = self.moms.get(node["Mom"].partition(".")[0]), self.jobs_on(name)
+        report, jobs = self.moms.get(node["Mom"].partition(".")[0]), self.active_on(name)
         available = {**(report or {}), **node["resources"]}
         used = sum(cpus_of(self.jobs[key]) for key in jobs)
         full = jobs and used >= int(available.get("ncpus", 1))
         states = (
             ["state-unknown", "down"] * (report is None) + ["offline"] * node["offline"] + ["job-busy"] * bool(full)
         )
-        optional = {"jobs": jobs, "comment": node["comment"], "queue": node["queue"]}
+        optional = {"jobs": jobs, "comment": node["comment"], "queue": node["queue"], "resv": node.get("resv")}
         return {
             **{"Mom": node["Mom"], "Port": "15002", "ntype": "PBS", "state": ",".join(states) or "free"},
             **{key: value for key, value in optional.items() if value},
@@ -164,7 +169,7 @@ class Server:
         if name not in self.nodes:
             raise PbsError(15062)
         siblings = [key for key, node in self.nodes.items() if node["Mom"] == self.nodes[name]["Mom"]]
-        if self.jobs_on(name) or (len(siblings) > 1 and siblings[0] == name):
+        if self.active_on(name) or self.nodes[name].get("resv") or (len(siblings) > 1 and siblings[0] == name):
             raise PbsError(15027)
         del self.nodes[name]
         self.writes += 1
@@ -177,6 +182,8 @@ class Server:
     def set_resource(self, name, settings):
         if name not in self.resources:
             raise PbsError(15004 if self.definition(name) else 15035)
+        if any(f":{name}=" in job["select"] for job in self.jobs.values()):
+            raise PbsError(15174)
         self.resources[name] = self._defined(self.resources[name], settings)
 
     def delete_resource(self, name, settings):

@@ -1,10 +1,13 @@
 """One host's files and processes, under a folder of the test's."""
 
+from types import SimpleNamespace
+
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine_cluster import allegiance
+from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils.gridengine_cluster import allegiance, inspection
 from ansible_collections.muster.hpc.plugins.module_utils.host import network
-from ansible_collections.muster.hpc.plugins.module_utils.joining import processes
+from ansible_collections.muster.hpc.plugins.module_utils.joining import hosts, processes
 from ansible_collections.muster.hpc.plugins.module_utils.joining.hosts import Member
 from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
 from stand_ins.machine import ScriptedRunner, fake_prefix
@@ -97,3 +100,14 @@ def test_a_head_lacks_its_state_until_its_master_has_a_queue(host):
     assert host.allegiance(is_head=True) == Allegiance()
     (host.folder / "spooldb/sge").unlink()
     assert f"no Grid Engine spool in {host.folder}/spooldb" in host.allegiance(is_head=True).lacks
+
+
+def test_a_master_with_a_full_disk_is_not_restarted(host, monkeypatch):
+    host.install_master("here")
+    fake_prefix(host.folder, ["sge_qmaster"])
+    monkeypatch.setattr(inspection, "DEBIAN_ROOT", str(host.folder))
+    monkeypatch.setattr(hosts, "UNIT_FOLDER", str(host.folder))
+    monkeypatch.setattr(hosts.shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
+    host.write("gridengine-master.service", "edited")
+    with pytest.raises(MusterError, match="spooldb on here has 0 MB free"):
+        inspection.daemons_stage(Member("here", "here", True, False, {"root": None, "cell": "default"}))

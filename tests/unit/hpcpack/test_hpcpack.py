@@ -10,10 +10,13 @@ from ansible_collections.muster.hpc.plugins.module_utils.hpcpack.connection impo
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack.head import Head, parse_statuses
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack.node_manager import NodeManager
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack.transport import Transport
+from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster import agent as installing
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster import tasks
+from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.inspection import Member
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.listener import Reports
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.nodes import Asked, HpcPackNodes
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.queries import repoint
+from ansible_collections.muster.hpc.plugins.module_utils.joining import processes
 from ansible_collections.muster.hpc.plugins.module_utils.lifecycle import Wanted, converge
 from ansible_collections.muster.hpc.plugins.module_utils.runner import Runner
 from ansible_collections.muster.hpc.plugins.modules.hpcpack_task import OPTIONS
@@ -22,7 +25,7 @@ from hypothesis import strategies as st
 from lab.certificates import issue
 from stand_ins.hpcpack import agent, head
 from stand_ins.hpcpack.web import Refusal, serve
-from stand_ins.machine import InstantClock
+from stand_ins.machine import InstantClock, ScriptedRunner
 
 
 @pytest.fixture(name="site")
@@ -147,6 +150,33 @@ def test_reporting_sends_only_what_is_asked_and_never_an_empty_address(site):
     assert (site.agent.seen[1:], site.agent.counters) == (["metricconfig", "metric"], [("\\Memory", 3, 0)])
     with pytest.raises(MusterError, match="would stop hearing"):
         repoint(manager(site), {"heartbeat_url": "", "metric_url": None, "counters": None}, dry_run=False)
+
+
+def test_a_busy_nodes_heartbeat_is_not_sent_away_from_its_head(site):
+    site.head.add("N1", "Online")
+    site.head.jobs[1] = {"node": "n1", "running": "N1"}
+    asked = {"heartbeat_url": "https://{0}:443/beat", "metric_url": None, "counters": None}
+    repoint(manager(site), asked, dry_run=False)
+    with pytest.raises(MusterError, match="end the job that runs there"):
+        repoint(manager(site), {**asked, "heartbeat_url": "https://127.0.0.2/beat"}, dry_run=False)
+    assert site.agent.config["HeartbeatUri"] == asked["heartbeat_url"]
+    site.head.jobs.clear()
+    assert repoint(manager(site), {**asked, "heartbeat_url": "https://127.0.0.2/beat"}, dry_run=False)["changed"]
+
+
+def test_a_restart_waits_for_a_task_that_the_head_does_not_know(site, tmp_path, monkeypatch):
+    (tmp_path / "40").mkdir()
+    (tmp_path / "40/cmdline").write_text("/bin/bash\0StartTask.sh\0/tmp/nodemanager_task_31_0.AbCdEf\0")
+    (tmp_path / "hpcagent").touch()
+    monkeypatch.setattr(processes, "PROC", tmp_path)
+    monkeypatch.setattr(installing, "INSTALLED", tmp_path / "hpcagent")
+    monkeypatch.setattr(installing, "read_node_config", lambda: {"RegisterUri": "https://{0}/register"})
+    monkeypatch.setattr(Connection, "resolve", lambda options: site.connection)
+    shown = {"LoadState": "loaded", "ActiveState": "active", "SubState": "running", "UnitFileState": "enabled"}
+    shown |= {"NeedDaemonReload": "no", "MainPID": "1"}
+    runner = ScriptedRunner(systemctl=lambda *asked: "".join(f"{key}={value}\n" for key, value in shown.items()))
+    with pytest.raises(MusterError, match=r"would kill the job \(task 31\)"):
+        installing.converge_agent(Member("n1", ["head"], "/srv", "", False, {}, 1), {}, runner, InstantClock())
 
 
 def lifecycle(site, name, state):

@@ -2,14 +2,17 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
+from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils.host import network
-from ansible_collections.muster.hpc.plugins.module_utils.joining import processes, removals
+from ansible_collections.muster.hpc.plugins.module_utils.joining import hosts, processes, removals
 from ansible_collections.muster.hpc.plugins.module_utils.joining.hosts import Member
 from ansible_collections.muster.hpc.plugins.module_utils.pbs import installation
 from ansible_collections.muster.hpc.plugins.module_utils.pbs_cluster.allegiance import pbs_allegiance
+from ansible_collections.muster.hpc.plugins.module_utils.pbs_cluster.inspection import daemons_stage
 
 DNS = {"head": ["10.0.0.1"], "pbs": ["10.0.0.1"], "head.a.org": ["10.0.0.1"], "head.b.org": ["10.9.0.1"]}
 
@@ -34,6 +37,19 @@ class Host:
         self.write(f"{home}/{daemon}_priv/{daemon}.lock", str(self.daemons[-1].pid))
         if daemon == "server":
             self.write("datastore/PG_VERSION")
+
+    def plan(self, **options):
+        return daemons_stage(member(**options), installation.Installation.find(), self.site.runner)
+
+    def run_a_job(self, home=".", **conf):
+        self.conf(PBS_START_MOM=1, **conf)
+        self.start("mom", home)
+        self.write(f"{home}/mom_priv/jobs/7.head.JB")
+
+    def serve(self):
+        self.conf(PBS_START_MOM=0, PBS_START_SERVER=1, PBS_START_SCHED=1, PBS_START_COMM=1)
+        self.start("server")
+        self.site.qmgr("create node n1")
 
     def allegiance(self, **options):
         return pbs_allegiance(member(**options), self.site.runner)
@@ -121,3 +137,100 @@ def test_a_jobs_file_that_outlasted_a_crash_is_no_job(host):
     assert host.allegiance().jobs == []
     host.write("proc/40/environ", "A=1\0PBS_JOBID=7.head\0")
     assert host.allegiance().jobs == ["7.head"]
+
+
+def test_a_restart_is_refused_under_a_job_of_a_mom_with_a_home_of_its_own(host):
+    host.run_a_job("local", PBS_MOM_HOME=host.folder / "local")
+    assert str(host.folder / "local/mom_priv/config") in [each.path for each in host.plan().files]
+    with pytest.raises(MusterError, match=r"another PBS_CORE_LIMIT .* kill its jobs \(7.head\)"):
+        host.plan(conf={"PBS_CORE_LIMIT": "0"})
+
+
+def test_a_dead_mom_is_not_started_over_a_job_that_still_runs(host):
+    host.conf(PBS_START_MOM=1)
+    host.write("mom_priv/jobs/7.head.JB")
+    assert host.plan().services[0].incomplete
+    host.write("proc/40/environ", "PBS_JOBID=7.head\0")
+    with pytest.raises(MusterError, match=r"job 7.head.*pbs_mom -p"):
+        host.plan()
+
+
+@pytest.mark.parametrize("line", ["$enforce mem", "$wallmult 10", "$usecp /home /home", "$logevnt 255"])
+def test_a_busy_mom_gets_no_line_that_may_end_it_or_its_jobs(host, line):
+    host.run_a_job()
+    host.plan(mom_config=["$usecp *:/home /home", "$logevent 0x1ff"])
+    with pytest.raises(MusterError, match=r"runs job 7.head, .* in pbs_mom_config"):
+        host.plan(mom_config=[line])
+    (host.folder / "mom_priv/jobs/7.head.JB").unlink()
+    host.plan(mom_config=[line])
+
+
+def test_a_forgotten_mom_config_is_a_mass_removal(host):
+    host.conf()
+    lines = [f"site{number} 1" for number in range(6)]
+    host.write("mom_priv/config", host.plan(mom_config=lines).files[1].content)
+    host.plan(mom_config=[line.replace(" 1", " 2") for line in lines[1:]])
+    with pytest.raises(MusterError, match="6 of 6 settings of pbs_mom_config"):
+        host.plan()
+    host.plan(allow_removals=True)
+
+
+def test_another_spelling_of_the_head_restarts_nothing(host):
+    host.run_a_job(server="pbs")
+    assert not host.plan().services[0].outdated
+
+
+def test_a_daemon_is_awaited_on_the_port_that_it_is_given(host):
+    host.conf()
+    assert host.plan(conf={"PBS_MOM_SERVICE_PORT": "16002"}).services[0].port == 16002
+
+
+@pytest.mark.parametrize("key", ["PBS_BATCH_SERVICE_PORT", "PBS_MOM_SERVICE_PORT", "PBS_AUTH_METHOD", "PBS_LEAF_NAME"])
+def test_the_server_is_not_cut_off_from_running_jobs(host, site, key):
+    host.serve()
+    job = site.server.submit("ann", ["true"])
+    host.plan(is_head=True, conf={key: "16001"})
+    site.server.jobs[job]["node"] = "n1"
+    assert host.plan(is_head=True, conf={"PBS_CORE_LIMIT": "0"}).services[0].outdated
+    with pytest.raises(MusterError, match=f"another {key} .* lose job {job}"):
+        host.plan(is_head=True, conf={key: "16001"})
+
+
+def test_the_server_keeps_its_name_while_a_job_waits(host, site):
+    host.serve()
+    job = site.server.submit("ann", ["true"], held=True)
+    with pytest.raises(MusterError, match=f"another PBS_SERVER .* lose job {job}"):
+        host.plan(is_head=True, conf={"PBS_SERVER": "pbs"})
+
+
+def test_the_server_is_not_moved_to_an_empty_home(host):
+    host.serve()
+    with pytest.raises(MusterError, match="has no datastore, so the server would forget"):
+        host.plan(is_head=True, conf={"PBS_HOME": str(host.folder / "new")})
+
+
+def test_a_server_that_is_down_is_started_but_not_on_another_port(host):
+    host.serve()
+    host.write("server_priv/server.lock")
+    assert host.plan(is_head=True).services[0].incomplete
+    with pytest.raises(MusterError, match="its server is down"):
+        host.plan(is_head=True, conf={"PBS_BATCH_SERVICE_PORT": "16001"})
+
+
+def test_a_server_with_a_full_disk_is_not_restarted(host, monkeypatch):
+    host.serve()
+    monkeypatch.setattr(hosts.shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
+    host.plan(is_head=True)
+    with pytest.raises(MusterError, match="has 0 MB free"):
+        host.plan(is_head=True, conf={"PBS_CORE_LIMIT": "0"})
+
+
+def test_a_restart_of_the_server_opens_no_node_that_was_closed_by_hand(host, site):
+    host.serve()
+    site.ensure("present", "n2")
+    site.ensure("drained", "n2")
+    site.qmgr("set node n1 state+=offline")
+    with pytest.raises(MusterError, match="would open n1, which"):
+        host.plan(is_head=True, conf={"PBS_CORE_LIMIT": "0"})
+    site.qmgr("set node n1 resources_available.muster_hold=maintenance")
+    host.plan(is_head=True, conf={"PBS_CORE_LIMIT": "0"})

@@ -127,8 +127,11 @@ def test_a_missing_command_names_the_package_and_the_path(site, tmp_path):
 
 def test_resources_are_defined_once_and_a_built_in_one_is_left_alone(site):
     wanted = {"disk": definition("disk", {"type": "size", "flag": "nh"})}
-    assert [converge_resources(site.pbs, wanted, [], False)["changed"] for attempt in range(2)] == [True, False]
+    assert [converge_resources(site.pbs, wanted, [], site.removals.lock, False)["changed"] for attempt in range(2)] == [
+        True,
+        False,
+    ]
     with pytest.raises(MusterError, match="ncpus is built into PBS"):
-        converge_resources(site.pbs, {"ncpus": Resource("float")}, [], False)
+        converge_resources(site.pbs, {"ncpus": Resource("float")}, [], site.removals.lock, False)
     with pytest.raises(MusterError, match="no job can use up"):
         definition("label", {"type": "string", "flag": "nh"})

@@ -1,0 +1,118 @@
+"""A Grid Engine master, as far as a join and a drain need one. It prints as 8.1.9 does, and knows no other command."""
+
+import re
+from pathlib import Path
+
+from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
+
+COMPLEXES = """#name shortcut type relop requestable consumable default urgency
+ccnodeid ccnodeid RESTRING == YES NO NONE 0
+disk disk MEMORY <= YES YES 0 0
+muster_hold muster_hold RESTRING == NO NO NONE 0
+"""
+
+
+class Master:
+    def __init__(self):
+        self.hosts, self.groups = {"head": {}}, {"@allhosts": ["head"]}
+        # Each queue's one group, and its slots by host or group. The default is under the empty name.
+        self.queues = {"all.q": ("@allhosts", {"": "0"})}
+        self.roles, self.disabled = {"h": ["head"], "s": ["head"]}, set()
+        # A job is its host or None, and its requests as qstat prints them. A reservation is its queue instance.
+        self.jobs, self.reservations, self.complexes = {}, {}, COMPLEXES
+
+    @property
+    def programs(self):
+        return {"qconf": self.qconf, "qmod": self.qmod, "qstat": self.qstat, "qrstat": self.qrstat}
+
+    def slots(self):
+        """By queue instance."""
+        found = {}
+        for queue, (group, slots) in self.queues.items():
+            for host in self.groups[group]:
+                places = [host, *(name for name, members in self.groups.items() if host in members), ""]
+                found[f"{queue}@{host}"] = next(int(slots[place]) for place in places if place in slots)
+        return found
+
+    def takes_jobs(self):
+        return {name for name, slots in self.slots().items() if slots and name not in self.disabled}
+
+    def qconf(self, arguments, environment):
+        switch, *rest = arguments
+        lists = {"-sel": self.hosts, "-shgrpl": self.groups, "-sql": self.queues, "-sc": [self.complexes]}
+        lists |= {f"-s{role}": names for role, names in self.roles.items()}
+        if switch in lists:
+            return "\n".join(lists[switch]) + "\n"
+        if switch in ("-se", "-shgrp", "-sq"):
+            return "".join(self._shown(switch, name) for name in rest[::2])
+        if switch in ("-ah", "-as"):
+            self.roles[switch[2]] += rest[0].split(",")
+        elif switch == "-Mc":
+            self.complexes = Path(rest[0]).read_text(encoding="utf-8")
+        elif switch == "-Ae":
+            for path in rest[::2]:
+                given = dict(line.split() for line in Path(path).read_text(encoding="utf-8").splitlines())
+                self.hosts[given["hostname"]] = dict(re.findall("([^=,]+)=([^,]+)", given["complex_values"]))
+        else:
+            self._change(" ".join(arguments[:3]), *arguments[3:])
+        return ""
+
+    def _shown(self, switch, name):
+        if switch == "-shgrp":
+            return f"group_name {name}\nhostlist {' '.join(self.groups[name]) or 'NONE'}\n"
+        if switch == "-sq":
+            group, slots = self.queues[name]
+            listed = ",".join(f"[{place}={count}]" if place else count for place, count in slots.items())
+            return f"qname {name}\nhostlist {group}\nslots {listed}\n"
+        values = {} if name == "global" else self.hosts[name]
+        return f"hostname {name}\ncomplex_values {','.join(map('='.join, values.items())) or 'NONE'}\n"
+
+    def _change(self, what, value, *names):
+        if what == "-mattr exechost complex_values":
+            for name in names:
+                self.hosts[name].update(re.findall("([^=,]+)=([^,]+)", value))
+        elif what == "-dattr exechost complex_values":
+            for name in names:
+                del self.hosts[name][value.partition("=")[0]]
+        elif what == "-mattr queue slots":
+            self.queues[names[0]][1].update(re.findall(r"\[(.+?)=(\d+)\]", value))
+        elif what == "-purge queue slots":
+            queue, host = value.split("@")
+            del self.queues[queue][1][host]
+        elif what == "-aattr hostgroup hostlist":
+            self.groups[names[0]] += value.split()
+        else:
+            raise AssertionError(f"The stand-in does not know qconf {what}")
+
+    def qmod(self, arguments, environment):
+        flag, *names = arguments
+        if not self.slots().keys() >= set(names):
+            return Reply(1, "", "invalid queue or job\n")
+        self.disabled = {"-d": self.disabled.union, "-e": self.disabled.difference}[flag](names)
+        return ""
+
+    def qstat(self, arguments, environment):
+        def jobs(host):
+            return "".join(
+                f"<job_list><JB_job_number>{number}</JB_job_number>{requests}</job_list>"
+                for number, (place, requests) in self.jobs.items()
+                if place == host
+            )
+
+        queues = "".join(
+            f"<Queue-List><name>{name}</name><slots_total>{slots}</slots_total>"
+            f"{'<state>d</state>' * (name in self.disabled)}{jobs(name.partition('@')[2])}</Queue-List>"
+            for name, slots in self.slots().items()
+        )
+        return f"<job_info><queue_info>{queues}</queue_info><job_info>{jobs(None)}</job_info></job_info>"
+
+    def qrstat(self, arguments, environment):
+        """Only the long form has the hosts, and the short one has only the caller's unless it is asked for all."""
+        long = arguments[arguments.index("-ar") + 1].split(",") if "-ar" in arguments else []
+        granted = '<granted_slots_list><granted_slots  queue_instance="{}" slots="1"/></granted_slots_list>'
+        summaries = "".join(
+            f"<ar_summary><id>{number}</id>{granted.format(instance) if long else ''}</ar_summary>"
+            for number, instance in self.reservations.items()
+            if str(number) in long or arguments[-2:] == ["-u", "*"]
+        )
+        return f"<?xml version='1.0'?>\n<qrstat>{summaries}</qrstat>\n"
