@@ -21,7 +21,9 @@ class ActionModule(ActionBase):
         asked = [name for name in task_vars["ansible_play_batch"] if name in machines["hosts"]]
         heads = {family: task_vars.get(f"muster_{family}", {}).get("head", "") for family in ("pbs", "gridengine")}
         run = Run(
-            standings={name: Standing.from_dict(task_vars["hostvars"][name]["muster_host"]["standing"]) for name in asked},
+            standings={
+                name: Standing.from_dict(task_vars["hostvars"][name]["muster_host"]["standing"]) for name in asked
+            },
             heads={**heads, "slurm": task_vars.get("muster_slurm", {}).get("primary", "")},
             slurm_is_built="live" not in controller or bool(controller["live"]["slurm_conf_digest"]),
             removals=[Removal(**each) for each in controller.get("removals", [])],

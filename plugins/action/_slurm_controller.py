@@ -95,7 +95,7 @@ class ActionModule(ActionBase):
 
 def _outline(cluster: Mapping[str, Any]) -> dict[str, Any]:
     """The run as far as it is known before any host has been looked at."""
-    config = config_options(cluster, dict.fromkeys(cluster["hosts"], {}))
+    config = config_options(cluster, {name: {} for name in cluster["hosts"]})
     return {"config": config, "prune_nodes": cluster["prune_nodes"], "accounts": cluster["accounts"]}
 
 

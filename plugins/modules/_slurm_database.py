@@ -47,7 +47,9 @@ OPTIONS = {
 def main() -> None:
     module = AnsibleModule({**OPTIONS, **SLURM_OPTIONS}, supports_check_mode=True)
     given = module.params
-    database = Database(Head(slurm_installation(module), Clock()), given["owner"], given["timeout"], given["keeps_case"])
+    database = Database(
+        Head(slurm_installation(module), Clock()), given["owner"], given["timeout"], given["keeps_case"]
+    )
     report(module, lambda: database.converge(given["conf"], given["password"], module.check_mode))
 
 

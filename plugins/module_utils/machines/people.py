@@ -60,7 +60,7 @@ def account_commands(
     users, local_groups, shadow = (_table(name) for name in ("passwd", "group", "shadow"))
     memberships, recorded = _memberships(local_groups), _granted()
     # Before there was a record, only Muster could keep someone in one of cluster_groups.
-    granted = recorded if recorded is not None else dict.fromkeys(users, [*groups])
+    granted = recorded if recorded is not None else {name: list(groups) for name in users}
     for shell, names in missing_shells(people).items():
         raise MusterError(f"{host} {lack(shell, names)}")
     declared = [each for each in people if each.name in users or not paths.ids_of(each.name)]
@@ -108,7 +108,9 @@ def account_commands(
     if now_granted != recorded:
         # Last, so that a run which is killed still knows what to take back.
         write = ["sh", "-c", 'mkdir -p -m 755 "${1%/*}" && cat > "$1.new" && mv "$1.new" "$1"', "sh", str(GRANTS)]
-        yield Command(write, f"{GRANTS} does not list the groups of cluster_users", stored.text({"groups": now_granted}))
+        yield Command(
+            write, f"{GRANTS} does not list the groups of cluster_users", stored.text({"groups": now_granted})
+        )
 
 
 def undeclared_groups(people: Sequence[Person], groups: Collection[str]) -> list[str]:
@@ -136,7 +138,7 @@ def missing_shells(people: Sequence[Person]) -> dict[str, list[str]]:
     """Each with the users who are to have it. Those of a directory service have the shell that it gives them."""
     local, found = _table("passwd"), dict[str, list[str]]()
     for person in people:
-        runs = os.path.isfile(person.shell) and os.access(person.shell, os.X_OK)
+        runs = Path(person.shell).is_file() and os.access(person.shell, os.X_OK)
         if not runs and (person.name in local or not paths.ids_of(person.name)):
             found.setdefault(person.shell, []).append(person.name)
     return found

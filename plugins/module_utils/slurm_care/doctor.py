@@ -60,7 +60,9 @@ def examine(
         if fault := connection_fault(address, port):
             findings.append(f"It cannot reach slurmdbd at {address}, port {port}: {fault}. Start it, or open the port.")
     if database and seen["ready"]:
-        findings += _database_findings(Database(head, described.slurm_user, 0, database["keeps_case"]), database["conf"])
+        findings += _database_findings(
+            Database(head, described.slurm_user, 0, database["keeps_case"]), database["conf"]
+        )
     if node and "node" in seen:
         findings += node_findings(node, seen["node"], seen["versions"]["slurmd"])
         if node["addresses"] and not any(map(_is_own, node["addresses"])):
@@ -77,7 +79,7 @@ def compare_configuration(head: Head, options: Mapping[str, Any], accounts: Mapp
         planned = configure(head, {**options, "timeout": 5}, dry_run=True)
     except MusterError as fault:
         return {"findings": [f"site.yml would fail: {fault}"]}
-    findings = [*map(_file_finding, planned["diff"]), *(f"{each} {RUN_SITE}" for each in planned["repairs"])]
+    findings = list(map(_file_finding, planned["diff"]))
     if accounts and planned["live"]["running"] and not head.slurm.database_fault():
         findings += _account_findings(head, accounts)
     return {"findings": findings + planned["warnings"]}
@@ -95,7 +97,8 @@ def _account_findings(head: Head, accounts: Mapping[str, Any]) -> list[str]:
     except MusterError as fault:
         return [f"site.yml would fail: {fault}"]
     due = some_of(planned["commands"], 4, "; ")
-    return [f"The accounts differ from the inventory, by: {due}. {RUN_SITE}"] * bool(due) + planned["unknown_users"]
+    differences = [f"The accounts differ from the inventory, by: {due}. {RUN_SITE}"] if due else []
+    return [*differences, *planned["unknown_users"]]
 
 
 def _database_findings(database: Database, given: Mapping[str, Any]) -> list[str]:

@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-import pwd
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-from ..errors import MusterError, did_you_mean, some_of
-from ..host.paths import ids_of
+from ..errors import MusterError, did_you_mean
 from ..slurm import limits
-from ..slurm.client import Slurm
-from ..slurm.commitments import Reservation
-from ..slurm.replies import Job
-from . import budgets, grants
-from .account_tree import ROOT, Key, Tree, Values, observe
-from .hazards import RELEASE_RESERVATION, Queue
-from .head import Head
+from .account_tree import ROOT, Key, Tree, Values
 
 # Slurm's own, and the one that the role telemetry makes.
 SPARED_NAMES = (ROOT, "muster-telemetry")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import pwd
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..errors import MusterError, did_you_mean, some_of
+from ..errors import MusterError, some_of
 from ..host.paths import ids_of
 from ..mass_removal import Removal
 from ..slurm.client import Slurm
@@ -15,7 +15,7 @@ from ..slurm.commitments import Reservation
 from ..slurm.replies import Job
 from . import budgets, grants
 from .account_plan import SPARED_NAMES, Surplus, plan, surplus, withdrawn
-from .account_tree import ROOT, Key, Tree, Values, observe
+from .account_tree import Key, Tree, observe
 from .hazards import RELEASE_RESERVATION, Queue
 from .head import Head
 
@@ -104,7 +104,9 @@ def removals(planned: Plan, wanted: Tree, earlier: Tree | None) -> list[Removal]
     accounts = {account for account, user in had if not user} - {user for account, user in planned.found.associations}
     return [
         Removal.between("users", users, wanted.spelling),
-        Removal.between("accounts", accounts, accounts - {name for name, user in planned.removed.associations if not user}),
+        Removal.between(
+            "accounts", accounts, accounts - {name for name, user in planned.removed.associations if not user}
+        ),
     ]
 
 

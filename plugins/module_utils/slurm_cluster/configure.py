@@ -74,7 +74,6 @@ def configure(head: Head, asked: Mapping[str, Any], dry_run: bool) -> dict[str, 
         "action": outcome.action.name.lower(),
         "failed_nodes": outcome.edit.failed_nodes,
         "warnings": outcome.edit.warnings,
-        "repairs": outcome.repairs,
         "diff": outcome.diff,
         "live": survey(head, head.home(state_folder), record, _slurm_user(record)),
     }

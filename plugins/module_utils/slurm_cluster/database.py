@@ -35,6 +35,8 @@ _DEFAULTS = Settings.of(
     StorageUser="slurm",
     StorageLoc=DEFAULT_NAME,
 )
+_WHICH_DATABASE = {"StorageLoc": DEFAULT_NAME, "StorageHost": "localhost", "StoragePort": "3306"}
+_THIS_HOST = {"localhost", "127.0.0.1", "::1"}
 _ADDED_BY_US = ("dbdhost", "slurmuser", "storagepass", "authalttypes", "authaltparameters", "parameters")
 
 
@@ -68,24 +70,22 @@ def settings_in_use(conf_dir: Path) -> SlurmConf | None:
 
 
 def check_same_database(conf_dir: Path, given: Mapping[str, Any]) -> None:
-    """A new StorageLoc is an empty database. One on another server may be the old one, moved there."""
     in_use, wanted = settings_in_use(conf_dir), database_settings(given)
-    old, new = (each.get("StorageLoc", DEFAULT_NAME) for each in (in_use or wanted, wanted))
-    if old != new:
-        raise MusterError(
-            f"Refused: StorageLoc would change from {old} to {new}. The accounts and the jobs' history would stay "
-            f"behind, and slurmctld would not start again on the other database's cluster id. Keep {old}. If you have "
-            f"copied the whole database there, set StorageLoc in {conf_dir}/slurmdbd.conf too, and run again."
-        )
+    for key, default in _WHICH_DATABASE.items():
+        old, new = (each.get(key, default) for each in (in_use or wanted, wanted))
+        if old != new and not {old, new} <= _THIS_HOST:
+            raise MusterError(
+                f"Refused: {key} would change from {old} to {new}. The accounts and the jobs' history would stay "
+                f"behind, and slurmctld would not start on another database's cluster id. Keep {old}. If you have "
+                f"copied the whole database there, set {key} in {conf_dir}/slurmdbd.conf too, and run again."
+            )
 
 
 def removed_settings(conf_dir: Path, given: Mapping[str, Any]) -> Removal:
     in_use = settings_in_use(conf_dir) or SlurmConf()
-    declared = [
-        key for key in in_use.settings if key not in _ADDED_BY_US and in_use.get(key) != _DEFAULTS.get(key)
-    ]
-    staying = [key for key in declared if key in Settings.from_yaml(given, "slurm_dbd_conf")]
-    return Removal.between("settings", *([f"{key} of slurmdbd" for key in keys] for keys in (declared, staying)))
+    had = [key for key in in_use.settings if key not in _ADDED_BY_US and in_use.get(key) != _DEFAULTS.get(key)]
+    has = map(str.lower, Settings.from_yaml(given, "slurm_dbd_conf").as_dict())
+    return Removal.between("settings", [f"{key} of slurmdbd" for key in had], [f"{key} of slurmdbd" for key in has])
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class Ledger:
 
 
 def renewed(granted: Tree, wanted: Tree, found: Tree, leavers: Collection[Key], whole: bool) -> Tree:
-    """What is declared now, and what is no longer declared and still there. If `whole`, no admin's level outlasts it."""
+    """What is declared now, and what was and is still there. If `wanted` is the `whole`, no other user has a level."""
     associations = {key: values for key, values in granted.associations.items() if key in found.associations}
     associations |= {key: {**associations[key], **_NO_NEW_JOBS} for key in leavers}
     return Tree(
@@ -79,9 +79,7 @@ def target(found: Tree, earlier: Tree, now: Tree, wanted: Tree, leavers: Collect
         for name, declared in wanted.qos.items()
     }
     associations = {
-        key: _settled(
-            limits.ASSOCIATION, found.associations.get(key, {}), earlier.associations.get(key, {}), declared
-        )
+        key: _settled(limits.ASSOCIATION, found.associations.get(key, {}), earlier.associations.get(key, {}), declared)
         for key, declared in wanted.associations.items()
     }
     associations |= {key: {**found.associations[key], **_NO_NEW_JOBS} for key in leavers}

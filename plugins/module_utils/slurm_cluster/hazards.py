@@ -212,7 +212,9 @@ def _enforcement(before: Configuration, after: Configuration) -> Iterator[Hazard
         waiting = [job for job in queue.jobs if not job.nodes]
         known = set(tree(queue).ids.values()) if waiting else set()
         users = {user for account, user in known}
-        lost = [j for j in waiting if not ((j.account, j.user.lower()) in known if j.account else j.user.lower() in users)]
+        lost = [
+            j for j in waiting if not ((j.account, j.user.lower()) in known if j.account else j.user.lower() in users)
+        ]
         whose = some_of(sorted({job.user for job in lost}))
         return whose and f"strand job {some_of(job.label for job in lost)}, since {whose} has no such association"
 

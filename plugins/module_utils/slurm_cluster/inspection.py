@@ -22,7 +22,8 @@ from ..manifest import Manifest
 from ..probe import compare
 from ..runner import SYSTEM_PATH, Runner
 from ..slurm.installation import Installation, release_of, running_job_ids
-from . import manifests, pam, preflight, programs as site_programs
+from . import manifests, pam, preflight
+from . import programs as site_programs
 from .keys import KEY_NAMES, MUNGE_KEY_PATH, state_witness
 from .live import Live
 from .member import DAEMONS, Member

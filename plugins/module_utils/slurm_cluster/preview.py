@@ -79,7 +79,9 @@ def _with_known_hardware(config: Mapping[str, Any], old: Record) -> dict[str, An
     return {**config, "nodes": nodes, "controllers": [{**primary, "hostname": short_hostname()}, *backups]}
 
 
-def _check_configuration(head: Head, slurm: Slurm, before: Configuration, after: Configuration, pruned: Removal) -> None:
+def _check_configuration(
+    head: Head, slurm: Slurm, before: Configuration, after: Configuration, pruned: Removal
+) -> None:
     check_syntax(head, after, slurm.config())
     found = hazards(changes.as_running(slurm, before), after) if after.files != before.files else []
     if going := set(pruned.going):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -48,11 +47,11 @@ def named(conf: SlurmConf, parts: Collection[str] = EVERY_PART) -> dict[str, str
 
 def missing(programs: Iterable[str], conf_dir: Path) -> list[str]:
     """A pattern that matches nothing fails a job as a missing file does."""
-    matches = {program: glob.glob(str(conf_dir / program)) for program in programs}
+    matches = {program: list(Path("/").glob(str(conf_dir / program).lstrip("/"))) for program in programs}
     return [
         program
         for program, paths in matches.items()
-        if not paths or not all(os.path.isfile(path) and os.access(path, os.X_OK) for path in paths)
+        if not paths or not all(path.is_file() and os.access(path, os.X_OK) for path in paths)
     ]
 
 
@@ -62,7 +61,9 @@ def check_present(host: str, programs: Mapping[str, str], conf_dir: Path) -> Non
 
 
 def lack(program: str, key: str) -> str:
-    return f"lacks {program}, which {key} names, or cannot execute it. Install it there, or correct {key} in slurm_conf."
+    return (
+        f"lacks {program}, which {key} names, or cannot execute it. Install it there, or correct {key} in slurm_conf."
+    )
 
 
 def added(before: SlurmConf, after: SlurmConf, parts: Collection[str] = EVERY_PART) -> dict[str, str]:
@@ -104,4 +105,4 @@ def check_this_host_has(new: Mapping[str, str], conf_dir: Path) -> None:
 
 
 def _is_the_sites(path: str) -> bool:
-    return path.startswith("/") and not path.startswith(_OURS)
+    return path.startswith("/") and bool(path.strip("/")) and not path.startswith(_OURS)

@@ -30,8 +30,6 @@ class Outcome:
     action: Action
     edit: Edit
     diff: list[dict[str, str]] = field(default_factory=list)
-    # What was wrong with the running cluster, though the files were right.
-    repairs: list[str] = field(default_factory=list)
 
 
 def transact(
@@ -63,7 +61,9 @@ class _Transaction:
         self.loaded = False
         self.before = head.configuration(self.old.files) if self.old else None
 
-    def run(self, change: Callable[[Record], Edit], qos: Collection[str], asked_nodes: Collection[str] | None) -> Outcome:
+    def run(
+        self, change: Callable[[Record], Edit], qos: Collection[str], asked_nodes: Collection[str] | None
+    ) -> Outcome:
         edit = self._rendered(change(self.old or Record()))
         self._check_machine(edit.record)
         self._find_what_runs()
@@ -92,8 +92,9 @@ class _Transaction:
             if on_disk.get(name) != after.files.get(name)
         ]
         changed = bool(action or diff or repairs or edit.record != self.old)
-        edit = replace(edit, warnings=edit.warnings + ([] if action else drift.undeclared))
-        return Outcome(changed, action, edit, diff, repairs + drift.edits)
+        mended = [f"{each} site.yml puts that right." for each in (*repairs, *drift.edits)]
+        warnings = [*edit.warnings, *mended, *([] if action else drift.undeclared)]
+        return Outcome(changed, action, replace(edit, warnings=warnings), diff)
 
     def _reopen_partitions(self) -> list[str]:
         """Those that a run closed, and was killed before it could open."""
@@ -254,8 +255,18 @@ class _Transaction:
         with self.head.client_on(after.files) as slurm:
             for _poll in self.head.clock.polls(self.activation.timeout):
                 if not (fault := slurm.database_fault()):
+                    self._check_database_knows_cluster(slurm, after)
                     return
         raise MusterError(
             f"slurmdbd at {after.conf.get('AccountingStorageHost')} gave no answer within {self.activation.timeout:g} "
             f"s: {fault}. The configuration is unchanged. Check slurmdbd there, and that this host reaches its port."
         )
+
+    def _check_database_knows_cluster(self, slurm: Slurm, after: Configuration) -> None:
+        had_one = self.before and self.before.conf.get("AccountingStorageType").endswith("slurmdbd")
+        if had_one and [after.conf.get("ClusterName").lower()] not in slurm.accounting_rows("cluster", ["Cluster"]):
+            raise MusterError(
+                f"Refused: slurmdbd at {after.conf.get('AccountingStorageHost')} does not know this cluster, whose "
+                "accounts and history would stay behind. The configuration is unchanged. Load a dump of the old "
+                "database there, or keep the old host in slurm_database."
+            )
