@@ -10,6 +10,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "collections"))
 
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import changes
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.defaults import Abilities
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.hazards import hazards
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.record import Record
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.render import render
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.request import merge
@@ -36,7 +37,7 @@ def planned(record, nodes):
     new = merge(record, config_options(cluster, seen), pmix=False, resolves=bool).record
     new = replace(new, files=render(new, Abilities(RELEASE)))
     before, after = (changes.Configuration.of(each.files) for each in (record, new))
-    return new, changes.action_for(before, after, RELEASE), changes.hazards(before, after)
+    return new, changes.action_for(before, after, RELEASE), hazards(before, after)
 
 
 def measure(nodes):

@@ -95,18 +95,16 @@ def prepare(slurm: Slurm, request: Request, earlier: Tree | None, cluster: str, 
 
 
 def removals(planned: Plan, wanted: Tree, earlier: Tree | None) -> list[Removal]:
-    """Those who began to leave in an earlier run were counted then. A user's own account goes with the user."""
-    granted = (earlier or Tree()).associations
-    had = {key for key in granted if key in planned.found.associations and not grants.is_leaving(granted[key])}
-    had |= set(planned.removed.associations) - granted.keys()
-    had |= wanted.associations.keys() & planned.found.associations.keys()
-    users = {user for account, user in had if user}
-    accounts = {account for account, user in had if not user} - {user for account, user in planned.found.associations}
+    """Those who began to leave in an earlier run were counted then. An account that goes with a user is not counted."""
+    granted, removed = (earlier or Tree()).associations, set(planned.removed.associations)
+    had = {key for key in granted if not grants.is_leaving(granted[key])} | (removed - granted.keys())
+    had = {key for key in (*had, *wanted.associations) if key in planned.found.associations}
+    accounts = {account for account, user in had if not user}
+    vacated = {account for account, user in removed if user and user not in wanted.spelling}
+    going = {account for account, user in removed if not user} - vacated
     return [
-        Removal.between("users", users, wanted.spelling),
-        Removal.between(
-            "accounts", accounts, accounts - {name for name, user in planned.removed.associations if not user}
-        ),
+        Removal.between("users", {user for account, user in had if user}, wanted.spelling),
+        Removal.between("accounts", accounts, accounts - going),
     ]
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.replies import Job
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import changes
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.changes import Action, Configuration
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.defaults import Abilities
@@ -186,29 +185,6 @@ def test_case_18_backups_repeat_the_key_and_the_primary_stays_first():
 def test_case_2_the_action_is_the_least_that_this_version_needs(asked, actions):
     after = files(built(BASE, **asked))
     assert [changes.action_for(files(BASE), after, release) for release in (OLD, MIDDLE, NEW)] == actions
-
-
-JOBS = [
-    Job(1, "running", partitions=("batch",), nodes=("c01",)),
-    Job(2, "queued", partitions=("batch",), required_nodes=("g01",)),
-    Job(3, "gpu", partitions=("batch",), gres=("gpu",)),
-]
-
-
-@pytest.mark.parametrize(
-    ("after", "ended"),
-    [
-        (built(BASE, conf={"SelectType": "select/linear"}), {"running", "queued", "gpu"}),
-        (built(BASE, conf={"AuthType": "auth/slurm"}), {"running"}),
-        (built(BASE, confinement=False), {"running"}),
-        (built(BASE, nodes={"c01": node(8)}), {"running"}),
-        (replace(BASE, nodes={"c01": BASE.nodes["c01"]}), {"queued", "gpu"}),
-        (built(BASE, nodes={"c09": node()}, conf={"KillWait": 5}), set()),
-    ],
-)
-def test_the_jobs_that_a_change_would_end(after, ended):
-    found = changes.hazards(files(BASE), files(after))
-    assert {job.label for job in JOBS for hazard in found if hazard.ends(job)} == ended
 
 
 def test_the_record_reads_back_whole(tmp_path):

@@ -7,6 +7,7 @@ from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterErr
 from ansible_collections.muster.hpc.plugins.module_utils.host.network import short_hostname
 from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
 from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import transaction
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.head import Head
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.record import load_record
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.request import merge
@@ -81,4 +82,25 @@ def test_a_state_folder_that_is_not_mounted_is_never_taken_for_a_new_cluster(tmp
     controller.build()
     (tmp_path / "state").rename(tmp_path / "unmounted")
     with pytest.raises(MusterError, match="empty or not mounted"):
+        controller.build()
+
+
+def test_a_controller_with_no_saved_queue_is_not_started(tmp_path):
+    controller = Controller(tmp_path, database_seconds=0)
+    controller.build()
+    controller.state = "inactive"
+    with pytest.raises(MusterError, match=r"has no job_state.*playbook restore"):
+        controller.build()
+    assert controller.state == "inactive"
+
+
+def test_a_first_build_that_was_killed_before_its_record_is_finished(tmp_path, monkeypatch):
+    controller = Controller(tmp_path, database_seconds=0)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(transaction, "save_record", lambda home, record: 1 / 0)
+        controller.build()
+    (tmp_path / "state/job_state").touch()
+    assert controller.build().changed
+    (tmp_path / "state/muster/record.json").unlink()
+    with pytest.raises(MusterError, match=r"record\.json is gone"):
         controller.build()

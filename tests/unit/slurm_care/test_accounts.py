@@ -4,14 +4,11 @@ import pytest
 import yaml
 from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils.slurm import limits
+from ansible_collections.muster.hpc.plugins.module_utils.slurm.commitments import Reservation
 from ansible_collections.muster.hpc.plugins.module_utils.slurm.replies import Job
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.account_plan import Surplus, plan, surplus
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.account_tree import Tree, declared_tree
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.accounting import (
-    Surplus,
-    check_unused,
-    plan,
-    surplus,
-)
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.accounting import check_unused
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -69,7 +66,7 @@ def test_a_value_is_refused_or_stays_one_word_that_reads_the_same_again(kind, te
     assert kind.read(value) == value
 
 
-def test_parents_come_first_and_undeclared_limits_are_cleared():
+def test_parents_come_first_and_limits_that_are_to_go_are_cleared():
     found = tree("accounts: {a: {MaxJobs: 5, GrpTRES: {cpu: 1, node: 2}}}")
     wanted = tree("{qos: [q], accounts: {a: {GrpTRES: cpu=3, accounts: {b: {share: 9, users: [Bob]}}}}}")
     assert plan(found, wanted, Surplus(), "c") == [
@@ -90,8 +87,10 @@ def test_pruning_goes_from_the_leaves_and_spares_what_is_needed():
     found = tree("{qos: [normal, q], accounts: {a: {accounts: {b: {users: [bob]}}}, t: {users: [muster-telemetry]}}}")
     pruned = surplus(found, tree("accounts: [z]"), qos_too=True)
     assert pruned == Surplus([("b", "bob"), ("b", ""), ("a", "")], ["q"])
-    check_unused(pruned, [Job(1, "1", user="eve", account="z", qos="normal")], [])
+    check_unused(pruned, [Job(1, "1", user="eve", account="z", qos="normal")], [], [])
     with pytest.raises(MusterError, match="pruning Bob from b would strand job 2"):
-        check_unused(pruned, [Job(2, "2", user="Bob", account="b")], [])
+        check_unused(pruned, [Job(2, "2", user="Bob", account="b")], [], [])
     with pytest.raises(MusterError, match="a partition names the QOS q"):
-        check_unused(pruned, [], ["q"])
+        check_unused(pruned, [], ["q"], [])
+    with pytest.raises(MusterError, match="pruning a would delete the reservation course"):
+        check_unused(pruned, [], [], [Reservation("course", accounts=("a",))])

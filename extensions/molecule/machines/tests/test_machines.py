@@ -31,7 +31,9 @@ def declared_user(cluster):
     cluster.variables |= {
         "cluster_home": False,
         "cluster_groups": {"lab": None},
-        "cluster_users": {"ann": {"ssh_keys": [ann.public_key], "groups": ["lab"], "account": "biology"}},
+        "cluster_users": {"ann": {"ssh_keys": [ann.public_key], "groups": ["lab", "sudo"], "account": "biology"}},
+        "slurm_conf": {"PrivateData": "usage"},
+        "slurm_partitions": {"batch": {"MaxTime": "1-00:00:00"}},
     }
     return ann
 
@@ -54,6 +56,7 @@ def test_a_declared_user_logs_in_and_runs_a_job_and_a_second_run_changes_nothing
     assert ann.runs("head", "srun --mem=50 sh -c 'hostname; id -Gn; echo $SLURM_JOB_ACCOUNT'").split() == [
         "c01",
         "ann",
+        "sudo",
         "muster-users",
         "lab",
         "biology",
@@ -62,7 +65,45 @@ def test_a_declared_user_logs_in_and_runs_a_job_and_a_second_run_changes_nothing
     assert (rerun.changed, rerun.module_calls("c01")) == (set(), 1)
 
 
+def everything(cluster):
+    files = "/etc /usr/local/bin /var/lib/muster /var/spool/slurmctld/muster /home/*/.ssh"
+    look = f"find {files} -type f -exec sha256sum {{}} + 2>/dev/null | sort; systemctl list-unit-files"
+    dump = "sacctmgr -i dump cluster file=/tmp/dump > /dev/null && cat /tmp/dump"
+    return (
+        {name: cluster.root(name, look) for name in cluster.lab.hosts},
+        cluster.start_times(),
+        cluster.root("head", dump),
+    )
+
+
+def test_a_run_with_another_clusters_variables_or_with_none_changes_nothing(cluster, ann):
+    theirs = {
+        "cluster_users": {"stranger": {"groups": ["sudo"]}},
+        "slurm_dbd_conf": {"PurgeJobAfter": "1days"},
+        "slurm_conf": {"KillWait": 5},
+        "slurm_prune_nodes": True,
+        "hostname_hosts_file": True,
+    }
+    forgotten = dict.fromkeys(("cluster_users", "cluster_groups", "slurm_conf", "slurm_partitions"))
+    before = everything(cluster)
+
+    cluster.site(variables={**theirs, "slurm_cluster_name": "theirs"}).refused("ClusterName would change")
+    # Two clusters may both have the default name.
+    alike = {**theirs, "slurm_partitions": {"cpu": {}}, "cluster_users": {"stranger": {"shell": "/bin/tcsh"}}}
+    cluster.site(variables=alike).refused(
+        "mass removal", "users (ann)", "c01,head lacks /bin/tcsh, the shell of stranger"
+    )
+    cluster.site(variables=forgotten).refused("1 of 1 partitions (batch); 1 of 1 settings (privatedata)")
+
+    assert everything(cluster) == before
+    assert "ann" in before[2]
+    assert ann.runs("head", "id -un") == "ann"
+
+
 def test_a_host_added_later_has_the_same_ids_and_only_then_gets_through_the_firewall(cluster, ann):
+    """The same run takes back a group that is no longer declared, and leaves one that was given by hand."""
+    cluster.root("head", "gpasswd --add ann video")
+    cluster.variables["cluster_users"]["ann"]["groups"] = ["lab"]
     cluster.lab.add(
         "trixie", {"c02": {"groups": ["slurm_compute", "cluster_base"], "shared": "/home", "firewall": True}}
     )
@@ -73,16 +114,26 @@ def test_a_host_added_later_has_the_same_ids_and_only_then_gets_through_the_fire
     ids = "id -u; getent group lab"
     assert ann.runs("head", f"srun --mem=50 --nodelist=c02 sh -c '{ids}'") == ann.runs("head", ids)
     assert "6818/tcp" in cluster.root("c02", "ufw status")
+    assert set(cluster.root("head", "id -Gn ann").split()) == {"ann", "lab", "muster-users", "video"}
+    assert "sudo" not in cluster.root("c01", "id -Gn ann")
 
 
 def test_doctor_names_a_blocked_port_and_taking_a_user_out_locks_the_login_and_keeps_the_files(cluster, ann):
     cluster.root(
         "c01", "firewall-cmd --list-rich-rules | grep 6818 | xargs -d '\\n' -n1 firewall-cmd --remove-rich-rule"
     )
-    report = cluster.playbook("doctor").refused("c01: firewalld blocks port 6818/tcp from")
+    cluster.root("head", "sacctmgr -i delete user ann; echo PurgeJobAfter=1days >> /etc/slurm/slurmdbd.conf")
+    report = cluster.playbook("doctor").refused(
+        "c01: firewalld blocks port 6818/tcp from",
+        "slurmdbd.conf differs from the inventory: it has PurgeJobAfter=1days",
+        "The accounts differ from the inventory, by: add user ann",
+    )
+    cluster.root("head", "sacctmgr -i add user ann Account=biology")
     assert "c02: ufw" not in report.text
     ann.runs("head", "echo mine > notes")
     cluster.site(variables={"cluster_users": {}}).succeeded()
     assert (ann.tries("head", "true").returncode != 0, cluster.root("head", "cat ~ann/notes")) == (True, "mine")
+    assert ann.public_key.split()[1] not in cluster.root("head", "cat ~ann/.ssh/authorized_keys")
+    assert cluster.root("head", "getent group lab | cut -d: -f4; sacctmgr -nP show association user=ann") == ""
     cluster.site("--limit=head").succeeded()
     eventually(lambda: ann.tries("head", "srun --mem=50 --nodelist=c01 true").returncode == 0)

@@ -15,7 +15,7 @@ def sql(cluster, statements):
 def running_job(cluster):
     job = cluster.start_job("-w c01")
     yield job
-    cluster.site().succeeded()
+    cluster.site(variables={"cluster_allow_removals": True}).succeeded()
     cluster.finish_job(job)
 
 

@@ -1,0 +1,43 @@
+"""Runs on a lab's head: one call of Slurm's library, which can be made to die once it has closed a partition."""
+
+import json
+import os
+import sys
+
+from module_utils.clock import Clock
+from module_utils.errors import MusterError
+from module_utils.runner import Runner
+from module_utils.slurm.installation import Installation
+from module_utils.slurm_care import doctor
+from module_utils.slurm_cluster import configure
+from module_utils.slurm_cluster.head import Head
+
+UNSAID = {"conf": None, "pmix": False, "timeout": 120, "qos": []}
+
+
+class MortalRunner(Runner):
+    def __init__(self, last_word):
+        super().__init__(lambda line: None)
+        self.last_word = last_word
+
+    def run(self, command, **options):
+        reply = super().run(command, **options)
+        if self.last_word in command:
+            print(json.dumps({"died": True}), flush=True)
+            os._exit(0)
+        return reply
+
+
+def call(step, options, dry_run=False, die_after=None, accounts=None):
+    head = Head(Installation(MortalRunner(die_after)), Clock())
+    if step == "accounts":
+        return configure.apply_accounts(head, options, dry_run)
+    if step == "doctor":
+        return doctor.compare_configuration(head, UNSAID, accounts or {})
+    return configure.configure(head, {**UNSAID, **options}, dry_run)
+
+
+try:
+    print(json.dumps(call(**json.loads(sys.argv[1]))))
+except MusterError as refusal:
+    print(json.dumps({"refused": str(refusal)}))

@@ -1,0 +1,96 @@
+"""What stops a run before its first change: hosts that are not this cluster's, and mass removals."""
+
+from dataclasses import replace
+
+import pytest
+from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
+from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils.gate import Run, check_run
+from ansible_collections.muster.hpc.plugins.module_utils.mass_removal import Removal
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.allegiance import check_keeps_its_name, judge
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.live import Live
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.member import Member
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.render import HEADER
+from ansible_collections.muster.hpc.plugins.module_utils.standing import Standing
+
+NODE = Member("c01", ["compute"], node_name="c01", primary="head.example.org")
+BUILT = Live(
+    slurm_conf_digest="x", key_digests={"munge": "ours"}, controller_names=["ctl"], cluster_name="a", nodes="c01"
+)
+OURS = "ClusterName=A\r\nSlurmctldHost=ctl(10.0.0.1)\r\n"
+
+
+def refusal(found=None, family="slurm", **run):
+    standings = {host: Standing({family: each}) for host, each in (found or {}).items()}
+    try:
+        check_run(Run(standings, {family: "head"}, **run))
+    except MusterError as refused:
+        return str(refused)
+    return ""
+
+
+@pytest.mark.parametrize(
+    ("live", "conf", "key", "jobs", "other"),
+    [
+        (BUILT, "ClusterName=b\nSlurmctldHost=ctl", "ours", [], "the Slurm cluster b of ctl"),
+        (BUILT, "clustername = a\nControlMachine=far", "theirs", ["7"], "the Slurm cluster a of far"),
+        (replace(BUILT, nodes="c02"), OURS, "theirs", [], "a Slurm cluster with another munge key"),
+        (BUILT, "", "theirs", ["7"], "a Slurm cluster with another munge key"),
+        (Live(controller_names=["new"]), OURS, "theirs", [], "the Slurm cluster a of ctl"),
+        (BUILT, OURS, "ours", ["7"], ""),
+        (BUILT, OURS, "before a rotation", ["7"], ""),
+        (BUILT, "", "the package's", [], ""),
+    ],
+)
+def test_a_node_is_anothers_by_its_names_or_by_its_key(live, conf, key, jobs, other):
+    assert judge(NODE, live, conf, key, jobs).other == other
+
+
+def test_a_busy_node_is_never_taken_and_an_idle_one_only_when_released():
+    found = {"c1": Allegiance(other="the cluster b", jobs=["7"]), "c2": Allegiance(other="the cluster b")}
+    assert "c[1-2] belongs to the cluster b and runs job 7." in refusal(found)
+    assert "Refused: c1 belongs" in refusal(found, may_take={"c1", "c2"})
+    assert not refusal({"c2": found["c2"]}, may_take={"c2"})
+
+
+def test_a_blank_head_is_lost_only_beside_hosts_that_have_joined_it():
+    joined = judge(NODE, Live(controller_names=["ctl"]), OURS, "a key", [])
+    assert "playbook restore" in refusal({"c01": joined}, slurm_is_built=False)
+    assert not refusal({"c01": joined}, slurm_is_built=False, may_take={"c01"})
+    assert not refusal({"c01": Allegiance()}, slurm_is_built=False)
+    assert not refusal({"c01": joined})
+    assert "PBS_HOME" in refusal({"head": Allegiance(lacks="has no datastore"), "n1": joined}, "pbs")
+
+
+def test_a_busy_node_keeps_its_name():
+    unit = f"{HEADER}ExecStart=/usr/sbin/slurmd --systemd -N old --conf-server head:6817\n"
+    check_keeps_its_name(NODE, unit, [])
+    with pytest.raises(MusterError, match=r"naming it c01 would end job 7\. Set slurm_node_name: old"):
+        check_keeps_its_name(NODE, unit, ["7"])
+
+
+def going(kind, count, of):
+    names = [f"{kind[0]}{number}" for number in range(of)]
+    return Removal.between(kind, names, names[count:], are_hosts=kind == "nodes")
+
+
+@pytest.mark.parametrize(
+    ("removals", "is_mass"),
+    [
+        ([going("users", 6, 23)], True),
+        ([going("users", 6, 24)], False),
+        ([going("users", 5, 5), going("settings", 4, 5), going("partitions", 0, 0)], False),
+        ([going("partitions", 1, 1), going("settings", 2, 2)], True),
+        ([going("users", 1, 1), going("users", 1, 1)], False),
+        ([going("nodes", 1, 2)], False),
+        ([going("nodes", 2, 5)], False),
+    ],
+)
+def test_a_mass_removal_is_refused_unless_allowed_and_an_everyday_edit_is_not(removals, is_mass):
+    assert ("cluster_allow_removals=true" in refusal(removals=removals)) == is_mass
+    assert not refusal(removals=removals, may_remove=True)
+
+
+@pytest.mark.parametrize(("seen", "of"), [(1, 3), (2, 4), (3, 9), (100, 300)])
+def test_a_job_slice_prunes_nothing(seen, of):
+    assert f"would remove {of - seen} of {of} nodes (n0, n1" in refusal(removals=[going("nodes", of - seen, of)])
