@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from .clock import Clock
 from .errors import MusterError
-from .files import give_to, make_folder, read_text, write_atomically
+from .files import LOCK_SECONDS, SLURM_LOCK, give_to, locked, make_folder, read_text, write_atomically
 from .host.packages import Distribution
 from .host.systemd import Systemd
 from .manifest import HEADER_MARK
@@ -18,12 +19,22 @@ from .runner import Runner
 
 REPLACED_FOLDER = Path("/var/backups/muster/replaced")
 _SERVICE_SECONDS = 120
+# A restart of one of these would fail another run's change, which would then be rolled back.
+_CLUSTERS_OWN = ("slurmctld", "slurmdbd", "munge", "mariadb")
 
 
 def carry_out(
     steps: Mapping[str, Any], secrets: Mapping[str, str], runner: Runner, clock: Clock, label: Callable[[str], object]
 ) -> dict[str, Any]:
     """`secrets` are the keys by name, in base64. `label` gives a path its SELinux label."""
+    concerns_cluster = any(each["name"] in _CLUSTERS_OWN for each in steps["services"])
+    with locked(SLURM_LOCK, clock, LOCK_SECONDS) if concerns_cluster else nullcontext():
+        return _carry_out(steps, secrets, runner, clock, label)
+
+
+def _carry_out(
+    steps: Mapping[str, Any], secrets: Mapping[str, str], runner: Runner, clock: Clock, label: Callable[[str], object]
+) -> dict[str, Any]:
     for folder in steps["folders"]:
         make_folder(Path(folder["path"]), 0o700)
         _set_access(folder)

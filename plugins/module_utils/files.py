@@ -15,6 +15,7 @@ from pathlib import Path
 from .clock import Clock
 from .errors import MusterError
 
+SLURM_LOCK, LOCK_SECONDS = Path("/run/muster-slurm.lock"), 900
 _held_locks: set[tuple[int, Path]] = set()
 
 

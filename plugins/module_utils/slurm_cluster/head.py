@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..clock import Clock
 from ..errors import MusterError
-from ..files import give_to, locked, make_folder, read_text, write_atomically
+from ..files import LOCK_SECONDS, SLURM_LOCK, give_to, locked, make_folder, read_text, write_atomically
 from ..host.systemd import Systemd
 from ..slurm.client import Slurm
 from ..slurm.conffile import included_name
@@ -25,7 +25,6 @@ from .render import FILE_NAMES, HEADER
 from .unfinished import Unfinished
 
 _NEWEST_RELEASE = (99, 99)
-_LOCK_SECONDS = 900
 _SPARE_BYTES, _SPARE_FILES = 8 << 20, 32
 
 
@@ -33,7 +32,7 @@ _SPARE_BYTES, _SPARE_FILES = 8 << 20, 32
 class Head:
     installation: Installation
     clock: Clock
-    lock_file: Path = Path("/run/muster-slurm.lock")
+    lock_file: Path = SLURM_LOCK
 
     @property
     def systemd(self) -> Systemd:
@@ -50,7 +49,7 @@ class Head:
 
     def locked(self) -> AbstractContextManager[None]:
         """Runs that overlap take turns."""
-        return locked(self.lock_file, self.clock, _LOCK_SECONDS)
+        return locked(self.lock_file, self.clock, LOCK_SECONDS)
 
     def home(self, state_folder: str) -> Path:
         """`state_folder` counts only on a host with no link: one that is new, or was reinstalled over its state."""
