@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .allegiance import Allegiance
 from .clock import Clock
-from .errors import MusterError
+from .errors import MusterError, some_of
+from .host.network import short_hostname
 from .host.systemd import Systemd
 from .mass_removal import Removal
 from .runner import Runner
@@ -29,19 +30,38 @@ class Standing:
 
 
 def inspect_standing(asked: Mapping[str, Any], runner: Runner, clock: Clock) -> dict[str, Any]:
-    """`asked` has the probe's options for each family that the host is in. Each is imported when it is used."""
-    standing = Standing()
-    for family, options in asked.items():
+    """`families` has the probe's options for each that the host is in. Each is imported when it is used."""
+    standing, wanted = Standing(), asked["hostname"].partition(".")[0]
+    for family, options in asked["families"].items():
         try:
             if family == "cluster_base":
                 _add_people(standing, options["member"])
             elif family == "slurm":
                 _add_slurm(standing, options, runner, clock)
+                check_controller_keeps_name(short_hostname(), wanted, options["live"])
             else:
-                standing.allegiances[family] = _allegiance(family, options["member"], runner)
+                found = standing.allegiances[family] = _allegiance(family, options["member"], runner)
+                check_busy_node_keeps_name(short_hostname(), wanted, found.jobs)
         except MusterError as refusal:
             standing.refusals.append(str(refusal))
     return {"ready": True, "steps": {}, "diffs": {}, "standing": asdict(standing)}
+
+
+def check_controller_keeps_name(now: str, wanted: str, live: Mapping[str, Any]) -> None:
+    if live["slurm_conf_digest"] and now in live["controller_names"] and wanted not in ("", now):
+        raise MusterError(
+            f"Refused: its host name would change from {now} to {wanted}, and slurmctld runs only on a host that "
+            f"slurm.conf names. Set hostname_name: {now}."
+        )
+
+
+def check_busy_node_keeps_name(now: str, wanted: str, jobs: Sequence[str]) -> None:
+    """Slurm's nodes have a name of their own. The other schedulers know a node by its host name."""
+    if jobs and wanted.lower() not in ("", now.lower()):
+        raise MusterError(
+            f"Refused: its host name would change from {now} to {wanted}, which would cut job {some_of(jobs)} off from "
+            f"its scheduler. Set hostname_name: {now}, or drain it first."
+        )
 
 
 def _add_people(standing: Standing, described: Mapping[str, Any]) -> None:

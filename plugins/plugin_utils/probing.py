@@ -23,7 +23,8 @@ def standing_options(action: Any, task_vars: dict[str, Any]) -> dict[str, Any]:
         slurm["live"] |= {"nodes": controller["live"]["nodes"], "files": {}}
         slurm["new_programs"] = controller.get("new_programs", [])
         slurm["dbd_conf"] = task_vars["muster_slurm"]["hosts"][host].get("dbd_conf", {})
-    return {"family": "standing", "member": asked}
+    wanted = task_vars.get("muster_names", {}).get("hosts", {}).get(host, {}).get("register", {}).get("name") or ""
+    return {"family": "standing", "member": {"families": asked, "hostname": wanted}}
 
 
 def family_options(action: Any, family: str, task_vars: dict[str, Any]) -> dict[str, Any]:

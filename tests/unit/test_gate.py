@@ -11,7 +11,11 @@ from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.allegianc
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.live import Live
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.member import Member
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.render import HEADER
-from ansible_collections.muster.hpc.plugins.module_utils.standing import Standing
+from ansible_collections.muster.hpc.plugins.module_utils.standing import (
+    Standing,
+    check_busy_node_keeps_name,
+    check_controller_keeps_name,
+)
 
 NODE = Member("c01", ["compute"], node_name="c01", primary="head.example.org")
 BUILT = Live(
@@ -67,6 +71,16 @@ def test_a_busy_node_keeps_its_name():
     check_keeps_its_name(NODE, unit, [])
     with pytest.raises(MusterError, match=r"naming it c01 would end job 7\. Set slurm_node_name: old"):
         check_keeps_its_name(NODE, unit, ["7"])
+
+
+def test_neither_a_controller_nor_a_busy_node_of_another_scheduler_gets_a_new_host_name():
+    check_controller_keeps_name("drifted", "ctl", vars(BUILT))
+    check_controller_keeps_name("ctl", "", vars(BUILT))
+    check_busy_node_keeps_name("n1", "n2", [])
+    with pytest.raises(MusterError, match="Set hostname_name: ctl"):
+        check_controller_keeps_name("ctl", "new", vars(BUILT))
+    with pytest.raises(MusterError, match="would cut job 7 off"):
+        check_busy_node_keeps_name("n1", "n2", ["7"])
 
 
 def going(kind, count, of):

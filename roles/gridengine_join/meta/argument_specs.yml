@@ -18,7 +18,7 @@ argument_specs:
         type: list
         elements: str
       gridengine_slots:
-        description: This host's slots. By default its number of CPUs.
+        description: This host's slots. By default its number of CPUs, in the queues where it has none yet.
         type: int
       gridengine_queues:
         description: The queues that O(gridengine_slots) is for. By default all that the host is in.

@@ -30,11 +30,11 @@ argument_specs:
         description: C(PBS_EXEC), if it is neither in C(/etc/pbs.conf) nor C(/opt/pbs).
         type: str
       pbs_conf:
-        description: More settings of C(/etc/pbs.conf). A change restarts PBS, and is refused on a node that has jobs.
+        description: More settings of C(/etc/pbs.conf). A change restarts PBS, and is refused on a host that has jobs.
         type: dict
         default: {}
       pbs_mom_config:
-        description: More lines of C(mom_priv/config). The MoM rereads them without a restart.
+        description: More lines of C(mom_priv/config). The MoM rereads them without a restart. A change that could end a job there is refused.
         type: list
         elements: str
         default: []
