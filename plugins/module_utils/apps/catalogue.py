@@ -51,7 +51,7 @@ class App:
     script: str
     options: list[str] = field(default_factory=list)
     attributes: list[Attribute] = field(default_factory=list)
-    connect: dict[str, Any] = field(default_factory=dict)  # method, path, query, form and absolute
+    connect: dict[str, Any] = field(default_factory=dict)  # method, path, query, form, absolute and private
 
     @classmethod
     def from_dict(cls, described: Mapping[str, Any]) -> App:
@@ -156,7 +156,7 @@ def parse_app(app_id: str, document: Any, where: str) -> App:
         return App(
             app_id, top.get("name"), kind, own.get("beforeScript", str, ""), own.get("xstartup"), options, attributes
         )
-    own = top.section("web", "beforeScript script proxyType connect")
+    own = top.section("web", "beforeScript script proxyType connect privatePath")
     way = own.section("connect", "method path query formData")
     connect = {
         "method": way.choice("method", "GET POST"),
@@ -164,6 +164,7 @@ def parse_app(app_id: str, document: Any, where: str) -> App:
         "query": way.texts("query", dict),
         "form": way.texts("formData", dict),
         "absolute": own.choice("proxyType", "relative absolute", "relative") == "absolute",
+        "private": own.get("privatePath", str, ""),
     }
     return App(app_id, top.get("name"), kind, own.get("beforeScript"), own.get("script"), options, attributes, connect)
 

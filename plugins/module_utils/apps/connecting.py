@@ -39,7 +39,9 @@ def connect(sessions: Sessions, name: str, runner: Runner) -> dict[str, Any]:
     return {**shown, "password": password, "url": url, "form": {}, "vnc_port": found["vnc_port"]}
 
 
-def web_details(way: dict[str, Any], variables: dict[str, str], origin: str) -> dict[str, Any]:
+def web_request(way: dict[str, Any], variables: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """The path with its query, and the form."""
+
     def filled(text: str, escape: Any = str) -> str:
         return PLACEHOLDER.sub(lambda name: escape(variables.get(name[1], "")), text)
 
@@ -49,7 +51,12 @@ def web_details(way: dict[str, Any], variables: dict[str, str], origin: str) -> 
         + "/"
         + filled(way["path"], quote).lstrip("/")
     )
-    url = origin + path + (f"{'&' if '?' in path else '?'}{urlencode(query)}" if query else "")
+    return path + (f"{'&' if '?' in path else '?'}{urlencode(query)}" if query else ""), form
+
+
+def web_details(way: dict[str, Any], variables: dict[str, str], origin: str) -> dict[str, Any]:
+    path, form = web_request(way, variables)
+    url = origin + path
     if way["method"] == "POST":
         fields = "".join(
             f'<input type="hidden" name="{html.escape(k)}" value="{html.escape(v)}">' for k, v in form.items()

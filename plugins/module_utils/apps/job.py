@@ -18,14 +18,14 @@ from typing import Any
 
 from .. import stored
 from ..clock import Clock
-from ..errors import MusterError
+from ..errors import MusterError, NoAnswerError
 from ..files import write_atomically
 from ..runner import Runner
-from . import processes
+from . import processes, stranger
 from .connecting import new_vnc_password
 from .session import CONNECTION, ENDING, VNC_PASSWORD, Session
 
-_TRIES, _START_SECONDS = 5, 900
+_TRIES, _START_SECONDS, _ANSWER_SECONDS = 5, 900, 300
 _NOVNC = "/usr/share/novnc"
 # From the login node's shell or from our own call of sbatch, and wrong here.
 _DROPPED = ("LC_ALL", "SLURM_TIME_FORMAT", "SLURM_BITSTR_LEN", "DBUS_SESSION_BUS_ADDRESS", "SESSION_MANAGER", "DISPLAY")
@@ -39,8 +39,15 @@ muster_command=("$@")
 set --
 source ./before.sh
 for muster_name in $MUSTER_WANTED; do printf '=%s=%s\0' "$muster_name" "${!muster_name-}"; done >&"$MUSTER_ASK"
+muster_kept=
+for muster_name in $MUSTER_WANTED $MUSTER_PRIVATE; do
+    printf -v muster_kept '%s %s=%q' "$muster_kept" "$muster_name" "${!muster_name-}"
+done
+export MUSTER_KEPT="export $muster_kept"
 exec "${muster_command[@]}"
 """
+# The user's profile runs first, and may set a PASSWORD or an XDG_RUNTIME_DIR of its own.
+_LOGIN_SHELL = ("bash", "-l", "-c", 'eval "$MUSTER_KEPT"; unset MUSTER_KEPT; source "$0"')
 
 
 class _PortTakenError(MusterError):
@@ -54,7 +61,7 @@ class _StoppedError(MusterError):
 class SessionJob:
     def __init__(self, session: Session, address: str, runner: Runner, clock: Clock) -> None:
         self._session, self._address, self._runner, self._clock = session, address, runner, clock
-        self._ports = processes.Ports(*session.ports)
+        self._ports, self._displays = processes.Ports(*session.ports), processes.Displays()
         self._children: dict[int, subprocess.Popen[bytes]] = {}
         self._variables: dict[str, str] = {}
         self._unread = b""
@@ -100,12 +107,13 @@ class SessionJob:
             **{"HOST": socket.gethostname(), "PROXY_BASE_PATH": "", "XDG_RUNTIME_DIR": runtime},
             **{"SERVER_SESSION_INFO": "server_session_info.json", "VNC_SESSION_INFO": "VNC_SESSION_INFO"},
             **self._session.attributes,
-            **{"MUSTER_ASK": str(self._ask), "MUSTER_ANSWER": str(self._answer)},
+            **{"MUSTER_ASK": str(self._ask), "MUSTER_ANSWER": str(self._answer), "MUSTER_WANTED": ""},
         }
 
     def _start_web(self, environment: dict[str, str]) -> dict[str, Any]:
         wanted = sorted({"HOST", *self._session.app.variables})
-        self._start_script({**environment, "MUSTER_WANTED": " ".join(wanted)}, ["bash", "-l", "./script.sh"])
+        names = {"MUSTER_WANTED": " ".join(wanted), "MUSTER_PRIVATE": "XDG_RUNTIME_DIR"}
+        self._start_script({**environment, **names}, [*_LOGIN_SHELL, "./script.sh"])
         for _poll in self._clock.polls(_START_SECONDS, longest_pause=0):
             ended = self._attend(0.5)
             if len(self._variables) == len(wanted):
@@ -120,49 +128,74 @@ class SessionJob:
     def _start_desktop(self, environment: dict[str, str]) -> dict[str, Any]:
         runtime, vnc_port, port = Path(environment["XDG_RUNTIME_DIR"]), self._ports.claim(), self._ports.claim()
         new_vnc_password(self._session, self._runner)
-        # An entry for any address and any display, since the server has yet to pick one.
+        # An entry for any address and any display.
         fields = (b"", b"", b"MIT-MAGIC-COOKIE-1", secrets.token_bytes(16))
         write_atomically(
             runtime / "Xauthority", b"\xff\xff" + b"".join(struct.pack("!H", len(f)) + f for f in fields), 0o600
         )
         heard, told = os.pipe()
-        server = [shutil.which("Xtigervnc") or "Xvnc", "-displayfd", str(told), "-auth", str(runtime / "Xauthority")]
-        server += ["-nolisten", "tcp", "-rfbport", str(vnc_port), "-SecurityTypes", "VncAuth", "-geometry", "1280x800"]
+        display = self._displays.claim()
+        server = [shutil.which("Xtigervnc") or "Xvnc", f":{display}", "-displayfd", str(told)]
+        server += ["-auth", str(runtime / "Xauthority"), "-nolisten", "tcp", "-nolisten", "local"]
+        server += ["-rfbport", str(vnc_port), "-SecurityTypes", "VncAuth", "-geometry", "1280x800"]
         self._spawn([*server, "-PasswordFile", str(self._session.folder / VNC_PASSWORD)], environment, [told])
         os.close(told)
         with os.fdopen(heard) as stream:
-            display = stream.readline().strip() if select.select([heard], [], [], _START_SECONDS)[0] else ""
-        if not display:
+            said = stream.readline().strip() if select.select([heard], [], [], _START_SECONDS)[0] else ""
+        if not said:
             self._check_not_taken(vnc_port)
             raise MusterError(self._exit_words("the X server", 1))
+        # `xhost +` in a profile switches the cookie off. This socket is the only way in, and its mode still holds.
+        processes.display_socket(display).chmod(0o700)
         own = {
             "DISPLAY": f":{display}",
             "XAUTHORITY": str(runtime / "Xauthority"),
             "ICEAUTHORITY": str(runtime / "ICEauthority"),
         }
+        own["MUSTER_PRIVATE"] = " ".join([*own, "XDG_RUNTIME_DIR"])
         # By its full path, since conda brings a D-Bus of its own that does not work.
-        self._start_script({**environment, **own}, ["/usr/bin/dbus-run-session", "--", "bash", "-l", "./xstartup"])
+        self._start_script({**environment, **own}, ["/usr/bin/dbus-run-session", "--", *_LOGIN_SHELL, "./xstartup"])
         self._spawn(
             ["websockify", "--web", _NOVNC, "--heartbeat", "30", str(port), f"127.0.0.1:{vnc_port}"], environment, []
         )
-        return {"port": port, "vnc_port": vnc_port, "display": int(display)}
+        return {"port": port, "vnc_port": vnc_port, "display": display}
 
     def _watch(self, connection: dict[str, Any]) -> tuple[int, str]:
         """Until the app ends, which Slurm's time limit sees to."""
         port, seen, was_ready = connection["port"], set[str](), False
+        deadline: float | None = None  # while a listener has yet to be tried
         while (ended := self._attend(2 if was_ready else 0.3)) is None:
             if (sockets := processes.listeners(port)) != seen:
-                seen = sockets
+                seen, deadline = sockets, None
+                Path(CONNECTION).unlink(missing_ok=True)
                 if sockets and processes.are_ours(sockets):
-                    stored.save(Path(CONNECTION), {"host": self._address, **connection})
-                    was_ready = True
-                else:
-                    Path(CONNECTION).unlink(missing_ok=True)
-                    if not was_ready:
-                        self._check_not_taken(port)
+                    deadline = self._clock.monotonic() + _ANSWER_SECONDS
+                elif not was_ready:
+                    self._check_not_taken(port)
+            if deadline is not None and self._refuses_strangers(connection, deadline):
+                stored.save(Path(CONNECTION), {"host": self._address, **connection})
+                was_ready, deadline = True, None
         if not was_ready:
             self._check_not_taken(port)
         return ended, self._exit_words("the app", ended)
+
+    def _refuses_strangers(self, connection: dict[str, Any], deadline: float) -> bool:
+        """False while the app gives no answer. One that lets a stranger in ends the session."""
+        try:
+            if "vnc_port" in connection:
+                way_in = stranger.way_into_desktop(connection["vnc_port"])
+            else:
+                way_in = stranger.way_into_web_app(self._address, self._session.app.connect, self._variables)
+        except NoAnswerError as fault:
+            if self._clock.monotonic() < deadline:
+                return False
+            raise MusterError(f"it was stopped, since it gave no answer for {_ANSWER_SECONDS} s: {fault}") from None
+        if way_in:
+            raise MusterError(
+                f"it was stopped, since it let in a visitor who has no password: {way_in}. "
+                "Look for a setting of yours that switches its login off, or tell your admin"
+            )
+        return True
 
     def _check_not_taken(self, port: int) -> None:
         if (sockets := processes.listeners(port)) and not processes.are_ours(sockets):

@@ -15,6 +15,8 @@ from ..errors import MusterError
 
 _PR_SET_CHILD_SUBREAPER = 36
 _LISTENING = "0A"
+# Above those that sshd gives to forwarded displays.
+_DISPLAYS = range(1100, 3000)
 
 
 def adopt_orphans() -> None:
@@ -90,3 +92,29 @@ class Ports:
                 self._claims.append(claim)
                 return port
         raise MusterError(f"every port from {self._range[0]} to {self._range[-1]} is taken on this node")
+
+
+def display_socket(number: int) -> Path:
+    return Path(f"/tmp/.X11-unix/X{number}")
+
+
+class Displays:
+    """A display is claimed by the abstract name of its socket. Clients try that name first, so no one else may have it,
+    and since nothing listens there they go on to the file."""
+
+    def __init__(self) -> None:
+        self._claims = list[socket.socket]()
+
+    def claim(self) -> int:
+        for number in _DISPLAYS:
+            if display_socket(number).exists() or Path(f"/tmp/.X{number}-lock").exists():
+                continue
+            claim = socket.socket(socket.AF_UNIX)
+            try:
+                claim.bind(f"\0{display_socket(number)}")
+            except OSError:
+                claim.close()
+            else:
+                self._claims.append(claim)
+                return number
+        raise MusterError(f"every X display from {_DISPLAYS[0]} to {_DISPLAYS[-1]} is taken on this node")

@@ -19,6 +19,27 @@ VARIABLES = {
 }
 AWKWARD = 'it\'s "$(touch /tmp/ran)" `x`\n{{ 1 }}'
 
+# Each of these alone would open a session.
+LAPTOP_JUPYTER = """
+from jupyter_server.auth.identity import IdentityProvider, User
+class Anyone(IdentityProvider):
+    def get_user(self, handler):
+        return User("anyone")
+for app in (c.ServerApp, c.NotebookApp, c.LabApp):
+    app.token = ""
+    app.identity_provider_class = Anyone
+    app.tornado_settings = {"identity_provider": Anyone()}
+c.IdentityProvider.token = c.PasswordIdentityProvider.token = c.ServerApp.IdentityProvider.token = ""
+c.ContentsManager.untitled_notebook = "Mine"
+"""
+LAPTOP_PROFILE = """
+export PASSWORD=known JUPYTER_TOKEN= JUPYTER_CONFIG_PATH=~/.jupyter XDG_RUNTIME_DIR=/tmp
+[ -z "$DISPLAY" ] || python3 -c 'import ctypes; x = ctypes.CDLL("libX11.so.6")
+x.XOpenDisplay.restype = ctypes.c_void_p; display = ctypes.c_void_p(x.XOpenDisplay(None))
+x.XDisableAccessControl(display); x.XSync(display, 0); print("as xhost + does", flush=True)
+import os, time; os.fork() or time.sleep(9999)'
+"""
+
 
 @pytest.fixture(name="app")
 def muster_app(cluster):
@@ -50,7 +71,17 @@ def test_bad_input_is_named_and_leaves_nothing(cluster, app):
     assert (failed.returncode, "exited with status 7: gave up on (hidden)" in failed.stderr) == (4, True)
 
 
+def test_a_session_that_lets_a_stranger_in_is_stopped_and_never_called_ready(cluster, app):
+    failed = app("start echo --name open --set fail=open --wait")
+    assert (failed.returncode, "let in a visitor who has no password" in failed.stderr) == (4, True)
+    assert cluster.root("c01", "pgrep --exact --uid researcher sleep; true") == ""
+
+
 def test_eight_sessions_started_at_once_on_one_node_all_become_ready(cluster, app):
+    cluster.user("mkdir -p ~/.jupyter", "head")
+    for name in ("jupyter", "jupyter_server", "jupyter_lab"):
+        cluster.user(f"printf %s {shlex.quote(LAPTOP_JUPYTER)} > ~/.jupyter/{name}_config.py", "head")
+    cluster.user(f"printf %s {shlex.quote(LAPTOP_PROFILE)} >> ~/.profile", "head")
     wanted = {"notebook": "jupyterlab", "desk1": "desktop", "desk2": "desktop"}
     starts = [(f"start {each} --name {name}", "researcher") for name, each in wanted.items()]
     starts += [(f"start echo --name echo --set {shlex.quote(f'words={AWKWARD}')}", "researcher")]
@@ -73,6 +104,7 @@ def test_a_browser_logs_in_to_jupyterlab_and_runs_a_cell_on_the_compute_node(clu
         )
         page.keyboard.press("Shift+Enter")
         assert page.locator(".jp-OutputArea-output").inner_text().strip() == "This runs on c01"
+        assert cluster.user("ls *.ipynb", "head") == "Mine.ipynb"
         page.add_style_tag(content=".Toastify { display: none }")
         page.screenshot(path=PICTURES / "jupyterlab.png")
 
@@ -103,7 +135,7 @@ def test_a_desktop_takes_only_its_newest_password_however_often_it_is_looked_at(
         page.screenshot(path=PICTURES / "desktop.png")
 
 
-def test_a_neighbour_finds_no_password_and_is_let_in_nowhere(cluster, app):
+def test_a_neighbour_finds_no_password_and_is_let_in_nowhere_whatever_the_users_own_files_say(cluster, app):
     notebook, desktop = connection(app, "notebook"), connection(app, "desk1")
     cluster.root("c01", "chmod 755 /home/researcher; apt-get install -qq --no-install-recommends x11-utils")
 
@@ -122,7 +154,8 @@ def test_a_neighbour_finds_no_password_and_is_let_in_nowhere(cluster, app):
     assert "403" in neighbour(f'python3 -c "{get}"')
     assert not vnc_accepts(cluster.lab.hosts["c01"]["address"], desktop["vnc_port"], "")
     display = json.loads(cluster.user("cat ~/.muster/apps/desk1/connection.json", "head"))["display"]
-    assert "Authorization required" in neighbour(f"xdpyinfo -display :{display}")
+    assert "as xhost + does" in app("logs desk1 --lines 500").stdout
+    assert "unable to open display" in neighbour(f"xdpyinfo -display :{display}")
 
 
 def test_stop_leaves_no_process_and_a_corrupt_session_hides_no_other(cluster, app):
@@ -137,7 +170,7 @@ def test_stop_leaves_no_process_and_a_corrupt_session_hides_no_other(cluster, ap
         == ""
     )
     assert {each["state"] for each in cluster.module("slurm_app_info", user="researcher")["sessions"]} == {"ENDED"}
-    assert (app("prune").stdout, len(app("prune --days 0").stdout.split())) == ("", 5)
+    assert (app("prune").stdout, len(app("prune --days 0").stdout.split())) == ("", 6)
 
 
 def test_the_sites_own_command_starts_jupyterlab(cluster, app):
