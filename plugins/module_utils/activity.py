@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
 
-NODE_STATES = ("idle", "mixed", "allocated", "draining", "drained", "down", "powered_down", "future")
 TROUBLE_STATES = ("draining", "drained", "down")
+# A sound node that has no job, and that an ordinary job cannot get.
+CLOSED_STATES = ("maint", "reserved", "planned", "completing", "reboot", "blocked")
+NODE_STATES = ("idle", "mixed", "allocated", *TROUBLE_STATES, *CLOSED_STATES, "powered_down", "future")
 # Any other state of a job says how it ended.
 OPEN_JOB_STATES = ("pending", "running", "suspended", "completing")
 
@@ -26,10 +29,33 @@ class NodeSample:
     load: float | None = None
     gpus: dict[str, int] = field(default_factory=dict)  # by type, which may be empty
     allocated_gpus: dict[str, int] = field(default_factory=dict)
+    is_closed: bool = False  # to ordinary jobs, also where its state says only how busy it is
+    closed_partitions: tuple[str, ...] = ()
+    withheld_cpus: int = 0  # that no job has, and no ordinary job can get
+    withheld_memory_bytes: int = 0
 
     @property
     def takes_jobs(self) -> bool:
-        return self.state not in (*TROUBLE_STATES, "future")
+        return not self.is_closed and self.state not in (*TROUBLE_STATES, "future")
+
+    def closed(self, state: str = "blocked") -> NodeSample:
+        """`state` takes the place of idle, and of no other."""
+        return replace(self, state=state if self.state == "idle" else self.state, is_closed=True)
+
+    def with_closed_partitions(self, closed: Container[str]) -> NodeSample:
+        """A node with no open partition is closed itself."""
+        own = tuple(name for name in self.partitions if name in closed)
+        node = replace(self, closed_partitions=own) if own else self
+        return node.closed() if own == self.partitions else node
+
+
+@dataclass(frozen=True)
+class Suspension:
+    """How long a run had been suspended in all at one time, and whether it was from then on."""
+
+    time: int
+    seconds: int | None  # None where the scheduler keeps no count
+    is_ongoing: bool
 
 
 @dataclass(frozen=True)
@@ -54,6 +80,7 @@ class JobRun:
     start_time: int | None = None
     end_time: int | None = None
     exit_code: int | None = None
+    suspension: Suspension | None = None  # the latest
 
     @property
     def key(self) -> tuple[str, int]:

@@ -24,6 +24,10 @@ def node(version, name, state=("IDLE",), *, allocated=0, load=150, reason="", gr
     return {**record, "state": list(state), "cpu_load": load, "free_mem": wrapped(1024)}
 
 
+def partition(version, name, state="UP"):
+    return {"name": name, **({"state": state} if version == 38 else {"partition": {"state": [state]}})}
+
+
 def job(version, number, state="RUNNING", *, nodes="c1", submit=1000, start=1100, end=9000, code=0, **more):
     record = {"job_id": number, "name": f"job{number}", "user_id": 1001, "user_name": "ann", "account": "lab"}
     record |= {"partition": "all", "nodes": nodes, "state_reason": "None", "array_task_string": ""}
@@ -41,13 +45,13 @@ def job(version, number, state="RUNNING", *, nodes="c1", submit=1000, start=1100
     return {**record, **own, **more}
 
 
-def accounted(version, number, state="COMPLETED", *, submit=1000, start=1100, end=1200):
+def accounted(version, number, state="COMPLETED", *, submit=1000, start=1100, end=1200, suspended=0):
     code = {"status": ["SUCCESS"], "return_code": wrapped(0)} if version >= 40 else {"status": "SUCCESS"}
     return {
         **{"job_id": number, "name": f"job{number}", "user": "ann", "account": "lab", "partition": "all"},
         **{"nodes": "c1", "exit_code": code, "derived_exit_code": code},
         "state": {"current": [state] if version >= 40 else state},
-        "time": {"submission": submit, "eligible": submit, "start": start, "end": end},
+        "time": {"submission": submit, "eligible": submit, "start": start, "end": end, "suspended": suspended},
         "tres": {"allocated": [{"type": "cpu", "name": "", "count": 2}, {"type": "mem", "name": "", "count": 1024}]},
     }
 
@@ -59,6 +63,15 @@ def ping(version, up):
     return {"hostname": "head", "mode": "primary", "ping" if version == 38 else "pinged": word}
 
 
+def _lies_in(record, since, until):
+    times = record["time"]
+    try:
+        return times["eligible"] < until and (times["end"] or since) >= since
+    except (KeyError, TypeError):
+        # A test of odd records wants them served.
+        return True
+
+
 class Slurmrestd:
     """It is also the `scontrol token` that gives its tokens."""
 
@@ -66,7 +79,8 @@ class Slurmrestd:
         self.clock, self.versions, self.key, self.paths, self.tokens = clock, versions, "key1", [], 0
         self.listening, self.controller_up, self.database_up = True, True, True
         self.nodes, self.jobs, self.accounted = [node(max(versions), "c1")], [], []
-        self.bodies = {}
+        self.longest_query, self.query_seconds = UNSET, 0
+        self.partitions, self.bodies = [partition(max(versions), "all")], {}
 
     def new_token(self, user, lifespan):
         self.tokens += 1
@@ -80,11 +94,11 @@ class Slurmrestd:
         if not self.listening:
             raise requests.ConnectionError("Connection refused")
         self.paths.append(path := url.partition(":6820")[2])
-        status, reply = self._answer(path, headers["X-SLURM-USER-TOKEN"])
+        status, reply = self._answer(path, headers["X-SLURM-USER-TOKEN"], params)
         body = self.bodies.get(path.rpartition("/")[2]) or json.dumps(reply).encode()
         return SimpleNamespace(status_code=status, content=body)
 
-    def _answer(self, path, token):
+    def _answer(self, path, token, query):
         paths = [f"/{api}/v0.0.{version}/jobs" for api in ("slurm", "slurmdb") for version in self.versions]
         if path == "/openapi/v3":
             return 200, {"paths": dict.fromkeys(paths, "")}
@@ -102,5 +116,10 @@ class Slurmrestd:
             status = 502 if not old else 200 if api == "slurmdb" else 500
             return status, {name: [], "errors": [{"error": "Unable to contact the daemon"}]}
         if api == "slurmdb":
-            return 200, {name: self.accounted, "errors": [{"error": "Nothing found"}] * (old and not self.accounted)}
+            since, until = (int(query[key].removeprefix("uts")) for key in ("start_time", "end_time"))
+            if until - since > self.longest_query:
+                return 500, {name: [], "errors": [{"error": "Query result exceeds size limit"}]}
+            self.clock.sleep(self.query_seconds)
+            found = [each for each in self.accounted if _lies_in(each, since, until)]
+            return 200, {name: found, "errors": [{"error": "Nothing found"}] * (old and not found)}
         return 200, {"statistics": {"dbd_agent_queue_size": 0}} if name == "diag" else {name: getattr(self, name)}

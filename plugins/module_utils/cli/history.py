@@ -36,14 +36,19 @@ def add_to(commands: Any) -> None:
     question("trouble", "when nodes were down or drained, and their jobs then", _trouble, "7d").add_argument(
         "node", nargs="?"
     )
-    question("gaps", "when no samples were taken, and why", _gaps, "30d")
+    question("gaps", "when samples or jobs are missing, and why", _gaps, "30d")
 
 
 def run(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
-    config = arguments.config_of(given)
+    config, lists_jobs = arguments.config_of(given), given.answer in (_node, _usage)
     with opened(config, writing=False) as store:
         fields, rows = given.answer(store, given)
         last = store.last_poll()
+        missing = queries.missing_jobs(store, *_window(given), config.interval) if lists_jobs else []
+    if missing:
+        start, end = (_shown(missing[0][key], "table") for key in ("start", "end"))
+        more = f" `muster history gaps` shows {len(missing) - 1} more." if missing[1:] else ""
+        err.write(f"muster: warning: jobs may be missing from {start} to {end}. {missing[0]['reason']}{more}\n")
     if not last or last < arguments.moment("now") - max(10 * config.interval, 60):
         seen = f"ends at {_shown(last, 'table')}" if last else "is empty"
         err.write(f"muster: warning: the history {seen}. See journalctl -u {config.service}.\n")
@@ -54,8 +59,7 @@ def run(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
 
 def _node(store: Store, given: argparse.Namespace) -> Answer:
     queries.check_node(store, given.node)
-    since, until = arguments.window(given) if given.at is None else (given.at, given.at)
-    return queries.RUN_FIELDS, queries.jobs_on_node(store, given.node, since, until)
+    return queries.RUN_FIELDS, queries.jobs_on_node(store, given.node, *_window(given))
 
 
 def _job(store: Store, given: argparse.Namespace) -> Answer:
@@ -73,7 +77,11 @@ def _trouble(store: Store, given: argparse.Namespace) -> Answer:
 
 
 def _gaps(store: Store, given: argparse.Namespace) -> Answer:
-    return queries.GAP_FIELDS, queries.gaps(store, *arguments.window(given))
+    return queries.GAP_FIELDS, queries.gaps(store, *arguments.window(given), arguments.config_of(given).interval)
+
+
+def _window(given: argparse.Namespace) -> tuple[int, int]:
+    return arguments.window(given) if getattr(given, "at", None) is None else (given.at, given.at)
 
 
 def _shown(seconds: int, form: str) -> str:

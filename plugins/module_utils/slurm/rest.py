@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -54,6 +55,17 @@ class RestClient:
 
     def nodes(self) -> Listing[NodeSample]:
         return self._list("slurm", "nodes", "alloc_cpus", rest_replies.read_node)
+
+    def closed_partitions(self) -> set[str]:
+        # From v0.0.40 on, hidden ones are listed only when asked for.
+        query = {"flags": "ALL"} if self._newest("slurm") >= 40 else None
+        closed = set()
+        for record in self._get("slurm", "partitions", "partitions", list, query):
+            with suppress(*_ODD_RECORD):
+                name, is_open = rest_replies.read_partition(record)
+                if not is_open:
+                    closed.add(name)
+        return closed
 
     def jobs(self) -> Listing[JobRun]:
         return self._list("slurm", "jobs", "job_state", rest_replies.read_job)

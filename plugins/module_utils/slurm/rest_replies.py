@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from ..activity import OPEN_JOB_STATES, JobRun, NodeSample, count_tasks, node_state
+from ..activity import OPEN_JOB_STATES, JobRun, NodeSample, Suspension, count_tasks, node_state
 from .conffile import gres_entries
 from .replies import ControllerHealth
 
@@ -20,6 +20,22 @@ _MEBIBYTE = 2**20
 _UNITS = {"K": 2**10, "": _MEBIBYTE, "M": _MEBIBYTE, "G": 2**30, "T": 2**40, "P": 2**50}
 _SILENT = {"DOWN", "ERROR", "INVALID", "UNKNOWN", "NOT_RESPONDING"}
 _ASLEEP = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"}
+# A flag that keeps ordinary jobs off a node, and the state that it gives. The first that a node has counts.
+_CLOSING_FLAGS = {
+    "MAINTENANCE": "maint",
+    "RESERVED": "reserved",
+    "REBOOT_ISSUED": "reboot",
+    "COMPLETING": "completing",
+    "PLANNED": "planned",
+}
+# These take effect once the node has no job.
+_CLOSING_WHEN_EMPTY = {"REBOOT_REQUESTED": "reboot", "POWER_DOWN": "blocked"}
+# Any word beyond these, such as a flag of a later release, closes a node.
+_OPEN = {
+    *("IDLE", "MIXED", "ALLOCATED", "CLOUD", "DYNAMIC_FUTURE", "DYNAMIC_NORM", "RESUME", "UNDRAIN", "REBOOT_CANCELED"),
+    *("POWER_UP", "POWERING_UP", "POWERED_DOWN", "NOT_RESPONDING", "UNKNOWN", *_CLOSING_WHEN_EMPTY),
+}
+_CLOSING_PARTITION_FLAGS = {"ROOT_ONLY", "RESERVATION_REQUIRED", "REQ_RESV"}
 # Up to v0.0.39 one flag stands in for the state under it.
 _FLAG_HIDES = {
     **dict.fromkeys(("CONFIGURING", "RESIZING", "SIGNALING", "STOPPED"), "RUNNING"),
@@ -32,8 +48,10 @@ def read_node(record: Record) -> NodeSample:
     cpus, allocated = _number(record["cpus"]) or 0, _number(record["alloc_cpus"]) or 0
     # A cloud node that is off or booting does not respond, and is no fault.
     faults = words & (_SILENT - {"NOT_RESPONDING", "UNKNOWN"} if words & _ASLEEP else _SILENT)
+    # Less the cores that are set aside for the system. v0.0.38 has that number only in tres.
+    usable = min(_number(record.get("effective_cpus")) or _resources(_text(record.get("tres")))[0] or cpus, cpus)
     state = node_state(
-        down=bool(faults), held=bool(words & {"DRAIN", "FAIL", "INVALID_REG"}), cpus=cpus, allocated_cpus=allocated
+        down=bool(faults), held=bool(words & {"DRAIN", "FAIL", "INVALID_REG"}), cpus=usable, allocated_cpus=allocated
     )
     if "FUTURE" in words:
         state = "future"
@@ -41,7 +59,7 @@ def read_node(record: Record) -> NodeSample:
         state = "powered_down"
     load, free = _number(record.get("cpu_load")), _number(record.get("free_mem", record.get("free_memory")))
     measured = not words & {"NOT_RESPONDING", "POWERED_DOWN", "FUTURE", "UNKNOWN"}
-    return NodeSample(
+    node = NodeSample(
         name=_text(record["name"]),
         state=state,
         reason=_text(record.get("reason")) or ("Not responding" if "NOT_RESPONDING" in faults else ""),
@@ -54,7 +72,22 @@ def read_node(record: Record) -> NodeSample:
         load=load / 100 if measured and load is not None else None,
         gpus=_gpus(_text(record.get("gres"))),
         allocated_gpus=_gpus(_text(record.get("gres_used"))),
+        withheld_cpus=cpus - usable,
+        withheld_memory_bytes=(_number(record.get("specialized_memory")) or 0) * _MEBIBYTE,
     )
+    closing = _CLOSING_FLAGS if allocated else {**_CLOSING_FLAGS, **_CLOSING_WHEN_EMPTY}
+    if flag := next((each for each in closing if each in words), None):
+        return node.closed(closing[flag])
+    # A job with --exclusive=user or --exclusive=mcs keeps the rest of its node from everyone else.
+    is_owned = allocated and (record.get("owner") or record.get("mcs_label"))
+    return node.closed() if is_owned or (node.takes_jobs and words - _OPEN) else node
+
+
+def read_partition(record: Record) -> tuple[str, bool]:
+    """Its name, and whether an ordinary job that is submitted now can start there."""
+    state = record["partition"]["state"] if "partition" in record else record["state"]
+    flags = set(_words(record.get("flags") or []))
+    return _text(record["name"]), _words(state) == ["UP"] and not flags & _CLOSING_PARTITION_FLAGS
 
 
 def read_job(record: Record) -> JobRun:
@@ -88,7 +121,18 @@ def read_job(record: Record) -> JobRun:
         start_time=started if ran else None,
         end_time=_required(record["end_time"]) if ended else None,
         exit_code=_exit_code(record.get("exit_code")) if ended else None,
+        suspension=_suspension(record, started, state == "suspended") if ran and started else None,
     )
+
+
+def _suspension(record: Record, started: int, is_ongoing: bool) -> Suspension | None:
+    """suspend_time is when the job was last suspended or resumed, and pre_sus_time how long it had run by then.
+    Both go on counting over a resize."""
+    moment = _number(record.get("suspend_time")) or 0
+    if moment < started:
+        return None
+    seconds = moment - _required(record["start_time"]) - (_number(record.get("pre_sus_time")) or 0)
+    return Suspension(moment, min(max(seconds, 0), moment - started), is_ongoing)
 
 
 def read_accounted_job(record: Record) -> JobRun:
@@ -99,6 +143,7 @@ def read_accounted_job(record: Record) -> JobRun:
     counts = {f"{each['type']}/{each.get('name') or ''}": each["count"] for each in record["tres"]["allocated"] or ()}
     cpus, memory, gpus = _resources(",".join(f"{name.rstrip('/')}={count}" for name, count in counts.items()))
     words, exit_code = _words(record["state"]["current"]), record.get("exit_code") or {}
+    ended, suspended = _number(times["end"]) or None, _number(times.get("suspended"))
     return JobRun(
         job_id=job_id,
         submit_time=_required(times["submission"]),
@@ -115,9 +160,10 @@ def read_accounted_job(record: Record) -> JobRun:
         gpus=gpus,
         eligible_time=_number(times.get("eligible")) or None,
         start_time=_number(times["start"]) if ran else None,
-        end_time=_number(times["end"]) or None,
+        end_time=ended,
         # Before v0.0.40 the code is a plain number, which is 0 for every job that exited by itself.
         exit_code=_exit_code(exit_code) if isinstance(exit_code.get("return_code"), dict) else None,
+        suspension=Suspension(ended, suspended, False) if ended and suspended else None,
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ..activity import JobRun, Snapshot
+from ..activity import Snapshot
 from ..clock import Clock
 from ..errors import MusterError
 from .metrics import cluster_metrics, family
@@ -64,6 +64,11 @@ class Collector:
                 self._sweep.hurry()
         with self._watching("database"):
             self._recorder.flush()
+        # A batch that still waits would overwrite what slurmdbd says with something older.
+        is_written = not (self._faults["spool"] or self._faults["database"] or self._recorder.spool.size)
+        if snapshot and self._sweep and is_written:
+            with self._watching("accounting"):
+                self._skipped["job"] += self._sweep.run(snapshot, self._clock)
         self._polls, self._poll_seconds = self._polls + 1, self._clock.monotonic() - started
 
     def collect(self) -> Iterator[Metric]:
@@ -95,22 +100,11 @@ class Collector:
         yield family("controller_up", "Whether the scheduler's daemon answers", ("host",), controllers)
 
     def _record(self, snapshot: Snapshot, moment: int) -> None:
-        accounted = self._accounted(snapshot, moment)
         with self._watching("spool"):
-            lost_sight = self._recorder.record(snapshot, moment, accounted, self._gap_reason)
+            lost_sight = self._recorder.record(snapshot, moment, self._gap_reason)
             self._gap_reason = ""
-            if self._sweep:
-                self._sweep.confirm()
-                if lost_sight:
-                    self._sweep.hurry()
-
-    def _accounted(self, snapshot: Snapshot, moment: int) -> list[JobRun]:
-        if self._sweep:
-            with self._watching("accounting"):
-                if found := self._sweep.read(moment, backlog=bool(snapshot.statistics.get("dbd_agent_queue_size"))):
-                    self._skipped["job"] += found.skipped
-                    return found.items
-        return []
+            if self._sweep and lost_sight:
+                self._sweep.hurry()
 
     @contextmanager
     def _watching(self, part: str) -> Iterator[None]:

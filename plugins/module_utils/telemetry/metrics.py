@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..activity import NODE_STATES, OPEN_JOB_STATES, TROUBLE_STATES, JobRun, NodeSample, Snapshot
@@ -32,6 +32,7 @@ _STATISTICS = (
 )
 
 Series = Mapping[Any, float]
+Amounts = list[tuple[tuple[str, ...], int]]
 
 
 def family(name: str, meaning: str, labels: Sequence[str], series: Series) -> Metric:
@@ -55,33 +56,50 @@ def cluster_metrics(snapshot: Snapshot, now: float) -> list[Metric]:
     return [*_node_metrics(snapshot.nodes), *_job_metrics(snapshot.jobs, partitions, now), *statistics]
 
 
-def shares(node: NodeSample, total: int, allocated: int) -> tuple[int, int, int]:
-    """In the order of SHARES. What is free on a drained node is unavailable, and not idle."""
+def shares(node: NodeSample, total: int, allocated: int, withheld: int = 0) -> tuple[int, int, int]:
+    """In the order of SHARES. What is free is idle only if an ordinary job can get it, for which the node must also
+    have a CPU and some memory left."""
     free = max(total - allocated, 0)
-    return (allocated, free, 0) if node.takes_jobs else (allocated, 0, free)
+    has_cpu = node.allocated_cpus + node.withheld_cpus < node.cpus
+    has_memory = not node.memory_bytes or node.allocated_memory_bytes + node.withheld_memory_bytes < node.memory_bytes
+    idle = max(free - withheld, 0) if node.takes_jobs and has_cpu and has_memory else 0
+    return allocated, idle, free - idle
+
+
+def _states(node: NodeSample) -> Amounts:
+    return [((state,), int(state == node.state)) for state in NODE_STATES]
+
+
+def _cpus(node: NodeSample) -> Amounts:
+    return _labelled(shares(node, node.cpus, node.allocated_cpus, node.withheld_cpus))
+
+
+def _memory(node: NodeSample) -> Amounts:
+    return _labelled(shares(node, node.memory_bytes, node.allocated_memory_bytes, node.withheld_memory_bytes))
+
+
+def _gpus(node: NodeSample) -> Amounts:
+    return [
+        entry
+        for kind, total in node.gpus.items()
+        for entry in _labelled(shares(node, total, node.allocated_gpus.get(kind, 0)), kind)
+    ]
+
+
+def _labelled(numbers: Sequence[int], *labels: str) -> Amounts:
+    return [((*labels, share), number) for share, number in zip(SHARES, numbers)]
 
 
 def _node_metrics(nodes: Sequence[NodeSample]) -> Iterator[Metric]:
-    states = [[((state,), int(state == node.state)) for state in NODE_STATES] for node in nodes]
-    yield from _summed("nodes", "Nodes by state", ("state",), nodes, states)
+    yield from _summed("nodes", "Nodes by state", ("state",), nodes, _states)
     yield family("node_state", "1 for a node's state", ("node", "state"), {(n.name, n.state): 1 for n in nodes})
-    cpus = [_shared(node, node.cpus, node.allocated_cpus) for node in nodes]
-    memory = [_shared(node, node.memory_bytes, node.allocated_memory_bytes) for node in nodes]
-    gpus = [
-        [
-            entry
-            for kind, total in node.gpus.items()
-            for entry in _shared(node, total, node.allocated_gpus.get(kind, 0), kind)
-        ]
-        for node in nodes
-    ]
-    for name, meaning, labels, amounts in (
-        ("cpus", "CPUs allocated, idle and unavailable", ("state",), cpus),
-        ("memory_bytes", "Memory allocated, idle and unavailable", ("state",), memory),
-        ("gpus", "GPUs allocated, idle and unavailable", ("type", "state"), gpus),
+    for name, meaning, labels, amounts_of in (
+        ("cpus", "CPUs allocated, idle and unavailable", ("state",), _cpus),
+        ("memory_bytes", "Memory allocated, idle and unavailable", ("state",), _memory),
+        ("gpus", "GPUs allocated, idle and unavailable", ("type", "state"), _gpus),
     ):
-        yield from _summed(name, meaning, labels, nodes, amounts)
-        own = {(node.name, *values): number for node, each in zip(nodes, amounts) for values, number in each}
+        yield from _summed(name, meaning, labels, nodes, amounts_of)
+        own = {(node.name, *values): number for node in nodes for values, number in amounts_of(node)}
         yield family(f"node_{name}", f"{meaning}, by node", ("node", *labels), own)
     loads = {(node.name,): node.load for node in nodes if node.load is not None}
     yield family("node_load", "Load average, as the scheduler last heard it", ("node",), loads)
@@ -91,24 +109,22 @@ def _node_metrics(nodes: Sequence[NodeSample]) -> Iterator[Metric]:
     yield family("node_unavailable_info", "Why a node takes no job", ("node", "state", "reason"), reasons)
 
 
-def _shared(node: NodeSample, total: int, allocated: int, *labels: str) -> list[tuple[tuple[str, ...], int]]:
-    return [((*labels, share), number) for share, number in zip(SHARES, shares(node, total, allocated))]
-
-
 def _summed(
     name: str,
     meaning: str,
     labels: Sequence[str],
     nodes: Sequence[NodeSample],
-    amounts: Iterable[Iterable[tuple[tuple[str, ...], int]]],
+    amounts_of: Callable[[NodeSample], Amounts],
 ) -> Iterator[Metric]:
     """For the cluster, and for each partition. A node can be in several, so the second does not add up to the first."""
     whole: Counter[tuple[str, ...]] = Counter()
     parts: Counter[tuple[str, ...]] = Counter()
-    for node, entries in zip(nodes, amounts):
-        for values, number in entries:
+    for node in nodes:
+        amounts = amounts_of(node)
+        for values, number in amounts:
             whole[values] += number
-            for partition in node.partitions:
+        for partition in node.partitions:
+            for values, number in amounts_of(node.closed()) if partition in node.closed_partitions else amounts:
                 parts[(partition, *values)] += number
     yield family(name, meaning, labels, whole)
     yield family(f"partition_{name}", f"{meaning}, by partition", ("partition", *labels), parts)

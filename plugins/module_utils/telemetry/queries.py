@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from ..errors import MusterError, did_you_mean
+from .recorder import POLLS_PER_SWEEP
 from .store import IN_TROUBLE, TOTALS, Store
 
 Row = dict[str, Any]
@@ -56,7 +58,7 @@ def nodes_of_job(store: Store, job: str) -> list[Row]:
 
 
 def usage(store: Store, owner: str, since: int, until: int) -> list[Row]:
-    """What was allocated within the window. A run that is still open counts up to the last poll."""
+    """What was allocated within the window, less the time suspended. An open run counts up to the last poll."""
     last = min(store.last_poll() or until, until)
     seconds = (
         f"(CASE WHEN end_time IS NULL THEN {last:d} WHEN end_time > {until:d} THEN {until:d} ELSE end_time END"
@@ -68,9 +70,49 @@ def usage(store: Store, owner: str, since: int, until: int) -> list[Row]:
     )
     statement = (
         f"SELECT {OWNERS[owner]}, COUNT(DISTINCT job_id), {hours} FROM muster_job_runs "
-        f"WHERE cluster = ? AND {_OVERLAPS} AND {seconds} >= 0 GROUP BY 1 ORDER BY 3 DESC, 1"
+        f"WHERE cluster = ? AND {_OVERLAPS} AND {seconds} >= 0 GROUP BY 1"
     )
-    return _named((owner, *USAGE_FIELDS), store.rows(statement, store.cluster, until, since))
+    rows = {row[0]: list(row) for row in store.rows(statement, store.cluster, until, since)}
+    for name, amounts in _suspended_hours(store, owner, since, last, until):
+        if row := rows.get(name):
+            row[2:] = [max(whole - part, 0.0) for whole, part in zip(row[2:], amounts)]
+    return _named((owner, *USAGE_FIELDS), sorted(rows.values(), key=lambda row: (-row[2], row[0])))
+
+
+def _suspended_hours(store: Store, owner: str, since: int, last: int, until: int) -> Iterator[tuple[str, list[float]]]:
+    """For each run that was ever suspended, its owner and its hours of CPUs, GPUs and GiB while it was."""
+    if store.version < 2:
+        return
+    rows = store.rows(
+        f"""SELECT job_id, submit_time, {OWNERS[owner]}, cpus, gpus, memory_bytes, start_time, end_time,
+            time, seconds, ongoing
+        FROM muster_job_suspensions JOIN muster_job_runs USING (cluster, job_id, submit_time)
+        WHERE cluster = ? AND {_OVERLAPS} ORDER BY job_id, submit_time, time""",
+        *(store.cluster, until, since),
+    )
+    for run, marks in groupby(rows, key=lambda row: row[:8]):
+        name, cpus, gpus, memory, start, end = run[2:]
+        first, final = max(start, since), min(last if end is None else end, until)
+        pauses = _pauses([mark[8:] for mark in marks], start, last if end is None else end)
+        hours = sum(max(min(stop, final) - max(begin, first), 0) for begin, stop in pauses) / 3600
+        yield name, [cpus * hours, gpus * hours, memory / 2**30 * hours]
+
+
+def _pauses(marks: Sequence[Sequence[Any]], start: int, end: int) -> list[tuple[int, int]]:
+    """When a run was suspended, from its rows of muster_job_suspensions. Time that no poll saw begin is taken to lie
+    just before the row that counts it."""
+    pauses: list[tuple[int, int]] = []
+    before, counted, was_suspended = start, 0, False
+    # The last count is the scheduler's final word.
+    most = marks[-1][1] or 0
+    for moment, seconds, is_suspended in marks:
+        if seconds is None:
+            more = moment - before if was_suspended else 0
+        else:
+            more = max(min(min(seconds, most) - counted, moment - before), 0)
+        pauses.append((before, before + more) if was_suspended else (moment - more, moment))
+        before, counted, was_suspended = moment, counted + more, is_suspended
+    return [*pauses, (before, end)] if was_suspended else pauses
 
 
 def trouble(store: Store, since: int, until: int, node: str | None = None) -> list[Row]:
@@ -97,9 +139,38 @@ def trouble(store: Store, since: int, until: int, node: str | None = None) -> li
     return sorted(stretches, key=lambda row: (row["start"], row["node"]))
 
 
-def gaps(store: Store, since: int, until: int) -> list[Row]:
+def gaps(store: Store, since: int, until: int, interval: int) -> list[Row]:
+    """When no samples were taken, and for which times jobs have yet to be read."""
+    return sorted([*outages(store, since, until), *unread(store, since, until, interval)], key=lambda row: row["start"])
+
+
+def outages(store: Store, since: int, until: int) -> list[Row]:
     statement = f"SELECT start_time, end_time, reason FROM muster_gaps WHERE cluster = ? AND {_OVERLAPS} ORDER BY 1"
     return _named(GAP_FIELDS, store.rows(statement, store.cluster, until, since))
+
+
+def unread(store: Store, since: int, until: int, interval: int) -> list[Row]:
+    """The parts of the window that lie before the history, or that have not been read from slurmdbd."""
+    reach, last, found = store.accounted(), store.last_poll() or 0, []
+    if not reach:
+        first = store.rows("SELECT MIN(time) FROM muster_polls WHERE cluster = ?", store.cluster)[0][0]
+        found.append((since, first or until, "The history starts after this."))
+    if reach and not reach.is_finished:
+        found.append((since, reach.since, "The jobs of this time have yet to be read from slurmdbd."))
+    if reach and last - reach.until > 3 * POLLS_PER_SWEEP * interval:
+        found.append((reach.until, last, "slurmdbd has not been read since this began."))
+    within = [(max(start, since), min(end, until), why) for start, end, why in found if start <= until and since < end]
+    return _named(GAP_FIELDS, within)
+
+
+def missing_jobs(store: Store, since: int, until: int, interval: int) -> list[Row]:
+    """The parts of the window in which jobs may have run that the history lacks."""
+    if not (reach := store.accounted()):
+        return gaps(store, since, until, interval)
+    forgotten = []
+    if reach.is_finished and since < reach.since:
+        forgotten.append((since, min(reach.since, until), "This lies before telemetry_retention_days."))
+    return [*_named(GAP_FIELDS, forgotten), *unread(store, since, until, interval)]
 
 
 def totals(store: Store, since: int, until: int, step: int) -> list[Row]:

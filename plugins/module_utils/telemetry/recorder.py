@@ -1,28 +1,28 @@
-"""From snapshots to the history: what changed, what slurmdbd can add, and the way through the spool."""
+"""From snapshots to the history: what changed, by way of the spool, and what slurmdbd can add."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..activity import JobRun, NodeSample, Snapshot
+from ..activity import JobRun, NodeSample, Snapshot, Suspension
 from ..clock import Clock
-from ..files import read_text, write_atomically
+from ..errors import MusterError
 from ..slurm.rest import Listing
 from .config import Config
 from .metrics import shares
 from .spool import Spool
-from .store import UNKNOWN, Batch, opened
+from .store import UNKNOWN, Accounted, Batch, Store, opened
 
-_PROGRESS_FORMAT = 1
 _DAY = 86400
 # slurmdbd is asked at once after an outage, and else only for runs that began and were requeued between two polls.
-_POLLS_PER_SWEEP = 10
-_LONGEST_WINDOW = 6 * 3600
+POLLS_PER_SWEEP = 10
+_SHORTEST_WINDOW, _LONGEST_WINDOW, _WINDOW_GROWTH = 600, 6 * 3600, 60
 # Records reach slurmdbd late.
 _OVERLAP = 300
+_MOST_SECONDS_PER_SWEEP = 5
 _SECONDS_BETWEEN_PRUNES = 3600
 
 
@@ -34,14 +34,11 @@ class Recorder:
         self._last_time = 0
         self._pruned: float | None = None
 
-    def record(self, snapshot: Snapshot, moment: int, accounted: Iterable[JobRun] = (), gap_reason: str = "") -> bool:
+    def record(self, snapshot: Snapshot, moment: int, gap_reason: str = "") -> bool:
         """Spools what is new, and says whether a run has left with no end."""
         known = self._known or {}
         current = {job.key: job for job in snapshot.jobs if job.start_time}
         changed = {key: job for key, job in current.items() if known.get(key) != job}
-        for job in accounted:
-            if job.start_time and job.end_time and not (job.key in current and current[job.key].end_time):
-                changed[job.key] = job
         gone = [job for key, job in known.items() if key not in current and not job.end_time]
         listed = {job.job_id for job in snapshot.jobs} if gone else set()
         batch = Batch(
@@ -54,10 +51,21 @@ class Recorder:
             complete=self._known is None,
             interval=self._config.interval,
             gap_reason=gap_reason or ("The collector was not running." if self._known is None else "A poll was slow."),
+            suspensions=_suspension_rows(self._with_suspension(job, moment) for job in changed.values()),
         )
         self.spool.add(batch)
         self._known, self._last_time = current, batch.time
         return bool(gone)
+
+    def _with_suspension(self, job: JobRun, moment: int) -> JobRun:
+        """Only Slurm says when it suspended a job. For the others, it is when a poll first saw the change."""
+        if self._config.scheduler == "slurm":
+            return job
+        is_suspended, before = job.state == "suspended", (self._known or {}).get(job.key)
+        # After a start of the collector, any run may have been resumed unseen.
+        if self._known is None or is_suspended != bool(before and before.state == "suspended"):
+            return replace(job, suspension=Suspension(moment, None, is_suspended))
+        return job
 
     def flush(self) -> None:
         """For about half an interval, so that a long backlog delays no sample."""
@@ -74,42 +82,59 @@ class Recorder:
 
 
 class Sweep:
-    """Reads slurmdbd window by window, and remembers how far it has come."""
+    """Reads slurmdbd window by window: up to now, and then back for as long as the history is kept.
+    How far it has come is in the history itself, so that a new or restored database is filled too."""
 
     def __init__(self, config: Config, accounted_jobs: Callable[[int, int], Listing[JobRun]]) -> None:
         self._config, self._accounted_jobs = config, accounted_jobs
-        self._path = Path(config.state_folder, "accounting.json")
         self._polls_to_wait = 0
-        self._reached: int | None = None
+        self._window = _LONGEST_WINDOW
 
     def hurry(self) -> None:
         self._polls_to_wait = 0
 
-    def read(self, now: int, backlog: bool) -> Listing[JobRun] | None:
-        """None while no sweep is due. With a `backlog`, slurmctld still holds records, and the window is read again."""
-        self._reached = None
+    def run(self, snapshot: Snapshot, clock: Clock) -> int:
+        """Call once the snapshot is in the database. It says how many records could not be read."""
         if self._polls_to_wait > 0:
             self._polls_to_wait -= 1
-            return None
-        since = min(max(self._stored() or now - _DAY, now - self._config.retention_days * _DAY), now)
-        until = min(since + _LONGEST_WINDOW, now)
-        found = self._accounted_jobs(since - _OVERLAP, until)
-        self._reached = None if backlog else until
-        self._polls_to_wait = _POLLS_PER_SWEEP - 1 if until == now and not backlog else 0
-        return found
+            return 0
+        now, skipped = int(clock.now()), 0
+        oldest = now - self._config.retention_days * _DAY
+        deadline = clock.monotonic() + min(self._config.interval / 4, _MOST_SECONDS_PER_SWEEP)
+        # slurmctld still holds records, so the latest window is to be read again.
+        has_backlog = bool(snapshot.statistics.get("dbd_agent_queue_size"))
+        # slurmctld's record of an ended run is the fuller one.
+        ended = {job.key for job in snapshot.jobs if job.end_time}
+        with opened(self._config, writing=True) as store:
+            reach = store.accounted() or Accounted(now, now)
+            reach = replace(reach, is_finished=reach.since <= oldest)
+            while True:
+                since, until = min(reach.until, now), min(reach.until + self._window, now)
+                reach = reach if has_backlog else replace(reach, until=until)
+                skipped += self._copy(store, since - _OVERLAP, until, ended, reach)
+                if until == now or has_backlog or clock.monotonic() > deadline:
+                    break
+            while not reach.is_finished:
+                since, until = max(reach.since - self._window, oldest), reach.since
+                reach = replace(reach, since=since, is_finished=since == oldest)
+                skipped += self._copy(store, since, until + 1, ended, reach)
+                if clock.monotonic() > deadline:
+                    break
+        if reach.is_finished and reach.until == now and not has_backlog:
+            self._polls_to_wait = POLLS_PER_SWEEP - 1
+        return skipped
 
-    def confirm(self) -> None:
-        """Call once what was read is in the spool."""
-        if self._reached:
-            text = json.dumps({"format": _PROGRESS_FORMAT, "reached": self._reached})
-            write_atomically(self._path, text.encode(), 0o600)
-
-    def _stored(self) -> int | None:
+    def _copy(self, store: Store, since: int, until: int, ended: set[tuple[str, int]], reach: Accounted) -> int:
         try:
-            stored = json.loads(read_text(self._path) or "")
-            return int(stored["reached"]) if stored["format"] == _PROGRESS_FORMAT else None
-        except (ValueError, KeyError, TypeError):
-            return None
+            found = self._accounted_jobs(since, until)
+        except MusterError:
+            # The reply may have been too large, or the window longer than MaxQueryTimeRange.
+            self._window = max(self._window // 2, _SHORTEST_WINDOW)
+            raise
+        self._window = min(self._window + _WINDOW_GROWTH, _LONGEST_WINDOW)
+        runs = [job for job in found.items if job.start_time and job.end_time]
+        store.write_accounted([_run_row(job) for job in runs if job.key not in ended], _suspension_rows(runs), reach)
+        return found.skipped
 
 
 def _totals(snapshot: Snapshot) -> list[int]:
@@ -117,7 +142,7 @@ def _totals(snapshot: Snapshot) -> list[int]:
     return [
         sum(node.cpus for node in nodes),
         sum(node.allocated_cpus for node in nodes),
-        sum(shares(node, node.cpus, node.allocated_cpus)[2] for node in nodes),
+        sum(shares(node, node.cpus, node.allocated_cpus, node.withheld_cpus)[2] for node in nodes),
         sum(sum(node.gpus.values()) for node in nodes),
         sum(sum(node.allocated_gpus.values()) for node in nodes),
         *(sum(job.tasks for job in snapshot.jobs if job.state == state) for state in ("pending", "running")),
@@ -133,3 +158,7 @@ def _run_row(job: JobRun) -> Sequence[Any]:
     texts = (job.state, job.label, job.name, job.user, job.account, job.partition, job.nodes)
     times = (job.eligible_time, job.start_time, job.end_time)
     return (*job.key, *texts, job.cpus, job.memory_bytes, job.gpus, *times, job.exit_code)
+
+
+def _suspension_rows(jobs: Iterable[JobRun]) -> list[Sequence[Any]]:
+    return [(*job.key, at.time, at.seconds, int(at.is_ongoing)) for job in jobs if (at := job.suspension)]

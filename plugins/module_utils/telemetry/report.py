@@ -29,10 +29,10 @@ th, td { text-align: left; padding: .25rem .6rem; border-bottom: 1px solid #e6ea
 def page(store: Store, since: int, until: int, interval: int) -> str:
     # Two intervals, so that a step with no sample is a real gap.
     step = max((until - since) // _STEPS + 1, 2 * interval)
-    totals, gaps = queries.totals(store, since, until, step), queries.gaps(store, since, until)
+    totals, gaps = queries.totals(store, since, until, step), queries.gaps(store, since, until, interval)
     waits, trouble = queries.waits(store, since, until), queries.trouble(store, since, until)
     users = queries.usage(store, "user", since, until)
-    axis = charts.TimeAxis(since, until, [(gap["start"], gap["end"]) for gap in gaps])
+    axis = charts.TimeAxis(since, until, [(gap["start"], gap["end"]) for gap in queries.outages(store, since, until)])
 
     def chart(title: str, **columns: str) -> str:
         starts = [since + row["step"] * step for row in totals]
@@ -62,12 +62,17 @@ def page(store: Store, since: int, until: int, interval: int) -> str:
         chart("CPUs", allocated="allocated_cpus", unavailable="unavailable_cpus", total="cpus"),
         chart("GPUs", allocated="allocated_gpus", total="gpus") if any(row["gpus"] for row in totals) else "",
         _table(users, "No job ran."),
+        *(
+            f'<p class="note">Jobs may be missing from {_moment(gap["start"])} to {_moment(gap["end"])}. '
+            f"{escape(gap['reason'])}</p>"
+            for gap in queries.missing_jobs(store, since, until, interval)[:_MOST_ROWS]
+        ),
         "<h2>Queue waits</h2>",
         chart("Jobs", running="running_jobs", pending="pending_jobs"),
         *_waits(waits),
         "<h2>Node trouble</h2>",
         *_trouble(store, axis, trouble, interval),
-        "<h2>Gaps in the samples</h2>",
+        "<h2>Gaps</h2>",
         _table(gaps[::-1], "None."),
         "</body></html>",
     ]

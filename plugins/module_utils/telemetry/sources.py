@@ -22,6 +22,8 @@ from ..pbs.values import size_in_bytes
 from ..slurm.rest import Listing, RestClient
 
 _PBS_DOWN = {"down", "state-unknown", "unresolvable", "stale"}
+# The server wakes a sleeping vnode for a job.
+_PBS_OPEN = {"free", "job-busy", "job-sharing", "sleep"}
 _PBS_STATES = {"R": "running", "E": "completing", "S": "suspended", "U": "suspended"}
 _PBS_REASONS = {"Can Never Run": "CanNeverRun", "Insufficient amount": "Resources", "Not enough": "Resources"}
 
@@ -69,7 +71,9 @@ class SlurmSource:
         statistics, nodes, jobs = self._client.statistics(), self._client.nodes(), self._client.jobs()
         if any(node.allocated_cpus for node in nodes.items) and not jobs.items and not jobs.skipped:
             raise MusterError("Nodes are busy and no job is listed: PrivateData hides them. Run site.yml.")
-        return Snapshot(nodes.items, jobs.items, statistics, Counter(node=nodes.skipped, job=jobs.skipped))
+        closed = self._client.closed_partitions()
+        samples = [node.with_closed_partitions(closed) for node in nodes.items]
+        return Snapshot(samples, jobs.items, statistics, Counter(node=nodes.skipped, job=jobs.skipped))
 
 
 class PbsSource:
@@ -92,7 +96,11 @@ class PbsSource:
             with suppress(ValueError):
                 runs.append(_pbs_run(job))
         skipped = Counter(job=len(unreadable) + len(tasks) - len(runs))
-        return Snapshot([_pbs_node(vnode, shared) for vnode in vnodes], runs, skipped=skipped)
+        closed = {
+            name for name, queue in listing["Queue"].items() if "False" in (queue.get("enabled"), queue.get("started"))
+        }
+        nodes = [_pbs_node(vnode, shared).with_closed_partitions(closed) for vnode in vnodes]
+        return Snapshot(nodes, runs, skipped=skipped)
 
 
 def _pbs_amounts(resources: Mapping[str, str]) -> tuple[int, int, int]:
@@ -104,7 +112,7 @@ def _pbs_node(vnode: pbs.Vnode, shared_queues: tuple[str, ...]) -> NodeSample:
     cpus, memory, gpus = _pbs_amounts(vnode.available)
     used_cpus, used_memory, used_gpus = _pbs_amounts(vnode.assigned)
     down, held = bool(_PBS_DOWN & set(vnode.states)), bool({"offline", "maintenance"} & set(vnode.states))
-    return NodeSample(
+    node = NodeSample(
         name=vnode.name,
         state=node_state(down=down, held=held, cpus=cpus, allocated_cpus=used_cpus),
         reason=(vnode.comment or ",".join(vnode.states)) if down or held else "",
@@ -116,6 +124,9 @@ def _pbs_node(vnode: pbs.Vnode, shared_queues: tuple[str, ...]) -> NodeSample:
         gpus={"": gpus} if gpus else {},
         allocated_gpus={"": used_gpus},
     )
+    if "resv-exclusive" in vnode.states:
+        return node.closed("reserved")
+    return node.closed() if set(vnode.states) - _PBS_OPEN else node
 
 
 def _pbs_run(job: pbs.Job) -> JobRun:
@@ -182,7 +193,12 @@ def _gridengine_node(name: str, host: Mapping[str, str], instances: list[grideng
     total, free = (understood(loads.get(key, ""), "MEMORY") for key in ("mem_total", "mem_free"))
     load = understood(loads.get("load_avg", ""), "DOUBLE")
     states = ", ".join(f"{each.queue} {each.state}" for each in instances if each.state)
-    return NodeSample(
+    # Any letter of state, such as a load alarm or a calendar's, keeps new jobs out of a queue instance.
+    offers = {
+        each.queue: 0 if each.state else max(each.slots - max(each.used_slots, each.reserved_slots), 0)
+        for each in instances
+    }
+    node = NodeSample(
         name=name,
         state=node_state(down=down, held=held, cpus=slots, allocated_cpus=used),
         reason=(states or "in no queue") if down or held else "",
@@ -192,7 +208,11 @@ def _gridengine_node(name: str, host: Mapping[str, str], instances: list[grideng
         memory_bytes=total if isinstance(total, int) else 0,
         free_memory_bytes=free if isinstance(free, int) else None,
         load=load if isinstance(load, float) else None,
+        withheld_cpus=max(slots - used - sum(offers.values()), 0),
     )
+    if not any(offers.values()) and any(each.reserved_slots for each in instances):
+        return node.closed("reserved")
+    return node.with_closed_partitions([queue for queue, free in offers.items() if not free])
 
 
 def _gridengine_run(job: gridengine.Job, moment: int, queue: str | None, queues: list[str]) -> JobRun:

@@ -11,7 +11,9 @@ from ..errors import MusterError
 from ..files import make_folder, write_atomically
 from .store import Batch
 
-FORMAT = 1
+FORMAT = 2
+# Format 1 has no suspensions.
+_READABLE = (1, FORMAT)
 
 
 class Spool:
@@ -42,7 +44,7 @@ class Spool:
         """A batch that cannot be read is set aside, so that it holds up no other."""
         try:
             stored = json.loads(gzip.decompress(path.read_bytes()))
-            if stored.pop("format") == FORMAT:
+            if stored.pop("format") in _READABLE:
                 return Batch(**stored)
         except (gzip.BadGzipFile, zlib.error, EOFError, ValueError, KeyError, TypeError, AttributeError):
             pass

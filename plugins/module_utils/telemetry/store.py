@@ -16,7 +16,7 @@ from ..errors import MusterError
 from ..hostlist import expand
 from .config import Config
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 IN_TROUBLE = f"state IN {TROUBLE_STATES}"
 # How a run ended that left the scheduler unseen. slurmdbd's record replaces it.
 UNKNOWN = "unknown"
@@ -29,8 +29,9 @@ RUN_COLUMNS = (
     *("job_id", "submit_time", "state", "label", "name", "user_name", "account", "partition_name", "nodes"),
     *("cpus", "memory_bytes", "gpus", "eligible_time", "start_time", "end_time", "exit_code"),
 )
+SUSPENSION_COLUMNS = ("job_id", "submit_time", "time", "seconds", "ongoing")
 # Times are Unix seconds. A table of samples has the time in its key, as a TimescaleDB hypertable must.
-_SCHEMA = (
+_SCHEMA_1 = (
     f"""CREATE TABLE muster_polls (cluster TEXT NOT NULL, time BIGINT NOT NULL,
         {", ".join(f"{name} BIGINT NOT NULL" for name in TOTALS)}, PRIMARY KEY (cluster, time))""",
     """CREATE TABLE muster_node_samples (cluster TEXT NOT NULL, time BIGINT NOT NULL, node TEXT NOT NULL,
@@ -50,6 +51,14 @@ _SCHEMA = (
     """CREATE TABLE muster_gaps (cluster TEXT NOT NULL, start_time BIGINT NOT NULL, end_time BIGINT NOT NULL,
         reason TEXT NOT NULL, PRIMARY KEY (cluster, end_time))""",
 )
+# Another collector of the same database may have been first.
+_SCHEMA_2 = (
+    """CREATE TABLE IF NOT EXISTS muster_job_suspensions (cluster TEXT NOT NULL, job_id TEXT NOT NULL,
+        submit_time BIGINT NOT NULL, time BIGINT NOT NULL, seconds BIGINT, ongoing BIGINT NOT NULL,
+        PRIMARY KEY (cluster, job_id, submit_time, time))""",
+    """CREATE TABLE IF NOT EXISTS muster_accounted (cluster TEXT NOT NULL PRIMARY KEY, start_time BIGINT NOT NULL,
+        end_time BIGINT NOT NULL, finished BIGINT NOT NULL)""",
+)
 _UPDATE_RUN = (
     "DO UPDATE SET exit_code = COALESCE(excluded.exit_code, muster_job_runs.exit_code), "
     + ", ".join(f"{name} = excluded.{name}" for name in RUN_COLUMNS[2:-1])
@@ -60,7 +69,7 @@ _POSTGRESQL_LIMITS = {"connect_timeout": 10, "tcp_user_timeout": 60_000, "client
 
 @dataclass(frozen=True)
 class Batch:
-    """What one poll adds. Rows are in the order of TOTALS, NODE_COLUMNS and RUN_COLUMNS."""
+    """What one poll adds. Rows are in the order of TOTALS, NODE_COLUMNS, RUN_COLUMNS and SUSPENSION_COLUMNS."""
 
     time: int
     totals: Sequence[int]
@@ -70,29 +79,59 @@ class Batch:
     complete: bool = False  # `runs` has every open run, as after a start
     interval: int = 60
     gap_reason: str = ""
+    suspensions: Sequence[Sequence[Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Accounted:
+    """The time for which the history has every run that slurmdbd has."""
+
+    since: int
+    until: int
+    is_finished: bool = False  # it reaches back as far as the history is kept
 
 
 class Store:
     def __init__(self, connection: Any, cluster: str, placeholder: str) -> None:
         self._connection, self.cluster, self._placeholder = connection, cluster, placeholder
+        self.version = SCHEMA_VERSION
 
     def rows(self, statement: str, *values: Any) -> list[Any]:
         cursor = self._connection.execute(statement.replace("?", self._placeholder), values)
         return list(cursor.fetchall()) if cursor.description else []
 
     def check_schema(self, where: str, create: bool) -> None:
+        """With `create` an earlier schema is upgraded, in one transaction. Without, it is read as it is."""
         if create:
             self.rows("CREATE TABLE IF NOT EXISTS muster_schema (version BIGINT NOT NULL)")
-        found = self.rows("SELECT version FROM muster_schema")
-        if not found and create:
-            # The insert comes first, since it is what opens a transaction in Python's sqlite3.
-            for statement in (f"INSERT INTO muster_schema VALUES ({SCHEMA_VERSION})", *_SCHEMA):
+        found = [version for (version,) in self.rows("SELECT version FROM muster_schema")]
+        # The insert or update comes first, since it is what opens a transaction in Python's sqlite3.
+        if create and not found:
+            for statement in (f"INSERT INTO muster_schema VALUES ({SCHEMA_VERSION})", *_SCHEMA_1, *_SCHEMA_2):
                 self.rows(statement)
-        elif [tuple(row) for row in found] != [(SCHEMA_VERSION,)]:
+        elif create and found == [1]:
+            for statement in (f"UPDATE muster_schema SET version = {SCHEMA_VERSION}", *_SCHEMA_2):
+                self.rows(statement)
+        elif found in ([1], [SCHEMA_VERSION]):
+            self.version = found[0]
+        else:
             raise MusterError(
-                f"The history in {where} has schema {found[0][0] if found else 'none'}, and this release reads "
-                f"{SCHEMA_VERSION}. Upgrade muster.hpc."
+                f"The history in {where} has schema {found[0] if found else 'none'}, and this release reads "
+                f"1 to {SCHEMA_VERSION}. Upgrade muster.hpc."
             )
+        self._connection.commit()
+
+    def accounted(self) -> Accounted | None:
+        statement = "SELECT start_time, end_time, finished FROM muster_accounted WHERE cluster = ?"
+        rows = self.rows(statement, self.cluster) if self.version > 1 else []
+        return next((Accounted(since, until, bool(finished)) for since, until, finished in rows), None)
+
+    def write_accounted(
+        self, runs: Sequence[Sequence[Any]], suspensions: Sequence[Sequence[Any]], reach: Accounted
+    ) -> None:
+        self._write_runs(runs, suspensions)
+        columns, row = ("start_time", "end_time", "finished"), (reach.since, reach.until, int(reach.is_finished))
+        self._insert("accounted", columns, [row], f"(cluster) {_replacing(columns)}")
         self._connection.commit()
 
     def last_poll(self, before: int = 2**62) -> int | None:
@@ -115,17 +154,26 @@ class Store:
             f"{closing_runs} AND job_id = ? AND submit_time = ?",
             [(state, last_seen, self.cluster, job_id, submitted) for job_id, submitted, state in batch.vanished],
         )
-        self._insert("job_runs", RUN_COLUMNS, batch.runs, f"(cluster, job_id, submit_time) {_UPDATE_RUN}")
-        at = RUN_COLUMNS.index("nodes")
-        places = [(*row[:2], node) for row in batch.runs for node in _names(row[at])]
-        self._insert("job_nodes", ("job_id", "submit_time", "node"), places)
+        self._write_runs(batch.runs, batch.suspensions)
         self._connection.commit()
+
+    def _write_runs(self, runs: Sequence[Sequence[Any]], suspensions: Sequence[Sequence[Any]]) -> None:
+        self._insert("job_runs", RUN_COLUMNS, runs, f"(cluster, job_id, submit_time) {_UPDATE_RUN}")
+        at = RUN_COLUMNS.index("nodes")
+        places = [(*row[:2], node) for row in runs for node in _names(row[at])]
+        self._insert("job_nodes", ("job_id", "submit_time", "node"), places)
+        update = f"(cluster, job_id, submit_time, time) {_replacing(SUSPENSION_COLUMNS[3:])}"
+        self._insert("job_suspensions", SUSPENSION_COLUMNS, suspensions, update)
 
     def forget_before(self, moment: int) -> None:
         ended = "SELECT cluster, job_id, submit_time FROM muster_job_runs WHERE cluster = ? AND end_time < ?"
-        self.rows(
-            f"DELETE FROM muster_job_nodes WHERE (cluster, job_id, submit_time) IN ({ended})", self.cluster, moment
-        )
+        for table in ("job_nodes", "job_suspensions"):
+            statement = f"DELETE FROM muster_{table} WHERE (cluster, job_id, submit_time) IN ({ended})"
+            self.rows(statement, self.cluster, moment)
+        # What is forgotten is read again, should the history be kept for longer one day.
+        self.rows("DELETE FROM muster_accounted WHERE cluster = ? AND end_time < ?", self.cluster, moment)
+        statement = "UPDATE muster_accounted SET start_time = ? WHERE cluster = ? AND start_time < ?"
+        self.rows(statement, moment, self.cluster, moment)
         for table, column in (
             ("job_runs", "end_time"),
             ("gaps", "end_time"),
@@ -144,6 +192,10 @@ class Store:
     def _many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
             self._connection.cursor().executemany(statement.replace("?", self._placeholder), rows)
+
+
+def _replacing(columns: Sequence[str]) -> str:
+    return "DO UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in columns)
 
 
 def _storable(value: Any) -> Any:

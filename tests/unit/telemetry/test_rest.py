@@ -6,7 +6,7 @@ from ansible_collections.muster.hpc.plugins.module_utils.slurm.token import Toke
 from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins.machine import InstantClock
-from stand_ins.slurmrestd import Slurmrestd, accounted, job, node
+from stand_ins.slurmrestd import Slurmrestd, accounted, job, node, partition, wrapped
 
 every_version = pytest.mark.parametrize("version", range(38, 46))
 ANY_JSON = st.recursive(
@@ -35,7 +35,7 @@ def test_every_version_gives_one_shape(version):
     assert client.jobs().items == [
         JobRun("7", 1000, "failed", "7", "job7", "ann", "lab", "all", "", 1, "c1", 2, 2**30, 1, 1000, 1100, 9000, 3)
     ]
-    (run,) = client.accounted_jobs(1, 2).items
+    (run,) = client.accounted_jobs(1, 2000).items
     assert (run.key, run.state, run.nodes, run.memory_bytes, run.end_time) == (
         ("8", 1000),
         "completed",
@@ -64,7 +64,14 @@ def test_unset_numbers_and_forecasts_are_left_out(version):
         (("IDLE", "NOT_RESPONDING"), "down"),
         (("IDLE", "CLOUD", "POWERED_DOWN", "NOT_RESPONDING"), "powered_down"),
         (("DOWN", "POWERED_DOWN"), "down"),
-        (("IDLE", "A_FLAG_OF_A_LATER_RELEASE"), "idle"),
+        (("IDLE", "A_FLAG_OF_A_LATER_RELEASE"), "blocked"),
+        (("IDLE", "DYNAMIC_NORM", "CLOUD"), "idle"),
+        (("IDLE", "MAINTENANCE", "RESERVED"), "maint"),
+        (("IDLE", "DRAIN", "MAINTENANCE"), "drained"),
+        (("IDLE", "RESERVED"), "reserved"),
+        (("IDLE", "PLANNED"), "planned"),
+        (("IDLE", "COMPLETING"), "completing"),
+        (("IDLE", "REBOOT_REQUESTED"), "reboot"),
         (("FUTURE",), "future"),
     ],
 )
@@ -72,6 +79,23 @@ def test_a_nodes_flags_decide_its_state(words, state):
     server, client = connected(42)
     server.nodes = [node(42, "c1", words)]
     assert client.nodes().items[0].state == state
+
+
+@every_version
+def test_only_a_partition_that_is_up_is_open(version):
+    server, client = connected(version)
+    server.partitions = [partition(version, state.lower(), state) for state in ("UP", "DOWN", "DRAIN", "INACTIVE")]
+    server.partitions += [{**partition(version, "root"), "flags": ["root_only"]}, {"name": "odd"}]
+    assert client.closed_partitions() == {"down", "drain", "inactive", "root"}
+
+
+@every_version
+def test_every_version_says_how_long_a_job_was_suspended(version):
+    server, client = connected(version)
+    number = wrapped if version >= 40 else int
+    server.jobs = [job(version, 1, start=1100, suspend_time=number(1148), pre_sus_time=number(8))]
+    server.accounted = [accounted(version, 1, suspended=40)]
+    assert [each.suspension.seconds for each in client.jobs().items + client.accounted_jobs(1, 2000).items] == [40, 40]
 
 
 def test_the_newest_shared_version_is_used_and_an_upgrade_is_followed():
@@ -127,7 +151,7 @@ def test_one_odd_record_is_read_or_counted_and_costs_no_other(version, kind, dat
     server, client = connected(version)
     good = {"nodes": node(version, "c1"), "jobs": job(version, 1), "accounted": accounted(version, 1)}[kind]
     setattr(server, kind, [good, {**good, data.draw(st.sampled_from(sorted(good))): data.draw(ANY_JSON)}])
-    found = client.accounted_jobs(1, 2) if kind == "accounted" else getattr(client, kind)()
+    found = client.accounted_jobs(1, 2000) if kind == "accounted" else getattr(client, kind)()
     assert (len(found.items), found.skipped) in ((2, 0), (1, 1))
 
 

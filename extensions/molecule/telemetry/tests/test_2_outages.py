@@ -44,6 +44,17 @@ def test_the_history_names_a_nodes_jobs_on_postgresql(cluster, monitor):
     assert "</html>" in monitor.root("muster report")
 
 
+def test_a_history_of_schema_1_is_upgraded_in_place_on_postgresql(monitor):
+    monitor.root("systemctl stop muster-collect-slurm")
+    sql(monitor, "DROP TABLE muster_job_suspensions, muster_accounted; UPDATE muster_schema SET version = 1")
+    samples = sql(monitor, "SELECT * FROM muster_node_samples")
+    assert monitor.history("usage")
+    monitor.root("systemctl start muster-collect-slurm")
+    eventually(lambda: sql(monitor, "SELECT version FROM muster_schema") == ["2"])
+    eventually(lambda: sql(monitor, "SELECT 1 FROM muster_job_suspensions"))
+    assert set(samples) <= set(sql(monitor, "SELECT * FROM muster_node_samples"))
+
+
 def test_a_token_is_renewed_before_it_expires_and_after_a_new_key(cluster, monitor):
     expiry = "muster_collector_token_expiry_timestamp_seconds"
     first, errors = monitor.figures(expiry)[""], monitor.figures("muster_collector_errors_total", "part")
@@ -60,7 +71,7 @@ def test_a_token_is_renewed_before_it_expires_and_after_a_new_key(cluster, monit
 
 @pytest.mark.parametrize("daemon", ["slurmrestd", "slurmctld"])
 def test_a_daemon_that_is_down_shows_and_never_reads_as_an_empty_cluster(cluster, monitor, daemon):
-    gaps = len(monitor.history("gaps"))
+    gaps = len(sql(monitor, "SELECT 1 FROM muster_gaps"))
     cluster.root("head", f"systemctl stop {daemon}")
     monitor.comes_to({"": 1}, 'muster_collector_up{part="scheduler"} == bool 0')
     eventually(lambda: monitor.figures("muster_collector_data_age_seconds")[""] > 6)
@@ -70,7 +81,10 @@ def test_a_daemon_that_is_down_shows_and_never_reads_as_an_empty_cluster(cluster
         eventually(lambda: job not in cluster.user("squeue --noheader --states=all --format=%A").split(), 120)
     cluster.root("head", f"systemctl start {daemon}")
     is_well(monitor)
-    assert daemon in eventually(lambda: monitor.history("gaps")[gaps:])[0]["reason"]
+    assert (
+        daemon in eventually(lambda: sql(monitor, f"SELECT reason FROM muster_gaps ORDER BY end_time OFFSET {gaps}"))[0]
+    )
+    assert any(daemon in gap["reason"] for gap in monitor.history("gaps"))
     assert sql(monitor, "SELECT DISTINCT cpus FROM muster_polls") == ["4"]
 
 
@@ -96,10 +110,10 @@ def test_no_sample_is_lost_while_the_database_is_down_and_the_collector_is_kille
     eventually(lambda: [row["state"] for row in monitor.history(f"job {requeued}")] == ["requeued", "cancelled"])
 
 
-def test_every_run_since_the_move_to_postgresql_is_recorded_exactly_once(cluster, monitor):
-    sacct = "SLURM_TIME_FORMAT=%s sacct -aXDnP --starttime=now-1day --format=JobIDRaw,Submit,NodeList,State"
+def test_every_run_is_recorded_exactly_once_also_those_before_the_move_to_postgresql(cluster, monitor):
+    sacct = "SLURM_TIME_FORMAT=%s sacct -aXDnP --starttime=now-7days --format=JobIDRaw,Submit,NodeList,State"
     runs = [line.split()[0].lower() for line in cluster.root("head", sacct).splitlines() if "None assigned" not in line]
-    recorded = "SELECT job_id, submit_time, nodes, state FROM muster_job_runs WHERE job_id::int > 4"
-    expected = sorted(run for run in runs if int(run.partition("|")[0]) > 4)
+    recorded = "SELECT job_id, submit_time, nodes, state FROM muster_job_runs"
+    expected = sorted(runs)
     assert len(expected) >= 7
     eventually(lambda: sorted(sql(monitor, recorded)) == expected)
