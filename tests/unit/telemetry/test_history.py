@@ -28,7 +28,7 @@ class Site:
     def __init__(self, folder):
         self.clock, self.folder = InstantClock(NOW), folder
         self.server = Slurmrestd(self.clock, 42)
-        self.config = Config("slurm", "lab", str(folder))
+        self.config = Config("slurm", "lab", str(folder), retention_days=8)
         (folder / "slurm.json").write_text(self.config.text())
         self.start()
 
@@ -210,6 +210,7 @@ def an_hour(number, days_ago, **more):
 
 def test_jobs_from_before_the_first_poll_are_read_for_as_long_as_the_history_is_kept(site):
     site.server.accounted = [an_hour(days, days) for days in (1, 6, 89, 100)]
+    site.start(retention_days=90)
     site.poll()
     assert [site.cpu_seconds(NOW - 7 * DAY), site.cpu_seconds()] == [2 * 7200, 3 * 7200]
     assert "may be missing" not in site.warnings("usage", f"--since=@{NOW - 7 * DAY}")

@@ -23,5 +23,10 @@ def test_metrics_and_history_agree_with_slurm(cluster):
     assert "hostname" in [row["name"] for row in monitor.history("node c02")]
 
     cluster.user(f"scancel {held}")
+    cluster.root("head", f"scontrol suspend {job}")
+    monitor.comes_to({"suspended": 1}, "muster_jobs", "state")
+    cluster.root("head", f"scontrol resume {job}")
     cluster.finish_job(job)
     eventually(lambda: monitor.history(f"job {job}")[0]["state"] == "completed")
+    theirs = sum(map(int, cluster.root("head", "sacct -aXDTnP --starttime=now-1day --format=CPUTimeRAW").split()))
+    eventually(lambda: round(3600 * sum(row["cpu_hours"] for row in monitor.history("usage --since 1d"))) == theirs)
