@@ -19,6 +19,8 @@ _MOST_REDIRECTS = 8
 _MOST_BYTES = 2**20
 _STILL_STARTING = (502, 503, 504)
 _PASSWORD_FIELD = re.compile(rb"""type\s*=\s*["']?password""", re.IGNORECASE)
+# A site's own file for Jupyter may name no private path, and Jupyter's pages differ on each visit.
+_JUPYTER_FILES, _JUPYTER_LISTING = "/api/contents", re.compile(rb'^\{"name": "", "path": ""')
 _VNC_VERSION, _VNC_NO_LOGIN = b"RFB 003.008\n", 1
 
 
@@ -55,10 +57,13 @@ def way_into_web_app(address: str, way: dict[str, Any], variables: dict[str, str
 
 
 def _way_in(host: str, way: dict[str, Any], variables: dict[str, str]) -> str:
-    if private := way.get("private"):
-        plain = {**way, "method": "GET", "path": private, "query": {}, "form": {}}
-        page = _visit(host, plain, {**variables, "PASSWORD": ""})
-        return f"{private} answers {page.status}" if page.is_content else ""
+    private = way.get("private") or _JUPYTER_FILES
+    plain = {**way, "method": "GET", "path": private, "query": {}, "form": {}}
+    page = _visit(host, plain, {**variables, "PASSWORD": ""})
+    if page.is_content and (way.get("private") or _JUPYTER_LISTING.search(page.body)):
+        return f"{private} answers {page.status}"
+    if way.get("private"):
+        return ""
     wrong = {**variables, "PASSWORD": secrets.token_hex(16)}
     page = _visit(host, way, wrong)
     # With no password in its link an app has a login of its own, or another secret, and there is nothing to compare.

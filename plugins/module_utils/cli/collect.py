@@ -67,4 +67,4 @@ def _source(config: Config, runner: Runner, clock: Clock) -> Source:
         slurm = SlurmOverSsh(installation, f"{USER}@{config.token_host}", config.ssh_port, SSH_KEY, KNOWN_HOSTS)
     # The next poll is the retry.
     tokens = TokenSource(slurm, clock, USER, config.token_lifespan, margin=config.token_lifespan // 3, retries=0)
-    return SlurmSource(RestClient(session, config.rest_urls, tokens))
+    return SlurmSource(RestClient(session, config.rest_urls, tokens), config.cluster)

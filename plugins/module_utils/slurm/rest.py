@@ -70,12 +70,15 @@ class RestClient:
     def jobs(self) -> Listing[JobRun]:
         return self._list("slurm", "jobs", "job_state", rest_replies.read_job)
 
-    def accounted_jobs(self, since: int, until: int) -> Listing[JobRun]:
+    def accounted_jobs(self, since: int, until: int, cluster: str = "") -> Listing[JobRun]:
         """Every run that slurmdbd has in this window."""
         query = {"start_time": f"uts{since}", "end_time": f"uts{until}", "skip_steps": "true"}
         if self._newest("slurmdb") >= 40:
             # skip_steps switches off these defaults. Older versions refuse the names.
             query |= {"show_duplicates": "true", "disable_truncate_usage_time": "true"}
+        elif cluster:
+            # Older versions would give the jobs of every cluster that shares this slurmdbd.
+            query["cluster"] = cluster
         return self._list("slurmdb", "jobs", "derived_exit_code", rest_replies.read_accounted_job, query)
 
     def statistics(self) -> dict[str, int]:

@@ -45,8 +45,8 @@ class Source(Protocol):
 
 
 class SlurmSource:
-    def __init__(self, client: RestClient) -> None:
-        self._client, self.link = client, Link()
+    def __init__(self, client: RestClient, cluster: str = "") -> None:
+        self._client, self._cluster, self.link = client, cluster, Link()
 
     def read(self) -> Snapshot:
         try:
@@ -57,7 +57,7 @@ class SlurmSource:
             self.link.api_version = f"v0.0.{version}" if version else ""
 
     def accounted_jobs(self, since: int, until: int) -> Listing[JobRun]:
-        return self._client.accounted_jobs(since, until)
+        return self._client.accounted_jobs(since, until, self._cluster)
 
     def _read(self) -> Snapshot:
         try:

@@ -76,6 +76,14 @@ def test_a_web_app_is_open_when_it_serves_a_visitor_who_has_no_password(way, app
         assert bool(way_into_web_app("127.0.0.1", way, variables)) == is_open
 
 
+def test_an_open_jupyter_is_found_also_where_its_file_names_no_private_path():
+    def jupyter(path, request):
+        return (200, {}, '{"name": "", "path": "", "content": []}') if path == "/api/contents" else (404, {}, "")
+
+    with web_app(jupyter) as variables:
+        assert way_into_web_app("127.0.0.1", FORM, variables) == "/api/contents answers 200"
+
+
 def test_an_app_that_listens_only_on_the_loopback_address_is_tried_there():
     with web_app(open_to_all) as variables:
         assert way_into_web_app("127.0.0.2", PRIVATE, variables) == "/files answers 200"

@@ -98,6 +98,13 @@ def test_every_version_says_how_long_a_job_was_suspended(version):
     assert [each.suspension.seconds for each in client.jobs().items + client.accounted_jobs(1, 2000).items] == [40, 40]
 
 
+@every_version
+def test_the_jobs_of_another_cluster_in_the_same_slurmdbd_are_left_out(version):
+    server, client = connected(version)
+    server.accounted = [accounted(version, 1), {**accounted(version, 2), "cluster": "other"}]
+    assert [run.job_id for run in client.accounted_jobs(1, 2000, "lab").items] == ["1"]
+
+
 def test_the_newest_shared_version_is_used_and_an_upgrade_is_followed():
     server, client = connected(38, 39, 40)
     client.jobs()
