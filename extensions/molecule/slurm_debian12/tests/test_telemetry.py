@@ -8,13 +8,18 @@ def test_metrics_and_history_agree_with_slurm(cluster):
     monitor = Monitor(cluster, "head")
     variables = {"telemetry_interval": 2, "telemetry_node_exporter": False}
     cluster.site("--limit", "head,head2,login1", variables=variables, groups={"telemetry": ["head"]}).succeeded()
+    started = cluster.root("head", "date +%FT%T")
     job = cluster.start_job("--gres=gpu:a100:1")
     held = cluster.user("sbatch --parsable --hold --array=1-9:2 --wrap true")
     cluster.root("head", "scontrol update NodeName=c01 State=DRAIN Reason=fan")
 
     monitor.comes_to({"v0.0.38": 1}, "muster_collector_api_info", "version")
     monitor.comes_to({"running": 1, "pending": 5}, "muster_jobs", "state")
-    monitor.comes_to({"a100 allocated": 1, "a100 idle": 1}, "muster_gpus", "type", "state")
+    # On a machine of one core, the job leaves no CPU to go with the other GPU.
+    free = (
+        "idle" if cluster.user("sinfo --noheader --nodes=c02 --Node --format=%T").startswith("mixed") else "unavailable"
+    )
+    monitor.comes_to({"a100 allocated": 1, f"a100 {free}": 1}, "muster_gpus", "type", "state")
     states = dict.fromkeys(cluster.user("sinfo -N --noheader --format='%N %T'").splitlines(), 1)
     assert "c01 drained" in states
     monitor.comes_to(states, "muster_node_state", "node", "state")
@@ -28,5 +33,6 @@ def test_metrics_and_history_agree_with_slurm(cluster):
     cluster.root("head", f"scontrol resume {job}")
     cluster.finish_job(job)
     eventually(lambda: monitor.history(f"job {job}")[0]["state"] == "completed")
-    theirs = sum(map(int, cluster.root("head", "sacct -aXDTnP --starttime=now-1day --format=CPUTimeRAW").split()))
-    eventually(lambda: round(3600 * sum(row["cpu_hours"] for row in monitor.history("usage --since 1d"))) == theirs)
+    theirs = sum(map(int, cluster.root("head", f"sacct -aXDTnP --starttime={started} --format=CPUTimeRAW").split()))
+    usage = f"usage --since {started}"
+    eventually(lambda: round(3600 * sum(row["cpu_hours"] for row in monitor.history(usage))) == theirs)
