@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import calendar
 import hashlib
 import re
 import tarfile
@@ -20,6 +21,7 @@ from ..slurm_cluster.head import Head
 from ..slurm_cluster.record import HOME
 from . import dump
 from .common import built_cluster
+from .switched_off import check_no_restore
 
 ARCHIVES = {"state": "state.tar.gz", "database": "database.sql.gz"}
 # What a forced restore is about to replace. It is never the latest backup, and never expires.
@@ -27,9 +29,12 @@ REPLACED = "-replaced"
 _NAME = re.compile(r"\d{8}T\d{6}Z")
 # slurmctld saves its state at most 5 s after a change.
 _SAVE_SECONDS = 6
+_TIME_FORMAT = "%Y%m%dT%H%M%SZ"
+_LONGEST_RESTORE_SECONDS = 6 * 3600
 
 
 def save_state(head: Head, folder: str, keep: int) -> dict[str, Any]:
+    check_no_restore()
     home, record = built_cluster(head)
     jobs = head.slurm.jobs() if head.systemd.unit("slurmctld").active else []
     head.clock.sleep(_SAVE_SECONDS)
@@ -37,18 +42,19 @@ def save_state(head: Head, folder: str, keep: int) -> dict[str, Any]:
     with head.locked():
         backup = Path(folder, name_now(head))
         archive_state(head, home.parent, backup, owner, [job.id for job in jobs if job.nodes])
-    _expire(Path(folder), "state", keep)
+        _expire(Path(folder), "state", keep)
     return {"changed": True, "name": backup.name}
 
 
 def save_database(head: Head, folder: str, name: str, keep: int, own_server: bool) -> dict[str, Any]:
     archive_database(head, Path(folder, name), dump.database_conf(head).get("StorageLoc", DEFAULT_NAME), own_server)
-    _expire(Path(folder), "database", keep)
+    with head.locked():
+        _expire(Path(folder), "database", keep)
     return {"changed": True}
 
 
 def name_now(head: Head) -> str:
-    return time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(head.clock.now()))
+    return time.strftime(_TIME_FORMAT, time.gmtime(head.clock.now()))
 
 
 def archive_state(head: Head, state_folder: Path, backup: Path, owner: str, running: list[int]) -> None:
@@ -75,6 +81,32 @@ def backups_in(folder: Path, part: str) -> list[str]:
     return sorted(path.parent.name for path in folder.glob(f"*/{part}.json") if _NAME.fullmatch(path.parent.name))
 
 
+def folder_with(folder: Path, name: str, part: str) -> Path:
+    """Where that part of a backup lies.
+
+    A forced restore by an earlier release saved the state and, some minutes later, the database, each under its own
+    time. Either name stands for both.
+    """
+    if not name.endswith(REPLACED) or (folder / name / f"{part}.json").exists():
+        return folder / name
+    direction = 1 if part == "database" else -1
+    distances = {
+        path.parent: direction * (_time_of(path.parent.name) - _time_of(name))
+        for path in folder.glob(f"*{REPLACED}/{part}.json")
+        if _NAME.fullmatch(path.parent.name.removesuffix(REPLACED)) and not stored.load(path).get("one_name")
+    }
+    near = [path for path, seconds in distances.items() if 0 <= seconds <= _LONGEST_RESTORE_SECONDS]
+    return min(near, key=distances.__getitem__, default=folder / name)
+
+
+def running_in(backup: Path, manifest: Mapping[str, Any]) -> list[int]:
+    """An earlier release noted none in a copy of what it replaced. It kept only the jobs of an older backup running."""
+    if manifest.get("one_name") or not backup.name.endswith(REPLACED):
+        return list(manifest["running"])
+    older = [name for name in backups_in(backup.parent, "state") if name < backup.name]
+    return sorted({job for name in older for job in stored.load(backup.parent / name / "state.json")["running"]})
+
+
 def verified(backup: Path, part: str) -> dict[str, Any]:
     """What the part's manifest says."""
     manifest = stored.load(backup / f"{part}.json")
@@ -89,6 +121,13 @@ def verified(backup: Path, part: str) -> dict[str, Any]:
     return manifest
 
 
+def _time_of(name: str) -> int:
+    try:
+        return calendar.timegm(time.strptime(name.removesuffix(REPLACED), _TIME_FORMAT))
+    except ValueError:
+        raise MusterError(f"{name} is no time, and so no backup's name. Give the name of its folder.") from None
+
+
 def _new_part(backup: Path, part: str) -> Path:
     make_folder(backup.parent, 0o700)
     make_folder(backup, 0o700)
@@ -99,7 +138,8 @@ def _new_part(backup: Path, part: str) -> Path:
 def _seal(head: Head, backup: Path, part: str, facts: Mapping[str, Any]) -> None:
     """The manifest comes last, so a part that has one is whole."""
     version = head.installation.version_of("sinfo")
-    stored.save(backup / f"{part}.json", {"sha256": _checksum(backup / ARCHIVES[part]), "version": version, **facts})
+    sealed = {"sha256": _checksum(backup / ARCHIVES[part]), "version": version, "one_name": True}
+    stored.save(backup / f"{part}.json", {**sealed, **facts})
 
 
 def _add(archive: tarfile.TarFile, folder: Path, name: str, enters: Callable[[str], bool] = bool) -> None:

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..errors import MusterError
+from ..lifecycle import Wanted, converge
+from ..slurm_cluster.configure import JOIN_SECONDS
 from ..slurm_cluster.defaults import STATE_FOLDER
 from ..slurm_cluster.head import Head
 from ..slurm_cluster.member import DAEMONS, Member
+from ..slurm_cluster.nodes import SlurmNodes
 from ..slurm_cluster.record import Record, load_record
+from .switched_off import note_stop
 
 
 def built_cluster(head: Head) -> tuple[Path, Record]:
     home = head.home(STATE_FOLDER)
     record = load_record(home)
     if not record:
-        raise MusterError("There is no cluster here. Run site.yml first, or adopt for one that Muster did not build.")
+        raise MusterError(
+            "There is no cluster here. Run site.yml first, restore for one that was lost, "
+            "or adopt for one that Muster did not build."
+        )
     return home, record
 
 
@@ -30,8 +37,22 @@ def daemons_of(head: Head, member: Member) -> list[str]:
     return [name for name, unit in units.items() if unit.enabled]
 
 
-def stop(head: Head, daemons: Sequence[str]) -> dict[str, Any]:
-    running = [name for name, unit in head.systemd.units(daemons).items() if unit.active or unit.retrying]
-    for name in running:
-        head.systemd.stop(name)
+def stop(head: Head, daemons: Sequence[str], playbook: str, **facts: Any) -> dict[str, Any]:
+    """`facts` are what the next run of the playbook cannot ask a stopped daemon."""
+    with head.locked():
+        running = [name for name, unit in head.systemd.units(daemons).items() if unit.active or unit.retrying]
+        if running:
+            note_stop(head, running, playbook, **facts)
+        for name in running:
+            head.systemd.stop(name)
     return {"changed": bool(running)}
+
+
+def resume_own(head: Head, names: Iterable[str], reason: str) -> dict[str, Any]:
+    """Lifts the drains whose reason starts like this. The wait for the nodes is outside the lock, and lifts none."""
+    with head.locked():
+        ours = [node.name for node in SlurmNodes(head).observe(list(names)) if node.reason.startswith(reason)]
+        lifted = converge(SlurmNodes(head), ours, Wanted("online"), head.clock, wait=None, dry_run=False)
+    back = [name for name in ours if name not in lifted["failed_nodes"]]
+    awaited = converge(SlurmNodes(head), back, Wanted("present"), head.clock, wait=JOIN_SECONDS, dry_run=False)
+    return {"changed": lifted["changed"], "failed_nodes": {**lifted["failed_nodes"], **awaited["failed_nodes"]}}

@@ -10,15 +10,15 @@ from .. import stored
 from ..errors import MusterError, some_of
 from ..host.network import short_hostname
 from ..hostlist import fold
-from ..lifecycle import MARK, Hold, Node, Wanted, converge
+from ..lifecycle import Hold, Node
 from ..slurm_cluster import health
 from ..slurm_cluster.configure import JOIN_SECONDS
 from ..slurm_cluster.head import Head
 from ..slurm_cluster.member import Member
 from ..slurm_cluster.nodes import SlurmNodes
-from .common import built_cluster, daemons_of
+from .common import built_cluster, daemons_of, resume_own
+from .switched_off import ROLLING_REASON as _OURS
 
-_OURS = f"{MARK}rolling, "
 WAITING, IN_TURN, FAILED = (f"{_OURS}{stage}" for stage in ("waiting for its jobs", "in its turn", "failed"))
 _SECONDS_PER_CALL = 60
 
@@ -53,8 +53,8 @@ def look(head: Head) -> dict[str, Any]:
 def begin(head: Head, work: str, run: str, nodes: Mapping[str, str], dry_run: bool) -> dict[str, Any]:
     """Gives the hosts that an earlier run of the same `work` has finished."""
     path = built_cluster(head)[0] / "rolling.json"
-    held = {node.name for node in SlurmNodes(head).observe(list(nodes.values())) if node.reason.startswith(_OURS)}
     with head.locked():
+        held = {node.name for node in SlurmNodes(head).observe(list(nodes.values())) if node.reason.startswith(_OURS)}
         earlier = stored.load(path)
         done = [host for host in earlier["done"] if nodes.get(host) not in held] if earlier.get("work") == work else []
         if not dry_run:
@@ -66,20 +66,21 @@ def take_turns(head: Head, run: str, hosts: Sequence[Mapping[str, str]], most: i
     """Drains up to `most` of the hosts, and gives those that are empty, after a short wait for the first."""
     changed = False
     for _poll in head.clock.polls(_SECONDS_PER_CALL, longest_pause=5):
-        _own_journal(head, run)
-        candidates = _observe(head, hosts)
-        chosen = choose(candidates, most)
-        picked = {each.host for each in chosen}
-        put_back = [c.node.name for c in candidates if c.host not in picked and c.node and c.node.reason == WAITING]
-        if to_drain := [each.node.name for each in chosen if each.node and each.needs_our_drain]:
-            changed = True
-        head.slurm.resume(put_back)
-        head.slurm.drain(to_drain, WAITING)
-        # A job may have started in between.
-        chosen = _observe(head, [host for host in hosts if host["name"] in picked]) if to_drain else chosen
-        if ready := [each for each in chosen if not each.jobs and not each.needs_our_drain]:
-            head.slurm.drain([each.node.name for each in ready if each.node and each.is_held], IN_TURN)
-            return {"changed": True, "turn": [each.host for each in ready]}
+        with head.locked():
+            _own_journal(head, run)
+            candidates = _observe(head, hosts)
+            chosen = choose(candidates, most)
+            picked = {each.host for each in chosen}
+            put_back = [c.node.name for c in candidates if c.host not in picked and c.node and c.node.reason == WAITING]
+            if to_drain := [each.node.name for each in chosen if each.node and each.needs_our_drain]:
+                changed = True
+            head.slurm.resume(put_back)
+            head.slurm.drain(to_drain, WAITING)
+            # A job may have started in between.
+            chosen = _observe(head, [host for host in hosts if host["name"] in picked]) if to_drain else chosen
+            if ready := [each for each in chosen if not each.jobs and not each.needs_our_drain]:
+                head.slurm.drain([each.node.name for each in ready if each.node and each.is_held], IN_TURN)
+                return {"changed": True, "turn": [each.host for each in ready]}
     jobs = some_of(job for each in chosen for job in each.jobs)
     return {"changed": changed, "turn": [], "awaited": f"job {jobs} on {fold(picked)}"}
 
@@ -94,26 +95,31 @@ def check_health(head: Head, member: Mapping[str, Any]) -> dict[str, Any]:
 
 def settle(head: Head, run: str, passed: Mapping[str, str], failed: Sequence[str]) -> dict[str, Any]:
     """`passed` maps hosts to their nodes. Gives those whose node did not come back, with the reason."""
-    observed = SlurmNodes(head).observe([*filter(None, passed.values()), *failed])
-    ours = {node.name for node in observed if node.reason.startswith(_OURS)}
-    back = [name for name in passed.values() if name in ours]
-    outcome = converge(SlurmNodes(head), back, Wanted("online"), head.clock, wait=JOIN_SECONDS, dry_run=False)
-    head.slurm.drain(ours.intersection([*failed, *outcome["failed_nodes"]]), FAILED)
+    outcome = resume_own(head, filter(None, passed.values()), _OURS)
     faults = {host: outcome["failed_nodes"][node] for host, node in passed.items() if node in outcome["failed_nodes"]}
     with head.locked():
+        # Someone may have drained one meanwhile, and that reason stays.
+        unwell = SlurmNodes(head).observe([*failed, *outcome["failed_nodes"]])
+        marked = [
+            node.name
+            for node in unwell
+            if node.reason.startswith(_OURS) or (node.joined and node.hold is Hold.NONE and node.name not in failed)
+        ]
+        head.slurm.drain(marked, FAILED)
         journal = _own_journal(head, run)
         stored.save(
             head.link / "rolling.json", {**journal, "done": [*journal["done"], *(passed.keys() - faults.keys())]}
         )
-    return {"changed": bool(ours), "faults": faults}
+    return {"changed": outcome["changed"] or bool(marked), "faults": faults}
 
 
 def end(head: Head, run: str, nodes: Sequence[str], complete: bool) -> dict[str, Any]:
-    _own_journal(head, run)
-    waiting = [node.name for node in SlurmNodes(head).observe(nodes) if node.reason == WAITING]
-    head.slurm.resume(waiting)
-    if complete:
-        (head.link / "rolling.json").unlink()
+    with head.locked():
+        _own_journal(head, run)
+        waiting = [node.name for node in SlurmNodes(head).observe(nodes) if node.reason == WAITING]
+        head.slurm.resume(waiting)
+        if complete:
+            (head.link / "rolling.json").unlink()
     return {"changed": bool(waiting)}
 
 

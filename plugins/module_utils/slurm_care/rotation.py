@@ -12,24 +12,25 @@ from ..slurm_cluster.defaults import JWT_KEY_FILE
 from ..slurm_cluster.head import Head
 from ..slurm_cluster.keys import decode_key, new_key, read_keys
 from .common import built_cluster
+from .switched_off import check_no_restore, still_stopped
 
 
 def check(head: Head, names: Sequence[str], nodes: Sequence[str]) -> dict[str, Any]:
     """`nodes` are those that this run reaches."""
+    check_no_restore()
     record = built_cluster(head)[1]
     conf, ours = head.configuration(record.files).conf, f"jwt_key={head.installation.conf_dir}/{JWT_KEY_FILE}"
     if "jwt" in names and conf.get("AuthAltTypes") and ours not in conf.get("AuthAltParameters").split(","):
         raise MusterError(f"slurmctld reads its JWT key from a file of yours. Set {ours} in AuthAltParameters first.")
     if "munge" not in names:
         return {"busy": []}
-    busy, reached = {name for job in head.slurm.jobs() for name in job.nodes}, set(nodes)
-    awake = {node.name for node in head.slurm.nodes() if node.takes_jobs and "POWERED_DOWN" not in node.flags}
-    if cut_off := (busy | awake) - reached:
+    busy = _nodes_in_use(head)
+    if cut_off := busy - set(nodes):
         raise MusterError(
             f"Refused: this run does not reach {fold(cut_off)}, which would keep the old munge key and lose its jobs. "
             "Nothing is changed. Include it, or drain it until it is empty."
         )
-    return {"busy": sorted(busy | awake)}
+    return {"busy": sorted(busy)}
 
 
 def replace_keys(head: Head, names: Sequence[str], secrets: Mapping[str, str]) -> dict[str, Any]:
@@ -45,3 +46,11 @@ def replace_keys(head: Head, names: Sequence[str], secrets: Mapping[str, str]) -
     same = [name for name in names if new[name] == old[name]]
     warnings = [f"slurm_{name}_key is the key that the cluster has. Give a new one to rotate it." for name in same]
     return {"changed": len(same) < len(names), "warnings": warnings}
+
+
+def _nodes_in_use(head: Head) -> set[str]:
+    stopped = still_stopped(head).get("slurmctld", {})
+    if "busy" in stopped:
+        return set(stopped["busy"])
+    awake = {node.name for node in head.slurm.nodes() if node.takes_jobs and "POWERED_DOWN" not in node.flags}
+    return awake | {name for job in head.slurm.jobs() for name in job.nodes}

@@ -112,8 +112,10 @@ def seed(head: Head, options: Mapping[str, Any], files: Mapping[str, str], dry_r
 def keep_password(head: Head, dry_run: bool) -> dict[str, Any]:
     path = head.installation.conf_dir / "slurmdbd.conf"
     if not dry_run:
-        head.keep_copies({path.name: read_text(path) or ""})
-        write_atomically(path.with_name(PASSWORD_FILE), f"{database_conf(head).get('StoragePass')}\n".encode(), 0o600)
+        with head.locked():
+            head.keep_copies({path.name: read_text(path) or ""})
+            password = database_conf(head).get("StoragePass")
+            write_atomically(path.with_name(PASSWORD_FILE), f"{password}\n".encode(), 0o600)
     return {"changed": True}
 
 

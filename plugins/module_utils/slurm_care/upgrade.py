@@ -15,18 +15,15 @@ from ..files import make_folder, write_atomically
 from ..host.mariadb import MariaDB
 from ..host.network import connection_fault
 from ..host.packages import Distribution
-from ..lifecycle import MARK, Wanted, converge
-from ..slurm_cluster.configure import JOIN_SECONDS
 from ..slurm_cluster.database import DEFAULT_NAME
 from ..slurm_cluster.head import Head
 from ..slurm_cluster.member import Member
-from ..slurm_cluster.nodes import SlurmNodes
 from ..slurm_cluster.packages import is_slurms, slurm_packages
 from . import upgrade_path
-from .common import built_cluster, daemons_of, stop
+from .common import built_cluster, daemons_of, resume_own, stop
 from .dump import database_conf
+from .switched_off import UPGRADE_REASON, check_no_restore, still_stopped
 
-REASON = f"{MARK}upgrade"
 _SECONDS_PER_CALL = 60
 _START_SECONDS = 600
 
@@ -54,6 +51,7 @@ def survey(head: Head, member: Mapping[str, Any], to: str, reinstall: bool) -> d
 
 def begin(head: Head, to: str, versions: Mapping[str, str]) -> dict[str, Any]:
     """`versions` are those of the nodes in the run. Gives the backup that an earlier try made, if there was one."""
+    check_no_restore()
     home, record = built_cluster(head)
     journal = stored.load(home / "upgrade.json")
     resumed = journal.get("to") == to
@@ -62,7 +60,7 @@ def begin(head: Head, to: str, versions: Mapping[str, str]) -> dict[str, Any]:
         upgrade_path.check_jumps(others, upgrade_path.shown(upgrade_path.checked_target(to)))
         started = {job.label: job.start_time for job in head.slurm.jobs() if job.start_time}
         upgrade_path.check_running_steps(started, journal.get("history", []), to)
-    elif not resumed:
+    elif not resumed and still_stopped(head).get("slurmctld", {}).get("playbook") != "upgrade":
         raise MusterError("slurmctld does not run, so nobody can say which jobs there are. Run site.yml first.")
     return {
         "backup": journal["backup"] if resumed else "",
@@ -74,16 +72,18 @@ def begin(head: Head, to: str, versions: Mapping[str, str]) -> dict[str, Any]:
 def note_backup(head: Head, to: str, backup: str, versions: Sequence[str]) -> dict[str, Any]:
     """A later try must not back up a database that is half converted."""
     path = built_cluster(head)[0] / "upgrade.json"
-    stored.save(path, {**stored.load(path), "to": to, "backup": backup, "from": versions})
+    with head.locked():
+        stored.save(path, {**stored.load(path), "to": to, "backup": backup, "from": versions})
     return {"changed": True}
 
 
 def end(head: Head) -> dict[str, Any]:
     path = built_cluster(head)[0] / "upgrade.json"
-    journal = stored.load(path)
-    if "to" in journal:
-        history = [*journal.get("history", []), *([head.clock.now(), version] for version in journal["from"])]
-        stored.save(path, {"history": history})
+    with head.locked():
+        journal = stored.load(path)
+        if "to" in journal:
+            history = [*journal.get("history", []), *([head.clock.now(), version] for version in journal["from"])]
+            stored.save(path, {"history": history})
     return {"changed": "to" in journal}
 
 
@@ -98,15 +98,14 @@ def hold(head: Head, nodes: Sequence[str]) -> dict[str, Any]:
     if not head.systemd.unit("slurmctld").active:
         return {}
     wanted = set(nodes)
-    free = [node.name for node in head.slurm.nodes() if node.name in wanted and node.takes_jobs]
-    head.slurm.drain(free, REASON)
+    with head.locked():
+        free = [node.name for node in head.slurm.nodes() if node.name in wanted and node.takes_jobs]
+        head.slurm.drain(free, UPGRADE_REASON)
     return {"changed": bool(free)}
 
 
 def release(head: Head, nodes: Sequence[str]) -> dict[str, Any]:
-    held = [node.name for node in SlurmNodes(head).observe(nodes) if node.reason == REASON]
-    outcome = converge(SlurmNodes(head), held, Wanted("online"), head.clock, wait=JOIN_SECONDS, dry_run=False)
-    return {key: outcome[key] for key in ("changed", "failed_nodes")}
+    return resume_own(head, nodes, UPGRADE_REASON)
 
 
 def install(head: Head, member: Mapping[str, Any], chosen: str, moves: bool) -> dict[str, Any]:
@@ -114,16 +113,17 @@ def install(head: Head, member: Mapping[str, Any], chosen: str, moves: bool) -> 
     described = Member(**member)
     daemons = daemons_of(head, described)
     if not moves:
-        return stop(head, _stale(head, described))
-    stop(head, daemons[::-1])
-    try:
-        with _kept_from_starting(head, daemons):
-            _install(head, described, chosen, download_only=False)
-    except MusterError:
-        if "slurmd" in daemons:
-            # A node that stays silent loses its jobs.
-            head.systemd.start("slurmd")
-        raise
+        return stop(head, _stale(head, described), "upgrade")
+    with head.locked():
+        stop(head, daemons[::-1], "upgrade")
+        try:
+            with _kept_from_starting(head, daemons):
+                _install(head, described, chosen, download_only=False)
+        except MusterError:
+            if "slurmd" in daemons:
+                # A node that stays silent loses its jobs.
+                head.systemd.start("slurmd")
+            raise
     return {"changed": True}
 
 
@@ -135,7 +135,8 @@ def convert(head: Head) -> dict[str, Any]:
         "slurmdbd", Path(conf.get("LogFile")) if conf.get("LogFile") else None
     )
     if started:
-        head.systemd.start("slurmdbd")
+        with head.locked():
+            head.systemd.start("slurmdbd")
     port = int(conf.get("DbdPort", "6819"))
     outcome = head.systemd.await_ready("slurmdbd", lambda: not connection_fault("localhost", port), _SECONDS_PER_CALL)
     if outcome == "exited":
@@ -148,7 +149,8 @@ def start(head: Head, member: Mapping[str, Any]) -> dict[str, Any]:
     units = head.systemd.units(daemons_of(head, described))
     for name in (name for name, unit in units.items() if not unit.active):
         complaints = head.systemd.complaints_from_now(name)
-        head.systemd.start(name)
+        with head.locked():
+            head.systemd.start(name)
         answers = head.slurm.primary_answers if name == "slurmctld" and described.has("primary") else lambda: True
         if outcome := head.systemd.await_ready(name, answers, _START_SECONDS):
             raise MusterError(f"{name} {outcome}. It said: {complaints()}. Correct that, and run upgrade again.")

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils.errors import MusterError, some_of
+from ...module_utils.errors import MusterError
 from ...module_utils.hostlist import fold
+from ...module_utils.slurm_care.backup import REPLACED
+from ...module_utils.slurm_care.restore import refuse_newer_jobs
+from ...module_utils.slurm_care.restore_keys import find_holder
 from ...module_utils.slurm_cluster.database import DEFAULT_NAME, database_settings
+from ...module_utils.slurm_cluster.keys import KEY_NAMES
 from ...module_utils.slurm_cluster.names import check_path
 from .job import Job, Result
 
@@ -51,52 +56,98 @@ class Restore(_WithFolder):
         return self.on_primary("restore.check_state", **place, uid=uid, force=self.given["force"])
 
     def look(self) -> Result:
-        seen = self.here("restore.look_at_node") if "compute" in self.member["parts"] else {}
+        seen, chosen = self.here("restore.look_at_host"), self._chosen
         if "database" in self.member["parts"]:
-            own_server = self.member["own_database_server"]
-            seen |= self.here(
-                "restore.check_database", **self._dump(), own_server=own_server, force=self.given["force"]
-            )
+            options = {
+                "own_server": self.member["own_database_server"],
+                "force": chosen["force"],
+                "optional": chosen["name"].endswith(REPLACED) and chosen["has_state"],
+            }
+            seen |= self.here("restore.check_database", **self._dump(), **options)
         return seen
 
     def confirm(self) -> Result:
+        """Gives a host that has the keys which the head has lost."""
         self.need([self.cluster["primary"], self.cluster["database"]], "Nothing is changed.")
-        chosen, seen = self.task_vars["muster_restore"], self.answers("muster_restoring")
-        if not chosen["due"] and not any(each.get("due") for each in seen.values()):
+        chosen, seen = self._chosen, self.answers("muster_restoring")
+        on_head = chosen["due"] or chosen["home_due"]
+        if not on_head and not any(each.get("due") for each in seen.values()):
             raise MusterError(
                 "The cluster has its state and its database, so site.yml repairs it. "
                 f"To go back to {chosen['name']} and lose all that is newer, set force: true."
             )
-        if chosen["due"] and not self.given["end_newer_jobs"]:
-            fix = "Nothing is changed. Or set end_newer_jobs: true."
-            newer = {job for each in seen.values() for job in each.get("jobs", ())} - set(chosen["running"])
-            if newer:
-                raise MusterError(
-                    f"Refused: job {some_of(map(str, sorted(newer)))} started after the backup {chosen['name']}, and "
-                    f"slurmctld would kill it. Run again when it has ended. {fix}"
-                )
+        if on_head and not self.given["end_newer_jobs"]:
+            if chosen["due"]:
+                refuse_newer_jobs(list(set(_jobs_in(seen)) - set(chosen["running"])), chosen["name"])
             if unseen := set(self.task_vars["groups"].get("slurm_compute", [])) - seen.keys():
                 raise MusterError(
                     f"Refused: this run does not reach {fold(unseen)}, and slurmctld would kill any job there that is "
-                    f"newer than the backup. Include it. {fix}"
+                    "newer than the backup. Include it. Nothing is changed. Or set end_newer_jobs: true."
                 )
-        return {"changed": self.dry_run}
+        holder, names = find_holder({host: each["key_digests"] for host, each in seen.items()}, chosen["lacking_keys"])
+        return {"changed": self.dry_run, "key_holder": holder, "key_names": names}
+
+    def fetch_keys(self) -> Result:
+        plan = self.task_vars["muster_restore_plan"]
+        return self.on(plan["key_holder"], "restore.reveal_keys", names=plan["key_names"])
+
+    def begin(self) -> Result:
+        options = {key: self._chosen[key] for key in ("name", "replaced", "force")}
+        may_run = None if self.given["end_newer_jobs"] else self._chosen["running"]
+        return self.on_primary("restore.begin", **options, may_run=may_run)
+
+    def stop_controller(self) -> Result:
+        return self.here("common.stop", daemons=["slurmctld"], playbook="restore")
 
     def restore_state(self) -> Result:
-        place = {"folder": self._folder(self.cluster["primary"]), "name": self.task_vars["muster_restore"]["name"]}
-        return self.on_primary("restore.restore_state", **place)
+        primary = self.cluster["primary"]
+        place = {"folder": self._folder(primary), "name": self._chosen["name"]}
+        supplied = {name: key for name in KEY_NAMES if (key := self.variables_of(primary)[f"slurm_{name}_key"])}
+        keys = {**self.task_vars["muster_keys_in_use"].get("secrets", {}), **supplied}
+        if not self._chosen["due"]:
+            return self.on(primary, "restore.restore_home", keys, **place)
+        self.need(self.task_vars["groups"]["slurm_controller"], "Its slurmctld may still run. Run restore again.")
+        on_nodes = _jobs_in(self.answers("muster_restoring"))
+        return self.on(primary, "restore.restore_state", keys, **place, on_nodes=on_nodes)
+
+    def look_again(self) -> Result:
+        """Now that no controller runs, and MariaDB does."""
+        seen = self.here("restore.look_at_host") if "compute" in self.member["parts"] else {}
+        if "database" in self.member["parts"]:
+            place = {"database": self._dump()["database"], "own_server": self.member["own_database_server"]}
+            seen |= self.here("restore.ask_database", **place, **self.task_vars["muster_restored"]["ask_database"])
+        return seen
+
+    def note_database(self) -> Result:
+        self.confirm_hosts()
+        database = self.cluster["database"]
+        known = self.answers("muster_since", [database])[database]["in_database"]
+        return self.on_primary("restore.note_database", in_database=known)
 
     def restore_database(self) -> Result:
-        return self.here("restore.restore_database", **self._dump())
+        return self.here("restore.restore_database", **self._dump(), replaced=self._chosen["replaced"])
 
-    def confirm_database(self) -> Result:
+    def confirm_hosts(self) -> Result:
         self.need([self.cluster["database"]], "slurmctld is not started without its database. Run restore again.")
+        if "munge" in self.task_vars["muster_restored"].get("new_keys", ()):
+            hostvars = self.task_vars["hostvars"]
+            busy = [host for host in self.cluster["hosts"] if hostvars[host].get("muster_restoring", {}).get("jobs")]
+            self.need(busy, "It has jobs and lacks the new munge key, so slurmctld stays stopped. Run restore again.")
         return {}
+
+    def settle(self) -> Result:
+        seen = self.answers("muster_since")
+        return self.on_primary("restore.settle", on_nodes=_jobs_in(seen), nodes_seen=self.nodes_of(seen))
+
+    @property
+    def _chosen(self) -> Mapping[str, Any]:
+        chosen: Mapping[str, Any] = self.task_vars["muster_restore"]
+        return chosen
 
     def _dump(self) -> dict[str, Any]:
         database = database_settings(self.variables_of(self.host)["slurm_dbd_conf"]).get("StorageLoc", DEFAULT_NAME)
-        return {
-            "folder": self._folder(self.host),
-            "name": self.task_vars["muster_restore"]["name"],
-            "database": database,
-        }
+        return {"folder": self._folder(self.host), "name": self._chosen["name"], "database": database}
+
+
+def _jobs_in(answers: Mapping[str, Any]) -> list[int]:
+    return sorted({job for each in answers.values() for job in each.get("jobs", ())})

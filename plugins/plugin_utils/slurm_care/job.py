@@ -74,9 +74,6 @@ class Job:
     def on_primary(self, step: str, **given: Any) -> Result:
         return self.on(self.cluster["primary"], step, **given)
 
-    def stop_controller(self) -> Result:
-        return self.here("common.stop", daemons=["slurmctld"])
-
     def _call(self, host: str, step: str, given: Mapping[str, Any], secrets: Mapping[str, str] | None) -> Result:
         options = {"step": step, "given": given, "secrets": secrets, **location_of(HostVariables(self.action, host))}
         result = run_module(self.action, "_slurm_care", options, self.task_vars)

@@ -21,6 +21,10 @@ class Rotation(Job):
         self.need(heads, "No key is changed. Run rotate_keys with every controller and the database host.")
         return {**self.on_primary("rotation.check", names=names, nodes=self.nodes_of(self.in_run)), "names": names}
 
+    def stop_controller(self) -> Result:
+        busy = self.task_vars["muster_rotation"]["busy"]
+        return self.here("common.stop", daemons=["slurmctld"], playbook="rotate_keys", busy=busy)
+
     def replace(self) -> Result:
         primary, names = self.cluster["primary"], self.task_vars["muster_rotation"]["names"]
         supplied = {name: key for name in names if (key := self.variables_of(primary)[f"slurm_{name}_key"])}
@@ -30,6 +34,6 @@ class Rotation(Job):
         if lost := set(self.task_vars["muster_rotation"]["busy"]) - set(self.nodes_of(self.in_run)):
             raise MusterError(
                 f"{fold(lost)} did not get the new munge key, so slurmctld stays stopped, and ends no job there. "
-                "Repair the host, and run site.yml to finish."
+                "Repair the host, and run rotate_keys or site.yml to finish."
             )
         return {}

@@ -69,6 +69,9 @@ class Upgrade(Job):
         self.confirm()
         return self.on_primary("upgrade.hold", nodes=self._nodes_in_phase())
 
+    def stop_controller(self) -> Result:
+        return self.here("common.stop", daemons=["slurmctld"], playbook="upgrade")
+
     def install(self) -> Result:
         seen = self.task_vars["muster_survey"]
         return self.here("upgrade.install", member=self.member, chosen=seen["chosen"], moves=seen["moves"])
