@@ -1,5 +1,5 @@
 ---
-# ansible-playbook -i hosts playbooks/drain.yml -e nodes=PATTERN
+# ansible-playbook -i hosts playbooks/drain.yml -e nodes=NODES
 - name: Stop giving jobs to nodes
   hosts: all
   gather_facts: false

@@ -1,5 +1,5 @@
 ---
-# ansible-playbook -i hosts playbooks/remove.yml -e nodes=PATTERN
+# ansible-playbook -i hosts playbooks/remove.yml -e nodes=NODES
 - name: Drain nodes, and remove them once they are empty
   hosts: all
   gather_facts: false

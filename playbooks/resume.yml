@@ -1,5 +1,5 @@
 ---
-# ansible-playbook -i hosts playbooks/resume.yml -e nodes=PATTERN
+# ansible-playbook -i hosts playbooks/resume.yml -e nodes=NODES
 - name: Let nodes take jobs again
   hosts: all
   gather_facts: false

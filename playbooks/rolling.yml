@@ -1,5 +1,5 @@
 ---
-# ansible-playbook -i hosts playbooks/rolling.yml -e nodes=PATTERN -e task_file=FILE -e reboot=true
+# ansible-playbook -i hosts playbooks/rolling.yml -e nodes=NODES -e task_file=FILE -e reboot=true
 - name: Take Slurm's hosts out in turns
   hosts: all
   gather_facts: false

@@ -59,7 +59,7 @@ muster_job_templates:
     description: Stop giving jobs to nodes.
     playbook: playbooks/drain.yml
     survey:
-      - &nodes {variable: nodes, question_name: "Nodes, as a host pattern", type: text, required: true}
+      - &nodes {variable: nodes, question_name: "Nodes, as a host list or a group", type: text, required: true}
       - {variable: reason, question_name: Reason, type: text, required: false}
       - <<: &switch {type: multiplechoice, choices: ["false", "true"], default: "false", required: true}
         variable: wait

@@ -1,4 +1,4 @@
-"""The playbooks drain, resume and remove: from a host pattern to one call for each scheduler."""
+"""The playbooks drain, resume and remove: from the named nodes to one call for each scheduler."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from ..module_utils.errors import MusterError, some_of
 from ..module_utils.hostlist import expand
 from ..plugin_utils import slurm_host
 from ..plugin_utils.join_inventory import HEAD_GROUPS, location_for, node_name
-from ..plugin_utils.patterns import hosts_matching
+from ..plugin_utils.patterns import announce, hosts_matching
 from ..plugin_utils.remote import connect_as, run_module
 from ..plugin_utils.variables import HostVariables
 
 # HPC Pack's head runs Windows, and any of its nodes can call it.
 _HEAD_GROUPS = {**HEAD_GROUPS, "hpcpack": "hpcpack_compute"}
 _PASSED_ON = ("reason", "wait", "wait_timeout", "force", "override_drain")
+_VERBS = {"drained": "drain", "online": "resume", "absent": "remove"}
 
 
 class ActionModule(ActionBase):
@@ -28,8 +29,12 @@ class ActionModule(ActionBase):
         try:
             if call := self._task.args.get("call"):
                 return self._make(call, task_vars)
-            calls = self._calls(self._task.args["state"], task_vars)
-            return {"changed": False, "calls": calls, "agents": self._agents(task_vars)}
+            state, given = self._task.args["state"], HostVariables(self, task_vars["inventory_hostname"])
+            hosts = [] if given.get("node_names") else hosts_matching(self, given.get("nodes"))
+            groups = task_vars["groups"]
+            # A removal may have stopped the agents of HPC Pack nodes.
+            agents = sorted(set(groups.get("hpcpack_compute", [])) & set(hosts)) if state == "online" else []
+            return {"changed": False, "calls": self._calls(state, given, hosts, groups), "agents": agents}
         except MusterError as error:
             return {"failed": True, "msg": str(error)}
 
@@ -46,11 +51,11 @@ class ActionModule(ActionBase):
         states = {**earlier.get("node_states", {}), **result.get("nodes", {})}
         return {**result, "node_states": states, "faults": list(dict.fromkeys(earlier.get("faults", []) + faults))}
 
-    def _calls(self, state: str, task_vars: dict[str, Any]) -> list[dict[str, Any]]:
-        given = HostVariables(self, task_vars["inventory_hostname"])
-        groups = task_vars["groups"]
+    def _calls(
+        self, state: str, given: HostVariables, hosts: list[str], groups: dict[str, list[str]]
+    ) -> list[dict[str, Any]]:
         heads = {scheduler: groups[group][0] for scheduler, group in _HEAD_GROUPS.items() if groups.get(group)}
-        by_scheduler = self._by_name(given, heads) if given.get("node_names") else self._by_pattern(given, groups)
+        by_scheduler = self._by_name(given, heads) if given.get("node_names") else self._by_host(given, hosts, groups)
         options = {"state": state, "wait": state == "absent"}
         options |= {key: value for key in _PASSED_ON if (value := given.get(key)) not in (None, "")}
         calls: list[dict[str, Any]] = []
@@ -66,27 +71,14 @@ class ActionModule(ActionBase):
                 )
                 head = HostVariables(self, head.get("hpcpack_api_host") or next(others, head.name))
             location = {} if scheduler == "hpcpack" else location_for(scheduler, head)
+            announce(f"Nodes to {_VERBS[state]} ({scheduler})", names)
             calls.append({"scheduler": scheduler, "head": head.name, "options": {"name": names, **options, **location}})
         # Every scheduler stops giving out jobs before any is waited for.
         at_once = [{**call, "options": {**call["options"], "state": "drained", "wait": False}} for call in calls]
         ordered = at_once + calls if len(calls) > 1 and state != "online" and not given.get("node_names") else calls
         return [{**call, "first": at <= len(ordered) - len(calls)} for at, call in enumerate(ordered)]
 
-    def _agents(self, task_vars: dict[str, Any]) -> list[str]:
-        """The HPC Pack nodes whose agents a removal may have stopped."""
-        nodes, pattern = (
-            task_vars["groups"].get("hpcpack_compute"),
-            HostVariables(self, task_vars["inventory_hostname"]).get("nodes"),
-        )
-        return (
-            sorted(set(nodes) & set(hosts_matching(self, pattern)))
-            if nodes and pattern and self._task.args["state"] == "online"
-            else []
-        )
-
-    def _by_pattern(self, given: HostVariables, groups: dict[str, list[str]]) -> dict[str, list[str]]:
-        pattern = given.get("nodes")
-        hosts = hosts_matching(self, pattern)
+    def _by_host(self, given: HostVariables, hosts: list[str], groups: dict[str, list[str]]) -> dict[str, list[str]]:
         by_scheduler = {}
         for scheduler in _HEAD_GROUPS:
             members = set(groups.get(f"{scheduler}_compute", []))
@@ -95,7 +87,7 @@ class ActionModule(ActionBase):
                 by_scheduler[scheduler] = names
         if not by_scheduler:
             raise MusterError(
-                f"nodes is {pattern!r}, which matches no compute node. "
+                f"nodes is {given.get('nodes')!r}, which matches no compute node. "
                 "For one that has left the inventory, give node_names."
             )
         return by_scheduler

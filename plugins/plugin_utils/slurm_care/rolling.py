@@ -14,7 +14,7 @@ from ...module_utils.clock import Clock
 from ...module_utils.errors import MusterError
 from ...module_utils.files import digest
 from ...module_utils.hostlist import fold
-from ..patterns import hosts_matching
+from ..patterns import announce, hosts_matching
 from .job import Job, Result
 
 # The hosts that others depend on go last, and each alone.
@@ -24,7 +24,7 @@ _STATE = ("run", "work", "targets", "most", "task_file", "reboot", "todo", "turn
 
 class Rolling(Job):
     def plan(self) -> Result:
-        matched = hosts_matching(self.action, self.given.variables.get("nodes"))
+        matched = set(hosts_matching(self.action, self.given.variables.get("nodes")))
         targets = [name for name in self.in_run if name in matched]
         if not targets:
             raise MusterError(
@@ -37,6 +37,7 @@ class Rolling(Job):
             raise MusterError(f"task_file is {task_file}, and {Path(task_file).resolve()} is no file. Correct it.")
         if self.given["max_failures"] < 1:
             raise MusterError(f"max_failures is {self.given['max_failures']}. Give 1 or more.")
+        announce("Hosts to take in turns", [self.member_of(host)["node_name"] or host for host in targets])
         tasks = Path(task_file).read_bytes() if task_file else b""
         return {
             **{"run": secrets.token_hex(8), "work": digest(json.dumps([sorted(targets), reboot]).encode() + tasks)},

@@ -4,7 +4,7 @@ argument_specs:
     short_description: The day-two playbooks for Slurm
     description: The role is private to this collection, and these variables of its playbooks are not.
     options:
-      nodes: {description: For C(rolling). A host pattern., type: raw}
+      nodes: {description: For C(rolling). A host list as Slurm prints it or groups of the inventory., type: raw}
       task_file: {description: For C(rolling). A file of tasks to run on each host in its turn., type: str}
       reboot: {description: For C(rolling). Whether each host reboots in its turn., type: bool, default: false}
       max_out: {description: For C(rolling). The number or percentage of nodes out at once., type: raw, default: 10%}

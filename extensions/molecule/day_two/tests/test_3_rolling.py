@@ -14,7 +14,7 @@ def turns(cluster):
 def test_empty_nodes_go_first_within_the_cap_and_an_interrupted_run_is_taken_up(cluster):
     tasks = cluster.write([{"ansible.builtin.shell": f"{OUT} >> /root/turns"}])
     job = cluster.start_job("-w c02")
-    rolling = {"nodes": "c02,c03", "task_file": tasks, "max_out": 1}
+    rolling = {"nodes": "c[02-03]", "task_file": tasks, "max_out": 1}
 
     kill_when(cluster.command("rolling", **rolling), lambda: "c02 muster: rolling, waiting" in cluster.user(OUT))
     assert turns(cluster) == {"c01": [], "c02": [], "c03": ["c03 muster: rolling, in its turn"]}
