@@ -7,6 +7,7 @@ import random
 import socket
 import ssl
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ from .key_server import PRIVILEGED_PORTS
 
 JOIN_PATH, HEAD_CERTIFICATE = FOLDER / "join.json", FOLDER / "head.crt"
 NODE_SERVICES = {"slurm": "slurmd", "pbs": "pbs", "gridengine": "gridengine-exec"}
+READS = {"member": [each.name for each in fields(SlurmMember)], "live": [each.name for each in fields(Live)]}
 
 
 def join(runner: Runner, clock: Clock, timeout: float, log: Callable[[str], object]) -> None:
@@ -62,6 +64,15 @@ def join(runner: Runner, clock: Clock, timeout: float, log: Callable[[str], obje
     raise MusterError(f"This VM has not joined after {timeout:g} s: {last}")
 
 
+def read_answer(answer: Mapping[str, Any], in_image: Mapping[str, Any], name: str) -> tuple[SlurmMember, Live]:
+    """The head may be newer than this image, so a field that is unknown here is skipped."""
+    member = {**in_image, **answer["member"], "name": name, "node_name": name}
+    return (
+        SlurmMember(**{key: value for key, value in member.items() if key in READS["member"]}),
+        Live(**{key: value for key, value in answer["live"].items() if key in READS["live"]}),
+    )
+
+
 def _register(vm: Node, scheduler: str, runner: Runner, clock: Clock) -> None:
     name = wanted_hostname(vm) if scheduler == "slurm" else ""
     systemd = Systemd(runner, clock)
@@ -79,9 +90,9 @@ def _start(vm: Node, image: Mapping[str, Any], runner: Runner, clock: Clock) -> 
     scheduler, secrets = image["scheduler"], {}
     if scheduler == "slurm":
         login = {key: setting(vm.configuration, f"cyclecloud.config.{key}") for key in ("username", "password")}
-        answer = _ask_head(image["head"], image["port"], {"name": vm.name, **login})
-        member = SlurmMember(**{**image["member"], **answer["member"], "name": vm.name, "node_name": vm.name})
-        found, secrets = inspect_host(member, Live(**answer["live"]), runner, clock), {"munge": answer["munge"]}
+        answer = _ask_head(image["head"], image["port"], {"name": vm.name, "reads": READS, **login})
+        member, live = read_answer(answer, image["member"], vm.name)
+        found, secrets = inspect_host(member, live, runner, clock), {"munge": answer["munge"]}
     else:
         inspect = inspect_pbs_host if scheduler == "pbs" else inspect_gridengine_host
         found = inspect(Member(**image["member"]), runner, clock)

@@ -29,6 +29,20 @@ from ..slurm_cluster.names import check_name
 TLS_KEY, CERTIFICATE = FOLDER / "keys.key", FOLDER / "keys.crt"
 PRIVILEGED_PORTS = range(600, 1024)
 _LOGIN_SECONDS = 300
+# A VM says which fields it reads. The first images do not, and die on any but these, so this never grows.
+_FIRST_IMAGES_READ = {
+    "live": (
+        *("clock", "version", "running", "slurm_ids", "key_digests", "state_folder", "state_witness"),
+        *("controller_addresses", "settings", "files", "slurm_conf_digest", "slurmd_generation"),
+        *("nodes", "removed", "devices"),
+    ),
+    "member": (
+        *("name", "parts", "node_name", "primary", "controller_addresses", "slurm_user", "ids", "configless"),
+        *("confinement", "prefix", "conf_dir", "package_source", "packages", "repository", "scripts", "autodetect"),
+        *("required_files", "required_mounts", "rest_listen", "own_database_server", "database_log", "includes"),
+        *("hold_packages", "health", "ansible_user", "pam_admins"),
+    ),
+}
 
 
 class Doorkeeper:
@@ -46,7 +60,8 @@ class Doorkeeper:
         home, shared = head.home(STATE_FOLDER), self._settings.get("muster", "node")
         live = survey(head, home, head.record_in(home), shared["slurm_user"])
         live.update(nodes="", devices={name: live["devices"].get(name, [])})
-        return {"member": shared, "live": live, "munge": base64.b64encode(read_keys(home)["munge"]).decode()}
+        described = readable({"member": shared, "live": live}, asked.get("reads"))
+        return {**described, "munge": base64.b64encode(read_keys(home)["munge"]).decode()}
 
     def _check_login(self, username: str, password: str) -> None:
         """A thousand VMs that start together have one login, and CycleCloud is asked once."""
@@ -54,6 +69,16 @@ class Doorkeeper:
         if self._logins.get(known, 0) <= now:
             CycleCloud(replace(self._settings.connection(), username=username, password=password or "?")).cluster()
             self._logins[known] = now + _LOGIN_SECONDS
+
+
+def readable(parts: Mapping[str, Mapping[str, Any]], reads: Any) -> dict[str, dict[str, Any]]:
+    """Each part, with only the fields that the caller `reads`."""
+    answer = {}
+    for part, values in parts.items():
+        listed = reads.get(part) if isinstance(reads, dict) else None
+        known = listed if isinstance(listed, list) else _FIRST_IMAGES_READ[part]
+        answer[part] = {name: value for name, value in values.items() if name in known}
+    return answer
 
 
 def serve(settings: Settings, runner: Runner, log: Callable[[str], object]) -> None:
