@@ -1,8 +1,46 @@
 """upgrade, rotate_keys, doctor, backup and restore."""
 
 import re
+from types import SimpleNamespace
 
+import pytest
 from lab.cluster import eventually
+
+NOTE_RUN = "echo ${SLURM_ARRAY_TASK_ID:-$SLURM_JOB_NAME} >> /tmp/ran"
+RAN_ONCE = ["1", "2", "queued", "running"]
+
+
+def submit(cluster, options, script="true"):
+    return cluster.user(f"sbatch --parsable --requeue -w c02 --mem=50 --output=/dev/null {options} --wrap '{script}'")
+
+
+def queue(cluster, field="%r"):
+    return dict(line.split() for line in cluster.user(f"squeue --noheader --array --format='%i {field}'").splitlines())
+
+
+def runs(cluster):
+    return sorted(cluster.root("c02", "cat /tmp/ran").split())
+
+
+def new_job_id(cluster):
+    return int(cluster.user("srun -w c02 --mem=50 printenv SLURM_JOB_ID"))
+
+
+@pytest.fixture(scope="module", name="saved")
+def a_backup_whose_jobs_end_afterwards(cluster, lasting):
+    """All but `waiting`, which needs one of them and a job that lasts."""
+    running = submit(cluster, "-J running", f"{NOTE_RUN}; until [ -e /tmp/finish-$SLURM_JOB_ID ]; do sleep 0.3; done")
+    queued = submit(cluster, f"-J queued -d afterok:{running}", NOTE_RUN)
+    array = submit(cluster, f"-a 1-2 -d afterok:{running}", NOTE_RUN)
+    waiting = submit(cluster, f"-d afterok:{running}:{lasting[0]}")
+    eventually(lambda: queue(cluster, "%T")[running] == "RUNNING")
+    name = re.search(r"msg: (\d{8}T\d{6}Z)", cluster.playbook("backup").succeeded().output)[1]
+    token = cluster.root("head", "scontrol token lifespan=86400")
+    cluster.finish_job(running)
+    eventually(lambda: queue(cluster).keys() == {*lasting, waiting})
+    assert runs(cluster) == RAN_ONCE
+    unstarted = [queued, f"{array}_1", f"{array}_2"]
+    return SimpleNamespace(name=name, token=token, running=running, unstarted=unstarted, waiting=waiting)
 
 
 def started(cluster, name, daemon):
@@ -35,8 +73,8 @@ def test_cases_15_and_16_an_upgrade_backs_up_and_goes_in_order_through_a_lost_co
     assert cluster.playbook("upgrade", upgrade_to="24.11").succeeded().changed == set()
 
 
-def test_new_keys_reach_every_host_and_revoke_old_tokens(cluster):
-    old, token = cluster.secrets(), cluster.root("head", "scontrol token")
+def test_new_keys_reach_every_host_and_revoke_old_tokens(cluster, saved):
+    old, token = cluster.secrets(), saved.token
     cluster.playbook("rotate_keys", "--limit", "!c01").refused("this run does not reach c01")
     assert cluster.secrets() == old
 
@@ -98,36 +136,61 @@ def test_doctor_names_each_planted_fault(cluster):
     cluster.site().succeeded()
 
 
-def test_a_backup_restores_onto_a_bare_controller_with_its_queue(cluster):
-    name = re.search(r"msg: (\d{8}T\d{6}Z)", cluster.playbook("backup").succeeded().output)[1]
-    cluster.playbook("restore").refused("The cluster has its state and its database", name)
+def test_a_forced_restore_revives_no_key_no_job_id_and_no_finished_job(cluster, lasting, saved):
+    cluster.playbook("restore").refused("The cluster has its state and its database", saved.name)
     newer = cluster.start_job("-w c02")
     cluster.playbook("restore", force=True).refused(f"job {newer} started after the backup")
     cluster.finish_job(newer)
-    cluster.playbook("backup").succeeded()
-    secrets, history = cluster.secrets()[1:], cluster.user("sacct -X -nP -S now-1days --format=JobID,State")
-    cluster.root("head2", "systemctl stop slurmctld")
+    cluster.root("head", "sacctmgr --immediate add account mistake")
+    saved.later, keys = submit(cluster, "--begin=now+1day"), cluster.secrets()[1:]
 
+    cluster.playbook("restore", force=True).succeeded()
+
+    assert "mistake" not in cluster.root("head", "sacctmgr show account")
+    assert cluster.secrets()[1:] == keys
+    assert cluster.host("head").run(f"{saved.token} scontrol show nodes").failed
+    assert new_job_id(cluster) == int(saved.later) + 1
+    eventually(lambda: queue(cluster).keys() == {*lasting, saved.waiting})
+    assert queue(cluster, "%E")[saved.waiting] == f"afterok:{lasting[0]}(unfulfilled)"
+    assert not [reason for reason in queue(cluster).values() if "Held" in reason]
+    assert runs(cluster) == RAN_ONCE
+
+
+def test_the_copy_that_force_saved_restores(cluster, saved):
+    (copy,) = cluster.root("head", "cd /shared/backups; ls -d *-replaced").split()
+
+    cluster.playbook("restore", backup=copy, force=True).succeeded()
+
+    assert "mistake" in cluster.root("head", "sacctmgr show account")
+    assert queue(cluster)[saved.later] == "BeginTime"
+    assert new_job_id(cluster) == int(saved.later) + 2
+
+
+def test_a_lost_head_gets_the_keys_in_use_and_new_job_ids_and_holds_what_may_have_run(cluster, lasting, saved):
+    keys, last = cluster.secrets()[1:], new_job_id(cluster)
+    cluster.root("head2", "systemctl stop slurmctld")
     cluster.lab.reinstall("trixie", "head")
     cluster.root("head", "rm -r /shared/state")
-    cluster.playbook("restore").succeeded()
 
-    assert cluster.secrets()[1:] == secrets
-    assert cluster.user("sacct -X -nP -S now-1days --format=JobID,State") == history
+    run = cluster.playbook("restore", "-vvv").succeeded()
+
+    assert cluster.secrets()[1:] == keys
+    assert not [secret for secret in keys if secret in run.output]
+    assert cluster.host("head").run(f"{saved.token} scontrol show nodes").failed
+    assert new_job_id(cluster) > last
+    eventually(lambda: saved.running not in queue(cluster))
+    held = {job for job, reason in queue(cluster).items() if reason == "JobHeldUser"}
+    assert held == {lasting[1], saved.waiting, *saved.unstarted}
+    assert "may have run after the backup" in run.text
+    assert runs(cluster) == RAN_ONCE
     assert cluster.user("scontrol ping").count("is UP") == 2
+    cluster.user(f"scancel {saved.waiting} {' '.join(saved.unstarted)} && scontrol release {lasting[1]}")
 
 
-def test_a_forced_restore_goes_back_and_first_saves_what_it_replaces(cluster):
-    cluster.root("head", "sacctmgr --immediate add account mistake")
-    cluster.playbook("restore", force=True).succeeded()
-    assert "mistake" not in cluster.root("head", "sacctmgr show account")
-    assert cluster.root("head", "zcat /shared/backups/*-replaced/database.sql.gz | grep -c mistake") != "0"
-    assert "state/job_state" in cluster.root("head", "tar --list --file /shared/backups/*-replaced/state.tar.gz")
-
-
-def test_at_last_every_job_has_completed_once(cluster, lasting):
+def test_at_last_every_job_has_completed_once(cluster, lasting, saved):
     cluster.finish_job(lasting[0])
-    last = int(cluster.user("srun --mem=50 printenv SLURM_JOB_ID"))
     listing = "sacct -X -nP --duplicates -S now-1days --format=JobID,State"
     eventually(lambda: "RUNNING" not in (shown := cluster.user(listing)) and "PENDING" not in shown)
-    assert cluster.user(listing).split() == [f"{job}|COMPLETED" for job in range(1, last + 1)]
+    before_the_backup = [f"{job}|COMPLETED" for job in range(1, int(saved.running))]
+    assert cluster.user(listing).split()[: len(before_the_backup)] == before_the_backup
+    assert runs(cluster) == RAN_ONCE

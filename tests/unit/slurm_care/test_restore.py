@@ -1,0 +1,221 @@
+"""What a restore keeps of the time since its backup: the keys, the job ids and the jobs' ends."""
+
+import json
+import os
+import pwd
+import struct
+import subprocess
+
+import pytest
+from ansible_collections.muster.hpc.plugins.module_utils import stored
+from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_care import (
+    backup,
+    fates,
+    job_state,
+    quiet_queue,
+    restore,
+    restore_keys,
+    switched_off,
+)
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_care.fates import Queued, Verdict
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.head import Head
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.keys import read_keys
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.record import Record, load_record, save_record
+from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
+
+NAME, USER = "20260101T000000Z", pwd.getpwuid(os.getuid()).pw_name
+REVOKED, IN_USE = ({"munge": fill * 128, "jwt": fill * 32} for fill in (b"r", b"u"))
+NO_TASK = str(0xFFFFFFFE)
+
+
+class Site:
+    """A head whose slurmctld is stopped, with a backup from before a rotation and 40 more jobs."""
+
+    def __init__(self, folder):
+        runner = ScriptedRunner(
+            tar=lambda arguments, given: subprocess.check_output(["tar", *arguments], text=True),
+            systemctl=lambda arguments, given: "ActiveState=inactive\nSubState=dead\n",
+        )
+        self.head = Head(Installation(runner, fake_prefix(folder / "slurm", [])), InstantClock(), folder / "lock")
+        self.state, self.backups = folder / "state", folder / "backups"
+        self.home = self.state / "muster"
+        self.write(REVOKED, 10, "old")
+        backup.archive_state(self.head, self.state, self.backups / NAME, USER, [])
+        self.write(IN_USE, 50, "new")
+
+    def write(self, keys, next_id, name):
+        self.home.mkdir(parents=True, exist_ok=True)
+        (self.state / "job_state").write_bytes(
+            b"\0\0\0\x11PROTOCOL_VERSION\0" + struct.pack(">HQI", 42 << 8, 1_700_000_000, next_id) + name.encode()
+        )
+        save_record(self.home, Record(name, files={"slurm.conf": "ClusterName=c\nSchedulerParameters=defer\n"}))
+        for key, content in keys.items():
+            (self.home / f"{key}.key").write_bytes(content)
+
+    def choose(self, name="", force=False):
+        return restore.check_state(self.head, str(self.backups), name, str(self.state), None, force)
+
+    def restore(self, name="", force=False, offered=None):
+        chosen = self.choose(name, force)
+        restore.begin(self.head, chosen["name"], chosen["replaced"], chosen["force"], None)
+        keys = restore_keys.encoded(offered or {})
+        return {**chosen, **restore.restore_state(self.head, str(self.backups), chosen["name"], [7], keys)}
+
+    def lose(self):
+        subprocess.check_call(["rm", "-r", self.state])
+
+
+@pytest.fixture(name="site")
+def a_site(tmp_path, monkeypatch):
+    for name in ("STOPPED", "RESTORING", "LOADING"):
+        monkeypatch.setattr(switched_off, name, tmp_path / name)
+    monkeypatch.setattr(quiet_queue, "DROP_IN", tmp_path / "drop-in")
+    return Site(tmp_path)
+
+
+def test_a_forced_restore_keeps_the_keys_and_the_next_job_id(site):
+    site.restore(force=True)
+    assert (site.state / "job_state").read_bytes().endswith(b"old")
+    assert load_record(site.home).cluster_name == "old"
+    assert read_keys(site.home) == IN_USE
+    assert job_state.read_header(site.state / "job_state").next_id == 50
+
+
+def test_a_lost_head_takes_the_keys_that_other_hosts_use_and_never_the_backups(site):
+    site.lose()
+    result = site.restore(offered={"munge": IN_USE["munge"]})
+    assert read_keys(site.home)["munge"] == IN_USE["munge"]
+    assert read_keys(site.home)["jwt"] != REVOKED["jwt"]
+    assert result["new_keys"] == ["jwt"]
+    assert "Every token is void" in result["warnings"][0]
+
+
+def test_a_key_is_taken_from_other_hosts_only_if_they_agree_on_it():
+    held = {"head": {}, "c01": {"munge": "new"}, "head2": {"munge": "new", "jwt": "j"}}
+    assert restore_keys.find_holder(held, ["munge", "jwt"]) == ("head2", ["munge", "jwt"])
+    assert restore_keys.find_holder({**held, "login1": {"munge": "revoked"}}, ["munge"]) == ("", [])
+
+
+def test_a_restore_that_is_cut_short_starts_no_job_is_named_and_is_taken_up(site):
+    first = site.restore(force=True)
+    quiet = (site.head.installation.conf_dir / quiet_queue.CONF_FILE).read_text()
+    assert quiet.endswith("SchedulerParameters=sched_interval=-1,bf_interval=-1,defer\n")
+    assert f"The restore of {NAME} has not finished" in "".join(switched_off.host_findings(site.head))
+    with pytest.raises(MusterError, match="Run restore again first"):
+        backup.save_state(site.head, str(site.backups), 10)
+
+    site.head.clock.sleep(60)
+    second = site.restore()
+
+    assert (second["due"], second["force"], second["replaced"]) == (True, True, first["replaced"])
+    assert sorted(path.name for path in site.backups.iterdir()) == [NAME, first["replaced"]]
+    assert job_state.read_header(site.state / "job_state").next_id == 50
+
+
+def test_the_databases_first_answer_outlasts_a_second_try(site):
+    site.restore(force=True)
+    for answer in ({"highest_id": 49}, {"highest_id": 9}):
+        restore.note_database(site.head, answer)
+    assert stored.load(switched_off.RESTORING)["in_database"] == {"highest_id": 49}
+
+
+def test_a_head_that_lacks_only_its_record_keeps_its_queue(site):
+    (site.home / "record.json").unlink()
+    assert (site.choose()["due"], site.choose()["home_due"]) == (False, True)
+    restore.restore_home(site.head, str(site.backups), NAME, {})
+    assert (site.state / "job_state").read_bytes().endswith(b"new")
+    assert (load_record(site.home).cluster_name, read_keys(site.home)) == ("old", IN_USE)
+
+
+def test_a_head_that_lacks_only_its_queue_keeps_its_record(site):
+    (site.state / "job_state").unlink()
+    assert site.restore()["due"]
+    assert (site.state / "job_state").read_bytes().endswith(b"old")
+    assert (load_record(site.home).cluster_name, read_keys(site.home)) == ("new", IN_USE)
+
+
+def test_the_copy_that_force_saved_restores_with_its_running_jobs(site):
+    copy = site.restore(force=True)["replaced"]
+    switched_off.RESTORING.unlink()
+    site.head.clock.sleep(60)
+    assert site.restore(copy, force=True)["running"] == [7]
+    assert (site.state / "job_state").read_bytes().endswith(b"new")
+
+
+def test_either_folder_of_a_copy_by_an_earlier_release_stands_for_both(tmp_path):
+    state, database = "20260102T000000Z-replaced", "20260102T000200Z-replaced"
+    parts = {NAME: "state", state: "state", database: "database", "20260103T000000Z-replaced": "database"}
+    for name, part in parts.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"{part}.json").write_text(json.dumps({"format": 1, "running": [3] * (name == NAME)}))
+    for name in (state, database):
+        assert [backup.folder_with(tmp_path, name, part).name for part in ("state", "database")] == [state, database]
+    assert backup.running_in(tmp_path / state, {"running": []}) == [3]
+
+
+@pytest.mark.parametrize(
+    ("highest", "exact", "has_database", "first"),
+    [
+        (49, True, True, 50),
+        (49, False, True, 10_050),
+        (9, False, False, 1_000_010),
+        (2_999_899, False, False, 2_999_950),
+    ],
+)
+def test_job_ids_skip_ahead_where_the_last_one_is_not_known(highest, exact, has_database, first):
+    assert fates.first_free_id(highest, exact, has_database, 3_000_000) == first
+
+
+def test_the_database_says_what_became_of_jobs_and_of_each_task():
+    rows = [
+        ["5", "0", NO_TASK, "NULL", "7"],
+        ["5", "0", NO_TASK, "NULL", "0"],
+        ["6", "0", NO_TASK, "NULL", "3"],
+        ["7", "0", NO_TASK, "NULL", "1024"],
+        ["9", "8", "1", "NULL", "5"],
+        ["8", "8", NO_TASK, "0x0E", "0"],
+    ]
+    expected = {"5": "waiting", "6": "succeeded", "7": "started", "8_1": "failed", "8_2": "waiting", "8_3": "waiting"}
+    assert fates.fates_in_database(rows) == expected
+
+
+def running(**more):
+    return Queued("1", 1, "RUNNING", **{"nodes": ("c01",), **more})
+
+
+@pytest.mark.parametrize(
+    ("job", "fate", "on_nodes", "verdict"),
+    [
+        (Queued("1", 1), fates.WAITING, [], Verdict()),
+        (Queued("1", 1), fates.SUCCEEDED, [], Verdict(cancel=["1"])),
+        (Queued("1", 1), None, [], Verdict(hold=["1"])),
+        (Queued("1", 1), fates.HELD, [], Verdict(hold=["1"])),
+        (Queued("1", 1), fates.WAITING, [1], Verdict(hold=["1"])),
+        (Queued("1", 1, reason="JobHeldAdmin"), None, [], Verdict()),
+        (running(), None, [1], Verdict()),
+        (running(), None, [], Verdict(cancel=["1"])),
+        (running(), fates.WAITING, [], Verdict()),
+        (running(nodes=("unseen",)), None, [], Verdict(never_requeue=["1"])),
+        (running(is_batch=False), None, [], Verdict()),
+    ],
+)
+def test_a_job_runs_again_only_if_it_is_known_to_be_waiting(job, fate, on_nodes, verdict):
+    assert fates.judge([job], {"1": fate} if fate else {}, on_nodes, ["c01"]) == verdict
+
+
+@pytest.mark.parametrize(
+    ("dependency", "fate", "outcome"),
+    [
+        ("afterok:1_1(unfulfilled),singleton(unfulfilled)", fates.SUCCEEDED, ([], {"2": "singleton"})),
+        ("afterok:1_*(unfulfilled)", fates.SUCCEEDED, ([], {"2": "afterok:1_2"})),
+        ("afterok:1_1(unfulfilled)", fates.FAILED, ([], {})),
+        ("afterany:1_1(unfulfilled)", fates.SUCCEEDED, ([], {})),
+        ("afternotok:1_1(unfulfilled)", fates.SUCCEEDED, (["2"], {})),
+    ],
+)
+def test_taking_a_finished_job_out_neither_strands_nor_sets_off_its_dependants(dependency, fate, outcome):
+    queue = [Queued("1_1"), Queued("1_2"), Queued("2", dependency=dependency)]
+    verdict = fates.judge(queue, {"1_1": fate, "1_2": fates.WAITING, "2": fates.WAITING}, [], [])
+    assert (verdict.hold, verdict.dependencies) == outcome

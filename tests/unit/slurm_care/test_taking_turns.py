@@ -1,0 +1,120 @@
+"""The day-two jobs change the head under its lock, wait outside it, and note what they switch off."""
+
+import fcntl
+import time
+
+import pytest
+from ansible_collections.muster.hpc.plugins.module_utils import stored
+from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils.slurm.replies import JOB_FIELDS
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_care import (
+    common,
+    rolling,
+    rotation,
+    switched_off,
+    upgrade,
+)
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.head import Head
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.record import Record, save_record
+from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
+
+C01 = [{"name": "c01", "node": "c01", "hostname": "c01"}]
+
+
+class Site(InstantClock):
+    """A head with one node. It notes whether the lock is held at each change and each pause."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.reason, self.busy, self.silent, self.active, self.started = "", False, False, True, self.seconds - 9
+        self.changes, self.pauses, self.meanwhile = [], [], lambda: None
+        runner = ScriptedRunner(scontrol=self.scontrol, squeue=self.squeue, systemctl=self.systemctl)
+        self.head = Head(Installation(runner, fake_prefix(folder, ["scontrol", "squeue"])), self, folder / "lock")
+        (folder / "home").mkdir()
+        save_record(folder / "home", Record())
+        self.head.point_at(folder / "home")
+        stored.save(folder / "home/rolling.json", {"run": "r", "done": []})
+
+    def is_locked(self):
+        with self.head.lock_file.open("a") as stream:
+            try:
+                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    def sleep(self, seconds):
+        self.pauses.append(self.is_locked())
+        self.meanwhile()
+        super().sleep(seconds)
+
+    def scontrol(self, arguments, given):
+        if arguments[0] == "ping":
+            return "Slurmctld(primary) at head is UP"
+        if arguments[0] == "update":
+            self.changes.append(self.is_locked())
+            self.reason = arguments[-1].partition("Reason=")[2].strip('"')
+        state = "IDLE" + ("+DRAIN" if self.reason else "") + ("+NOT_RESPONDING" if self.silent else "")
+        return f"NodeName=c01\n State={state}\n Reason={self.reason}\n"
+
+    def squeue(self, arguments, given):
+        separator = arguments[-1].rpartition(":")[2]
+        job = {"JobID": "7", "JobArrayID": "7", "State": "RUNNING", "NodeList": "c01"}
+        return "".join(job.get(name, "N/A") + separator for name in JOB_FIELDS) if self.busy else ""
+
+    def systemctl(self, arguments, given):
+        if arguments[0] == "stop":
+            self.changes.append(self.is_locked())
+            self.active = False
+            raise KeyboardInterrupt
+        entered = time.strftime("%a %Y-%m-%d %H:%M:%S.000000 UTC", time.gmtime(self.started))
+        return f"ActiveState={'active' if self.active else 'inactive'}\nSubState=x\nActiveEnterTimestamp={entered}\n"
+
+
+@pytest.fixture(name="site")
+def a_site(tmp_path, monkeypatch):
+    for name in ("STOPPED", "RESTORING", "LOADING"):
+        monkeypatch.setattr(switched_off, name, tmp_path / name)
+    return Site(tmp_path)
+
+
+def test_rolling_drains_and_resumes_under_the_lock_and_waits_for_jobs_without_it(site):
+    site.busy = True
+    assert rolling.take_turns(site.head, "r", C01, 1)["awaited"] == "job 7 on c01"
+    assert "rolling has drained c01" in "".join(switched_off.drain_findings(site.head.slurm.nodes()))
+    rolling.end(site.head, "r", ["c01"], complete=False)
+    assert (site.changes, set(site.pauses), site.reason) == ([True, True], {False}, "")
+
+
+def test_upgrade_drains_and_resumes_under_the_lock_and_waits_for_the_node_without_it(site):
+    upgrade.hold(site.head, ["c01"])
+    site.silent = True
+    assert "c01" in upgrade.release(site.head, ["c01"])["failed_nodes"]
+    assert (site.changes, set(site.pauses)) == ([True, True], {False})
+
+
+def test_a_drain_stays_that_is_made_while_rolling_waits_for_the_node_to_answer(site):
+    site.reason, site.silent = rolling.IN_TURN, True
+    site.meanwhile = lambda: setattr(site, "reason", "muster: firmware")
+    rolling.settle(site.head, "r", {"c01": "c01"}, [])
+    assert site.reason == "muster: firmware"
+
+
+def test_a_node_that_does_not_answer_after_its_turn_is_drained_as_failed(site):
+    site.reason, site.silent = rolling.IN_TURN, True
+    assert "c01" in rolling.settle(site.head, "r", {"c01": "c01"}, [])["faults"]
+    assert site.reason == rolling.FAILED
+
+
+def test_a_rotation_that_is_killed_with_slurmctld_stopped_is_named_and_can_be_run_again(site):
+    with pytest.raises(KeyboardInterrupt):
+        common.stop(site.head, ["slurmctld"], "rotate_keys", busy=["c01", "c02"])
+
+    assert site.changes == [True]
+    assert "rotate_keys stopped slurmctld" in "".join(switched_off.host_findings(site.head))
+    assert rotation.check(site.head, ["munge"], ["c01", "c02"]) == {"busy": ["c01", "c02"]}
+    with pytest.raises(MusterError, match="does not reach c02"):
+        rotation.check(site.head, ["munge"], ["c01"])
+    site.started = site.now() + 1
+    assert not list(switched_off.host_findings(site.head))
