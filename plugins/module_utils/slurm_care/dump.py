@@ -39,27 +39,17 @@ def load(runner: Runner, database: str, source: Path) -> None:
     runner.output([*_SHELL, script, "load", str(source), database], changing=True, timeout=_SECONDS)
 
 
-def jobs_since(
-    head: Head, database: str, own_server: bool, cluster: str, since: int, below_id: int
-) -> tuple[list[list[str]], int]:
-    """The rows of older jobs that had not ended by `since`, and the highest id. slurmdbd need not run."""
-    table = "`{}_job_table`".format(cluster.lower().replace("`", "``"))
-    statements = (
-        f"SELECT IFNULL(MAX(id_job), 0) FROM {table}; "
-        f"SELECT id_job, id_array_job, id_array_task, array_task_str, state FROM {table} "
-        f"WHERE (time_end = 0 OR time_end >= {since}) AND IF(id_array_job, id_array_job, id_job) < {below_id} "
-        "ORDER BY time_submit, job_db_inx"
-    )
+def query(head: Head, database: str, own_server: bool, statements: str, changing: bool = False) -> list[list[str]]:
+    """slurmdbd need not run."""
     login, environment = _login(database_conf(head), own_server)
-    command = [*login, "--batch", "--skip-column-names", f"--database={database}"]
     script = '"$(command -v mariadb || echo mysql)" "$@"'
+    command = [*_SHELL, script, "query", *login, "--batch", "--skip-column-names", f"--database={database}"]
     reply = head.installation.runner.run(
-        [*_SHELL, script, "ask", *command], stdin=statements, environment=environment, timeout=3600
+        command, changing=changing, stdin=statements, environment=environment, timeout=3600
     )
     if reply.status:
         raise MusterError(reply.words)
-    highest, *rows = reply.stdout.splitlines()
-    return [row.split("\t") for row in rows], int(highest)
+    return [line.split("\t") for line in reply.stdout.splitlines()]
 
 
 def _login(conf: SlurmConf, own_server: bool) -> tuple[list[str], dict[str, str]]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 WAITING, HELD, STARTED, SUCCEEDED, FAILED = "waiting", "held", "started", "succeeded", "failed"
 _ENDED = (SUCCEEDED, FAILED)
@@ -37,13 +37,17 @@ class Queued:
 
     @property
     def family(self) -> int:
-        return family_of(self.label)
+        return int(self.label.partition("_")[0])
 
     @property
     def fate(self) -> str:
         if self.state == "PENDING":
             return HELD if self.reason.startswith("JobHeld") else WAITING
         return _fate_of(self.state)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.fate in _ENDED
 
 
 @dataclass
@@ -52,10 +56,6 @@ class Verdict:
     hold: list[str] = field(default_factory=list)
     never_requeue: list[str] = field(default_factory=list)
     dependencies: dict[str, str] = field(default_factory=dict)
-
-
-def family_of(label: str) -> int:
-    return int(label.partition("_")[0])
 
 
 def fates_in_database(rows: Iterable[Sequence[str]]) -> dict[str, str]:
@@ -89,7 +89,7 @@ def judge(
     verdict = Verdict()
     for job in queue:
         fate = fates.get(job.label)
-        if job.fate in _ENDED:
+        if job.has_ended:
             continue
         if job.fate == STARTED:
             if job.id in on_nodes or job.state == "COMPLETING":
@@ -105,6 +105,22 @@ def judge(
             verdict.hold.append(job.label)
     _spare_dependants(queue, fates, verdict)
     return verdict
+
+
+def with_whole_arrays(verdict: Verdict, queue: Sequence[Queued]) -> Verdict:
+    """Slurm makes a job of each task that is changed by itself, and those count toward MaxJobCount."""
+    arrays: dict[str, set[str]] = {}
+    cancelled = set(verdict.cancel)
+    for job in queue:
+        if "_" in job.label and not job.has_ended and job.label not in cancelled:
+            arrays.setdefault(str(job.family), set()).add(job.label)
+    hold, dependencies = set(verdict.hold), dict(verdict.dependencies)
+    for array, tasks in arrays.items():
+        if tasks <= hold:
+            hold = (hold - tasks) | {array}
+        if tasks <= dependencies.keys() and len({dependencies[task] for task in tasks}) == 1:
+            dependencies[array] = {dependencies.pop(task) for task in tasks}.pop()
+    return replace(verdict, hold=sorted(hold), dependencies=dependencies)
 
 
 def first_free_id(highest_known: int, exact: bool, has_database: bool, max_job_id: int) -> int:

@@ -22,7 +22,9 @@ def switch_scheduling_off(head: Head, slurm_conf: str, scheduler_parameters: str
     """It holds whoever starts slurmctld, a reboot too. Slurm takes the last of a key, and the first of an option."""
     folder = head.installation.conf_dir
     parameters = ",".join(filter(None, ["sched_interval=-1", "bf_interval=-1", scheduler_parameters]))
-    write_atomically(folder / CONF_FILE, f"{slurm_conf}\nSchedulerParameters={parameters}\n".encode(), 0o644)
+    # So that the jobs which are cancelled are soon forgotten.
+    quiet = f"{slurm_conf}\nMinJobAge=2\nSchedulerParameters={parameters}\n"
+    write_atomically(folder / CONF_FILE, quiet.encode(), 0o644)
     write_atomically(folder / OPTIONS_FILE, f'SLURMCTLD_OPTIONS="-f {folder / CONF_FILE}"\n'.encode(), 0o644)
     make_folder(DROP_IN.parent, 0o755)
     write_atomically(DROP_IN, f"[Service]\nEnvironmentFile={folder / OPTIONS_FILE}\n".encode(), 0o644)

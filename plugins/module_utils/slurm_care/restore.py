@@ -39,15 +39,15 @@ from .backup import (
     verified,
 )
 from .common import stop
+from .job_table import JobTable
 from .upgrade_path import check_jump
 
 _STAGING = ".muster-restoring"
-# In our folder: the jobs that the last restore dropped, which have not run since.
-_DROPPED = "dropped.json"
+# In our folder: the jobs that the last restore dropped, and those that it cancelled though they had succeeded.
+_LAST_RESTORE = "last-restore.json"
 _MAX_JOB_ID = "67043328"
 _START_SECONDS = 600
-# Between the clocks of two hosts, or a job's end and the save of the state.
-_SLACK_SECONDS = 600
+_QUEUE_SECONDS = 60
 
 
 def check_state(head: Head, folder: str, name: str, state_folder: str, uid: int | None, force: bool) -> dict[str, Any]:
@@ -174,19 +174,28 @@ def restore_state(
     return {"changed": True, "new_keys": new, "ask_database": asked, "warnings": _key_warnings(new)}
 
 
-def ask_database(head: Head, database: str, own_server: bool, cluster: str, saved: int, next_id: int) -> dict[str, Any]:
+def ask_database(head: Head, table: Mapping[str, Any], stays: bool) -> dict[str, Any]:
     """What it knows of the jobs that a backup holds, and its highest job id. Nothing if it is lost too."""
-    if own_server and (switched_off.LOADING.exists() or not _has_tables(head, database)):
+    jobs = JobTable(head, **table)
+    if jobs.own_server and (switched_off.LOADING.exists() or not _has_tables(head, jobs.database)):
         return {"in_database": {}}
     try:
-        rows, highest = dump.jobs_since(head, database, own_server, cluster, saved - _SLACK_SECONDS, next_id)
+        known, highest = fates.fates_in_database(jobs.rows()), jobs.highest_id()
+        if stays:
+            with head.locked():
+                jobs.set_ended_jobs_aside()
     except MusterError as fault:
         return {"in_database": {}, "warnings": [f"The database cannot say which jobs have ended: {fault}"]}
-    known = fates.fates_in_database(rows)
-    if _loaded_marker().exists() and _loaded_marker().stat().st_mtime > saved:
+    if _loaded_marker().exists() and _loaded_marker().stat().st_mtime > jobs.saved:
         # It has gone back to a dump since, and may have missed a job's start.
         known = {label: fate for label, fate in known.items() if fate != fates.WAITING}
-    return {"in_database": {"fates": known, "highest_id": highest}}
+    return {"in_database": {"fates": known, "highest_id": highest}, "set_aside": stays}
+
+
+def mend_history(head: Head, table: Mapping[str, Any]) -> dict[str, Any]:
+    with head.locked():
+        JobTable(head, **table).put_ended_jobs_back()
+    return {"changed": True}
 
 
 def note_database(head: Head, in_database: Mapping[str, Any]) -> dict[str, Any]:
@@ -210,7 +219,7 @@ def restore_database(head: Head, folder: str, name: str, database: str, replaced
     return {"changed": True}
 
 
-def settle(head: Head, on_nodes: Sequence[int], nodes_seen: Sequence[str]) -> dict[str, Any]:
+def settle(head: Head, on_nodes: Sequence[int], nodes_seen: Sequence[str], keeps_history: bool) -> dict[str, Any]:
     """Brings the restored queue up to date while no job can start, and leaves slurmctld stopped."""
     with head.locked():
         journal = stored.load(switched_off.RESTORING)
@@ -223,10 +232,15 @@ def settle(head: Head, on_nodes: Sequence[int], nodes_seen: Sequence[str]) -> di
         job_state.raise_next_id(state, next_id)
         try:
             _start_controller(head, conf)
-            cancelled, held = _sort_out_queue(head, journal, next_id, set(on_nodes), set(nodes_seen))
+            known = _fates_of(quiet_queue.read_queue(head), journal)
+            cancelled, held = _sort_out_queue(head, known, next_id, set(on_nodes), set(nodes_seen))
+            if keeps_history:
+                _await_purge(head)
         finally:
             stop(head, ["slurmctld"], "restore")
-        stored.save(head.link / _DROPPED, {"copy": journal["replaced"], "from": journal["backups_next_id"]})
+        succeeded = [label for label in cancelled if known.get(label) == fates.SUCCEEDED]
+        done = {"copy": journal["replaced"], "dropped_from": journal["backups_next_id"], "succeeded": succeeded}
+        stored.save(head.link / _LAST_RESTORE, done)
         quiet_queue.switch_scheduling_on(head)
         switched_off.RESTORING.unlink()
     warnings = []
@@ -261,7 +275,7 @@ def _note_what_is_replaced(head: Head, state: Path, folder: Path, owner: str, ru
         if whole:
             archive_state(head, state, folder / journal["replaced"], owner, sorted({*running, *journal["running"]}))
         journal["own_next_id"] = header.next_id if header and whole else 0
-        journal["dropped"] = stored.load(state / HOME / _DROPPED)
+        journal["last_restore"] = stored.load(state / HOME / _LAST_RESTORE)
     journal["next_id"] = max(journal.get("next_id", 0), header.next_id if header else 0)
     stored.save(switched_off.RESTORING, journal)
     return journal
@@ -330,22 +344,35 @@ def _start_controller(head: Head, conf: SlurmConf) -> None:
         raise MusterError(f"slurmctld {outcome}. It said: {complaints()}. Correct that, and run restore again.")
 
 
-def _sort_out_queue(
-    head: Head, journal: Mapping[str, Any], next_id: int, on_nodes: set[int], nodes_seen: set[str]
-) -> tuple[list[str], list[str]]:
+def _fates_of(queue: Sequence[fates.Queued], journal: Mapping[str, Any]) -> dict[str, str]:
     known = fates.merged(journal.get("in_database", {}).get("fates", {}), journal["in_queue"])
-    dropped, started = journal["dropped"], int(head.systemd.unit("slurmctld").started)
+    last = journal["last_restore"]
+    if last.get("copy") == journal["name"]:
+        # These have been in no queue since the copy was made.
+        known = {**{job.label: fates.WAITING for job in queue if job.family >= last["dropped_from"]}, **known}
+    return {**known, **dict.fromkeys(last.get("succeeded", ()), fates.SUCCEEDED)}
+
+
+def _await_purge(head: Head) -> None:
+    """At each start, slurmctld tells slurmdbd again of every ended job that it still has."""
+    for _poll in head.clock.polls(_QUEUE_SECONDS, longest_pause=2):
+        if not any(job.has_ended or job.state == "COMPLETING" for job in quiet_queue.read_queue(head)):
+            return
+
+
+def _sort_out_queue(
+    head: Head, known: Mapping[str, str], next_id: int, on_nodes: set[int], nodes_seen: set[str]
+) -> tuple[list[str], list[str]]:
+    started = int(head.systemd.unit("slurmctld").started)
     cancelled: dict[str, None] = {}
     held: dict[str, None] = {}
     # A node that registers meanwhile may have a job requeued, so the queue is judged until nothing is left to do.
-    for attempt, _poll in enumerate(head.clock.polls(60, longest_pause=2)):
+    for attempt, _poll in enumerate(head.clock.polls(_QUEUE_SECONDS, longest_pause=2)):
         queue = [job for job in quiet_queue.read_queue(head) if job.family < next_id or job.submitted < started]
-        if dropped.get("copy") == journal["name"]:
-            known = {**{job.label: fates.WAITING for job in queue if job.family >= dropped["from"]}, **known}
         verdict = fates.judge(queue, known, on_nodes, nodes_seen)
         if attempt and not (verdict.cancel or verdict.hold):
             return list(cancelled), list(held)
-        complaint = quiet_queue.carry_out(head, verdict)
+        complaint = quiet_queue.carry_out(head, fates.with_whole_arrays(verdict, queue))
         cancelled.update(dict.fromkeys(verdict.cancel))
         held.update(dict.fromkeys(verdict.hold))
     raise MusterError(

@@ -114,8 +114,8 @@ class Restore(_WithFolder):
         """Now that no controller runs, and MariaDB does."""
         seen = self.here("restore.look_at_host") if "compute" in self.member["parts"] else {}
         if "database" in self.member["parts"]:
-            place = {"database": self._dump()["database"], "own_server": self.member["own_database_server"]}
-            seen |= self.here("restore.ask_database", **place, **self.task_vars["muster_restored"]["ask_database"])
+            stays = not self.task_vars["muster_restoring"]["due"]
+            seen |= self.here("restore.ask_database", table=self._job_table(), stays=stays)
         return seen
 
     def note_database(self) -> Result:
@@ -137,12 +137,21 @@ class Restore(_WithFolder):
 
     def settle(self) -> Result:
         seen = self.answers("muster_since")
-        return self.on_primary("restore.settle", on_nodes=_jobs_in(seen), nodes_seen=self.nodes_of(seen))
+        nodes = {"on_nodes": _jobs_in(seen), "nodes_seen": self.nodes_of(seen)}
+        keeps_history = any(each.get("set_aside") for each in seen.values())
+        return self.on_primary("restore.settle", **nodes, keeps_history=keeps_history)
+
+    def mend_history(self) -> Result:
+        return self.here("restore.mend_history", table=self._job_table())
 
     @property
     def _chosen(self) -> Mapping[str, Any]:
         chosen: Mapping[str, Any] = self.task_vars["muster_restore"]
         return chosen
+
+    def _job_table(self) -> dict[str, Any]:
+        place = {"database": self._dump()["database"], "own_server": self.member["own_database_server"]}
+        return {**place, **self.task_vars["muster_restored"]["ask_database"]}
 
     def _dump(self) -> dict[str, Any]:
         database = database_settings(self.variables_of(self.host)["slurm_dbd_conf"]).get("StorageLoc", DEFAULT_NAME)

@@ -105,6 +105,11 @@
   delegate_to: "{{ muster_slurm.primary }}"
   when: muster_restore.due
 
+- name: Give those jobs their own records again
+  muster.hpc._slurm_care:
+    step: restore.mend_history
+  when: muster_since.set_aside | default(false)
+
 - name: Run the daemons
   ansible.builtin.import_role:
     name: muster.hpc.slurm_install

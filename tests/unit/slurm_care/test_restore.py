@@ -205,6 +205,12 @@ def test_a_job_runs_again_only_if_it_is_known_to_be_waiting(job, fate, on_nodes,
     assert fates.judge([job], {"1": fate} if fate else {}, on_nodes, ["c01"]) == verdict
 
 
+def test_an_array_is_held_as_a_whole_unless_some_of_it_is_to_run():
+    queue = [Queued(label) for label in ("1_1", "1_2", "2_1", "2_2")]
+    verdict = fates.judge(queue, {"2_2": fates.WAITING}, [], [])
+    assert fates.with_whole_arrays(verdict, queue).hold == ["1", "2_1"]
+
+
 @pytest.mark.parametrize(
     ("dependency", "fate", "outcome"),
     [

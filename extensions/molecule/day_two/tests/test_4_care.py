@@ -136,6 +136,23 @@ def test_doctor_names_each_planted_fault(cluster):
     cluster.site().succeeded()
 
 
+def test_a_lost_queue_comes_back_less_the_jobs_that_the_database_has_seen_end(cluster, lasting, saved):
+    last, listing = new_job_id(cluster), "sacct -X -nP -S now-1days --format=JobID,State,Start,End"
+    eventually(lambda: f"{last}|COMPLETED" in cluster.user(listing))
+    history = cluster.user(listing)
+    for name in ("head2", "head"):
+        cluster.root(name, "systemctl stop slurmctld")
+    cluster.root("head", "rm -r /shared/state")
+
+    cluster.playbook("restore").succeeded()
+
+    assert queue(cluster) == {lasting[0]: "None", lasting[1]: "Dependency", saved.waiting: "Dependency"}
+    assert cluster.user(listing) == history
+    assert new_job_id(cluster) > last
+    assert cluster.host("head").run(f"{saved.token} scontrol show nodes").failed
+    assert runs(cluster) == RAN_ONCE
+
+
 def test_a_forced_restore_revives_no_key_no_job_id_and_no_finished_job(cluster, lasting, saved):
     cluster.playbook("restore").refused("The cluster has its state and its database", saved.name)
     newer = cluster.start_job("-w c02")
