@@ -40,6 +40,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.clock import Clock
 from ..module_utils.options import SLURM_OPTIONS, slurm_installation
 from ..module_utils.reporting import report
+from ..module_utils.slurm_care.switched_off import check_no_restore
 from ..module_utils.slurm_cluster import configure
 from ..module_utils.slurm_cluster.head import Head
 
@@ -51,6 +52,8 @@ OPTIONS = {
 
 def take_step(head: Head, step: str, given: dict[str, Any], dry_run: bool) -> dict[str, Any]:
     if step == "look":
+        if "run" in given:
+            check_no_restore()
         return configure.look(head, given)
     if step == "reveal_keys":
         return configure.reveal_keys(head, given["state_folder"])

@@ -21,6 +21,7 @@ from ..slurm_cluster.inspection import examine_host
 from ..slurm_cluster.live import Live
 from ..slurm_cluster.member import Member
 from .common import built_cluster
+from .switched_off import drain_findings, host_findings
 
 _LEAST_FREE_MB = 200
 
@@ -36,6 +37,7 @@ def examine_cluster(head: Head) -> dict[str, Any]:
     try:
         findings += _controller_findings(head, conf)
         statuses = [node for node in head.slurm.nodes() if not {"POWERED_DOWN", "POWERING_UP"} & set(node.flags)]
+        findings += drain_findings(statuses)
     except MusterError as fault:
         return {"findings": [*findings, f"slurmctld does not answer: {fault}. Check munge and its log."], "nodes": {}}
     with ThreadPoolExecutor(32) as pool:
@@ -48,7 +50,7 @@ def examine(
 ) -> dict[str, Any]:
     described, cluster, runner = Member(**member), Live(**live), head.installation.runner
     seen = examine_host(described, cluster, runner, head.clock)
-    findings = [*seen["faults"], *seen["warnings"]]
+    findings = [*seen["faults"], *seen["warnings"], *host_findings(head)]
     findings += [finding for steps in seen["steps"].values() if steps for finding in drift_findings(steps)]
     if head.systemd.unit("munge").active:
         credential = runner.run(["munge", "--no-input"])

@@ -19,7 +19,7 @@ from ..slurm.conffile import SlurmConf
 from ..slurm.installation import Installation
 from .defaults import JWT_KEY_FILE
 from .head import Head
-from .names import check_path
+from .names import check_path, is_loopback
 from .render import HEADER
 from .settings import Settings
 
@@ -36,7 +36,6 @@ _DEFAULTS = Settings.of(
     StorageLoc=DEFAULT_NAME,
 )
 _WHICH_DATABASE = {"StorageLoc": DEFAULT_NAME, "StorageHost": "localhost", "StoragePort": "3306"}
-_THIS_HOST = {"localhost", "127.0.0.1", "::1"}
 _ADDED_BY_US = ("dbdhost", "slurmuser", "storagepass", "authalttypes", "authaltparameters", "parameters")
 
 
@@ -73,12 +72,16 @@ def check_same_database(conf_dir: Path, given: Mapping[str, Any]) -> None:
     in_use, wanted = settings_in_use(conf_dir), database_settings(given)
     for key, default in _WHICH_DATABASE.items():
         old, new = (each.get(key, default) for each in (in_use or wanted, wanted))
-        if old != new and not {old, new} <= _THIS_HOST:
+        if old != new and not (key == "StorageHost" and _is_this_host(old) and _is_this_host(new)):
             raise MusterError(
                 f"Refused: {key} would change from {old} to {new}. The accounts and the jobs' history would stay "
                 f"behind, and slurmctld would not start on another database's cluster id. Keep {old}. If you have "
                 f"copied the whole database there, set {key} in {conf_dir}/slurmdbd.conf too, and run again."
             )
+
+
+def _is_this_host(name: str) -> bool:
+    return is_loopback(name) or name.partition(".")[0].lower() == short_hostname().lower()
 
 
 def removed_settings(conf_dir: Path, given: Mapping[str, Any]) -> Removal:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from lab.azure import default_name, install_agents, start_dns
 from lab.certificates import issue
+from lab.cluster import Run
 from lab.openpbs import offer_pbs
 from lab.podman import podman
 from stand_ins.cyclecloud import Cloud, listen
@@ -118,11 +119,18 @@ class Azure:
             cluster.put(fleet.builder, "/etc/apt/apt.conf.d/lab", 'DPkg::Options {"--force-confold";};\n')
 
     def site(self, *arguments, **variables):
+        return self.cluster.site(*arguments, host_variables=self._own_variables(), variables=variables)
+
+    def doctor(self, *arguments):
+        inventory = self.cluster.inventory(host_variables=self._own_variables())
+        return Run.of(["ansible-playbook", *inventory, "playbooks/doctor.yml", *arguments])
+
+    def _own_variables(self):
         own = {}
         for name, fleet in self.fleets.items():
             own[fleet.head] = {"autoscale_url": fleet.url, "autoscale_cluster": name}
             own[fleet.builder] = {"autoscale_scheduler": name}
-        return self.cluster.site(*arguments, host_variables=own, variables=variables)
+        return own
 
 
 @pytest.fixture(scope="session", name="azure")

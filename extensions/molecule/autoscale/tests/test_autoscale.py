@@ -162,3 +162,10 @@ def test_a_slurm_node_that_gets_no_vm_is_down_with_the_reason_and_its_job_runs_l
     del fleet.cloud.nodes[name]
     comes_to_zero(fleet)
     assert fleet.root(f"scontrol show node {name} | grep -o 'NodeAddr=[^ ]*'") == f"NodeAddr={name}"
+
+
+def test_doctor_names_a_stopped_timer_and_key_server(azure):
+    azure.fleets["slurm"].root("systemctl stop muster-autoscale.timer muster-keys")
+    azure.doctor("--limit=shead").refused(
+        "shead: muster-autoscale.timer does not run", "shead: muster-keys does not run"
+    )

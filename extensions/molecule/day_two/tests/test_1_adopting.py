@@ -52,6 +52,6 @@ def test_the_imaged_hosts_join_as_the_cluster_moves_to_musters_defaults(cluster)
         "slurm_conf": {"StateSaveLocation": "/shared/state", "SlurmctldTimeout": 20},
         "slurm_backup_folder": "/shared/backups",
     }
-    cluster.site().succeeded()
+    cluster.site(variables={"cluster_allow_removals": True}).succeeded()
     assert cluster.user("srun -w c02,c03 --mem=50 hostname | sort").split() == ["c02", "c03"]
     assert cluster.user("scontrol ping").count("is UP") == 2

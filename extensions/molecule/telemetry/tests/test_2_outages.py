@@ -117,3 +117,9 @@ def test_every_run_is_recorded_exactly_once_also_those_before_the_move_to_postgr
     expected = sorted(runs)
     assert len(expected) >= 7
     eventually(lambda: sorted(sql(monitor, recorded)) == expected)
+
+
+def test_doctor_names_a_stopped_prometheus_and_collector(cluster, monitor):
+    monitor.root("systemctl stop prometheus muster-collect-slurm")
+    report = cluster.playbook("doctor", "--limit=watch")
+    report.refused("watch: prometheus does not run", "watch: muster-collect-slurm does not run")
