@@ -14,6 +14,7 @@ from .hostlist import fold
 # A reason that starts like this is our drain. Any other is someone else's.
 MARK = "muster: "
 JOIN_REASON = "muster (joining)"
+ROLLING_REASON, UPGRADE_REASON = f"{MARK}rolling, ", f"{MARK}upgrade"
 
 
 class Hold(Enum):
@@ -121,7 +122,9 @@ def _step_out(node: Node, wanted: Wanted) -> Step | None:
         return None
     if node.lapsed:
         return Step.RESTORE
-    reworded = node.hold is Hold.OURS and wanted.reason is not None and node.reason != wanted.marked_reason
+    # A playbook lifts the drains that it has signed, so one that is asked for meanwhile must lose that signature.
+    is_due = wanted.reason is not None or node.reason.startswith((ROLLING_REASON, UPGRADE_REASON))
+    reworded = node.hold is Hold.OURS and is_due and node.reason != wanted.marked_reason
     if node.hold in (Hold.NONE, Hold.JOIN) or reworded:
         return Step.DRAIN
     if wanted.state == "drained":

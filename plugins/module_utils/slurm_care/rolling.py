@@ -10,6 +10,7 @@ from .. import stored
 from ..errors import MusterError, some_of
 from ..host.network import short_hostname
 from ..hostlist import fold
+from ..lifecycle import ROLLING_REASON as _OURS
 from ..lifecycle import Hold, Node
 from ..slurm_cluster import health
 from ..slurm_cluster.configure import JOIN_SECONDS
@@ -17,7 +18,6 @@ from ..slurm_cluster.head import Head
 from ..slurm_cluster.member import Member
 from ..slurm_cluster.nodes import SlurmNodes
 from .common import built_cluster, daemons_of, resume_own
-from .switched_off import ROLLING_REASON as _OURS
 
 WAITING, IN_TURN, FAILED = (f"{_OURS}{stage}" for stage in ("waiting for its jobs", "in its turn", "failed"))
 _SECONDS_PER_CALL = 60

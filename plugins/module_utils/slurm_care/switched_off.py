@@ -10,7 +10,7 @@ from .. import stored
 from ..errors import MusterError
 from ..files import make_folder
 from ..hostlist import fold
-from ..lifecycle import MARK
+from ..lifecycle import ROLLING_REASON, UPGRADE_REASON
 from ..slurm.replies import NodeStatus
 from ..slurm_cluster.head import Head
 
@@ -18,8 +18,6 @@ STOPPED = Path("/var/lib/muster/stopped.json")
 RESTORING = Path("/var/lib/muster/restore.json")
 # There while a dump is being loaded, so that half a database does not pass for a whole one.
 LOADING = Path("/var/lib/muster/database-loading")
-# A drain's reason is its own note.
-ROLLING_REASON, UPGRADE_REASON = f"{MARK}rolling, ", f"{MARK}upgrade"
 
 
 def note_stop(head: Head, daemons: Sequence[str], playbook: str, **facts: Any) -> None:

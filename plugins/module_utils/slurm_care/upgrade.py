@@ -15,6 +15,7 @@ from ..files import make_folder, write_atomically
 from ..host.mariadb import MariaDB
 from ..host.network import connection_fault
 from ..host.packages import Distribution
+from ..lifecycle import UPGRADE_REASON
 from ..slurm_cluster.database import DEFAULT_NAME
 from ..slurm_cluster.head import Head
 from ..slurm_cluster.member import Member
@@ -22,7 +23,7 @@ from ..slurm_cluster.packages import is_slurms, slurm_packages
 from . import upgrade_path
 from .common import built_cluster, daemons_of, resume_own, stop
 from .dump import database_conf
-from .switched_off import UPGRADE_REASON, check_no_restore, still_stopped
+from .switched_off import check_no_restore, still_stopped
 
 _SECONDS_PER_CALL = 60
 _START_SECONDS = 600

@@ -126,13 +126,17 @@ def check_unused(
                 f"Refused: pruning {account} would delete the reservation {reservation.name}, which names it. "
                 f"Nothing is changed. {RELEASE_RESERVATION}"
             )
+    stranded: dict[str, list[str]] = {}
     for job in jobs:
         if job.qos in pruned.qos or gone & {(job.account, job.user.lower()), (job.account, "")}:
             what = f"the QOS {job.qos}" if job.qos in pruned.qos else f"{job.user} from {job.account}"
-            raise MusterError(
-                f"Refused: pruning {what} would strand job {job.label}. Nothing is changed. "
-                "Keep it, with MaxSubmitJobs: 0 to stop new jobs, until its jobs have ended."
-            )
+            stranded.setdefault(what, []).append(job.label)
+    if stranded:
+        harms = (f"pruning {what} would strand job {some_of(labels)}" for what, labels in stranded.items())
+        raise MusterError(
+            f"Refused: {some_of(harms, 5, '; ')}. Nothing is changed. "
+            "Keep it, with MaxSubmitJobs: 0 to stop new jobs, until its jobs have ended."
+        )
 
 
 def _with_owners(queue: Queue, found: Tree) -> list[Job]:

@@ -4,7 +4,7 @@ argument_specs:
     short_description: The playbooks drain, resume and remove
     description: The role is private to this collection, and these variables of its playbooks are not.
     options:
-      nodes: {description: "For C(drain), C(resume) and C(remove). A host pattern.", type: raw}
+      nodes: {description: "For C(drain), C(resume) and C(remove). A host list as Slurm prints it, or groups.", type: raw}
       node_names: {description: In its place. A host list of nodes that have left the inventory., type: raw}
       scheduler: {description: Whose those are if there are several., type: str, choices: [slurm, pbs, gridengine, hpcpack]}
       reason: {description: For C(drain) and C(remove). Why., type: str}

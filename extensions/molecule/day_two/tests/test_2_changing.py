@@ -1,5 +1,6 @@
 """site.yml on a busy cluster."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import yaml
@@ -127,8 +128,9 @@ def test_slurm_accounting_applies_changes_and_prunes_a_tree(cluster):
     }
 
     job = cluster.start_job("-w c02 -A lab")
-    assert f"would strand job {job}" in cluster.module("slurm_accounting", **second, prune=True)["msg"]
+    refusal = cluster.module("slurm_accounting", **second, prune=True)["msg"]
     cluster.finish_job(job)
+    assert job in re.search(r"pruning researcher from lab would strand job ([\d, ]+)", refusal)[1].split(", ")
     cluster.play([apply(third, True), apply(third, False)]).succeeded()
     assert cluster.root("head", "sacctmgr -nP show association format=account,user | sort").split() == [
         "lab|",
