@@ -111,7 +111,7 @@ def test_what_a_reservation_holds_is_neither_removed_nor_dropped(cluster, librar
 def test_partitions_that_a_killed_run_closed_are_named_and_then_reopened(cluster, library):
     library.configure(conf={"GresTypes": "widget"})
     assert library.call("configure", {"conf": {"GresTypes": None}}, die_after="State=INACTIVE") == {"died": True}
-    assert "inact" in states(cluster).values()
+    assert "inactive" in states(cluster).values()
     assert "Partition batch was UP, and a run that has not finished made it INACTIVE" in library.findings()
 
     assert library.configure()["changed"]
