@@ -31,8 +31,8 @@ ansible_ssh_executable=false
 """
 
 
-def select(text, groups=GROUPS, node_names=NODE_NAMES):
-    return patterns.select(text, groups, lambda: node_names)
+def select(text, groups=None, node_names=None):
+    return patterns.select(text, groups or GROUPS, lambda: NODE_NAMES if node_names is None else node_names)
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,10 @@ class Slurm:
     def set_partition_state(self, name: str, state: str) -> None:
         self._ask("scontrol", "update", f"PartitionName={name}", f"State={state}", changing=True)
 
+    def set_time_limit(self, job_id: int, seconds: int | None) -> None:
+        limit = "UNLIMITED" if seconds is None else seconds // 60
+        self._ask("scontrol", "update", f"JobId={job_id}", f"TimeLimit={limit}", changing=True)
+
     def drain(self, names: Iterable[str], reason: str) -> None:
         # scontrol strips one pair of quotes, so a reason that ends in one keeps it.
         self._for_nodes("update", names, "State=DRAIN", f'Reason="{reason}"')

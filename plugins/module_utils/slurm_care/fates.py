@@ -141,7 +141,7 @@ def _spare_dependants(queue: Sequence[Queued], fates: Mapping[str, str], verdict
     cancelled, held = set(verdict.cancel), set(verdict.hold)
     members: dict[str, list[str]] = {}
     for job in queue:
-        for name in {job.label, str(job.family), f"{job.family}_*"}:
+        for name in dict.fromkeys([job.label, str(job.family), f"{job.family}_*"]):
             members.setdefault(name, []).append(job.label)
     for job in queue:
         if job.state != "PENDING" or job.label in cancelled or not job.dependency:

@@ -26,7 +26,7 @@ from ..slurm_cluster.head import Head
 from ..slurm_cluster.keys import KEY_NAMES, read_keys
 from ..slurm_cluster.manifests import DEFAULT_SLURM_ID
 from ..slurm_cluster.record import HOME, RECORD_FILE, Record, load_record
-from . import dump, fates, job_state, quiet_queue, restore_keys, switched_off
+from . import dump, fates, job_state, orders, quiet_queue, restore_keys, switched_off
 from .backup import (
     ARCHIVES,
     REPLACED,
@@ -111,14 +111,16 @@ def begin(head: Head, name: str, replaced: str, force: bool, may_run: Sequence[i
     with head.locked():
         journal = stored.load(switched_off.RESTORING)
         if not journal:
-            queue = []
+            queue, ordered = [], {}
             # A slurmctld that is broken is a reason to restore.
             with suppress(MusterError):
-                queue = quiet_queue.read_queue(head) if head.systemd.unit("slurmctld").active else []
+                if head.systemd.unit("slurmctld").active:
+                    queue = quiet_queue.read_queue(head)
+                    ordered = orders.read(head.slurm)
             running = [job.id for job in queue if job.fate == fates.STARTED and job.state != "COMPLETING"]
             if may_run is not None:
                 refuse_newer_jobs(list(set(running) - set(may_run)), name)
-            journal = {"in_queue": {job.label: job.fate for job in queue}, "running": running}
+            journal = {"in_queue": {job.label: job.fate for job in queue}, "running": running, "orders": ordered}
         make_folder(switched_off.RESTORING.parent, 0o755)
         stored.save(switched_off.RESTORING, {**journal, "name": name, "replaced": replaced, "force": force})
         stop(head, ["slurmctld"], "restore")
@@ -232,6 +234,8 @@ def settle(head: Head, on_nodes: Sequence[int], nodes_seen: Sequence[str], keeps
         job_state.raise_next_id(state, next_id)
         try:
             _start_controller(head, conf)
+            if journal.get("orders"):
+                orders.repeat(head.slurm, journal["orders"])
             known = _fates_of(quiet_queue.read_queue(head), journal)
             cancelled, held = _sort_out_queue(head, known, next_id, set(on_nodes), set(nodes_seen))
             if keeps_history:

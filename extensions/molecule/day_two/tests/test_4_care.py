@@ -34,6 +34,7 @@ def a_backup_whose_jobs_end_afterwards(cluster, lasting):
     array = submit(cluster, f"-a 1-2 -d afterok:{running}", NOTE_RUN)
     waiting = submit(cluster, f"-d afterok:{running}:{lasting[0]}")
     eventually(lambda: queue(cluster, "%T")[running] == "RUNNING")
+    cluster.root("head", f"scontrol update JobId={lasting[0]} TimeLimit=600")
     name = re.search(r"msg: (\d{8}T\d{6}Z)", cluster.playbook("backup").succeeded().output)[1]
     token = cluster.root("head", "scontrol token lifespan=86400")
     cluster.finish_job(running)
@@ -160,9 +161,13 @@ def test_a_forced_restore_revives_no_key_no_job_id_and_no_finished_job(cluster, 
     cluster.finish_job(newer)
     cluster.root("head", "sacctmgr --immediate add account mistake")
     saved.later, keys = submit(cluster, "--begin=now+1day"), cluster.secrets()[1:]
+    cluster.root("head", f"scontrol update JobId={lasting[0]} TimeLimit=7-0")
+    cluster.root("head", "scontrol update NodeName=c03 State=DRAIN Reason='bad DIMM'")
 
     cluster.playbook("restore", force=True).succeeded()
 
+    assert (queue(cluster, "%l")[lasting[0]], cluster.node("c03")["Reason"]) == ("7-00:00:00", "bad DIMM")
+    cluster.root("head", "scontrol update NodeName=c03 State=RESUME")
     assert "mistake" not in cluster.root("head", "sacctmgr show account")
     assert cluster.secrets()[1:] == keys
     assert cluster.host("head").run(f"{saved.token} scontrol show nodes").failed
