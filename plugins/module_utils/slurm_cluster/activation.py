@@ -16,13 +16,15 @@ from ..slurm.client import Slurm
 from ..slurm.conffile import SlurmConf
 from ..slurm.installation import REEXEC_RELEASE
 from ..slurm.replies import NodeStatus
-from .changes import CUTS_OFF_SLURMD, Action, Configuration, changed_keys, gains_accounting
+from .changes import CUTS_OFF_SLURMD, Action, Configuration, changed_keys, gains_accounting, gains_tracked_resources
 from .cluster_id import ClusterId
 from .head import Head, copy_state, discard_copied_state
 from .partitions import with_states
 from .record import HOME
 
 _WITNESSES = 8
+# Of a key that is given twice, the last counts.
+_NO_DECAY = "PriorityDecayHalfLife=0\nPriorityUsageResetPeriod=NONE\n"
 _SLURMD_SECONDS = 30
 # How long a slurmd that cannot take its new configuration needs to exit, before 23.11.
 _OLD_SLURMD_SECONDS = 2
@@ -56,6 +58,8 @@ class Activation:
             if before and gains_accounting(before, after):
                 ClusterId.read(new_state, after.conf.get("SlurmUser")).forget()
             head.write_files(after.files, replacing=on_disk)
+            if before and gains_tracked_resources(before, after):
+                self._register_resources(closed)
             self.load(after.conf, action, closed)
             self._check_slurmds(witnesses, after.conf)
         except (MusterError, OSError) as fault:
@@ -87,11 +91,21 @@ class Activation:
         except MusterError as fault:
             raise MusterError(f"slurmctld did not take the configuration ({fault}). It said: {complaints()}.") from None
 
+    def _register_resources(self, closed: Mapping[str, str]) -> None:
+        """The slurmctld that adds a TRES to the database has too little room for the usage of deleted associations.
+
+        It corrupts its memory when it decays that usage. So it runs with no decay, and only until it answers.
+        A fault is left to the start that follows, which has the daemon's words.
+        """
+        with self._closed_in_file(closed, _NO_DECAY), suppress(MusterError):
+            self.head.systemd.restart("slurmctld")
+            self._await_slurmctld()
+
     @contextmanager
-    def _closed_in_file(self, closed: Mapping[str, str]) -> Iterator[None]:
+    def _closed_in_file(self, closed: Mapping[str, str], more: str = "") -> Iterator[None]:
         """An older slurmctld keeps the partitions' states through a reconfigure, and not through a restart."""
         files = self.head.files_on_disk({"slurm.conf": ""})
-        self.head.write_files({name: with_states(text, closed) for name, text in files.items()}, replacing={})
+        self.head.write_files({name: with_states(text, closed) + more for name, text in files.items()}, replacing={})
         try:
             yield
         finally:

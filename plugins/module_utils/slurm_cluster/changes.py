@@ -100,6 +100,11 @@ def gains_accounting(before: Configuration, after: Configuration) -> bool:
     return has and not had
 
 
+def gains_tracked_resources(before: Configuration, after: Configuration) -> bool:
+    had, has = (set(each.conf.get("AccountingStorageTRES").lower().split(",")) for each in (before, after))
+    return bool(has - had - {""}) and not gains_accounting(before, after)
+
+
 def action_for(before: Configuration, after: Configuration, release: tuple[int, int]) -> Action:
     keys = changed_keys(before, after)
     old, new = before.conf.nodes, after.conf.nodes
@@ -109,7 +114,7 @@ def action_for(before: Configuration, after: Configuration, release: tuple[int, 
         return Action.RESTART_ALL
     if old_slurm and (keys & _OLD_RESTART_ALL or reshaped_nodes(before, after)):
         return Action.RESTART_ALL
-    if gains_accounting(before, after):
+    if gains_accounting(before, after) or gains_tracked_resources(before, after):
         return Action.RESTART_CONTROLLER
     if keys & _ALWAYS_RESTART_CONTROLLER or (old_slurm and any(map(_OLD_RESTART_CONTROLLER.fullmatch, keys))):
         return Action.RESTART_CONTROLLER

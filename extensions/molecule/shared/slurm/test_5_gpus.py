@@ -15,6 +15,8 @@ def test_case_10_gpus_are_detected_scoped_to_their_node_and_accounted(cluster):
     add_devices(cluster)
     cluster.site().succeeded()
 
+    # An association with usage was deleted earlier, after which a new TRES makes slurmctld abort.
+    assert "code=dumped" not in cluster.root("head", "journalctl --unit=slurmctld --no-pager | grep systemd")
     assert (cluster.node("c02")["Gres"], cluster.node("c01")["Gres"]) == ("gpu:a100:2", "(null)")
     assert (
         cluster.root("head", "grep -v '^#' /etc/slurm/gres.conf")
