@@ -27,6 +27,7 @@ class ActionModule(ActionBase):
             heads={**heads, "slurm": task_vars.get("muster_slurm", {}).get("primary", "")},
             slurm_is_built="live" not in controller or bool(controller["live"]["slurm_conf_digest"]),
             removals=[Removal(**each) for each in controller.get("removals", [])],
+            refusal=controller.get("refusal", ""),
             may_take=set(machines["may_take"]),
             may_remove=machines["may_remove"],
         )

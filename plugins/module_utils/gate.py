@@ -26,6 +26,7 @@ class Run:
     # What Slurm's primary controller has said, which need not be among the run's hosts.
     slurm_is_built: bool = True
     removals: Sequence[Removal] = ()
+    refusal: str = ""
     may_take: Collection[str] = field(default_factory=set)
     may_remove: bool = False
 
@@ -36,6 +37,13 @@ def check_run(run: Run) -> None:
 
 
 def _faults(run: Run) -> Iterator[str]:
+    if not run.may_remove:
+        try:
+            check_everyday(merged([*run.removals, *(one for each in run.standings.values() for one in each.removals)]))
+        except MusterError as refusal:
+            yield str(refusal)
+    if run.refusal:
+        yield f"{run.heads['slurm']}: {run.refusal}"
     for family, way_back in _WAYS_BACK.items():
         head = run.heads.get(family, "")
         found = {host: each.allegiances[family] for host, each in run.standings.items() if family in each.allegiances}
@@ -48,8 +56,3 @@ def _faults(run: Run) -> Iterator[str]:
         for lack in standing.lacks:
             lacking.setdefault(lack, []).append(host)
     yield from (f"Refused: {fold(hosts)} {lack}" for lack, hosts in lacking.items())
-    if not run.may_remove:
-        try:
-            check_everyday(merged([*run.removals, *(one for each in run.standings.values() for one in each.removals)]))
-        except MusterError as refusal:
-            yield str(refusal)

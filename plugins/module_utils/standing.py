@@ -86,7 +86,7 @@ def _add_slurm(standing: Standing, options: Mapping[str, Any], runner: Runner, c
 
     member = Member(**options["member"])
     conf_dir = Installation(runner, member.prefix, member.conf_dir).conf_dir
-    found = slurm_allegiance(member, Live(**options["live"]), conf_dir, Systemd(runner, clock))
+    found = slurm_allegiance(member, Live(**options["live"]), conf_dir, options["node_jobs"], Systemd(runner, clock))
     standing.allegiances["slurm"] = found
     if not found.joined:
         return

@@ -22,6 +22,7 @@ def standing_options(action: Any, task_vars: dict[str, Any]) -> dict[str, Any]:
     if slurm := asked.get("slurm"):
         slurm["live"] |= {"nodes": controller["live"]["nodes"], "files": {}}
         slurm["new_programs"] = controller.get("new_programs", [])
+        slurm["node_jobs"] = controller.get("jobs_by_node", {}).get(slurm["member"]["node_name"], [])
         slurm["dbd_conf"] = task_vars["muster_slurm"]["hosts"][host].get("dbd_conf", {})
     wanted = task_vars.get("muster_names", {}).get("hosts", {}).get(host, {}).get("register", {}).get("name") or ""
     return {"family": "standing", "member": {"families": asked, "hostname": wanted}}

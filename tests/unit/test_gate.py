@@ -7,7 +7,11 @@ from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Alleg
 from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils.gate import Run, check_run
 from ansible_collections.muster.hpc.plugins.module_utils.mass_removal import Removal
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.allegiance import check_keeps_its_name, judge
+from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.allegiance import (
+    check_keeps_its_name,
+    check_takes_no_name,
+    judge,
+)
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.live import Live
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.member import Member
 from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.render import HEADER
@@ -81,6 +85,22 @@ def test_neither_a_controller_nor_a_busy_node_of_another_scheduler_gets_a_new_ho
         check_controller_keeps_name("ctl", "new", vars(BUILT))
     with pytest.raises(MusterError, match="would cut job 7 off"):
         check_busy_node_keeps_name("n1", "n2", ["7"])
+
+
+def test_a_machine_takes_the_name_of_neither_a_busy_node_nor_a_second_one():
+    unit = f"{HEADER}ExecStart=/usr/sbin/slurmd -N {{}}\n"
+    check_takes_no_name(NODE, unit.format("c01"), BUILT, ["7"])
+    check_takes_no_name(NODE, "", BUILT, [])
+    check_takes_no_name(NODE, unit.format("old"), replace(BUILT, nodes="old"), [])
+    with pytest.raises(MusterError, match="is not the node c01, and its slurmd would end job 7"):
+        check_takes_no_name(NODE, "", BUILT, ["7"])
+    with pytest.raises(MusterError, match="would take that node's place, and drop c02"):
+        check_takes_no_name(NODE, unit.format("c02"), BUILT, [])
+
+
+def test_forgotten_variables_are_named_before_the_jobs_that_they_would_end():
+    said = refusal(removals=[going("users", 9, 9)], refusal="Refused: dropping partition debug")
+    assert said.index("group_vars") < said.index("head: Refused: dropping partition debug")
 
 
 def going(kind, count, of):

@@ -60,6 +60,15 @@ class Slurm:
     def usage(self) -> dict[commitments.Scope, dict[str, float]]:
         return commitments.parse_usage(self._ask("scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc,qos"))
 
+    def jobs_by_node(self) -> dict[str, list[str]]:
+        """Without the queued jobs, which may be very many."""
+        found: dict[str, list[str]] = {}
+        running = self._ask("squeue", "--all", "--noheader", "--states=RUNNING,SUSPENDED", "--format=%A|%N")
+        for job, nodes in re.findall(r"(?m)^([0-9]+)\|(\S+)$", running):
+            for name in expand(nodes):
+                found.setdefault(name, []).append(job)
+        return found
+
     def job_count(self) -> int:
         """As MaxJobCount counts: each task of an array, and the jobs that ended within MinJobAge."""
         return len(self._ask("squeue", "--all", "--noheader", "--array", "--states=all", "--format=%A").split())

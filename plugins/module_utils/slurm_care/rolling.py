@@ -64,7 +64,7 @@ def begin(head: Head, work: str, run: str, nodes: Mapping[str, str], dry_run: bo
 
 def take_turns(head: Head, run: str, hosts: Sequence[Mapping[str, str]], most: int) -> dict[str, Any]:
     """Drains up to `most` of the hosts, and gives those that are empty, after a short wait for the first."""
-    changed = False
+    changed, drained = False, set[str]()
     for _poll in head.clock.polls(_SECONDS_PER_CALL, longest_pause=5):
         with head.locked():
             _own_journal(head, run)
@@ -72,8 +72,12 @@ def take_turns(head: Head, run: str, hosts: Sequence[Mapping[str, str]], most: i
             chosen = choose(candidates, most)
             picked = {each.host for each in chosen}
             put_back = [c.node.name for c in candidates if c.host not in picked and c.node and c.node.reason == WAITING]
-            if to_drain := [each.node.name for each in chosen if each.node and each.needs_our_drain]:
-                changed = True
+            to_drain = [each.node.name for each in chosen if each.node and each.needs_our_drain]
+            if drained.intersection(to_drain):
+                # Someone has resumed it. This call may have outlived its playbook, so only a next one drains it again.
+                break
+            drained = {each.node.name for each in chosen if each.node}
+            changed |= bool(to_drain)
             head.slurm.resume(put_back)
             head.slurm.drain(to_drain, WAITING)
             # A job may have started in between.

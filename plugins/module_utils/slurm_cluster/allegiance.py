@@ -20,14 +20,23 @@ from .member import Member
 from .render import HEADER
 from .units import unit_path
 
+_UNIT = unit_path("slurmd")
 _DAEMONS = ("slurmd", "sackd", "slurmctld", "slurmdbd")
 # /run is empty after a boot, until slurmd has reached its controller.
 _KEPT_CONF = "/var/spool/slurmd/conf-cache/slurm.conf"
 
 
-def slurm_allegiance(member: Member, live: Live, conf_dir: Path, systemd: Systemd) -> Allegiance:
+def slurm_allegiance(
+    member: Member, live: Live, conf_dir: Path, node_jobs: Collection[str], systemd: Systemd
+) -> Allegiance:
+    """`node_jobs` are those that slurmctld has on the node that this host is to be."""
     jobs = [str(number) for number in sorted(running_job_ids())]
-    check_keeps_its_name(member, read_text(Path(unit_path("slurmd"))) or "", jobs)
+    unit = read_text(Path(_UNIT)) or ""
+    check_keeps_its_name(member, unit, jobs)
+    # A node that was adopted runs under the site's own unit until its first run.
+    is_the_sites = bool(node_jobs) and not unit.startswith(HEADER) and systemd.unit("slurmd").active
+    if not is_the_sites and set(jobs).isdisjoint(node_jobs):
+        check_takes_no_name(member, unit, live, node_jobs)
     if member.has("primary") and live.slurm_conf_digest:
         # Its record speaks for it, whatever has been typed into its slurm.conf.
         return Allegiance(joined=True, jobs=jobs)
@@ -55,12 +64,28 @@ def judge(member: Member, live: Live, conf: str, key_digest: str, jobs: list[str
 
 
 def check_keeps_its_name(member: Member, slurmd_unit: str, jobs: Collection[str]) -> None:
-    named = re.search(r"(?m)^ExecStart=.* -N (\S+)", slurmd_unit) if slurmd_unit.startswith(HEADER) else None
-    if jobs and named and member.node_name not in ("", named[1]):
+    if jobs and (name := _node_name_in(slurmd_unit)) and member.node_name not in ("", name):
         raise MusterError(
-            f"Refused: {member.name} is the node {named[1]}, and naming it {member.node_name} would end job "
-            f"{some_of(jobs)}. Set slurm_node_name: {named[1]}, or drain it first."
+            f"Refused: {member.name} is the node {name}, and naming it {member.node_name} would end job "
+            f"{some_of(jobs)}. Set slurm_node_name: {name}, or correct ansible_host, or drain it first."
         )
+
+
+def check_takes_no_name(member: Member, slurmd_unit: str, live: Live, node_jobs: Collection[str]) -> None:
+    """slurmctld ends a node's jobs when a slurmd registers under its name without them."""
+    name, wanted = _node_name_in(slurmd_unit), member.node_name
+    if wanted not in ("", name) and (node_jobs or (name and wanted in expand(live.nodes))):
+        harm = f"would end job {some_of(node_jobs)}" if node_jobs else f"would take that node's place, and drop {name}"
+        raise MusterError(
+            f"Refused: this machine is not the node {wanted}, and its slurmd {harm}. Check ansible_host and "
+            f"slurm_node_name of {member.name}. If it replaces that machine, wait until the node has no job"
+            f"{f', and delete {_UNIT} here' if name else ''}."
+        )
+
+
+def _node_name_in(slurmd_unit: str) -> str:
+    named = re.search(r"(?m)^ExecStart=.* -N (\S+)", slurmd_unit) if slurmd_unit.startswith(HEADER) else None
+    return named[1] if named else ""
 
 
 def _names_in(conf: str) -> tuple[str, set[str]]:

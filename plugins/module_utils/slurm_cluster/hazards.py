@@ -24,7 +24,7 @@ _ENDS_RUNNING_JOBS = (
     *("AuthType", "CredType", "SlurmdSpoolDir", "SlurmctldPort", "SlurmdPort"),
     *("ProctrackType", "JobAcctGatherType", "JobContainerType"),
 )
-_DRAIN_IT = "Drain the node first."
+_DRAIN_IT = "Drain the node, and run again when it is empty."
 
 
 class Queue:
@@ -120,8 +120,7 @@ def _node_states(before: Configuration, after: Configuration) -> Iterator[Hazard
     for state in ("DOWN", "FUTURE", "CLOUD"):
         names = [name for name in before.conf.nodes if new.get(name, "").startswith(state)]
         if names := [name for name in names if state == "DOWN" or not old[name].startswith(state)]:
-            way = "Give it the state DRAIN, or run the playbook drain, until its jobs have ended."
-            yield Hazard(f"giving {fold(names)} the state {state}", _on(names), way)
+            yield Hazard(f"giving {fold(names)} the state {state}", _on(names), _DRAIN_IT)
 
 
 def _declared_states(conf: SlurmConf) -> dict[str, str]:
@@ -144,7 +143,7 @@ def _moved_nodes(before: Configuration, after: Configuration) -> Iterator[Hazard
 
     if moved:
         shown = some_of(f"{name} from {':'.join(old)} to {':'.join(new)}" for name, (old, new) in moved.items())
-        yield Hazard(f"changing the address of {shown}", harm, f"Correct slurm_address. If it is right: {_DRAIN_IT}")
+        yield Hazard(f"changing the address of {shown}", harm, f"Check slurm_address. {_DRAIN_IT}")
 
 
 def _place(conf: SlurmConf, name: str) -> tuple[str, str]:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..errors import MusterError
 from ..host.network import short_hostname
 from ..hostlist import expand, fold
 from ..mass_removal import Removal
@@ -35,15 +36,29 @@ def preview(head: Head, home: Path, old: Record, asked: Mapping[str, Any]) -> di
     listed = expand(asked["config"]["listed_nodes"])
     pruned = Removal.between("nodes", old.nodes, listed if asked["prune_nodes"] and listed else old.nodes, True)
     removals = [pruned, *removed_from(old, new, before, after)]
+    busy, refusal = {}, ""
     with head.client_on(old.files) as slurm:
-        # One that does not answer is mended by the run, whose transaction then asks it.
-        if (after.files != before.files or pruned.going) and runs and slurm.primary_answers():
-            _check_configuration(head, slurm, before, after, pruned)
-            new_on_nodes = programs.added(before.conf, after.conf, ["compute"])
-            programs.check_nodes_were_asked(new_on_nodes, old.nodes.keys() - asked["config"]["nodes"].keys(), slurm)
-        if asked["accounts"] and runs and before.conf.get("AccountingStorageType").endswith("slurmdbd"):
-            removals += _removed_from_accounts(head, slurm, after, asked["accounts"])
-    return {"removals": list(map(asdict, removals)), "new_programs": list(programs.added(before.conf, after.conf))}
+        try:
+            # One that does not answer is mended by the run, whose transaction then asks it.
+            if runs and slurm.primary_answers():
+                busy = slurm.jobs_by_node()
+                if after.files != before.files or pruned.going:
+                    _check_configuration(head, slurm, before, after, pruned)
+                    unasked = old.nodes.keys() - asked["config"]["nodes"].keys()
+                    programs.check_nodes_were_asked(
+                        programs.added(before.conf, after.conf, ["compute"]), unasked, slurm
+                    )
+                if asked["accounts"] and before.conf.get("AccountingStorageType").endswith("slurmdbd"):
+                    removals += _removed_from_accounts(head, slurm, after, asked["accounts"])
+        except MusterError as fault:
+            # The gate gives it after any mass removal, which would be its real cause.
+            refusal = str(fault)
+    return {
+        "removals": list(map(asdict, removals)),
+        "new_programs": list(programs.added(before.conf, after.conf)),
+        "jobs_by_node": busy,
+        "refusal": refusal,
+    }
 
 
 def removed_from(old: Record, new: Record, before: Configuration, after: Configuration) -> list[Removal]:
@@ -93,7 +108,7 @@ def _removed_from_accounts(head: Head, slurm: Slurm, after: Configuration, asked
     request = accounting.Request(declared_tree(asked["tree"], "slurm_accounts"), asked["prune"], from_inventory=True)
     earlier, wanted = grants.Ledger.of(head, from_inventory=True).read(), request.tree
     applied = earlier and (earlier.associations, earlier.qos) == (wanted.associations, wanted.qos)
-    if (applied and not request.prune) or not slurm.primary_answers() or slurm.database_fault():
+    if (applied and not request.prune) or slurm.database_fault():
         return []
     cluster, enforce = after.conf.get("ClusterName").lower(), after.conf.get("AccountingStorageEnforce")
     return accounting.removals(accounting.prepare(slurm, request, earlier, cluster, enforce), wanted, earlier)

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..errors import MusterError, some_of
 from ..files import make_folder
 from ..host.network import short_hostname
+from ..manifest import RUN_SITE
 from ..reporting import file_diff
 from ..slurm.client import Slurm
 from . import changes, defaults, partitions, programs
@@ -92,7 +93,8 @@ class _Transaction:
             if on_disk.get(name) != after.files.get(name)
         ]
         changed = bool(action or diff or repairs or edit.record != self.old)
-        mended = [f"{each} site.yml puts that right." for each in (*repairs, *drift.edits)]
+        ending = RUN_SITE if self.dry_run else "This run has put that right."
+        mended = [f"{each} {ending}" for each in (*repairs, *drift.edits)]
         warnings = [*edit.warnings, *mended, *([] if action else drift.undeclared)]
         return Outcome(changed, action, replace(edit, warnings=warnings), diff)
 

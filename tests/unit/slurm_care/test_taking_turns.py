@@ -87,6 +87,12 @@ def test_rolling_drains_and_resumes_under_the_lock_and_waits_for_jobs_without_it
     assert (site.changes, set(site.pauses), site.reason) == ([True, True], {False}, "")
 
 
+def test_a_wait_that_outlives_its_playbook_does_not_undo_a_resume(site):
+    site.busy, site.meanwhile = True, lambda: setattr(site, "reason", "")
+    assert rolling.take_turns(site.head, "r", C01, 1)["turn"] == []
+    assert (site.reason, len(site.changes)) == ("", 1)
+
+
 def test_upgrade_drains_and_resumes_under_the_lock_and_waits_for_the_node_without_it(site):
     upgrade.hold(site.head, ["c01"])
     site.silent = True

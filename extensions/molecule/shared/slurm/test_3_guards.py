@@ -44,7 +44,7 @@ def test_a_job_limit_below_the_number_of_array_tasks_is_refused(cluster, library
     ids=str,
 )
 def test_a_state_that_ends_a_busy_nodes_jobs_is_refused(library, job, asked):
-    assert f"would end job {job}. The configuration is unchanged. Give it the state DRAIN" in library.refusal(**asked)
+    assert f"would end job {job}. The configuration is unchanged. Drain the node" in library.refusal(**asked)
 
 
 def test_a_busy_node_gets_only_an_address_that_leads_to_the_same_machine(cluster, library, job):
@@ -90,6 +90,14 @@ def test_a_node_of_another_cluster_is_not_taken(cluster, job):
     inventory = cluster.write({"all": {"children": groups, "vars": connection}})
     run = Run.of(["ansible-playbook", "-i", inventory, "site.yml"])
     assert run.refused("c[01-02]", f"belongs to the Slurm cluster cluster of head and runs job {job}").changed == set()
+
+
+@pytest.mark.newest_only
+def test_an_idle_machine_does_not_take_a_busy_nodes_name(cluster, job):
+    address = yaml.safe_load(cluster.lab.inventory.read_text())["all"]["vars"]["ansible_host"]
+    slip = {"c01": {"ansible_host": address.replace("{{ inventory_hostname }}", "c02")}}
+    run = cluster.site("--limit=c01", host_variables=slip)
+    assert run.refused("this machine is not the node c01", f"would end job {job}", "ansible_host").changed == set()
 
 
 def test_what_a_reservation_holds_is_neither_removed_nor_dropped(cluster, library):
