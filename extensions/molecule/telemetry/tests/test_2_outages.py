@@ -56,7 +56,9 @@ def test_a_history_of_schema_1_is_upgraded_in_place_on_postgresql(monitor):
 
 
 def test_a_token_is_renewed_before_it_expires_and_after_a_new_key(cluster, monitor):
-    expiry = "muster_collector_token_expiry_timestamp_seconds"
+    expiry, now = "muster_collector_token_expiry_timestamp_seconds", time.time()
+    # The collector has just been restarted, and Prometheus may have no scrape of the new one yet.
+    eventually(lambda: monitor.figures(f"timestamp({expiry})").get("", 0) > now)
     first, errors = monitor.figures(expiry)[""], monitor.figures("muster_collector_errors_total", "part")
     eventually(lambda: time.time() > first + 4)
     assert monitor.figures(expiry)[""] > first
