@@ -100,7 +100,8 @@ def test_no_sample_is_lost_while_the_database_is_down_and_the_collector_is_kille
         monitor.root("systemctl kill --signal=KILL --kill-who=main muster-collect-slurm; sleep 3.3")
     cluster.root("head", f"scontrol requeue {requeued}")
     eventually(lambda: cluster.user(f"squeue --noheader --jobs={requeued} --format=%T") == "PENDING")
-    cluster.root("head", f"scontrol update JobId={requeued} StartTime=now")
+    # slurmd refuses a credential that is made in the second in which it revoked the last one.
+    cluster.root("head", f"sleep 2; scontrol update JobId={requeued} StartTime=now")
     eventually(lambda: cluster.user(f"squeue --noheader --jobs={requeued} --format=%T") == "RUNNING", 180)
     cluster.user(f"scancel {requeued}")
     taken = re.findall(r'"time": (\d+)', monitor.root("zcat /var/lib/muster-telemetry/slurm/spool/*.json.gz"))
