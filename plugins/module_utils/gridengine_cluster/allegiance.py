@@ -10,9 +10,9 @@ from ..allegiance import Allegiance
 from ..errors import MusterError
 from ..files import read_text
 from ..gridengine.client import DEBIAN_ROOT, GridEngine
+from ..host import processes
 from ..host.network import short_hostname
 from ..hostname import short
-from ..joining import processes
 from ..joining.hosts import Member, is_same_host, is_this_host
 from ..manifest import UNIT_FOLDER
 from ..runner import Runner

@@ -10,10 +10,10 @@ from ..clock import Clock
 from ..errors import MusterError
 from ..files import read_text
 from ..gridengine.client import DEBIAN_ROOT, search_path
+from ..host import processes
 from ..host.network import connection_fault
 from ..host.packages import Distribution
 from ..hostname import short
-from ..joining import processes
 from ..joining.hosts import Member, check_room, inspect_member, package_stage, unit
 from ..manifest import File, Manifest, Service
 from ..runner import Runner

@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..allegiance import Allegiance
+from ..host import processes
 from ..hpcpack.connection import NODE_CONFIG, read_node_config
-from ..joining import processes
 from ..joining.hosts import is_same_host
 from ..runner import Runner
 from .inspection import INSTALLED, Member

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ..allegiance import Allegiance
 from ..errors import MusterError
-from ..joining import processes
+from ..host import processes
 from ..joining.hosts import Member, is_same_host, is_this_host
 from ..joining.removals import Removals
 from ..pbs.client import Pbs

@@ -47,8 +47,8 @@ class Slurm:
         return {each.pop("PartitionName"): each for each in map(replies.pairs_in, shown) if "PartitionName" in each}
 
     def partition_qos(self) -> set[str]:
-        shown = self._ask("scontrol", "--all", "--oneliner", "show", "partitions").lower()
-        return {name for listed in re.findall(r"qos=(\S+)", shown) for name in listed.split(",")}
+        shown = (pair for each in self.partition_settings().values() for pair in each.items())
+        return {name for key, listed in shown if key.lower().endswith("qos") for name in listed.lower().split(",")}
 
     def reservations(self) -> list[commitments.Reservation]:
         return commitments.parse_reservations(self._ask("scontrol", "--oneliner", "show", "reservations"))

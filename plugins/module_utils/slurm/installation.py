@@ -7,12 +7,12 @@ import os
 import re
 import shutil
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from ..errors import MusterError
+from ..host import processes
 from ..runner import SYSTEM_PATH, Runner
 
 OLDEST_RELEASE = (22, 5)
@@ -31,12 +31,7 @@ def default_conf_dir(prefix: str | None) -> str:
 
 def running_job_ids() -> set[int]:
     """The jobs that have a step on this host, whether or not slurmd runs."""
-    found: set[int] = set()
-    for process in Path("/proc").glob("[0-9]*"):
-        # A process may end while it is looked at.
-        with suppress(OSError):
-            found.update(map(int, re.findall(rb"^slurmstepd: \[(\d+)", (process / "cmdline").read_bytes())))
-    return found
+    return set(map(int, processes.found_in("cmdline", r"\Aslurmstepd: \[([0-9]+)")))
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
 from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils.gridengine_cluster import allegiance, inspection
-from ansible_collections.muster.hpc.plugins.module_utils.host import network
-from ansible_collections.muster.hpc.plugins.module_utils.joining import hosts, processes
+from ansible_collections.muster.hpc.plugins.module_utils.host import network, processes
+from ansible_collections.muster.hpc.plugins.module_utils.joining import hosts
 from ansible_collections.muster.hpc.plugins.module_utils.joining.hosts import Member
 from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
 from stand_ins.machine import ScriptedRunner, fake_prefix

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.clock import Clock
 from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils.host import processes
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack.connection import Connection
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack.head import Head, parse_statuses
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack.node_manager import NodeManager
@@ -16,7 +17,6 @@ from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.inspect
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.listener import Reports
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.nodes import Asked, HpcPackNodes
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.queries import repoint
-from ansible_collections.muster.hpc.plugins.module_utils.joining import processes
 from ansible_collections.muster.hpc.plugins.module_utils.lifecycle import Wanted, converge
 from ansible_collections.muster.hpc.plugins.module_utils.runner import Runner
 from ansible_collections.muster.hpc.plugins.modules.hpcpack_task import OPTIONS

@@ -3,10 +3,9 @@ from dataclasses import asdict
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
-from ansible_collections.muster.hpc.plugins.module_utils.host import network
+from ansible_collections.muster.hpc.plugins.module_utils.host import network, processes
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster import allegiance
 from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.inspection import Member
-from ansible_collections.muster.hpc.plugins.module_utils.joining import processes
 from stand_ins.machine import ScriptedRunner
 
 FOLDER = "/tmp/nodemanager_task_31_0.AbCdEf"

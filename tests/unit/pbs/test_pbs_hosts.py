@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
 from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.host import network
-from ansible_collections.muster.hpc.plugins.module_utils.joining import hosts, processes, removals
+from ansible_collections.muster.hpc.plugins.module_utils.host import network, processes
+from ansible_collections.muster.hpc.plugins.module_utils.joining import hosts, removals
 from ansible_collections.muster.hpc.plugins.module_utils.joining.hosts import Member
 from ansible_collections.muster.hpc.plugins.module_utils.pbs import installation
 from ansible_collections.muster.hpc.plugins.module_utils.pbs_cluster.allegiance import pbs_allegiance
