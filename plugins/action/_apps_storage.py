@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.hostlist import fold
+from ..module_utils._core.hostlist import fold
 
 
 class ActionModule(ActionBase):

@@ -8,12 +8,12 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import inventory_loader
 
-from ..module_utils.clock import Clock
-from ..module_utils.cloud.selection import Selection, Waiting, unknown_node
-from ..module_utils.cyclecloud.client import CycleCloud
-from ..module_utils.cyclecloud.replies import Node
-from ..module_utils.errors import MusterError
-from ..module_utils.hostname import short
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.errors import MusterError
+from ..module_utils._drivers.cyclecloud.client import CycleCloud
+from ..module_utils._drivers.cyclecloud.replies import Node
+from ..module_utils._engine.cloud.selection import Selection, Waiting, unknown_node
+from ..module_utils._host.names import short
 
 
 class ActionModule(ActionBase):

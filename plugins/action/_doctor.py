@@ -7,7 +7,7 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.manifest import drift_findings
+from ..module_utils._engine.manifest import drift_findings
 from ..plugin_utils.probing import family_options
 from ..plugin_utils.remote import run_module
 

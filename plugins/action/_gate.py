@@ -6,10 +6,10 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import MusterError
-from ..module_utils.gate import Run, check_run
-from ..module_utils.mass_removal import Removal
-from ..module_utils.standing import Standing
+from ..module_utils._core.errors import MusterError
+from ..module_utils._engine.mass_removal import Removal
+from ..module_utils._families.gate import Run, check_run
+from ..module_utils._families.standing import Standing
 
 
 class ActionModule(ActionBase):

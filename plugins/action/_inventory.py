@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import MusterError
+from ..module_utils._core.errors import MusterError
 from ..plugin_utils.families import DESCRIBERS
 from ..plugin_utils.variables import HostVariables, Inventory
 

@@ -8,7 +8,7 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import MusterError
+from ..module_utils._core.errors import MusterError
 from ..plugin_utils.remote import connect_as, failed_hosts, run_module
 
 _JOIN_SECONDS = 120

@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import some_of
+from ..module_utils._core.errors import some_of
 
 
 class ActionModule(ActionBase):

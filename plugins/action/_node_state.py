@@ -7,8 +7,8 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import MusterError, some_of
-from ..module_utils.hostlist import expand
+from ..module_utils._core.errors import MusterError, some_of
+from ..module_utils._core.hostlist import expand
 from ..plugin_utils import slurm_host
 from ..plugin_utils.join_inventory import HEAD_GROUPS, location_for, node_name
 from ..plugin_utils.patterns import announce, hosts_matching

@@ -9,9 +9,9 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import MusterError
-from ..module_utils.slurm_cluster.member import Member
-from ..module_utils.slurm_cluster.preflight import check_clock
+from ..module_utils._core.errors import MusterError
+from ..module_utils._families.slurm.member import Member
+from ..module_utils._families.slurm.preflight import check_clock
 from ..plugin_utils.probing import family_options
 from ..plugin_utils.remote import run_module
 

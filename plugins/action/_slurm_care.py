@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import MusterError
+from ..module_utils._core.errors import MusterError
 from ..plugin_utils.slurm_care.adopt import Adopt
 from ..plugin_utils.slurm_care.backup import Backup, Restore
 from ..plugin_utils.slurm_care.doctor import Doctor

@@ -9,8 +9,8 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils.errors import MusterError
-from ..module_utils.hostlist import expand, fold
+from ..module_utils._core.errors import MusterError
+from ..module_utils._core.hostlist import expand, fold
 from ..plugin_utils.hostname_inventory import still_unnamed
 from ..plugin_utils.remote import connect_as, run_module
 from ..plugin_utils.slurm_options import config_options

@@ -8,7 +8,7 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import MusterError
+from ..module_utils._core.errors import MusterError
 from ..plugin_utils.remote import connect_as, run_module
 from ..plugin_utils.slurm_host import location_of
 from ..plugin_utils.telemetry_inventory import TelemetryInventory

@@ -9,7 +9,7 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.module_utils.common.validation import check_type_int
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.clock import Clock
+from ..module_utils._core.clock import Clock
 
 # One for each publish that fits in a long wait.
 _MOST_LOSSES = 10

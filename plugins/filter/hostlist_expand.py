@@ -35,8 +35,8 @@ from typing import Any
 
 from ansible.errors import AnsibleFilterError
 
-from ..module_utils.errors import MusterError
-from ..module_utils.hostlist import expand
+from ..module_utils._core.errors import MusterError
+from ..module_utils._core.hostlist import expand
 
 
 def hostlist_expand(hostlist: Any) -> list[str]:

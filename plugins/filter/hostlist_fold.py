@@ -36,8 +36,8 @@ from typing import Any
 
 from ansible.errors import AnsibleFilterError
 
-from ..module_utils.errors import MusterError
-from ..module_utils.hostlist import fold
+from ..module_utils._core.errors import MusterError
+from ..module_utils._core.hostlist import fold
 
 
 def hostlist_fold(names: Any) -> str:

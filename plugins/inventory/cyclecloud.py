@@ -53,13 +53,13 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructa
 from ansible.utils.display import Display
 from ansible.utils.unsafe_proxy import wrap_var
 
-from ..module_utils.cloud import naming
-from ..module_utils.cyclecloud.client import CycleCloud
-from ..module_utils.cyclecloud.connection import OPTION_NAMES, Connection
-from ..module_utils.cyclecloud.replies import Node
-from ..module_utils.errors import MusterError, some_of
-from ..module_utils.files import digest
-from ..module_utils.host.network import is_ip_address
+from ..module_utils._core.errors import MusterError, some_of
+from ..module_utils._core.files import digest
+from ..module_utils._drivers.cyclecloud.client import CycleCloud
+from ..module_utils._drivers.cyclecloud.connection import OPTION_NAMES, Connection
+from ..module_utils._drivers.cyclecloud.replies import Node
+from ..module_utils._engine.cloud import naming
+from ..module_utils._host.network import is_ip_address
 from ..plugin_utils.variables import plain
 
 CACHE_FORMAT = 1

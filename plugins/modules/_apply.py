@@ -29,10 +29,10 @@ from functools import partial
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.apply import carry_out
-from ..module_utils.clock import Clock
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._engine.apply import carry_out
 
 OPTIONS = {"steps": {"type": "dict", "required": True}, "secrets": {"type": "dict", "default": {}, "no_log": True}}
 

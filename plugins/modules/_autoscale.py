@@ -29,9 +29,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.autoscale_hosts import setup
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._families.autoscale.hosts import setup
 
 OPTIONS = {
     "step": {"required": True, "choices": ["head", "certificate", "trust"]},

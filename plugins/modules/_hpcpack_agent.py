@@ -25,11 +25,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.hpcpack_cluster.agent import converge_agent, revive
-from ..module_utils.hpcpack_cluster.inspection import Member
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._families.hpcpack.agent import converge_agent, revive
+from ..module_utils._families.hpcpack.inspection import Member
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:

@@ -29,15 +29,15 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.gridengine.client import GridEngine
-from ..module_utils.gridengine_cluster.master import prepare_master
-from ..module_utils.joining.hosts import Member
-from ..module_utils.joining.removals import Removals
-from ..module_utils.pbs.client import Pbs
-from ..module_utils.pbs.installation import Installation
-from ..module_utils.pbs_cluster.server import prepare_server
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._drivers.gridengine.client import GridEngine
+from ..module_utils._drivers.pbs.client import Pbs
+from ..module_utils._drivers.pbs.installation import Installation
+from ..module_utils._engine.joining.hosts import Member
+from ..module_utils._engine.joining.removals import Removals
+from ..module_utils._families.gridengine.master import prepare_master
+from ..module_utils._families.pbs.server import prepare_server
 
 OPTIONS = {"family": {"required": True, "choices": ["pbs", "gridengine"]}, "member": {"type": "dict"}}
 

@@ -33,11 +33,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.errors import MusterError
-from ..module_utils.inspectors import inspect
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.errors import MusterError
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._families.inspectors import inspect
 
 OPTIONS = {
     "stages": {"type": "list", "elements": "str"},

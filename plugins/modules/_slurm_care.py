@@ -31,11 +31,21 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.options import SLURM_OPTIONS, slurm_installation
-from ..module_utils.reporting import report
-from ..module_utils.slurm_care import backup, common, doctor, image, restore, rolling, rotation, takeover, upgrade
-from ..module_utils.slurm_cluster.head import Head
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._engine.options import SLURM_OPTIONS, slurm_installation
+from ..module_utils._families.slurm.care import (
+    backup,
+    common,
+    doctor,
+    image,
+    restore,
+    rolling,
+    rotation,
+    takeover,
+    upgrade,
+)
+from ..module_utils._families.slurm.head import Head
 
 JOBS = {
     each.__name__.rpartition(".")[2]: each

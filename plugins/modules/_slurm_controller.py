@@ -37,12 +37,12 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.options import SLURM_OPTIONS, slurm_installation
-from ..module_utils.reporting import report
-from ..module_utils.slurm_care.switched_off import check_no_restore
-from ..module_utils.slurm_cluster import configure
-from ..module_utils.slurm_cluster.head import Head
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._engine.options import SLURM_OPTIONS, slurm_installation
+from ..module_utils._families.slurm import configure
+from ..module_utils._families.slurm.care.switched_off import check_no_restore
+from ..module_utils._families.slurm.head import Head
 
 OPTIONS = {
     "step": {"required": True, "choices": ["look", "look_ahead", "reveal_keys", "configure", "join", "accounts"]},

@@ -31,11 +31,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.options import SLURM_OPTIONS, slurm_installation
-from ..module_utils.reporting import report
-from ..module_utils.slurm_cluster.head import Head
-from ..module_utils.slurm_cluster.keys import KEY_NAMES, decode_key, make_keys
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._engine.options import SLURM_OPTIONS, slurm_installation
+from ..module_utils._families.slurm.head import Head
+from ..module_utils._families.slurm.keys import KEY_NAMES, decode_key, make_keys
 
 OPTIONS = {
     "state_folder": {"required": True},

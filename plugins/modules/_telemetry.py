@@ -33,12 +33,12 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.options import SLURM_OPTIONS, slurm_installation
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
-from ..module_utils.telemetry import access
-from ..module_utils.telemetry.config import Config
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._engine.options import SLURM_OPTIONS, slurm_installation
+from ..module_utils._families.telemetry import access
+from ..module_utils._families.telemetry.config import Config
 
 OPTIONS = {
     "step": {"required": True, "choices": ["secrets", "grant", "verify"]},

@@ -60,11 +60,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.autoscale.assembly import run_cycle, scaler_for
-from ..module_utils.autoscale.settings import CONFIG_PATH, SCHEDULERS, Settings
-from ..module_utils.clock import Clock
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._families.autoscale.assembly import run_cycle, scaler_for
+from ..module_utils._families.autoscale.settings import CONFIG_PATH, SCHEDULERS, Settings
 
 OPTIONS = {"config": {"type": "path", "default": str(CONFIG_PATH)}, "scheduler": {"choices": list(SCHEDULERS)}}
 

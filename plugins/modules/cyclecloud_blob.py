@@ -75,10 +75,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.cloud.blobs import Blob, fetch
-from ..module_utils.cyclecloud.jetpack import Jetpack
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._drivers.cyclecloud.jetpack import Jetpack
+from ..module_utils._engine.cloud.blobs import Blob, fetch
 
 OPTIONS = {
     "name": {"required": True},

@@ -85,9 +85,9 @@ nodearrays:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.cloud.lookup import cluster_info
-from ..module_utils.cloud.options import CONNECTION_OPTIONS, connect
-from ..module_utils.reporting import report
+from ..module_utils._core.reporting import report
+from ..module_utils._engine.cloud.lookup import cluster_info
+from ..module_utils._engine.cloud.options import CONNECTION_OPTIONS, connect
 
 
 def main() -> None:

@@ -109,10 +109,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.cloud.options import CONNECTION_OPTIONS, NODE_OPTIONS, connect, waiting
-from ..module_utils.cloud.power import STATES, Wanted, converge
-from ..module_utils.cloud.selection import Selection
-from ..module_utils.reporting import report
+from ..module_utils._core.reporting import report
+from ..module_utils._engine.cloud.options import CONNECTION_OPTIONS, NODE_OPTIONS, connect, waiting
+from ..module_utils._engine.cloud.power import STATES, Wanted, converge
+from ..module_utils._engine.cloud.selection import Selection
 
 OPTIONS = {
     "state": {"default": "present", "choices": list(STATES)},

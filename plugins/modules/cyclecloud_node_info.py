@@ -86,9 +86,9 @@ failed_nodes:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.cloud.lookup import node_info
-from ..module_utils.cloud.options import CONNECTION_OPTIONS, NODE_OPTIONS, connect, waiting
-from ..module_utils.reporting import report
+from ..module_utils._core.reporting import report
+from ..module_utils._engine.cloud.lookup import node_info
+from ..module_utils._engine.cloud.options import CONNECTION_OPTIONS, NODE_OPTIONS, connect, waiting
 
 OPTIONS = {
     "nodearray": {},

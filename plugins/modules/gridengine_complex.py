@@ -69,12 +69,12 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.gridengine.client import GridEngine
-from ..module_utils.gridengine_cluster.master import FIELDS, complex_fields, converge_complexes
-from ..module_utils.joining.removals import Removals
-from ..module_utils.options import GRIDENGINE_OPTIONS
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._drivers.gridengine.client import GridEngine
+from ..module_utils._engine.joining.removals import Removals
+from ..module_utils._engine.options import GRIDENGINE_OPTIONS
+from ..module_utils._families.gridengine.master import FIELDS, complex_fields, converge_complexes
 
 OPTIONS = {
     "name": {"required": True},

@@ -95,11 +95,11 @@ complexes:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.gridengine.cell import SUBSETS, overview
-from ..module_utils.gridengine.client import GridEngine
-from ..module_utils.options import GRIDENGINE_OPTIONS
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._drivers.gridengine.cell import SUBSETS, overview
+from ..module_utils._drivers.gridengine.client import GridEngine
+from ..module_utils._engine.options import GRIDENGINE_OPTIONS
 
 OPTIONS = {
     "gather": {"type": "list", "elements": "str", "choices": list(SUBSETS), "default": list(SUBSETS)},

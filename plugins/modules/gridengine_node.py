@@ -109,14 +109,14 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.gridengine.client import GridEngine
-from ..module_utils.gridengine_cluster.nodes import GridEngineNodes
-from ..module_utils.hostname import compile_patterns
-from ..module_utils.joining.admission import Admission, settings_by_node
-from ..module_utils.joining.removals import Removals
-from ..module_utils.options import GRIDENGINE_OPTIONS, JOIN_OPTIONS, LIFECYCLE_OPTIONS, run_lifecycle
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._drivers.gridengine.client import GridEngine
+from ..module_utils._engine.joining.admission import Admission, settings_by_node
+from ..module_utils._engine.joining.removals import Removals
+from ..module_utils._engine.options import GRIDENGINE_OPTIONS, JOIN_OPTIONS, LIFECYCLE_OPTIONS, run_lifecycle
+from ..module_utils._families.gridengine.nodes import GridEngineNodes
+from ..module_utils._host.names import compile_patterns
 
 OPTIONS = {
     "hostgroups": {"type": "list", "elements": "str"},

@@ -82,15 +82,15 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.cyclecloud.jetpack import Jetpack
-from ..module_utils.files import locked
-from ..module_utils.host.resolver import Resolver
-from ..module_utils.host.systemd import Systemd
-from ..module_utils.host.waagent import find_agent
-from ..module_utils.hostname import Registration, Wanted
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.files import locked
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._drivers.cyclecloud.jetpack import Jetpack
+from ..module_utils._families.hostname.registration import Registration, Wanted
+from ..module_utils._host.resolver import Resolver
+from ..module_utils._host.systemd import Systemd
+from ..module_utils._host.waagent import find_agent
 
 OPTIONS = {
     "name": {"required": True},

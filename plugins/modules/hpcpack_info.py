@@ -59,9 +59,9 @@ probes:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.hpcpack_cluster.options import CONNECTION_OPTIONS, transport_of
-from ..module_utils.hpcpack_cluster.queries import SUBSETS, overview
-from ..module_utils.reporting import report
+from ..module_utils._core.reporting import report
+from ..module_utils._families.hpcpack.options import CONNECTION_OPTIONS, transport_of
+from ..module_utils._families.hpcpack.queries import SUBSETS, overview
 
 OPTIONS = {
     "gather": {"type": "list", "elements": "str", "choices": list(SUBSETS), "default": list(SUBSETS)},

@@ -75,12 +75,12 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.hpcpack.head import DEFAULT_TEMPLATE
-from ..module_utils.hpcpack_cluster.nodes import HpcPackNodes, asked_by_node
-from ..module_utils.hpcpack_cluster.options import CONNECTION_OPTIONS, transport_of
-from ..module_utils.options import LIFECYCLE_OPTIONS, run_lifecycle
-from ..module_utils.reporting import report
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._drivers.hpcpack.head import DEFAULT_TEMPLATE
+from ..module_utils._engine.options import LIFECYCLE_OPTIONS, run_lifecycle
+from ..module_utils._families.hpcpack.nodes import HpcPackNodes, asked_by_node
+from ..module_utils._families.hpcpack.options import CONNECTION_OPTIONS, transport_of
 
 OPTIONS = {
     "template": {"default": DEFAULT_TEMPLATE},

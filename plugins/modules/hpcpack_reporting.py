@@ -39,9 +39,9 @@ EXAMPLES = r"""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.hpcpack_cluster.options import CONNECTION_OPTIONS, NODE_OPTIONS, manager_of
-from ..module_utils.hpcpack_cluster.queries import repoint
-from ..module_utils.reporting import report
+from ..module_utils._core.reporting import report
+from ..module_utils._families.hpcpack.options import CONNECTION_OPTIONS, NODE_OPTIONS, manager_of
+from ..module_utils._families.hpcpack.queries import repoint
 
 COUNTER = {
     "path": {"required": True},

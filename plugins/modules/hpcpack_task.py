@@ -76,11 +76,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.hpcpack_cluster import tasks
-from ..module_utils.hpcpack_cluster.options import CONNECTION_OPTIONS, NODE_OPTIONS, manager_of
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._families.hpcpack import tasks
+from ..module_utils._families.hpcpack.options import CONNECTION_OPTIONS, NODE_OPTIONS, manager_of
 
 OPTIONS = {
     "state": {"default": "run", "choices": ["run", "ended"]},

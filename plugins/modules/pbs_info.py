@@ -93,12 +93,12 @@ unreadable_jobs: {description: The ids of the jobs that were left out., returned
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.options import PBS_OPTIONS
-from ..module_utils.pbs.client import Pbs
-from ..module_utils.pbs.installation import Installation
-from ..module_utils.pbs.overview import SUBSETS, overview
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._drivers.pbs.client import Pbs
+from ..module_utils._drivers.pbs.installation import Installation
+from ..module_utils._drivers.pbs.overview import SUBSETS, overview
+from ..module_utils._engine.options import PBS_OPTIONS
 
 OPTIONS = {"gather": {"type": "list", "elements": "str", "choices": list(SUBSETS), "default": list(SUBSETS)}}
 

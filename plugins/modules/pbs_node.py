@@ -87,15 +87,15 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.hostname import compile_patterns
-from ..module_utils.joining.admission import Admission, settings_by_node
-from ..module_utils.joining.removals import Removals
-from ..module_utils.options import JOIN_OPTIONS, LIFECYCLE_OPTIONS, PBS_OPTIONS, run_lifecycle
-from ..module_utils.pbs.client import Pbs
-from ..module_utils.pbs.installation import Installation
-from ..module_utils.pbs_cluster.nodes import PbsNodes
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._drivers.pbs.client import Pbs
+from ..module_utils._drivers.pbs.installation import Installation
+from ..module_utils._engine.joining.admission import Admission, settings_by_node
+from ..module_utils._engine.joining.removals import Removals
+from ..module_utils._engine.options import JOIN_OPTIONS, LIFECYCLE_OPTIONS, PBS_OPTIONS, run_lifecycle
+from ..module_utils._families.pbs.nodes import PbsNodes
+from ..module_utils._host.names import compile_patterns
 
 OPTIONS = {"resources": {"type": "dict"}, "queue": {}}
 

@@ -56,14 +56,14 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.joining.removals import Removals
-from ..module_utils.options import PBS_OPTIONS
-from ..module_utils.pbs.client import Pbs
-from ..module_utils.pbs.installation import Installation
-from ..module_utils.pbs.values import TYPES
-from ..module_utils.pbs_cluster.server import converge_resources, definition
-from ..module_utils.reporting import report
-from ..module_utils.runner import Runner
+from ..module_utils._core.reporting import report
+from ..module_utils._core.runner import Runner
+from ..module_utils._drivers.pbs.client import Pbs
+from ..module_utils._drivers.pbs.installation import Installation
+from ..module_utils._drivers.pbs.values import TYPES
+from ..module_utils._engine.joining.removals import Removals
+from ..module_utils._engine.options import PBS_OPTIONS
+from ..module_utils._families.pbs.server import converge_resources, definition
 
 OPTIONS = {
     "name": {"required": True},

@@ -85,12 +85,12 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.options import SLURM_OPTIONS, slurm_installation
-from ..module_utils.reporting import report
-from ..module_utils.slurm_cluster.account_tree import declared_tree
-from ..module_utils.slurm_cluster.accounting import Request, converge
-from ..module_utils.slurm_cluster.head import Head
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._engine.options import SLURM_OPTIONS, slurm_installation
+from ..module_utils._families.slurm.account_tree import declared_tree
+from ..module_utils._families.slurm.accounting import Request, converge
+from ..module_utils._families.slurm.head import Head
 
 TREE = {"qos": {"type": "raw"}, "accounts": {"type": "raw"}, "users": {"type": "raw"}}
 

@@ -79,8 +79,8 @@ pruned:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.apps.as_user import as_user, change
-from ..module_utils.reporting import report
+from ..module_utils._core.reporting import report
+from ..module_utils._families.apps.as_user import as_user, change
 
 OPTIONS = {
     "state": {"default": "started", "choices": ["started", "connected", "stopped", "pruned"]},

@@ -51,8 +51,8 @@ sessions:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.apps.as_user import as_user, overview
-from ..module_utils.reporting import report
+from ..module_utils._core.reporting import report
+from ..module_utils._families.apps.as_user import as_user, overview
 
 
 def main() -> None:

@@ -159,11 +159,11 @@ live:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.options import SLURM_OPTIONS, slurm_installation
-from ..module_utils.reporting import report
-from ..module_utils.slurm_cluster.configure import configure
-from ..module_utils.slurm_cluster.head import Head
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._engine.options import SLURM_OPTIONS, slurm_installation
+from ..module_utils._families.slurm.configure import configure
+from ..module_utils._families.slurm.head import Head
 
 OPTIONS = {
     "conf": {"type": "dict"},

@@ -92,11 +92,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.clock import Clock
-from ..module_utils.options import SLURM_OPTIONS, slurm_installation
-from ..module_utils.reporting import report
-from ..module_utils.slurm.client import Slurm
-from ..module_utils.slurm.token import TokenSource
+from ..module_utils._core.clock import Clock
+from ..module_utils._core.reporting import report
+from ..module_utils._drivers.slurm.client import Slurm
+from ..module_utils._drivers.slurm.token import TokenSource
+from ..module_utils._engine.options import SLURM_OPTIONS, slurm_installation
 
 OPTIONS = {
     "user": {},

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from ..module_utils.apps.catalogue import App, Catalogue, parse_app
-from ..module_utils.apps.inspection import Member
-from ..module_utils.errors import MusterError
-from ..module_utils.slurm_cluster.names import check_address, check_path
+from ..module_utils._core.errors import MusterError
+from ..module_utils._families.apps.catalogue import App, Catalogue, parse_app
+from ..module_utils._families.apps.inspection import Member
+from ..module_utils._host.names import check_address, check_path
 from .program import staged_program
 from .slurm_host import GROUPS, location_of
 from .variables import Inventory, RoleVariables

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from ..module_utils.autoscale.settings import LOGIN_PATH, Settings, merged
-from ..module_utils.autoscale_hosts.inspection import Member
-from ..module_utils.errors import MusterError
-from ..module_utils.joining.hosts import Member as JoiningMember
-from ..module_utils.slurm_cluster.cloud_nodes import HOOKS
-from ..module_utils.slurm_cluster.settings import Settings as SlurmSettings
+from ..module_utils._core.errors import MusterError
+from ..module_utils._engine.joining.hosts import Member as JoiningMember
+from ..module_utils._families.autoscale.hosts.inspection import Member
+from ..module_utils._families.autoscale.settings import LOGIN_PATH, Settings, merged
+from ..module_utils._families.slurm.cloud_nodes import HOOKS
+from ..module_utils._families.slurm.settings import Settings as SlurmSettings
 from .join_inventory import FAMILIES, HEAD_GROUPS, location_for, node_name, own_variables
 from .program import staged_program
 from .slurm_host import GROUPS, SlurmHost

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..module_utils.errors import MusterError
-from ..module_utils.machines.member import Person
-from ..module_utils.machines.people import checked_key, id_for
+from ..module_utils._core.errors import MusterError
+from ..module_utils._families.cluster_base.member import Person
+from ..module_utils._families.cluster_base.people import checked_key, id_for
 from .variables import RoleVariables, checked
 
 _TEXT, _TEXTS = {"type": "str"}, {"type": "list", "elements": "str"}

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from ..module_utils.errors import MusterError
-from ..module_utils.host.network import is_ip_address
-from ..module_utils.hostname import canonical_address, check_hostname, short
+from ..module_utils._core.errors import MusterError
+from ..module_utils._host.names import canonical_address, check_hostname, short
+from ..module_utils._host.network import is_ip_address
 from .variables import HostVariables, RoleVariables
 
 

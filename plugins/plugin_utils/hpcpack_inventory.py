@@ -7,11 +7,11 @@ import binascii
 from dataclasses import asdict
 from typing import Any
 
-from ..module_utils.errors import MusterError
-from ..module_utils.files import digest
-from ..module_utils.hpcpack.connection import KEY_SETTING, check_key
-from ..module_utils.hpcpack_cluster.inspection import Member
-from ..module_utils.slurm_cluster.names import check_address
+from ..module_utils._core.errors import MusterError
+from ..module_utils._core.files import digest
+from ..module_utils._drivers.hpcpack.connection import KEY_SETTING, check_key
+from ..module_utils._families.hpcpack.inspection import Member
+from ..module_utils._host.names import check_address
 from .hostname_inventory import reachable_name
 from .variables import Inventory, RoleVariables
 

@@ -7,15 +7,14 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..module_utils.errors import MusterError
-from ..module_utils.gridengine_cluster.master import complex_fields
-from ..module_utils.hostlist import fold
-from ..module_utils.hostname import check_hostname, compile_patterns, short
-from ..module_utils.joining.hosts import Member
-from ..module_utils.mass_removal import ALLOW
-from ..module_utils.pbs_cluster.server import definition
-from ..module_utils.repository import checked_repository
-from ..module_utils.slurm_cluster.names import check_path
+from ..module_utils._core.errors import MusterError
+from ..module_utils._core.hostlist import fold
+from ..module_utils._engine.joining.hosts import Member
+from ..module_utils._engine.mass_removal import ALLOW
+from ..module_utils._engine.repository import checked_repository
+from ..module_utils._families.gridengine.master import complex_fields
+from ..module_utils._families.pbs.server import definition
+from ..module_utils._host.names import check_hostname, check_path, compile_patterns, short
 from . import slurm_host
 from .hostname_inventory import reachable_name
 from .variables import HostVariables, Inventory, RoleVariables

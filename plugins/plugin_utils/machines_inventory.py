@@ -6,13 +6,13 @@ import ipaddress
 from dataclasses import asdict
 from typing import Any
 
-from ..module_utils.allegiance import TAKE_OVER
-from ..module_utils.errors import MusterError
-from ..module_utils.host.network import is_ip_address
-from ..module_utils.hostlist import fold
-from ..module_utils.machines.home import NFS_PORT
-from ..module_utils.mass_removal import ALLOW
-from ..module_utils.slurm_cluster.names import check_address, is_loopback
+from ..module_utils._core.errors import MusterError
+from ..module_utils._core.hostlist import fold
+from ..module_utils._engine.allegiance import TAKE_OVER
+from ..module_utils._engine.mass_removal import ALLOW
+from ..module_utils._families.cluster_base.home import NFS_PORT
+from ..module_utils._host.names import check_address, is_loopback
+from ..module_utils._host.network import is_ip_address
 from .declared_users import declared_users
 from .hostname_inventory import reachable_name
 from .join_inventory import HEAD_GROUPS

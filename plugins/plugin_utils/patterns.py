@@ -14,8 +14,8 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ..module_utils.errors import MusterError, did_you_mean, some_of
-from ..module_utils.hostlist import expand, fold
+from ..module_utils._core.errors import MusterError, did_you_mean, some_of
+from ..module_utils._core.hostlist import expand, fold
 from . import join_inventory, slurm_host
 from .variables import HostVariables
 

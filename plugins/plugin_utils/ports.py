@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ..module_utils.slurm_cluster.settings import Settings
-from ..module_utils.telemetry.config import SCHEDULERS
-from ..module_utils.telemetry.member import EXPORTER_PORT
+from ..module_utils._families.slurm.settings import Settings
+from ..module_utils._families.telemetry.config import SCHEDULERS
+from ..module_utils._families.telemetry.member import EXPORTER_PORT
 from .apps_inventory import port_range
 from .join_inventory import HEAD_GROUPS
 from .slurm_host import GROUPS

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from ansible import constants
 
-from ..module_utils.files import digest, write_atomically
+from ..module_utils._core.files import digest, write_atomically
 
 _LIBRARY = Path(__file__).resolve().parents[1] / "module_utils"
 _MAIN = b"""import sys
 
-from muster.cli.main import main
+from muster._cli.main import main
 
 sys.exit(main(sys.argv[1:], sys.stdout, sys.stderr))
 """
@@ -21,7 +21,7 @@ sys.exit(main(sys.argv[1:], sys.stdout, sys.stderr))
 
 def zipapp() -> bytes:
     sources = {f"muster/{path.relative_to(_LIBRARY)}": path.read_bytes() for path in _LIBRARY.rglob("*.py")}
-    packages = {f"{name.rpartition('/')[0]}/__init__.py": b"" for name in sources}
+    packages = {f"{folder}/__init__.py": b"" for name in sources for folder in list(Path(name).parents)[:-1]}
     stream = io.BytesIO()
     # -I keeps the caller's PYTHONPATH and own packages out of a program that root runs.
     stream.write(b"#!/usr/bin/python3 -I\n")

@@ -7,13 +7,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from ..module_utils.errors import MusterError
-from ..module_utils.host.network import is_ip_address
-from ..module_utils.repository import checked_repository
-from ..module_utils.slurm_cluster import database, defaults, names, request
-from ..module_utils.slurm_cluster.hardware import device_files
-from ..module_utils.slurm_cluster.member import Member
-from ..module_utils.slurm_cluster.settings import Settings
+from ..module_utils._core.errors import MusterError
+from ..module_utils._engine.repository import checked_repository
+from ..module_utils._families.slurm import database, defaults, names, request
+from ..module_utils._families.slurm.hardware import device_files
+from ..module_utils._families.slurm.member import Member
+from ..module_utils._families.slurm.settings import Settings
+from ..module_utils._host.names import check_address, check_path
+from ..module_utils._host.network import is_ip_address
 from .hostname_inventory import reachable_name
 from .variables import HostVariables, RoleVariables
 
@@ -29,7 +30,7 @@ class SlurmHost(RoleVariables):
     @property
     def address(self) -> str:
         address: str = self["slurm_address"] or reachable_name(self.variables)
-        names.check_address(address, self.where("slurm_address"))
+        check_address(address, self.where("slurm_address"))
         return address
 
     def accounts_and_delivery(self) -> dict[str, Any]:
@@ -83,7 +84,7 @@ class SlurmHost(RoleVariables):
     def _compute(self, node: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]:
         gres = [Settings(line) for line in request.node_definition(self.name, node, "slurm_").gres_conf]
         for path in self["slurm_required_mounts"]:
-            names.check_path(path, f"An entry of {self.where('slurm_required_mounts')}")
+            check_path(path, f"An entry of {self.where('slurm_required_mounts')}")
         return {
             "required_mounts": [path.rstrip("/") for path in self["slurm_required_mounts"]],
             "node_name": node_name(self.variables),
@@ -153,5 +154,5 @@ def location_of(variables: HostVariables) -> dict[str, str | None]:
     location = {key: host[f"slurm_{key}"] for key in ("prefix", "conf_dir")}
     for key, path in location.items():
         if path:
-            names.check_path(path, host.where(f"slurm_{key}"))
+            check_path(path, host.where(f"slurm_{key}"))
     return {key: path.rstrip("/") if path else None for key, path in location.items()}

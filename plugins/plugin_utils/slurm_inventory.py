@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ..module_utils.errors import MusterError, did_you_mean
-from ..module_utils.files import digest
-from ..module_utils.hostlist import expand, fold
-from ..module_utils.slurm.conffile import SlurmConf
-from ..module_utils.slurm_cluster import database, defaults, names, programs, request
-from ..module_utils.slurm_cluster.account_tree import declared_tree
-from ..module_utils.slurm_cluster.keys import KEY_NAMES, decode_key
-from ..module_utils.slurm_cluster.member import HEALTH_PROGRAM, SCRIPTS
-from ..module_utils.slurm_cluster.settings import Settings, lines_from_yaml
+from ..module_utils._core.errors import MusterError, did_you_mean
+from ..module_utils._core.files import digest
+from ..module_utils._core.hostlist import expand, fold
+from ..module_utils._drivers.slurm.conffile import SlurmConf
+from ..module_utils._families.slurm import database, defaults, names, programs, request
+from ..module_utils._families.slurm.account_tree import declared_tree
+from ..module_utils._families.slurm.keys import KEY_NAMES, decode_key
+from ..module_utils._families.slurm.member import HEALTH_PROGRAM, SCRIPTS
+from ..module_utils._families.slurm.settings import Settings, lines_from_yaml
+from ..module_utils._host.names import is_loopback
 from .declared_users import with_slurm_accounts
 from .program import staged_program
 from .slurm_host import GROUPS, IDS, NODE_CONF, SlurmHost, location_of, node_name
@@ -137,7 +138,7 @@ class SlurmInventory:
 
     def _shared_address(self, name: str) -> str:
         address = self._host(name).address
-        if names.is_loopback(address) and len(self._all) > 1:
+        if is_loopback(address) and len(self._all) > 1:
             raise MusterError(
                 f"The address of {name} is {address}, which leads every other host to itself. "
                 "Set its slurm_address to one that all of them reach."

@@ -8,13 +8,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.errors import MusterError
-from ..module_utils.host.network import endpoint, is_ip_address
-from ..module_utils.slurm_cluster.names import check_path, is_loopback
-from ..module_utils.slurm_cluster.settings import Settings
-from ..module_utils.telemetry.config import DATABASE_URL, SCHEDULERS, Config
-from ..module_utils.telemetry.member import EXPORTER_PORT, Member, Monitor
-from ..module_utils.telemetry.store import check_url
+from ..module_utils._core.errors import MusterError
+from ..module_utils._families.slurm.settings import Settings
+from ..module_utils._families.telemetry.config import DATABASE_URL, SCHEDULERS, Config
+from ..module_utils._families.telemetry.member import EXPORTER_PORT, Member, Monitor
+from ..module_utils._families.telemetry.store import check_url
+from ..module_utils._host.names import check_path, is_loopback
+from ..module_utils._host.network import endpoint, is_ip_address
 from . import join_inventory, slurm_host
 from .hostname_inventory import reachable_name
 from .join_inventory import FAMILIES

@@ -13,7 +13,7 @@ import yaml
 from ansible.errors import AnsibleError
 from ansible.module_utils.common.validation import check_type_bool
 
-from ..module_utils.errors import MusterError
+from ..module_utils._core.errors import MusterError
 
 _KINDS = {"str": "text", "int": "a whole number", "bool": "true or false", "dict": "a mapping", "list": "a list"}
 MAX_NESTING = 32

@@ -10,11 +10,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "collections"))
 
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.buckets import Buckets
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.demand import calculate
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.memory import Memory
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.model import Chunk, Offer, Request, Shape
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.plan import Planner
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.buckets import Buckets
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.demand import calculate
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.memory import Memory
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.model import Chunk, Offer, Request, Shape
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.plan import Planner
 from stand_ins.burst import Burst
 from stand_ins.openpbs.commands import PROGRAMS
 

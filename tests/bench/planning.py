@@ -8,12 +8,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "collections"))
 
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import changes
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.defaults import Abilities
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.hazards import hazards
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.record import Record
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.render import render
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.request import merge
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import changes
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.defaults import Abilities
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.hazards import hazards
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import Record
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.render import render
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.request import merge
 from ansible_collections.muster.hpc.plugins.plugin_utils.slurm_inventory import SlurmInventory
 from ansible_collections.muster.hpc.plugins.plugin_utils.slurm_options import config_options
 from ansible_collections.muster.hpc.plugins.plugin_utils.variables import PlainVariables

@@ -11,13 +11,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "collections"))
 
-from ansible_collections.muster.hpc.plugins.module_utils.clock import Clock
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.rest import RestClient
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.token import TokenSource
-from ansible_collections.muster.hpc.plugins.module_utils.telemetry.config import Config
-from ansible_collections.muster.hpc.plugins.module_utils.telemetry.metrics import cluster_metrics
-from ansible_collections.muster.hpc.plugins.module_utils.telemetry.recorder import Recorder
-from ansible_collections.muster.hpc.plugins.module_utils.telemetry.sources import SlurmSource
+from ansible_collections.muster.hpc.plugins.module_utils._core.clock import Clock
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.rest import RestClient
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.token import TokenSource
+from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.config import Config
+from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.metrics import cluster_metrics
+from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.recorder import Recorder
+from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.sources import SlurmSource
 from stand_ins.slurmrestd import Slurmrestd, job, node, wrapped
 
 ROUNDS = 3

@@ -4,13 +4,13 @@ import json
 import os
 import sys
 
-from module_utils.clock import Clock
-from module_utils.errors import MusterError
-from module_utils.runner import Runner
-from module_utils.slurm.installation import Installation
-from module_utils.slurm_care import doctor
-from module_utils.slurm_cluster import configure
-from module_utils.slurm_cluster.head import Head
+from module_utils._core.clock import Clock
+from module_utils._core.errors import MusterError
+from module_utils._core.runner import Runner
+from module_utils._drivers.slurm.installation import Installation
+from module_utils._families.slurm import configure
+from module_utils._families.slurm.care import doctor
+from module_utils._families.slurm.head import Head
 
 UNSAID = {"conf": None, "pmix": False, "timeout": 120, "qos": []}
 

@@ -5,22 +5,22 @@ import os
 import sys
 from pathlib import Path
 
-from module_utils.clock import Clock
-from module_utils.gridengine.client import GridEngine
-from module_utils.gridengine_cluster.nodes import GridEngineNodes
-from module_utils.hpcpack.connection import Connection
-from module_utils.hpcpack.transport import Transport
-from module_utils.hpcpack_cluster.nodes import Asked, HpcPackNodes
-from module_utils.joining.admission import Admission
-from module_utils.joining.removals import FOLDER, Removals
-from module_utils.lifecycle import Wanted, converge
-from module_utils.pbs import installation as pbs_installation
-from module_utils.pbs.client import Pbs
-from module_utils.pbs_cluster.nodes import PbsNodes
-from module_utils.runner import Runner
-from module_utils.slurm.installation import Installation
-from module_utils.slurm_cluster.head import Head
-from module_utils.slurm_cluster.nodes import SlurmNodes
+from module_utils._core.clock import Clock
+from module_utils._core.runner import Runner
+from module_utils._drivers.gridengine.client import GridEngine
+from module_utils._drivers.hpcpack.connection import Connection
+from module_utils._drivers.hpcpack.transport import Transport
+from module_utils._drivers.pbs import installation as pbs_installation
+from module_utils._drivers.pbs.client import Pbs
+from module_utils._drivers.slurm.installation import Installation
+from module_utils._engine.joining.admission import Admission
+from module_utils._engine.joining.removals import FOLDER, Removals
+from module_utils._engine.lifecycle import Wanted, converge
+from module_utils._families.gridengine.nodes import GridEngineNodes
+from module_utils._families.hpcpack.nodes import Asked, HpcPackNodes
+from module_utils._families.pbs.nodes import PbsNodes
+from module_utils._families.slurm.head import Head
+from module_utils._families.slurm.nodes import SlurmNodes
 
 
 class MortalRunner(Runner):

@@ -3,16 +3,16 @@
 import json
 from urllib.parse import unquote
 
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.cycle import BatchScaler
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.pbs import PbsBatch
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.settings import Settings
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud.client import CycleCloud
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud.transport import Answer, NoAnswerError
-from ansible_collections.muster.hpc.plugins.module_utils.joining.admission import Admission
-from ansible_collections.muster.hpc.plugins.module_utils.joining.removals import Removals
-from ansible_collections.muster.hpc.plugins.module_utils.pbs.client import Pbs
-from ansible_collections.muster.hpc.plugins.module_utils.pbs.installation import Installation
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.client import CycleCloud
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.transport import Answer, NoAnswerError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs.client import Pbs
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.admission import Admission
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.removals import Removals
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.cycle import BatchScaler
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.pbs import PbsBatch
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.settings import Settings
 
 from .cyclecloud import SIZES, Cloud, RefusedError
 from .machine import InstantClock, ScriptedRunner, fake_prefix

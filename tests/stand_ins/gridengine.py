@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
 
 COMPLEXES = """#name shortcut type relop requestable consumable default urgency
 ccnodeid ccnodeid RESTRING == YES NO NONE 0

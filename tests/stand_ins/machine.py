@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ansible_collections.muster.hpc.plugins.module_utils.clock import Clock
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply, Runner
+from ansible_collections.muster.hpc.plugins.module_utils._core.clock import Clock
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply, Runner
 
 
 class InstantClock(Clock):

@@ -3,19 +3,19 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.gate import Run, check_run
-from ansible_collections.muster.hpc.plugins.module_utils.mass_removal import Removal
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.allegiance import (
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._engine.allegiance import Allegiance
+from ansible_collections.muster.hpc.plugins.module_utils._engine.mass_removal import Removal
+from ansible_collections.muster.hpc.plugins.module_utils._families.gate import Run, check_run
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.allegiance import (
     check_keeps_its_name,
     check_takes_no_name,
     judge,
 )
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.live import Live
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.member import Member
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.render import HEADER
-from ansible_collections.muster.hpc.plugins.module_utils.standing import (
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.live import Live
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.member import Member
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.render import HEADER
+from ansible_collections.muster.hpc.plugins.module_utils._families.standing import (
     Standing,
     check_busy_node_keeps_name,
     check_controller_keeps_name,

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 import yaml
 from ansible_collections.muster.hpc.plugins.filter import hostlist_expand, hostlist_fold
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.hostlist import MAX_HOSTS, expand, fold, fold_in_batches
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.hostlist import MAX_HOSTS, expand, fold, fold_in_batches
 from ClusterShell.NodeSet import NodeSet
 from hypothesis import given
 from hypothesis import strategies as st

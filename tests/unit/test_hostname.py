@@ -2,17 +2,18 @@ import json
 import os
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud.jetpack import Jetpack
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.host.resolver import Resolver, parse_hosts
-from ansible_collections.muster.hpc.plugins.module_utils.host.systemd import Systemd
-from ansible_collections.muster.hpc.plugins.module_utils.host.waagent import (
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.jetpack import Jetpack
+from ansible_collections.muster.hpc.plugins.module_utils._families.hostname.registration import Registration, Wanted
+from ansible_collections.muster.hpc.plugins.module_utils._host.names import check_hostname
+from ansible_collections.muster.hpc.plugins.module_utils._host.resolver import Resolver, parse_hosts
+from ansible_collections.muster.hpc.plugins.module_utils._host.systemd import Systemd
+from ansible_collections.muster.hpc.plugins.module_utils._host.waagent import (
     MONITOR,
     AzureAgent,
     conf_value,
     with_monitoring,
 )
-from ansible_collections.muster.hpc.plugins.module_utils.hostname import Registration, Wanted, check_hostname
 from ansible_collections.muster.hpc.plugins.plugin_utils.hostname_inventory import describe_names
 from ansible_collections.muster.hpc.plugins.plugin_utils.variables import PlainVariables
 from hypothesis import given

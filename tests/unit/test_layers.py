@@ -6,23 +6,13 @@ from pathlib import Path
 import pytest
 
 PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
-# From the bottom up, by file or package under module_utils. Everything outside it is an adapter, on top.
-LAYERS = [
-    {"activity", "errors", "clock", "files", "hostlist", "runner", "reporting", "stored"},
-    {"host", "allegiance", "mass_removal"},
-    {"slurm", "cyclecloud", "pbs", "gridengine", "hpcpack"},
-    {"lifecycle", "manifest", "apply", "probe", "hostname", "repository", "joining"},
-    {"slurm_cluster", "cloud", "pbs_cluster", "gridengine_cluster", "hpcpack_cluster", "telemetry", "apps", "machines"},
-    {"autoscale", "slurm_care"},
-    {"autoscale_hosts"},
-    {"options", "cli", "inspectors", "standing", "gate"},
-]
+# From the bottom up. Everything outside module_utils is an adapter, on top.
+LAYERS = ["_core", "_host", "_drivers", "_engine", "_families", "_cli"]
 LIBRARY = sorted((PLUGINS / "module_utils").rglob("*.py"))
 
 
 def layer(path):
-    top = path.relative_to(PLUGINS / "module_utils").parts[0].removesuffix(".py")
-    return next(level for level, names in enumerate(LAYERS) if top in names)
+    return LAYERS.index(path.relative_to(PLUGINS / "module_utils").parts[0])
 
 
 @pytest.mark.parametrize("path", LIBRARY, ids=lambda path: str(path.relative_to(PLUGINS)))

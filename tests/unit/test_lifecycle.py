@@ -1,8 +1,15 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError, NotYetError
-from ansible_collections.muster.hpc.plugins.module_utils.lifecycle import Hold, Node, Step, Wanted, converge, plan
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError, NotYetError
+from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import (
+    Hold,
+    Node,
+    Step,
+    Wanted,
+    converge,
+    plan,
+)
 from stand_ins.machine import InstantClock
 
 OURS = Node("n1", hold=Hold.OURS, reason="muster: drained")

@@ -1,6 +1,4 @@
-from ansible_collections.muster.hpc.plugins.module_utils.host.paths import PathState
-from ansible_collections.muster.hpc.plugins.module_utils.host.systemd import Unit
-from ansible_collections.muster.hpc.plugins.module_utils.manifest import (
+from ansible_collections.muster.hpc.plugins.module_utils._engine.manifest import (
     File,
     Key,
     Manifest,
@@ -11,6 +9,8 @@ from ansible_collections.muster.hpc.plugins.module_utils.manifest import (
     describe,
     differences,
 )
+from ansible_collections.muster.hpc.plugins.module_utils._host.paths import PathState
+from ansible_collections.muster.hpc.plugins.module_utils._host.systemd import Unit
 
 SECRET = PathState("munge", "0600", 10, b"the key itself")
 RUNNING = {"munge": Unit(active=True, enabled=True, started=20)}

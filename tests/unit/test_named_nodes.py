@@ -1,8 +1,8 @@
 """What `nodes=` means."""
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.hostlist import fold
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.hostlist import fold
 from ansible_collections.muster.hpc.plugins.plugin_utils import patterns
 from hypothesis import given
 from hypothesis import strategies as st

@@ -1,8 +1,8 @@
 import sys
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Runner
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Runner
 
 
 def test_a_command_that_hangs_is_ended():

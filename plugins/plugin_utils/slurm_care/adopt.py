@@ -8,9 +8,9 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ...module_utils.errors import MusterError
-from ...module_utils.slurm_care import adoption
-from ...module_utils.slurm_care.takeover import read_configuration
+from ...module_utils._core.errors import MusterError
+from ...module_utils._families.slurm.care import adoption
+from ...module_utils._families.slurm.care.takeover import read_configuration
 from ..variables import HostVariables, plain
 from .adopted_inventory import inventory_files, verified_options
 from .job import Job, Result

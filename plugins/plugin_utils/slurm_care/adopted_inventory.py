@@ -8,14 +8,14 @@ from typing import Any
 
 import yaml
 
-from ...module_utils.errors import MusterError
-from ...module_utils.hostlist import fold
-from ...module_utils.slurm_care.adoption import Adopted, differences
-from ...module_utils.slurm_cluster.changes import Configuration
-from ...module_utils.slurm_cluster.defaults import Abilities
-from ...module_utils.slurm_cluster.record import Record
-from ...module_utils.slurm_cluster.render import render
-from ...module_utils.slurm_cluster.request import merge
+from ...module_utils._core.errors import MusterError
+from ...module_utils._core.hostlist import fold
+from ...module_utils._families.slurm.care.adoption import Adopted, differences
+from ...module_utils._families.slurm.changes import Configuration
+from ...module_utils._families.slurm.defaults import Abilities
+from ...module_utils._families.slurm.record import Record
+from ...module_utils._families.slurm.render import render
+from ...module_utils._families.slurm.request import merge
 from ..slurm_inventory import SlurmInventory
 from ..slurm_options import config_options
 from ..variables import PlainVariables

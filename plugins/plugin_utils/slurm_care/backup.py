@@ -6,14 +6,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils.errors import MusterError
-from ...module_utils.hostlist import fold
-from ...module_utils.slurm_care.backup import REPLACED
-from ...module_utils.slurm_care.restore import refuse_newer_jobs
-from ...module_utils.slurm_care.restore_keys import find_holder
-from ...module_utils.slurm_cluster.database import DEFAULT_NAME, database_settings
-from ...module_utils.slurm_cluster.keys import KEY_NAMES
-from ...module_utils.slurm_cluster.names import check_path
+from ...module_utils._core.errors import MusterError
+from ...module_utils._core.hostlist import fold
+from ...module_utils._families.slurm.care.backup import REPLACED
+from ...module_utils._families.slurm.care.restore import refuse_newer_jobs
+from ...module_utils._families.slurm.care.restore_keys import find_holder
+from ...module_utils._families.slurm.database import DEFAULT_NAME, database_settings
+from ...module_utils._families.slurm.keys import KEY_NAMES
+from ...module_utils._host.names import check_path
 from .job import Job, Result
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ...module_utils.errors import MusterError
-from ...module_utils.slurm_cluster.member import Member
-from ...module_utils.slurm_cluster.preflight import check_clock
+from ...module_utils._core.errors import MusterError
+from ...module_utils._families.slurm.member import Member
+from ...module_utils._families.slurm.preflight import check_clock
 from ..slurm_options import config_options, probe_options
 from .job import Job, Result
 

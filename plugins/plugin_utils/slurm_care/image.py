@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...module_utils.errors import MusterError
+from ...module_utils._core.errors import MusterError
 from ..slurm_host import GROUPS
 from .job import Job, Result
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ...module_utils.errors import MusterError
+from ...module_utils._core.errors import MusterError
 from ..remote import connect_as, run_module
 from ..slurm_host import SlurmHost, location_of
 from ..variables import HostVariables, RoleVariables

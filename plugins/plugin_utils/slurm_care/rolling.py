@@ -10,10 +10,10 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ...module_utils.clock import Clock
-from ...module_utils.errors import MusterError
-from ...module_utils.files import digest
-from ...module_utils.hostlist import fold
+from ...module_utils._core.clock import Clock
+from ...module_utils._core.errors import MusterError
+from ...module_utils._core.files import digest
+from ...module_utils._core.hostlist import fold
 from ..patterns import announce, hosts_matching
 from .job import Job, Result
 

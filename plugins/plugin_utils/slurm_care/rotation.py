@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...module_utils.errors import MusterError
-from ...module_utils.hostlist import fold
-from ...module_utils.slurm_cluster.keys import KEY_NAMES
+from ...module_utils._core.errors import MusterError
+from ...module_utils._core.hostlist import fold
+from ...module_utils._families.slurm.keys import KEY_NAMES
 from .job import Job, Result
 
 

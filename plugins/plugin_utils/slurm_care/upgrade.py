@@ -8,10 +8,10 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 from ansible.utils.display import Display
 
-from ...module_utils.clock import Clock
-from ...module_utils.errors import MusterError
-from ...module_utils.slurm.installation import release_of
-from ...module_utils.slurm_care.upgrade_path import checked_target
+from ...module_utils._core.clock import Clock
+from ...module_utils._core.errors import MusterError
+from ...module_utils._drivers.slurm.installation import release_of
+from ...module_utils._families.slurm.care.upgrade_path import checked_target
 from .job import Job, Result
 
 _AGAIN = "Running jobs go on meanwhile. Correct the fault, and run upgrade again."

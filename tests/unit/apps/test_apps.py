@@ -6,17 +6,17 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.apps.catalogue import Catalogue, parse_app
-from ansible_collections.muster.hpc.plugins.module_utils.apps.connecting import web_details
-from ansible_collections.muster.hpc.plugins.module_utils.apps.processes import Ports
-from ansible_collections.muster.hpc.plugins.module_utils.apps.session import Session
-from ansible_collections.muster.hpc.plugins.module_utils.apps.sessions import Sessions
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError, NoAnswerError
-from ansible_collections.muster.hpc.plugins.module_utils.host.mounts import parse_mounts
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.client import Slurm
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.replies import JOB_FIELDS
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError, NoAnswerError
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.client import Slurm
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import JOB_FIELDS
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.catalogue import Catalogue, parse_app
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.connecting import web_details
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.processes import Ports
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.session import Session
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.sessions import Sessions
+from ansible_collections.muster.hpc.plugins.module_utils._host.mounts import parse_mounts
 from ansible_collections.muster.hpc.plugins.plugin_utils.apps_inventory import read_app
 from hypothesis import given
 from hypothesis import strategies as st

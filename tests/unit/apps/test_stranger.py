@@ -4,8 +4,11 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.apps.stranger import way_into_desktop, way_into_web_app
-from ansible_collections.muster.hpc.plugins.module_utils.errors import NoAnswerError
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import NoAnswerError
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.stranger import (
+    way_into_desktop,
+    way_into_web_app,
+)
 
 LINK = {"method": "GET", "path": "/", "query": {"token": "{{ PASSWORD }}"}, "form": {}, "absolute": False}
 FORM = {**LINK, "method": "POST", "path": "/login", "query": {}, "form": {"password": "{{ PASSWORD }}"}}

@@ -4,14 +4,14 @@ import json
 import tarfile
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale import orders, views
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.explain import explain
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.rivals import cron_jobs
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.support import write_archive
-from ansible_collections.muster.hpc.plugins.module_utils.cli import scale
-from ansible_collections.muster.hpc.plugins.module_utils.cli.scale_commands import Commands
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.lifecycle import Wanted
+from ansible_collections.muster.hpc.plugins.module_utils._cli import scale
+from ansible_collections.muster.hpc.plugins.module_utils._cli.scale_commands import Commands
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import Wanted
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale import orders, views
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.explain import explain
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.rivals import cron_jobs
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.support import write_archive
 from stand_ins.burst import Burst
 
 HOST = "ip-0a000004"

@@ -1,10 +1,11 @@
 from collections import Counter
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.buckets import Buckets
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.demand import calculate
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.gridengine_layout import Access
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.model import (
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.replies import parse_cluster
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.buckets import Buckets
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.demand import calculate
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.gridengine_layout import Access
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.model import (
     FABRIC,
     HOSTNAME,
     Chunk,
@@ -15,9 +16,8 @@ from ansible_collections.muster.hpc.plugins.module_utils.autoscale.model import 
     Shape,
     Want,
 )
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.settings import Settings
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.slurm_nodes import definitions
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud.replies import parse_cluster
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.settings import Settings
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.slurm_nodes import definitions
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -1,13 +1,13 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.budget import Budget
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.gridengine_layout import Access, Layout
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.gridengine_limits import RunLimits
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.gridengine_quotas import parse_quota_sets
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine.cell import Cell
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine.complexes import ComplexTable
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine.replies import Job
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.gridengine.cell import Cell
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.gridengine.complexes import ComplexTable
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.gridengine.replies import Job
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.budget import Budget
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.gridengine_layout import Access, Layout
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.gridengine_limits import RunLimits
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.gridengine_quotas import parse_quota_sets
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -3,9 +3,9 @@
 from dataclasses import asdict
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale_hosts import boot, key_server
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.live import Live
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.member import Member
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.hosts import boot, key_server
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.live import Live
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.member import Member
 
 FIRST_LIVE = """clock version running slurm_ids key_digests state_folder state_witness controller_addresses settings
 files slurm_conf_digest slurmd_generation nodes removed devices"""

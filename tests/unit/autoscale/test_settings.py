@@ -3,12 +3,12 @@ import json
 from contextlib import suppress
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.constraints import compiled, from_text
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.model import Size
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.resources import Rule, with_resources
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.settings import Settings
-from ansible_collections.muster.hpc.plugins.module_utils.cli.main import main
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._cli.main import main
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.constraints import compiled, from_text
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.model import Size
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.resources import Rule, with_resources
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.settings import Settings
 from hypothesis import given
 from hypothesis import strategies as st
 

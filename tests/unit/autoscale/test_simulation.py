@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from stand_ins.burst import Burst
 from stand_ins.cyclecloud import SIZES
 

@@ -1,15 +1,15 @@
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.buckets import Buckets
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.memory import Memory
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.settings import Settings
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.slurm_nodes import definitions
-from ansible_collections.muster.hpc.plugins.module_utils.autoscale.slurm_plan import SlurmPlanner
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud.replies import Node, parse_cluster
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.conffile import SlurmConf
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.replies import Job, parse_nodes
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.defaults import Abilities
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.record import NodeDefinition, Record
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.render import render
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.replies import Node, parse_cluster
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.conffile import SlurmConf
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import Job, parse_nodes
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.buckets import Buckets
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.memory import Memory
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.settings import Settings
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.slurm_nodes import definitions
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.slurm_plan import SlurmPlanner
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.defaults import Abilities
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import NodeDefinition, Record
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.render import render
 from stand_ins.cyclecloud import Cloud
 
 SETTINGS = Settings.of({"valid_hostnames": "^ok"}, "settings")

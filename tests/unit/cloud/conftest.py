@@ -1,7 +1,7 @@
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud.client import CycleCloud
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud.connection import Connection
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud.transport import Transport
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.client import CycleCloud
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.connection import Connection
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.transport import Transport
 from lab.certificates import issue
 from stand_ins.cyclecloud import Cloud, listen
 from stand_ins.machine import InstantClock

@@ -2,10 +2,10 @@ import hashlib
 from pathlib import Path
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.cloud.blobs import Blob, fetch
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud.jetpack import Jetpack
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.jetpack import Jetpack
+from ansible_collections.muster.hpc.plugins.module_utils._engine.cloud.blobs import Blob, fetch
 from stand_ins.machine import ScriptedRunner, fake_prefix
 
 NEW = "sha256:" + hashlib.sha256(b"new").hexdigest()

@@ -3,9 +3,9 @@ import json
 import socket
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud import connection, replies
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud.client import NodeSet
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud import connection, replies
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.client import NodeSet
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -1,17 +1,17 @@
 """What cyclecloud_node_info and cyclecloud_node do, against the stand-in."""
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.cloud.lookup import cluster_info, node_info
-from ansible_collections.muster.hpc.plugins.module_utils.cloud.naming import (
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.replies import Node
+from ansible_collections.muster.hpc.plugins.module_utils._engine.cloud.lookup import cluster_info, node_info
+from ansible_collections.muster.hpc.plugins.module_utils._engine.cloud.naming import (
     HostnameRules,
     groups_of,
     reachable_name,
     wanted_hostname,
 )
-from ansible_collections.muster.hpc.plugins.module_utils.cloud.power import Wanted, converge
-from ansible_collections.muster.hpc.plugins.module_utils.cloud.selection import Selection, Waiting
-from ansible_collections.muster.hpc.plugins.module_utils.cyclecloud.replies import Node
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._engine.cloud.power import Wanted, converge
+from ansible_collections.muster.hpc.plugins.module_utils._engine.cloud.selection import Selection, Waiting
 
 OFF = {"cyclecloud": {"hosts": {"standalone_dns": {"enabled": False}}}}
 SLURM = {**OFF, "slurm": {"node_prefix": "My_Lab-"}}

@@ -3,13 +3,13 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine_cluster import allegiance, inspection
-from ansible_collections.muster.hpc.plugins.module_utils.host import network, processes
-from ansible_collections.muster.hpc.plugins.module_utils.joining import hosts
-from ansible_collections.muster.hpc.plugins.module_utils.joining.hosts import Member
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._engine.allegiance import Allegiance
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining import hosts
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.hosts import Member
+from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine import allegiance, inspection
+from ansible_collections.muster.hpc.plugins.module_utils._host import network, processes
 from stand_ins.machine import ScriptedRunner, fake_prefix
 
 POINTER = "default/common/act_qmaster"

@@ -4,13 +4,13 @@ import fcntl
 from contextlib import suppress
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine.client import GridEngine
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine_cluster.master import converge_complexes
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine_cluster.nodes import GridEngineNodes
-from ansible_collections.muster.hpc.plugins.module_utils.joining.admission import Admission
-from ansible_collections.muster.hpc.plugins.module_utils.joining.removals import Removals
-from ansible_collections.muster.hpc.plugins.module_utils.lifecycle import Step, Wanted, converge, plan
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.gridengine.client import GridEngine
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.admission import Admission
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.removals import Removals
+from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import Step, Wanted, converge, plan
+from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.master import converge_complexes
+from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.nodes import GridEngineNodes
 from ansible_collections.muster.hpc.plugins.plugin_utils.join_inventory import FAMILIES, describe_family
 from ansible_collections.muster.hpc.plugins.plugin_utils.variables import Inventory, PlainVariables
 from stand_ins.gridengine import Master

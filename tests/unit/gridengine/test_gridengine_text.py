@@ -1,12 +1,16 @@
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.activity import count_tasks
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine import replies
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine.client import GridEngine, UnresolvedError
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine.complexes import ComplexTable, understood, written
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine_cluster.hosts import Host, marked
-from ansible_collections.muster.hpc.plugins.module_utils.joining.admission import HOLD_MARK
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._core.activity import count_tasks
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.gridengine import replies
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.gridengine.client import GridEngine, UnresolvedError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.gridengine.complexes import (
+    ComplexTable,
+    understood,
+    written,
+)
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.admission import HOLD_MARK
+from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.hosts import Host, marked
 from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins.machine import ScriptedRunner

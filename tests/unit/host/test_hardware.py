@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.host.cgroups import Cgroups, find_cgroups
-from ansible_collections.muster.hpc.plugins.module_utils.host.gpus import Gpu, find_gpus, gpu_type
+from ansible_collections.muster.hpc.plugins.module_utils._host.cgroups import Cgroups, find_cgroups
+from ansible_collections.muster.hpc.plugins.module_utils._host.gpus import Gpu, find_gpus, gpu_type
 from stand_ins.machine import ScriptedRunner
 
 

@@ -4,21 +4,21 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.clock import Clock
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.host import processes
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack.connection import Connection
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack.head import Head, parse_statuses
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack.node_manager import NodeManager
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack.transport import Transport
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster import agent as installing
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster import tasks
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.inspection import Member
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.listener import Reports
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.nodes import Asked, HpcPackNodes
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.queries import repoint
-from ansible_collections.muster.hpc.plugins.module_utils.lifecycle import Wanted, converge
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Runner
+from ansible_collections.muster.hpc.plugins.module_utils._core.clock import Clock
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Runner
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.hpcpack.connection import Connection
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.hpcpack.head import Head, parse_statuses
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.hpcpack.node_manager import NodeManager
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.hpcpack.transport import Transport
+from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import Wanted, converge
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack import agent as installing
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack import tasks
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.inspection import Member
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.listener import Reports
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.nodes import Asked, HpcPackNodes
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.queries import repoint
+from ansible_collections.muster.hpc.plugins.module_utils._host import processes
 from ansible_collections.muster.hpc.plugins.modules.hpcpack_task import OPTIONS
 from hypothesis import given
 from hypothesis import strategies as st

@@ -2,10 +2,10 @@ import json
 from dataclasses import asdict
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
-from ansible_collections.muster.hpc.plugins.module_utils.host import network, processes
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster import allegiance
-from ansible_collections.muster.hpc.plugins.module_utils.hpcpack_cluster.inspection import Member
+from ansible_collections.muster.hpc.plugins.module_utils._engine.allegiance import Allegiance
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack import allegiance
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.inspection import Member
+from ansible_collections.muster.hpc.plugins.module_utils._host import network, processes
 from stand_ins.machine import ScriptedRunner
 
 FOLDER = "/tmp/nodemanager_task_31_0.AbCdEf"

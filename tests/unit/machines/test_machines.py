@@ -2,11 +2,11 @@ import base64
 import ipaddress
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.host import firewall
-from ansible_collections.muster.hpc.plugins.module_utils.machines.names import with_names
-from ansible_collections.muster.hpc.plugins.module_utils.machines.people import checked_key, id_for
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.account_tree import declared_tree
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.names import with_names
+from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.people import checked_key, id_for
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.account_tree import declared_tree
+from ansible_collections.muster.hpc.plugins.module_utils._host import firewall
 from ansible_collections.muster.hpc.plugins.plugin_utils.declared_users import with_slurm_accounts
 from ansible_collections.muster.hpc.plugins.plugin_utils.machines_inventory import describe_machines
 from ansible_collections.muster.hpc.plugins.plugin_utils.variables import Inventory, PlainVariables, RoleVariables

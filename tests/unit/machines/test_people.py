@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.machines import people
-from ansible_collections.muster.hpc.plugins.module_utils.machines.member import Person
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base import people
+from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.member import Person
 
 ANN = Person("ann", 4000, shell="/bin/sh")
 

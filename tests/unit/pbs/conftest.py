@@ -1,11 +1,11 @@
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.joining.admission import Admission, settings_by_node
-from ansible_collections.muster.hpc.plugins.module_utils.joining.removals import Removals
-from ansible_collections.muster.hpc.plugins.module_utils.lifecycle import Wanted, converge
-from ansible_collections.muster.hpc.plugins.module_utils.pbs.client import Pbs
-from ansible_collections.muster.hpc.plugins.module_utils.pbs.installation import Installation
-from ansible_collections.muster.hpc.plugins.module_utils.pbs_cluster.nodes import PbsNodes
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs.client import Pbs
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.admission import Admission, settings_by_node
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.removals import Removals
+from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import Wanted, converge
+from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.nodes import PbsNodes
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
 from stand_ins.openpbs.commands import PROGRAMS, with_server_down
 from stand_ins.openpbs.server import Server

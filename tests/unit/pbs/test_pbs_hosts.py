@@ -5,14 +5,14 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.allegiance import Allegiance
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.host import network, processes
-from ansible_collections.muster.hpc.plugins.module_utils.joining import hosts, removals
-from ansible_collections.muster.hpc.plugins.module_utils.joining.hosts import Member
-from ansible_collections.muster.hpc.plugins.module_utils.pbs import installation
-from ansible_collections.muster.hpc.plugins.module_utils.pbs_cluster.allegiance import pbs_allegiance
-from ansible_collections.muster.hpc.plugins.module_utils.pbs_cluster.inspection import daemons_stage
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs import installation
+from ansible_collections.muster.hpc.plugins.module_utils._engine.allegiance import Allegiance
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining import hosts, removals
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.hosts import Member
+from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.allegiance import pbs_allegiance
+from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.inspection import daemons_stage
+from ansible_collections.muster.hpc.plugins.module_utils._host import network, processes
 
 DNS = {"head": ["10.0.0.1"], "pbs": ["10.0.0.1"], "head.a.org": ["10.0.0.1"], "head.b.org": ["10.9.0.1"]}
 

@@ -3,12 +3,12 @@
 import fcntl
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError, NotYetError
-from ansible_collections.muster.hpc.plugins.module_utils.joining.admission import Admission
-from ansible_collections.muster.hpc.plugins.module_utils.lifecycle import Step, Wanted, converge
-from ansible_collections.muster.hpc.plugins.module_utils.pbs.values import Resource
-from ansible_collections.muster.hpc.plugins.module_utils.pbs_cluster.nodes import PbsNodes
-from ansible_collections.muster.hpc.plugins.module_utils.pbs_cluster.server import converge_resources, prepare_server
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError, NotYetError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs.values import Resource
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.admission import Admission
+from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import Step, Wanted, converge
+from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.nodes import PbsNodes
+from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.server import converge_resources, prepare_server
 from stand_ins.machine import InstantClock
 
 

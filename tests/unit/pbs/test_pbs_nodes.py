@@ -1,11 +1,11 @@
 import re
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.joining.admission import Admission
-from ansible_collections.muster.hpc.plugins.module_utils.pbs.overview import SUBSETS, overview
-from ansible_collections.muster.hpc.plugins.module_utils.pbs.values import Resource
-from ansible_collections.muster.hpc.plugins.module_utils.pbs_cluster.server import converge_resources, definition
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs.overview import SUBSETS, overview
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs.values import Resource
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.admission import Admission
+from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.server import converge_resources, definition
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 

@@ -4,13 +4,13 @@ import json
 from dataclasses import replace
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import changes
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.changes import Action, Configuration
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.defaults import Abilities
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.record import Record, load_record, save_record
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.render import render
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.request import merge
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import changes
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.changes import Action, Configuration
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.defaults import Abilities
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import Record, load_record, save_record
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.render import render
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.request import merge
 
 OLD, MIDDLE, NEW = (22, 5), (24, 5), (24, 11)
 

@@ -3,11 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import database
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.head import Head
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.render import HEADER
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import database
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head import Head
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.render import HEADER
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
 
 

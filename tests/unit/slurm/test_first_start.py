@@ -3,15 +3,15 @@
 import getpass
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.host.network import short_hostname
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import transaction
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.head import Head
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.record import load_record
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.request import merge
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.transaction import transact
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import transaction
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head import Head
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import load_record
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.request import merge
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.transaction import transact
+from ansible_collections.muster.hpc.plugins.module_utils._host.network import short_hostname
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
 
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import yaml
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import grants
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.account_plan import Surplus, plan, withdrawn
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.account_tree import Tree, declared_tree
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import grants
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.account_plan import Surplus, plan, withdrawn
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.account_tree import Tree, declared_tree
 
 
 def tree(text):

@@ -5,15 +5,15 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm import commitments
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.commitments import Allocation, Reservation
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.conffile import SlurmConf
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.replies import Job
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import budgets, head, partitions, programs
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.account_tree import declared_tree
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.changes import Configuration
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.hazards import (
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm import commitments
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.commitments import Allocation, Reservation
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.conffile import SlurmConf
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import Job
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import budgets, head, partitions, programs
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.account_tree import declared_tree
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.changes import Configuration
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.hazards import (
     Queue,
     check_harmless,
     hazards,

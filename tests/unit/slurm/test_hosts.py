@@ -1,14 +1,14 @@
 """What is checked and installed on each host, where the lab cannot show it."""
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.host.cgroups import Cgroups
-from ansible_collections.muster.hpc.plugins.module_utils.host.packages import Distribution
-from ansible_collections.muster.hpc.plugins.module_utils.manifest import User
-from ansible_collections.muster.hpc.plugins.module_utils.repository import repository_files
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import packages, preflight
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.live import Live
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.member import Member
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._engine.manifest import User
+from ansible_collections.muster.hpc.plugins.module_utils._engine.repository import repository_files
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import packages, preflight
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.live import Live
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.member import Member
+from ansible_collections.muster.hpc.plugins.module_utils._host.cgroups import Cgroups
+from ansible_collections.muster.hpc.plugins.module_utils._host.packages import Distribution
 
 C01 = Member("c01", ["compute"], "c01", "head")
 LIVE = Live(version="24.05.3", slurm_ids=[64030, 64030])

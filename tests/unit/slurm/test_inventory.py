@@ -2,7 +2,7 @@
 
 import pytest
 import yaml
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.plugin_utils.slurm_inventory import SlurmInventory
 from ansible_collections.muster.hpc.plugins.plugin_utils.variables import PlainVariables
 from lab.cluster import Run

@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm import replies
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm import replies
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -2,15 +2,15 @@
 
 import pytest
 import yaml
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.conffile import (
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.conffile import (
     SlurmConf,
     format_line,
     included_name,
     logical_lines,
     parse_line,
 )
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.settings import Settings, lines_from_yaml
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.settings import Settings, lines_from_yaml
 from hypothesis import given
 from hypothesis import strategies as st
 

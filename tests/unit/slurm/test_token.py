@@ -3,12 +3,12 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.clock import Clock
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.client import Slurm
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.token import Token, TokenSource
+from ansible_collections.muster.hpc.plugins.module_utils._core.clock import Clock
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.client import Slurm
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.token import Token, TokenSource
 from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix

@@ -2,13 +2,13 @@
 
 import pytest
 import yaml
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm import limits
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.commitments import Reservation
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.replies import Job
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.account_plan import Surplus, plan, surplus
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.account_tree import Tree, declared_tree
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.accounting import check_unused
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm import limits
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.commitments import Reservation
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import Job
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.account_plan import Surplus, plan, surplus
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.account_tree import Tree, declared_tree
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.accounting import check_unused
 from hypothesis import given
 from hypothesis import strategies as st
 

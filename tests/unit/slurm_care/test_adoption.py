@@ -5,9 +5,9 @@ import re
 import pytest
 import yaml
 from ansible.plugins.inventory import expand_hostname_range
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_care import adoption
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_care.takeover import read_configuration
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import adoption
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care.takeover import read_configuration
 from ansible_collections.muster.hpc.plugins.plugin_utils.slurm_care.adopted_inventory import ranges, verified_options
 from hypothesis import given
 from hypothesis import strategies as st

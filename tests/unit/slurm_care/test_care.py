@@ -3,14 +3,14 @@
 from pathlib import Path
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils import stored
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.lifecycle import Hold, Node
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_care import backup, rolling
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster import pam
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.head import Head
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.member import Member
+from ansible_collections.muster.hpc.plugins.module_utils._core import stored
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import Hold, Node
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import pam
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import backup, rolling
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head import Head
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.member import Member
 from hypothesis import given
 from hypothesis import strategies as st
 from lab.cluster import Run

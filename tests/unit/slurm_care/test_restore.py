@@ -7,10 +7,10 @@ import struct
 import subprocess
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils import stored
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_care import (
+from ansible_collections.muster.hpc.plugins.module_utils._core import stored
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import (
     backup,
     fates,
     job_state,
@@ -19,10 +19,10 @@ from ansible_collections.muster.hpc.plugins.module_utils.slurm_care import (
     restore_keys,
     switched_off,
 )
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_care.fates import Queued, Verdict
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.head import Head
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.keys import read_keys
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.record import Record, load_record, save_record
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care.fates import Queued, Verdict
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head import Head
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.keys import read_keys
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import Record, load_record, save_record
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
 
 NAME, USER = "20260101T000000Z", pwd.getpwuid(os.getuid()).pw_name

@@ -4,19 +4,19 @@ import fcntl
 import time
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils import stored
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.installation import Installation
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.replies import JOB_FIELDS
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_care import (
+from ansible_collections.muster.hpc.plugins.module_utils._core import stored
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import JOB_FIELDS
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import (
     common,
     rolling,
     rotation,
     switched_off,
     upgrade,
 )
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.head import Head
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_cluster.record import Record, save_record
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head import Head
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import Record, save_record
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
 
 C01 = [{"name": "c01", "node": "c01", "hostname": "c01"}]

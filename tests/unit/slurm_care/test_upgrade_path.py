@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm_care import upgrade_path
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import upgrade_path
 
 SUPPORTED = {
     "22.05": "20.11 21.08",

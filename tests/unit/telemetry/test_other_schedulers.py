@@ -1,12 +1,12 @@
 import json
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.gridengine.client import GridEngine
-from ansible_collections.muster.hpc.plugins.module_utils.pbs.client import Pbs
-from ansible_collections.muster.hpc.plugins.module_utils.pbs.installation import Installation
-from ansible_collections.muster.hpc.plugins.module_utils.runner import Reply
-from ansible_collections.muster.hpc.plugins.module_utils.telemetry.metrics import cluster_metrics
-from ansible_collections.muster.hpc.plugins.module_utils.telemetry.sources import GridEngineSource, PbsSource
+from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.gridengine.client import GridEngine
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs.client import Pbs
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.metrics import cluster_metrics
+from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.sources import GridEngineSource, PbsSource
 from stand_ins.machine import ScriptedRunner, fake_prefix
 from stand_ins.openpbs.commands import PROGRAMS
 from stand_ins.openpbs.server import Server

@@ -1,8 +1,8 @@
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.activity import JobRun, NodeSample, count_tasks
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.rest import RestClient
-from ansible_collections.muster.hpc.plugins.module_utils.slurm.token import TokenSource
+from ansible_collections.muster.hpc.plugins.module_utils._core.activity import JobRun, NodeSample, count_tasks
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.rest import RestClient
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.token import TokenSource
 from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins.machine import InstantClock

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.plugin_utils.telemetry_inventory import TelemetryInventory
 from ansible_collections.muster.hpc.plugins.plugin_utils.variables import PlainVariables
 

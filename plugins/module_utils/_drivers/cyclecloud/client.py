@@ -1,0 +1,132 @@
+"""One CycleCloud cluster's REST API."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from ..._core.errors import MusterError, NoAnswerError
+from .connection import Connection
+from .replies import Cluster, Node, parse_cluster, parse_nodes, setting
+from .transport import Transport
+
+
+@dataclass(frozen=True)
+class NodeSet:
+    """Nodes to create: one with this exact name, or `count` that CycleCloud names."""
+
+    nodearray: str
+    count: int = 1
+    name: str | None = None
+    machine_type: str | None = None
+    placement_group: str | None = None
+    configuration: Mapping[str, Any] | None = None
+
+    def as_request(self) -> dict[str, Any]:
+        optional = {
+            "nameFormat": self.name,
+            "definition": self.machine_type and {"machineType": self.machine_type},
+            "placementGroupId": self.placement_group,
+            "nodeAttributes": self.configuration and {"Configuration": self.configuration},
+        }
+        return {"nodearray": self.nodearray, "count": self.count, **{key: v for key, v in optional.items() if v}}
+
+
+class CycleCloud:
+    def __init__(self, connection: Connection, transport: Transport | None = None) -> None:
+        self.connection = connection
+        self._transport = transport or Transport(connection)
+        self._path = f"/clusters/{quote(connection.cluster, safe='')}"
+        self._skipped = 0
+
+    @property
+    def warnings(self) -> list[str]:
+        skipped = f"CycleCloud lists {self._skipped} nodes with no name. They are left out."
+        plain = f"{self.connection.url} is plain HTTP, so the password travels unencrypted. Use https."
+        return [skipped] * bool(self._skipped) + [plain] * self.connection.url.startswith("http:")
+
+    def nodes(self) -> list[Node]:
+        return self._nodes_in(self._read("/nodes", "nodes"))
+
+    def cluster(self) -> Cluster:
+        return parse_cluster(self._read("/status", "nodearrays"))
+
+    def create(self, sets: Sequence[NodeSet]) -> tuple[list[Node], list[str]]:
+        """The nodes that were made, and for each set CycleCloud's message if it gave one."""
+        request_id, reply = self._change("create", {"sets": [each.as_request() for each in sets]})
+        granted = reply["sets"] if isinstance(reply.get("sets"), list) else []
+        messages = [str(setting(each, "message", "")) for each in granted] + [""] * (len(sets) - len(granted))
+        if granted and not any(setting(each, "added") for each in granted):
+            return [], messages
+        return self._nodes_of(request_id) or [], messages
+
+    def act(self, action: str, nodes: Sequence[Node]) -> dict[str, str]:
+        """Start, shutdown, deallocate, terminate or remove. Gives CycleCloud's words for each node that it refused."""
+        if not nodes:
+            raise MusterError(f"No node is selected to {action}. Name at least one.")
+        # Selectors add up, so exactly one is sent. An id cannot hit a newer node that has the same name.
+        selector = {"ids": [n.id for n in nodes]} if all(n.id for n in nodes) else {"names": [n.name for n in nodes]}
+        request_id, reply = self._change(action, selector)
+        if not isinstance(reply.get("nodes"), list):
+            # The reply was lost. A node that is gone from the list has obeyed.
+            obeyed = {node.name for node in self._nodes_of(request_id) or []}
+            ignored = {node.name for node in self.nodes()} - obeyed
+            return {node.name: "CycleCloud left it out" for node in nodes if node.name in ignored}
+        answers = {setting(each, "name"): each for each in reply["nodes"]}
+        return {
+            node.name: str(setting(answers[node.name], "error", "no reason given"))
+            if node.name in answers
+            else "CycleCloud left it out"
+            for node in nodes
+            if node.name not in answers or setting(answers[node.name], "status") == "Error"
+        }
+
+    def _change(self, action: str, body: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        """The request's id, and the reply, which is empty where it was lost and the change is known to be made."""
+        request_id = str(uuid.uuid4())
+        try:
+            answer = self._transport.send(f"{self._path}/nodes/{action}", body={"requestId": request_id, **body})
+        except NoAnswerError as error:
+            fault = str(error)
+        else:
+            if answer.body:
+                return request_id, answer.body
+            fault = f"CycleCloud refused to {action} nodes of {self.connection.cluster}: {answer.words}."
+        # 409 means either bad input, or that an earlier try of ours got through.
+        if self._nodes_of(request_id) is None:
+            raise MusterError(f"{fault} Nothing was changed.")
+        return request_id, {}
+
+    def _nodes_of(self, request_id: str) -> list[Node] | None:
+        """None if CycleCloud never took that request."""
+        try:
+            answer = self._transport.send(f"{self._path}/nodes", {"request_id": request_id})
+        except NoAnswerError as error:
+            raise MusterError(
+                f"{error} Request {request_id} may have been carried out; a rerun adds only what is missing."
+            ) from None
+        return None if answer.status == 404 else self._nodes_in(self._listing(answer.body, "nodes", answer.words))
+
+    def _read(self, path: str, key: str) -> dict[str, Any]:
+        answer = self._transport.send(self._path + path)
+        if answer.status == 404:
+            raise MusterError(
+                f"CycleCloud at {self.connection.url} has no cluster {self.connection.cluster!r} ({answer.words}). "
+                "Check the name and its letter case."
+            )
+        return self._listing(answer.body, key, answer.words)
+
+    def _listing(self, body: dict[str, Any], key: str, words: str) -> dict[str, Any]:
+        """A reply without its list never reads as an empty cluster."""
+        if not isinstance(body.get(key), list):
+            raise MusterError(
+                f"CycleCloud at {self.connection.url} sent no list of {key}: {words or 'it is missing'}. Check url."
+            )
+        return body
+
+    def _nodes_in(self, body: dict[str, Any]) -> list[Node]:
+        nodes, self._skipped = parse_nodes(body["nodes"])
+        return nodes

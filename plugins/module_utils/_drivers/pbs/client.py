@@ -1,0 +1,94 @@
+"""PBS's commands."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from ..._core.errors import MusterError
+from ..._core.runner import Reply, Runner
+from . import replies
+from .installation import Installation
+from .values import Resource
+
+_READ_SECONDS = 60
+# The server saves every node at each write.
+_SECONDS_PER_WRITE = 2
+_JOBS_PER_COMMAND = 1000
+_COMMON_BUILT_IN = ("ncpus", "mem", "vmem", "host", "vnode", "arch")
+
+
+class Pbs:
+    def __init__(self, runner: Runner, installation: Installation) -> None:
+        self.runner, self.installation = runner, installation
+
+    def vnodes(self) -> list[replies.Vnode]:
+        reply = self._run("pbsnodes", "-av", "-F", "json")
+        return (
+            [] if "Server has no node list" in reply.stderr else replies.parse_vnodes(self._output("pbsnodes", reply))
+        )
+
+    def jobs(self) -> tuple[list[replies.Job], list[str]]:
+        """With an array's subjobs. Also gives the ids of the jobs that could not be read."""
+        return replies.parse_jobs(self._output("qstat", self._run("qstat", "-f", "-t", "-F", "json")))
+
+    def settings(
+        self, resource_names: Collection[str] = ()
+    ) -> tuple[dict[str, dict[str, dict[str, str]]], dict[str, Resource]]:
+        """The server, schedulers and queues, and the custom resources with whichever named ones are built in."""
+        asked = ",".join(dict.fromkeys([*_COMMON_BUILT_IN, *resource_names]))
+        # qmgr's status is the last directive's, and a name that is no resource must not fail the read.
+        lists = (f"resource {asked}", "sched @default", "server", "resource", "queue @default", "server")
+        script = "".join(f"list {each}\n" for each in lists)
+        printed = self._output("qmgr", self._run("qmgr", stdin=script))
+        named, rest = printed.partition("\nServer ")[::2]
+        listing = replies.parse_listing(f"Server {rest}") | {"Sched": replies.parse_listing(named)["Sched"]}
+        if not rest:
+            raise MusterError(f"qmgr listed no server: {printed[:200]!r}")
+        custom = listing.pop("Resource")
+        # A name is echoed as it was asked for, and the built-in ones are in lower case.
+        built_in = {name.lower(): each for name, each in replies.parse_listing(named)["Resource"].items()}
+        known = {name: each for name, each in built_in.items() if name not in set(map(str.lower, custom))} | custom
+        return listing, {
+            name: Resource(each.get("type", "string"), each.get("flag", ""), name in custom)
+            for name, each in known.items()
+        }
+
+    def enabled_hooks(self) -> list[str]:
+        """The server is listed last, since qmgr's status is the last directive's."""
+        printed = self._output("qmgr", self._run("qmgr", stdin="list hook\nlist server\n"))
+        return [
+            name
+            for name, hook in replies.parse_listing(printed)["Hook"].items()
+            if hook.get("enabled", "").lower() != "false"
+        ]
+
+    def direct(self, directives: Sequence[str]) -> None:
+        """All are tried, in one process. Some fail in silence, so callers read the result back."""
+        if not directives:
+            return
+        timeout = _READ_SECONDS + _SECONDS_PER_WRITE * len(directives)
+        reply = self._run("qmgr", stdin="".join(f"{line}\n" for line in directives), changing=True, timeout=timeout)
+        if reply.status or reply.stderr.strip():
+            raise MusterError(f"qmgr said: {reply.words[:400]}")
+
+    def cancel(self, job_ids: Sequence[str], mom_is_dead: bool) -> None:
+        for at in range(0, len(job_ids), _JOBS_PER_COMMAND):
+            force = ("-W", "force") if mom_is_dead else ()
+            reply = self._run("qdel", *force, *job_ids[at : at + _JOBS_PER_COMMAND], changing=True)
+            if not any(words in reply.stderr for words in ("Unknown Job Id", "Job has finished")):
+                self._output("qdel", reply)
+
+    def _run(
+        self, program: str, *arguments: str, stdin: str = "", changing: bool = False, timeout: float = _READ_SECONDS
+    ) -> Reply:
+        return self.runner.run(
+            [self.installation.program(program), *arguments], stdin=stdin, changing=changing, timeout=timeout
+        )
+
+    @staticmethod
+    def _output(program: str, reply: Reply) -> str:
+        """With its server down, qstat still prints valid JSON with no jobs."""
+        if reply.status:
+            fix = " Start the PBS server, or correct PBS_SERVER in /etc/pbs.conf." * ("cannot connect" in reply.stderr)
+            raise MusterError(f"{program} failed: {reply.words}.{fix}")
+        return reply.stdout

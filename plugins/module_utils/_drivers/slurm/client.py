@@ -1,0 +1,241 @@
+"""Slurm's client commands."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from ..._core.errors import MusterError, NoAnswerError
+from ..._core.hostlist import expand, fold_in_batches
+from ..._core.runner import Reply
+from . import commitments, replies
+from .installation import Installation
+
+_JOBS_PER_COMMAND = 5000
+_ADDRESSES_PER_COMMAND = 500
+
+
+class Slurm:
+    def __init__(self, installation: Installation, conf_file: Path | None = None) -> None:
+        self._installation = installation
+        self._environment = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
+        self._environment.update({n: os.environ[n] for n in ("SLURM_CONF", "SLURM_CONF_SERVER") if n in os.environ})
+        conf_file = conf_file or installation.conf_dir / "slurm.conf"
+        # A configless host has no such file, and Slurm finds its cached copy.
+        if conf_file.exists():
+            self._environment["SLURM_CONF"] = str(conf_file)
+
+    def nodes(self) -> list[replies.NodeStatus]:
+        # slurmctld files a node whose name does not resolve under FUTURE.
+        return replies.parse_nodes(self._ask("scontrol", "--all", "--future", "show", "nodes"))
+
+    def node(self, name: str) -> replies.NodeStatus:
+        found = replies.parse_nodes(self._ask("scontrol", "--all", "--future", "show", "node", name))
+        if not found:
+            raise MusterError(f"Slurm has no node {name}. Run site.yml on this host.")
+        return found[0]
+
+    def partitions(self) -> list[replies.Partition]:
+        return replies.parse_partitions(self._ask("scontrol", "--all", "--oneliner", "show", "partitions"))
+
+    def partition_settings(self) -> dict[str, dict[str, str]]:
+        """Each partition as scontrol shows it, in its words."""
+        shown = self._ask("scontrol", "--all", "--oneliner", "show", "partitions").splitlines()
+        return {each.pop("PartitionName"): each for each in map(replies.pairs_in, shown) if "PartitionName" in each}
+
+    def partition_qos(self) -> set[str]:
+        shown = (pair for each in self.partition_settings().values() for pair in each.items())
+        return {name for key, listed in shown if key.lower().endswith("qos") for name in listed.lower().split(",")}
+
+    def reservations(self) -> list[commitments.Reservation]:
+        return commitments.parse_reservations(self._ask("scontrol", "--oneliner", "show", "reservations"))
+
+    def allocations(self) -> dict[int, commitments.Allocation]:
+        fields = ",".join(f"{name}:|" for name in commitments.ALLOCATION_FIELDS)
+        return commitments.parse_allocations(self._ask("squeue", "--all", "--noheader", f"--Format={fields}"))
+
+    def usage(self) -> dict[commitments.Scope, dict[str, float]]:
+        return commitments.parse_usage(self._ask("scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc,qos"))
+
+    def jobs_by_node(self) -> dict[str, list[str]]:
+        """Without the queued jobs, which may be very many."""
+        found: dict[str, list[str]] = {}
+        running = self._ask("squeue", "--all", "--noheader", "--states=RUNNING,SUSPENDED", "--format=%A|%N")
+        for job, nodes in re.findall(r"(?m)^([0-9]+)\|(\S+)$", running):
+            for name in expand(nodes):
+                found.setdefault(name, []).append(job)
+        return found
+
+    def job_count(self) -> int:
+        """As MaxJobCount counts: each task of an array, and the jobs that ended within MinJobAge."""
+        return len(self._ask("squeue", "--all", "--noheader", "--array", "--states=all", "--format=%A").split())
+
+    def jobs(self, user: str = "") -> list[replies.Job]:
+        """Those that have not ended, or are still being cleaned up."""
+        separator = f"|{secrets.token_hex(6)}|"
+        fields = ",".join(f"{name}:{separator}" for name in replies.JOB_FIELDS)
+        whose = [f"--user={user}"] if user else []
+        return replies.parse_jobs(self._ask("squeue", "--all", "--noheader", *whose, f"--Format={fields}"), separator)
+
+    def submit(self, options: Sequence[str], script: Path) -> int:
+        """Raises NoAnswerError where there may be a job all the same."""
+        reply = self._run("sbatch", *options, "--parsable", str(script))
+        if number := not reply.status and re.search(r"(?m)^[0-9]+(?=;|$)", reply.stdout):
+            return int(number[0])
+        lost = not reply.status or re.search("timed out|Zero Bytes|receive failure|reset by peer", reply.stderr)
+        raise (NoAnswerError if lost else MusterError)(f"sbatch said: {reply.words}.")
+
+    def config(self) -> dict[str, str]:
+        return replies.parse_config(self._ask("scontrol", "show", "config"))
+
+    def controllers(self) -> list[replies.ControllerHealth]:
+        reply = self._run("scontrol", "ping")
+        health = replies.parse_ping(reply.stdout)
+        if not health:
+            raise MusterError(f"`scontrol ping` failed: {reply.words}")
+        return health
+
+    def primary_answers(self) -> bool:
+        return any(each.primary and each.up for each in replies.parse_ping(self._run("scontrol", "ping").stdout))
+
+    def runs_this_file(self) -> bool:
+        """Whether slurmctld has loaded the very slurm.conf that this client reads."""
+        return self.config().get("HASH_VAL") == "Match"
+
+    def syntax_fault(self) -> str:
+        """Slurm has no checker, but this command reads slurm.conf and needs no daemon."""
+        reply = self._run("scontrol", "show", "hostnames", "x")
+        repeated = "specified more than once" in reply.stderr
+        return reply.words if reply.status or repeated else ""
+
+    def database_fault(self) -> str:
+        reply = self._run("sacctmgr", "--noheader", "--parsable2", "show", "cluster")
+        return reply.words if reply.status else ""
+
+    def database_keeps_case(self) -> bool:
+        return "preservecaseuser" in self._ask("sacctmgr", "show", "configuration").lower()
+
+    def accounting_rows(self, entity: str, fields: Sequence[str], *conditions: str) -> list[list[str]]:
+        """Only the last field may hold free text."""
+        listing = ("--noheader", "--parsable2", "show", entity, *conditions, f"format={','.join(fields)}")
+        return [line.split("|", len(fields) - 1) for line in self._ask("sacctmgr", *listing).splitlines()]
+
+    def change_accounting(self, commands: Sequence[str]) -> str:
+        """One process for them all. Its status does not say which failed, so the caller looks again."""
+        reply = self._installation.runner.run(
+            [self._installation.program("sacctmgr"), "--immediate", "--quiet"],
+            changing=True,
+            stdin="".join(f"{command}\n" for command in [*commands, "exit"]),
+            environment=self._environment,
+            timeout=120 + len(commands),
+        )
+        return " ".join(reply.stderr.split())[:1000] or reply.words[:1000]
+
+    def reconfigure(self) -> None:
+        self._ask("scontrol", "reconfigure", changing=True)
+
+    def set_partition_state(self, name: str, state: str) -> None:
+        self._ask("scontrol", "update", f"PartitionName={name}", f"State={state}", changing=True)
+
+    def set_time_limit(self, job_id: int, seconds: int | None) -> None:
+        limit = "UNLIMITED" if seconds is None else seconds // 60
+        self._ask("scontrol", "update", f"JobId={job_id}", f"TimeLimit={limit}", changing=True)
+
+    def drain(self, names: Iterable[str], reason: str) -> None:
+        # scontrol strips one pair of quotes, so a reason that ends in one keeps it.
+        self._for_nodes("update", names, "State=DRAIN", f'Reason="{reason}"')
+
+    def resume(self, names: Iterable[str]) -> None:
+        self._for_nodes("update", names, "State=RESUME")
+
+    def mark_down(self, names: Iterable[str], reason: str) -> None:
+        """This requeues or ends the nodes' jobs."""
+        self._for_nodes("update", names, "State=DOWN", f'Reason="{reason}"')
+
+    def power_down(self, names: Iterable[str]) -> None:
+        """Also a node that is still powering up. It is for nodes that are down already."""
+        self._for_nodes("update", names, "State=POWER_DOWN_FORCE")
+
+    def set_addresses(self, places: Mapping[str, tuple[str, str]]) -> None:
+        """Each node's address and hostname."""
+        listed = [(name, *place) for name, place in places.items()]
+        for at in range(0, len(listed), _ADDRESSES_PER_COMMAND):
+            names, addresses, hostnames = map(",".join, zip(*listed[at : at + _ADDRESSES_PER_COMMAND]))
+            settings = (f"NodeName={names}", f"NodeAddr={addresses}", f"NodeHostName={hostnames}")
+            self._ask("scontrol", "update", *settings, changing=True)
+
+    def exclude_from_suspend(self, added: Iterable[str], dropped: Iterable[str]) -> None:
+        """From 23.02, and until the next reconfigure."""
+        for sign, names in (("+", added), ("-", dropped)):
+            for batch in fold_in_batches(names):
+                self._ask("scontrol", "update", f"SuspendExcNodes{sign}={batch}", changing=True)
+
+    def nodes_of_jobs_without_requeue(self) -> set[str]:
+        """Of the batch jobs that wait for their nodes to boot."""
+        fields = "--Format=BatchFlag:|,Requeue:|,NodeList:|"
+        listed = self._ask("squeue", "--all", "--noheader", "--states=CONFIGURING", fields)
+        return {name for nodes in re.findall(r"(?m)^[1-9]\d*\|0\|([^|]*)", listed) for name in expand(nodes)}
+
+    def create_nodes(self, names: Iterable[str], settings: Iterable[tuple[str, str]]) -> None:
+        self._for_nodes("create", names, *(f"{key}={value}" for key, value in settings), "State=FUTURE")
+
+    def delete_nodes(self, names: Iterable[str]) -> None:
+        self._for_nodes("delete", names)
+
+    def cancel(self, job_ids: Sequence[int]) -> None:
+        for at in range(0, len(job_ids), _JOBS_PER_COMMAND):
+            self._ask("scancel", "--quiet", *map(str, job_ids[at : at + _JOBS_PER_COMMAND]), changing=True)
+
+    def new_token(self, user: str, lifespan: int) -> str:
+        reply = self._run("scontrol", "token", f"username={user}", f"lifespan={lifespan}")
+        match = re.search(r"^SLURM_JWT=(\S+)$", reply.stdout, re.MULTILINE)
+        if not match:
+            raise MusterError(f"`scontrol token` gave none: {reply.words}")
+        return match[1]
+
+    def accepts(self, token: str) -> bool:
+        return not self._run("scontrol", "show", "licenses", environment={"SLURM_JWT": token}).status
+
+    def _for_nodes(self, verb: str, names: Iterable[str], *settings: str) -> None:
+        """A batch that fails does not stop the others."""
+        done = [
+            self._run("scontrol", verb, f"NodeName={batch}", *settings, changing=True)
+            for batch in fold_in_batches(names)
+        ]
+        if complaints := [reply.words for reply in done if reply.status]:
+            raise MusterError(f"`scontrol {verb}` said: {complaints[0]}")
+
+    def _ask(self, program: str, *arguments: str, changing: bool = False) -> str:
+        reply = self._run(program, *arguments, changing=changing)
+        if reply.status:
+            shown = " ".join([program, *(word for word in arguments[:5] if not word.startswith("-"))])
+            raise MusterError(f"`{shown}` failed: {reply.words}")
+        return reply.stdout
+
+    def _run(
+        self, program: str, *arguments: str, changing: bool = False, environment: Mapping[str, str] | None = None
+    ) -> Reply:
+        return self._installation.runner.run(
+            [self._installation.program(program), *arguments],
+            changing=changing,
+            environment={**self._environment, **(environment or {})},
+            timeout=120,
+        )
+
+
+class SlurmOverSsh(Slurm):
+    """For a host with no munge. The key can run `scontrol token` alone, whatever is asked."""
+
+    def __init__(self, installation: Installation, login: str, port: int, key: Path, known_hosts: Path) -> None:
+        super().__init__(installation)
+        options = [f"UserKnownHostsFile={known_hosts}", "StrictHostKeyChecking=yes", "HostKeyAlias=controller"]
+        options += ["BatchMode=yes", "IdentitiesOnly=yes", "ConnectTimeout=10", f"Port={port}", f"IdentityFile={key}"]
+        self._ssh = ["ssh", "-T", "-F", "/dev/null", *(f"-o{option}" for option in options), login]
+
+    def _run(
+        self, program: str, *arguments: str, changing: bool = False, environment: Mapping[str, str] | None = None
+    ) -> Reply:
+        return self._installation.runner.run([*self._ssh, program], timeout=120)

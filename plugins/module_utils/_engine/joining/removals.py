@@ -1,0 +1,52 @@
+"""The nodes that were removed on purpose, with what they need to come back. Kept on the scheduler's head."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..._core import stored
+from ..._host.names import short
+from .turns import turn
+
+FOLDER = Path("/var/lib/muster")
+
+
+@dataclass(frozen=True)
+class Removals:
+    path: Path
+
+    @classmethod
+    def of(cls, family: str) -> Removals:
+        return cls(FOLDER / f"{family}.json")
+
+    @property
+    def lock(self) -> Path:
+        """The one for all of this cluster's changes."""
+        return self.path.with_suffix(".lock")
+
+    def read(self) -> dict[str, dict[str, Any]]:
+        """By short name in lower case."""
+        return dict(stored.load(self.path, "Restore it, or delete it to forget the removals.").get("removed", {}))
+
+    def remember(self, settings: Mapping[str, Mapping[str, Any]]) -> None:
+        """A removal that was cut short has already stored more than is left to see."""
+        self._change({short(name): dict(each) for name, each in settings.items()}, ())
+
+    def forget(self, names: Iterable[str]) -> None:
+        if leaving := self.read().keys() & set(map(short, names)):
+            self._change({}, leaving)
+
+    def _change(self, added: Mapping[str, dict[str, Any]], dropped: Iterable[str]) -> None:
+        with turn(self.lock):
+            removed = {**added, **self.read()}
+            for name in dropped:
+                removed.pop(name, None)
+            stored.save(self.path, {"removed": removed}, 0o644)
+
+
+def still_removed(remembered: Mapping[str, Any] | None, node_id: str) -> bool:
+    """A new VM that reuses the name is not the node that was removed."""
+    return remembered is not None and node_id in ("", remembered.get("node_id") or node_id)

@@ -1,0 +1,47 @@
+"""Options that several modules share, as their documentation fragments describe them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._core.clock import Clock
+from .._core.errors import MusterError
+from .._core.hostlist import expand
+from .._core.runner import Runner
+from .._drivers.slurm.installation import Installation
+from .lifecycle import Scheduler, Wanted, converge
+
+SLURM_OPTIONS: dict[str, Any] = {"prefix": {"type": "path"}, "conf_dir": {"type": "path"}}
+LIFECYCLE_OPTIONS: dict[str, Any] = {
+    "name": {"type": "list", "elements": "str", "required": True, "aliases": ["names"]},
+    "state": {"default": "present", "choices": ["present", "online", "drained", "absent"]},
+    "reason": {},
+    "wait": {"type": "bool", "default": True},
+    "wait_timeout": {"type": "int", "default": 600},
+    "force": {"type": "bool", "default": False},
+    "override_drain": {"type": "bool", "default": False},
+}
+
+
+JOIN_OPTIONS: dict[str, Any] = {
+    "per_node": {"type": "dict", "default": {}},
+    "valid_hostnames": {"type": "raw"},
+    "check_dns": {"type": "bool", "default": True},
+}
+PBS_OPTIONS: dict[str, Any] = {"prefix": {"type": "path"}}
+GRIDENGINE_OPTIONS: dict[str, Any] = {"root": {"type": "path"}, "cell": {}}
+
+
+def slurm_installation(module: Any) -> Installation:
+    return Installation(Runner(module.log), module.params["prefix"], module.params["conf_dir"])
+
+
+def run_lifecycle(module: Any, scheduler: Scheduler) -> dict[str, Any]:
+    given = module.params
+    # Joined first, since Ansible splits the text c[01,03] at its comma.
+    names = list(dict.fromkeys(expand(",".join(given["name"]))))
+    if not names:
+        raise MusterError("name is empty. Give at least one node.")
+    wanted = Wanted(given["state"], given["reason"], given["force"], given["override_drain"])
+    wait = given["wait_timeout"] if given["wait"] else None
+    return converge(scheduler, names, wanted, Clock(), wait=wait, dry_run=module.check_mode)

@@ -1,0 +1,95 @@
+"""What the modules slurm_app and slurm_app_info do, as the user whose sessions they are."""
+
+from __future__ import annotations
+
+import json
+import os
+import pwd
+import syslog
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ..._core.clock import Clock
+from ..._core.errors import MusterError
+from ..._core.runner import Runner
+from ..._drivers.slurm.client import Slurm
+from ..._drivers.slurm.installation import Installation
+from ..._host.network import short_hostname
+from ..._host.paths import ids_of
+from .catalogue import Catalogue
+from .connecting import connect
+from .sessions import RESOURCES, NoSuchSessionError, Sessions
+
+
+def own_sessions(runner: Runner) -> Sessions:
+    if not os.getuid():
+        raise MusterError("A session would give its visitors root. Run this as a user, or name one.")
+    os.chdir("/")
+    catalogue = Catalogue.load()
+    return Sessions(catalogue, Slurm(Installation(runner, **catalogue.location)), Clock())
+
+
+def as_user(user: str | None, work: Callable[[Sessions, Runner], dict[str, Any]]) -> dict[str, Any]:
+    """In a child, since Ansible still needs root's files to return the result."""
+    heard, told = os.pipe()
+    if not (child := os.fork()):
+        try:
+            with os.fdopen(told, "w") as stream:
+                json.dump(_answer(user, work), stream)
+        except Exception:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    os.close(told)
+    with os.fdopen(heard) as stream:
+        answer: dict[str, Any] = json.loads(stream.read())
+    os.waitpid(child, 0)
+    return answer
+
+
+def _answer(user: str | None, work: Callable[[Sessions, Runner], dict[str, Any]]) -> dict[str, Any]:
+    runner = Runner(syslog.syslog)
+    try:
+        if user and not ids_of(user):
+            raise MusterError(f"There is no user {user} here. Check the name.")
+        if user and (account := pwd.getpwnam(user)).pw_uid != os.getuid():
+            os.initgroups(user, account.pw_gid)
+            os.setgid(account.pw_gid)
+            os.setuid(account.pw_uid)
+            os.environ["HOME"] = account.pw_dir
+        return work(own_sessions(runner), runner)
+    except (MusterError, OSError) as fault:
+        return {"changed": False, "errors": [f"{short_hostname()}: {fault}"]}
+
+
+def change(sessions: Sessions, asked: Mapping[str, Any], runner: Runner, dry_run: bool) -> dict[str, Any]:
+    name, state = asked["name"], asked["state"]
+    if state == "pruned":
+        pruned = sessions.prune(asked["older_than_days"], dry_run)
+        return {"changed": bool(pruned), "pruned": pruned}
+    if state == "stopped":
+        try:
+            return {"changed": sessions.stop(name, dry_run)}
+        except NoSuchSessionError as fault:
+            return {"changed": False, "warnings": [str(fault)]}
+    if state == "connected":
+        changed = sessions.session(name).app.type == "vnc"
+        return {"changed": changed, **({} if dry_run else {"connection": connect(sessions, name, runner)})}
+    name, changed = sessions.start(
+        asked["app"], name, {key: asked[key] for key in RESOURCES}, asked["attributes"], dry_run
+    )
+    if dry_run and changed:
+        return {"changed": True}
+    waits = asked["wait"] and not dry_run
+    status = sessions.await_ready(name, asked["wait_timeout"], len) if waits else sessions.statuses([name])[0]
+    return {"changed": changed, "session": asdict(status)}
+
+
+def overview(sessions: Sessions, name: str | None) -> dict[str, Any]:
+    apps = {
+        key: {part: app[part] for part in ("name", "type", "attributes")}
+        for key, app in sessions.catalogue.apps.items()
+    }
+    return {"changed": False, "apps": apps, "sessions": list(map(asdict, sessions.statuses([name] if name else None)))}

@@ -1,0 +1,62 @@
+"""From the settings to a scaler for this host's scheduler, and from its plan to a result."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._core.clock import Clock
+from ..._core.errors import MusterError
+from ..._core.runner import Runner
+from ..._drivers.cyclecloud.client import CycleCloud
+from ..._drivers.gridengine.client import GridEngine
+from ..._drivers.pbs.client import Pbs
+from ..._drivers.pbs.installation import Installation as PbsInstallation
+from ..._drivers.slurm.client import Slurm
+from ..._drivers.slurm.installation import Installation
+from ..._engine.joining.admission import Admission
+from ..._engine.joining.removals import FOLDER, Removals
+from .cycle import BatchScaler, Scaler
+from .gridengine import GridEngineBatch
+from .pbs import PbsBatch
+from .plan import Plan
+from .rivals import cron_jobs
+from .settings import SCHEDULERS, Settings
+from .slurm_cycle import SlurmScaler
+
+
+def scaler_for(settings: Settings, scheduler: str | None, runner: Runner, clock: Clock) -> Scaler:
+    name, location = scheduler or settings.scheduler, settings.get("muster", "location", default={})
+    if name not in SCHEDULERS:
+        raise MusterError(f"The settings name no scheduler. Give one of {', '.join(SCHEDULERS)} as the scheduler.")
+    shared = (settings, CycleCloud(settings.connection()), clock, FOLDER / f"autoscale-{name}.json", cron_jobs)
+    if name == "slurm":
+        return SlurmScaler(*shared, slurm=Slurm(Installation(runner, **location)))
+    joining = (settings, Removals(FOLDER / f"{name}.json"), Admission())
+    if name == "pbs":
+        return BatchScaler(*shared, batch=PbsBatch(Pbs(runner, PbsInstallation.find(**location)), *joining))
+    return BatchScaler(*shared, batch=GridEngineBatch(GridEngine(runner, **location), *joining))
+
+
+def run_cycle(scaler: Scaler, dry_run: bool) -> dict[str, Any]:
+    shadow = bool(scaler.settings.get("read_only"))
+    plan = scaler.cycle(dry_run) if dry_run or not shadow else scaler.shadow()
+    return {
+        "changed": bool(plan.actions) and not shadow,
+        "actions": described(plan),
+        "unplaced": plan.demand.unplaced,
+        "errors": scaler.faults,
+        "warnings": [*scaler.settings.warnings, *scaler.warnings],
+    }
+
+
+def described(plan: Plan) -> list[dict[str, str]]:
+    return [
+        {
+            "action": each.kind,
+            "name": each.name,
+            "reason": each.reason,
+            "nodearray": each.offer.nodearray if each.offer else each.vm.nodearray if each.vm else "",
+            "placement_group": each.offer.placement_group if each.offer else "",
+        }
+        for each in plan.actions
+    ]

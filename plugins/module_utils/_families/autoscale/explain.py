@@ -1,0 +1,80 @@
+"""Why a job gets a node, or none."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from ..._core.errors import MusterError, some_of
+from ..._drivers.slurm.replies import Job
+from .demand import misfit
+from .model import FABRIC, Offer, Request, Shape
+from .plan import Plan
+
+Key = TypeVar("Key")
+
+
+def explain(job_id: str, requests: Sequence[Request], plan: Plan) -> Iterator[str]:
+    """PBS's ids may be given without the server, and an array's without its index."""
+    own = [each for each in requests if job_id in (each.job_id, *(each.job_id.partition(mark)[0] for mark in ".["))]
+    ids = {each.job_id for each in own}
+    running = [
+        seat.entry.node.name
+        for seat in plan.seats
+        if seat.entry and job_id in {j.partition(".")[0] for j in seat.jobs} | {*seat.jobs}
+    ]
+    if not (own or running):
+        raise MusterError(f"There is no queued or running job {job_id}. `muster scale jobs` lists the queued ones.")
+    if running:
+        yield f"Job {job_id} runs on {some_of(running)}."
+    for why, tasks in _sums((each.blocked, each.tasks) for each in own if each.blocked):
+        yield f"Job {job_id} starts no node for {_tasks(tasks)}: {why}."
+    if present := [seat.machine.name for seat in plan.seats if seat.machine and ids.intersection(seat.machine.job_ids)]:
+        yield f"Job {job_id} has room on {some_of(present)}."
+    for label, count in Counter(
+        m.dormant.label for m in plan.demand.new if m.dormant and ids.intersection(m.job_ids)
+    ).items():
+        yield f"Job {job_id} gets {count} new of {label}."
+    waiting = {each.job_id: each.shape for each in own if not each.blocked}
+    for shape, tasks in _sums((shape, plan.demand.unplaced.get(key, 0)) for key, shape in waiting.items()):
+        yield f"Job {job_id} gets no node for {_tasks(tasks)}:"
+        offers = [offer for offer in plan.offers if shape.group != FABRIC or offer.placement_group]
+        reasons = dict.fromkeys(f"  {offer.label}: {_obstacle(shape, offer, plan)}" for offer in offers)
+        yield from reasons or ["  no managed node array has a bucket for it"]
+
+
+def explain_slurm(job_id: str, jobs: Sequence[Job], plan: Plan) -> Iterator[str]:
+    """Slurm picks the nodes, so its own reason comes first."""
+    own = [job for job in jobs if job_id in (str(job.id), job.label, job.label.partition("_")[0])]
+    if not own:
+        raise MusterError(f"There is no queued or running job {job_id}. `squeue` lists them.")
+    for job in own[:10]:
+        yield (
+            f"Job {job.label} is {job.state} in {','.join(job.partitions)}" + (job.reason and f" ({job.reason})") + "."
+        )
+    names = {name for job in own for name in job.nodes}
+    for seat in plan.seats:
+        if seat.entry and seat.note and (seat.entry.node.name in names if names else seat.entry.node.reason):
+            yield f"  {seat.entry.node.name}: {seat.note}"
+    for offer in plan.offers if not names else ():
+        full = next((limit for limit in offer.limits if limit.room < limit.cost), None)
+        yield f"  {offer.label}: {offer.closed or (f'no room in {full.name}' if full else 'has room for more VMs')}"
+
+
+def _obstacle(shape: Shape, offer: Offer, plan: Plan) -> str:
+    faults = [fault for chunk in shape.chunks if (fault := misfit(chunk, offer.values))]
+    if binding := plan.demand.binding.get(shape, {}).get(offer):
+        return f"no room in {binding.name}"
+    return offer.closed or next(iter(faults), "it suits only a part of the job")
+
+
+def _sums(pairs: Iterator[tuple[Key, int]]) -> list[tuple[Key, int]]:
+    totals: Counter[Key] = Counter()
+    for key, count in pairs:
+        totals[key] += count
+    return [(key, count) for key, count in totals.items() if count]
+
+
+def _tasks(count: int) -> str:
+    return f"{count} task{'s' * (count != 1)}"

@@ -1,0 +1,101 @@
+"""Which queues and parallel environments a Grid Engine host gets from its host groups, and who may use them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import product
+from typing import NamedTuple
+
+from ..._drivers.gridengine.cell import Cell
+from ..._drivers.gridengine.replies import listed, overrides
+from ..._host.names import short
+from ..gridengine.master import DEFAULT_GROUP
+
+
+class Access(NamedTuple):
+    """Who may use a parallel environment, or a queue on some of its hosts."""
+
+    user_lists: tuple[str, ...]
+    xuser_lists: tuple[str, ...]
+    projects: tuple[str, ...]
+    xprojects: tuple[str, ...]
+
+    @classmethod
+    def at(cls, guarded: Mapping[str, str], places: Collection[str] = ()) -> Access:
+        return cls(*(tuple(listed(setting_at(guarded.get(key, ""), places))) for key in cls._fields))
+
+    @classmethod
+    def anywhere(cls, queue: Mapping[str, str]) -> set[Access]:
+        """A host that is in several groups may get each list from another."""
+        choices = ((setting_at(queue[key], ()), *overrides(queue[key]).values()) for key in cls._fields)
+        return {cls(*each) for each in product(*({tuple(listed(text)) for text in texts} for texts in choices))}
+
+    def door(self, queue: str) -> str:
+        """The queue's name with its lists, so that hosts on which they differ have different routes."""
+        lists = " ".join(f"{key}={','.join(names)}" for key, names in self._asdict().items() if names)
+        return f"{queue}[{lists}]" if lists else queue
+
+
+@dataclass(frozen=True)
+class Layout:
+    cell: Cell
+    environments: Mapping[str, Mapping[str, str]]
+
+    def closure(self, places: Collection[str]) -> frozenset[str]:
+        """These hosts or groups, and every group that holds one of them."""
+        found = set(places)
+        while more := {name for name, members in self.cell.groups.items() if not found.isdisjoint(members)} - found:
+            found |= more
+        return frozenset(found)
+
+    def queues_at(self, places: Collection[str]) -> list[str]:
+        return [name for name, each in self.cell.queues.items() if not set(places).isdisjoint(listed(each["hostlist"]))]
+
+    def routes(self, places: Collection[str], queues: Collection[str] | None = None) -> frozenset[str]:
+        """Each way in which a job can get there: DOOR, DOOR@@GROUP, and either of them followed by /PE."""
+        found: set[str] = set()
+        queues = self.queues_at(places) if queues is None else queues
+        for name, queue in self.cell.queues.items():
+            if name in queues:
+                door = Access.at(queue, places).door(name)
+                ways = [door, *(f"{door}@{place}" for place in places if place.startswith("@"))]
+                serial = "BATCH" in setting_at(queue["qtype"], places)
+                ends = [*[""] * serial, *(f"/{each}" for each in listed(setting_at(queue["pe_list"], places)))]
+                found.update(way + end for way in ways for end in ends)
+        return frozenset(found)
+
+    def memberships(self) -> Iterator[tuple[tuple[str, ...], bool]]:
+        """The host groups that a new VM could join, by seq_no, and whether they are there for parallel jobs alone."""
+        found: dict[tuple[str, ...], tuple[bool, int]] = {}
+        for queue in self.cell.queues.values():
+            direct = [name for name in listed(queue["hostlist"]) if name.startswith("@")]
+            reached, dedicated = self.cell.reached_from(direct), overrides(queue["pe_list"])
+            for group in dict.fromkeys([*direct, *sorted(reached), *dedicated]):
+                if direct and group in self.cell.groups:
+                    groups = (group,) if group in reached else (group, direct[0])
+                    order = setting_at(queue["seq_no"], self.closure(groups))
+                    found.setdefault(groups, (group in dedicated, int(order) if order.isdecimal() else 0))
+        ranked = sorted(found.items(), key=lambda each: each[1]) or [((DEFAULT_GROUP,), (False, 0))]
+        return ((groups, parallel) for groups, (parallel, order) in ranked)
+
+    def asked_routes(self, patterns: Collection[str], doors: Mapping[str, str]) -> tuple[set[str], list[str]]:
+        """Of -q, the routes that it allows through `doors`, which lead to queues, and the hosts that it names."""
+        routes: set[str] = set()
+        hosts = []
+        for name, place in (pattern.partition("@")[::2] for pattern in patterns or ["*"]):
+            matching = [door for door, queue in doors.items() if fnmatchcase(queue, name)]
+            groups = (
+                [f"@{group}" for group in self.cell.groups if fnmatchcase(group, place)] if place[:1] == "@" else [""]
+            )
+            routes |= {door + group for door in matching for group in groups}
+            hosts.append("*" if place[:1] in ("", "@") else short(place))
+        return routes, [] if "*" in hosts else hosts
+
+
+def setting_at(value: str, places: Collection[str]) -> str:
+    """A host's override beats a group's, and that the default."""
+    own = {place: text for place, text in overrides(value).items() if place in places}
+    return own[min(own, key=lambda place: place.startswith("@"))] if own else re.sub(r",?\s*\[.*", "", value)

@@ -1,0 +1,90 @@
+"""Grid Engine's limits on what may run: licences, parallel environments, access lists and quota sets."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from ..._drivers.gridengine.client import GridEngine
+from ..._drivers.gridengine.complexes import ComplexTable, understood
+from ..._drivers.gridengine.replies import Job, assignments, listed, parse_objects
+from ..._host.paths import groups_of_user
+from .gridengine_layout import Access, Layout
+from .gridengine_quotas import Cap, Quotas
+from .model import Limit
+
+
+def usage(job: Job, table: ComplexTable) -> tuple[dict[str, float], dict[str, float]]:
+    """What the job uses for each slot, and once. A consumable that it does not ask for counts with its default."""
+    found: dict[str, dict[str, float]] = {"YES": {"slots": 1}, "JOB": {}}
+    for name, each in table.consumables.items():
+        amount = understood(job.requests.get(name, each.default), each.type)
+        if name != "slots" and isinstance(amount, (int, float)) and amount > 0:
+            found["YES" if each.consumable == "YES" else "JOB"][name] = amount
+    return found["YES"], found["JOB"]
+
+
+class RunLimits:
+    def __init__(self, engine: GridEngine, table: ComplexTable, layout: Layout) -> None:
+        self._table, self._environments, jobs = table, layout.environments, layout.cell.jobs
+        self.global_values = assignments(
+            parse_objects(engine.show("-se", "global"), "hostname")["global"]["complex_values"]
+        )
+        self._jobs_per_user = int((re.findall(r"^maxujobs\s+([0-9]+)", engine.show("-ssconf"), re.M) or [0])[0])
+        self._lists = {name: listed(each["entries"]) for name, each in engine.objects("userset").items()}
+        self._at_once = engine.task_concurrency({job.id for job in jobs if job.tasks > 1 or "." in job.id})
+        self._quotas = Quotas(engine.quota_sets(), layout, self._has)
+        self._used: defaultdict[str, float] = defaultdict(float)
+        for job in jobs:
+            self._charge_quotas(job)
+
+    def admits(self, job: Job, access: Access) -> bool:
+        return (
+            (not access.user_lists or any(self._has(name, job.user) for name in access.user_lists))
+            and not any(self._has(name, job.user) for name in access.xuser_lists)
+            and (not access.projects or job.project in access.projects)
+            and job.project not in access.xprojects
+        )
+
+    def _has(self, userset: str, user: str) -> bool:
+        entries = self._lists.get(userset, [])
+        return user in entries or any(f"@{group}" in entries for group in groups_of_user(user))
+
+    def of(self, job: Job, environment: str) -> Iterator[Limit]:
+        """Those that count it the same, wherever it runs."""
+        caps = [Cap(f"the global {name}={text}", name, text) for name, text in self.global_values.items()]
+        if environment in self._environments:
+            slots = self._environments[environment]["slots"]
+            caps.append(Cap(f"the {slots} slots of the parallel environment {environment}", "slots", slots))
+        for cap in caps:
+            if (most := self._amount(cap)) is not None:
+                yield Limit(cap.name, cap.name, most, self._cost(job, cap.resource))
+        if self._jobs_per_user:
+            yield Limit(f"maxujobs={self._jobs_per_user} for {job.user}", f"user {job.user}", self._jobs_per_user)
+        if most := self._at_once.get(number := job.id.partition(".")[0]):
+            yield Limit(f"its own -tc {most}", f"array {number}", most)
+
+    def quota_limits(self, job: Job, environment: str, routes: Collection[str]) -> Iterator[Limit]:
+        """With what running jobs have left. Where a job has the choice of several caps, their room adds up."""
+        for caps in self._quotas.binding(job.user, job.project, environment, self._quotas.spots(routes)):
+            amounts = {cap.name: most for cap in caps if (most := self._amount(cap)) is not None}
+            if len(amounts) == len(caps):
+                name, room = " and ".join(amounts), sum(max(most - self._used[key], 0) for key, most in amounts.items())
+                yield Limit(name, name, room, self._cost(job, caps[0].resource))
+
+    def _charge_quotas(self, job: Job) -> None:
+        """A parallel job counts as evenly spread."""
+        spots = [self._quotas.spot(queue, host) for queue in job.running_in for host in job.hosts]
+        for spot in spots:
+            for _set, cap in self._quotas.caps(job.user, job.project, job.parallel_environment, spot):
+                self._used[cap.name] += self._cost(job, cap.resource) / len(spots)
+
+    def _amount(self, cap: Cap) -> float | None:
+        most = (each := self._table.find(cap.resource)) and understood(cap.most, each.type)
+        return most if isinstance(most, (int, float)) else None
+
+    def _cost(self, job: Job, resource: str) -> float:
+        name = each.name if (each := self._table.find(resource)) else resource
+        per_slot, once = usage(job, self._table)
+        return per_slot.get(name, 0) * job.slots + once.get(name, 0)

@@ -1,0 +1,100 @@
+"""Hands a new VM the munge key and the cluster's settings.
+
+The caller must be root there (a port below 1024), be at the address that the cycle gave to that cloud node, and
+have a login to the CycleCloud cluster.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...._core.clock import Clock
+from ...._core.errors import MusterError
+from ...._core.files import digest
+from ...._core.runner import Runner
+from ...._drivers.cyclecloud.client import CycleCloud
+from ...._drivers.slurm.installation import Installation
+from ...._host.tls import JsonServer
+from ...slurm.defaults import STATE_FOLDER
+from ...slurm.head import Head
+from ...slurm.keys import read_keys
+from ...slurm.live import survey
+from ...slurm.names import check_name
+from ..settings import FOLDER, Settings
+
+TLS_KEY, CERTIFICATE = FOLDER / "keys.key", FOLDER / "keys.crt"
+PRIVILEGED_PORTS = range(600, 1024)
+_LOGIN_SECONDS = 300
+# A VM says which fields it reads. The first images do not, and die on any but these, so this never grows.
+_FIRST_IMAGES_READ = {
+    "live": (
+        *("clock", "version", "running", "slurm_ids", "key_digests", "state_folder", "state_witness"),
+        *("controller_addresses", "settings", "files", "slurm_conf_digest", "slurmd_generation"),
+        *("nodes", "removed", "devices"),
+    ),
+    "member": (
+        *("name", "parts", "node_name", "primary", "controller_addresses", "slurm_user", "ids", "configless"),
+        *("confinement", "prefix", "conf_dir", "package_source", "packages", "repository", "scripts", "autodetect"),
+        *("required_files", "required_mounts", "rest_listen", "own_database_server", "database_log", "includes"),
+        *("hold_packages", "health", "ansible_user", "pam_admins"),
+    ),
+}
+
+
+class Doorkeeper:
+    def __init__(self, settings: Settings, head: Head) -> None:
+        self._settings, self._head = settings, head
+        self._logins: dict[str, float] = {}
+
+    def admit(self, address: str, asked: Mapping[str, Any]) -> dict[str, Any]:
+        head, name = self._head, asked.get("name")
+        check_name(name, "node", "Check the VM's name.")
+        node = head.slurm.node(str(name))
+        if "CLOUD" not in node.flags or node.address != address:
+            raise MusterError(f"Slurm has no cloud node {name} at {address} yet. `muster scale demand` says why.")
+        self._check_login(str(asked.get("username")), str(asked.get("password")))
+        home, shared = head.home(STATE_FOLDER), self._settings.get("muster", "node")
+        live = survey(head, home, head.record_in(home), shared["slurm_user"])
+        live.update(nodes="", devices={name: live["devices"].get(name, [])})
+        described = readable({"member": shared, "live": live}, asked.get("reads"))
+        return {**described, "munge": base64.b64encode(read_keys(home)["munge"]).decode()}
+
+    def _check_login(self, username: str, password: str) -> None:
+        """A thousand VMs that start together have one login, and CycleCloud is asked once."""
+        known, now = digest(json.dumps([username, password]).encode()), self._head.clock.monotonic()
+        if self._logins.get(known, 0) <= now:
+            CycleCloud(replace(self._settings.connection(), username=username, password=password or "?")).cluster()
+            self._logins[known] = now + _LOGIN_SECONDS
+
+
+def readable(parts: Mapping[str, Mapping[str, Any]], reads: Any) -> dict[str, dict[str, Any]]:
+    """Each part, with only the fields that the caller `reads`."""
+    answer = {}
+    for part, values in parts.items():
+        listed = reads.get(part) if isinstance(reads, dict) else None
+        known = listed if isinstance(listed, list) else _FIRST_IMAGES_READ[part]
+        answer[part] = {name: value for name, value in values.items() if name in known}
+    return answer
+
+
+def serve(settings: Settings, runner: Runner, log: Callable[[str], object]) -> None:
+    doorkeeper = Doorkeeper(settings, Head(Installation(runner, **settings.get("muster", "location")), Clock()))
+
+    def answer(address: str, path: str, headers: object, asked: Any) -> tuple[int, Any]:
+        try:
+            status, found = 200, doorkeeper.admit(address, asked)
+        except (MusterError, OSError) as fault:
+            status, found = 403, {"error": str(fault)}
+        log(f"{address}: {found.get('error', 'has the key')}")
+        return status, found
+
+    _RootsOnly(("", settings.get("muster", "port")), str(CERTIFICATE), str(TLS_KEY), answer).serve_forever()
+
+
+class _RootsOnly(JsonServer):
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return client_address[1] in PRIVILEGED_PORTS

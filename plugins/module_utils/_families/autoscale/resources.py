@@ -1,0 +1,82 @@
+"""default_resources: what each kind of VM offers to the scheduler."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..._core.errors import MusterError
+from .constraints import Constraint, compiled, in_units_of, literal, property_key
+from .model import Size, Values
+
+_MODIFIERS = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "divide_floor": operator.floordiv,
+}
+_BUILT_IN = {"ncpus": "vcpu_count", "pcpus": "pcpu_count", "ngpus": "gpu_count", "nodearray": "nodearray"}
+
+
+@dataclass(frozen=True)
+class Rule:
+    select: Constraint
+    name: str
+    value: Any = None
+    source: str = ""  # the key of the value that it copies
+    modifier: str = ""
+    operand: Any = None
+
+    @classmethod
+    def of(cls, given: Any, where: str) -> Rule:
+        if not (isinstance(given, Mapping) and isinstance(given.get("name"), str) and "value" in given):
+            raise MusterError(f"{where} has {given!r}. Give a name and a value, and optionally select.")
+        where, value = f"{where}: {given['name']}", given["value"]
+        modifiers = [key for key in given if key not in ("select", "name", "value")]
+        operand = literal(given[modifiers[0]], where) if modifiers else 1
+        if modifiers[1:] or not _MODIFIERS.keys() >= set(modifiers) or not isinstance(operand, (int, float)):
+            raise MusterError(
+                f"{where} has {', '.join(modifiers)}. Use at most one of {', '.join(_MODIFIERS)}, with a number."
+            )
+        if not operand and modifiers[0].startswith("divide"):
+            raise MusterError(f"{where} divides by 0. Give another number.")
+        if isinstance(value, str) and value.startswith("`"):
+            raise MusterError(f"{where} is {value!r}, which is code. Give node.PROPERTY, with {', '.join(_MODIFIERS)}.")
+        source = property_key(value, where) if isinstance(value, str) and value.startswith("node.") else ""
+        select = compiled(given.get("select") or {}, where)
+        return cls(select, given["name"], _hashable(literal(value, where), where), source, "".join(modifiers), operand)
+
+    def applied_to(self, values: Values) -> Any:
+        value = values.get(self.source) if self.source else self.value
+        if not self.modifier or not isinstance(value, (int, float)):
+            return value
+        shifts = self.modifier in ("add", "subtract")
+        result = max(_MODIFIERS[self.modifier](value, in_units_of(value, self.operand) if shifts else self.operand), 0)
+        if isinstance(value, Size) and (shifts or not isinstance(self.operand, Size)):
+            return Size.in_bytes(result, value.unit)
+        return int(result) if result == int(result) else result
+
+
+def with_resources(properties: Values, own: Any, rules: Sequence[Rule], built_in: bool) -> dict[str, Any]:
+    """A node array's `own` resources come first, then the first rule that selects it, then what is built in."""
+    usual: dict[str, Any] = {}
+    if built_in:
+        usual = {name: properties[f"node.{source}"] for name, source in _BUILT_IN.items()}
+        usual |= {f"mem{unit}b".replace("bb", "b"): Size.in_bytes(properties["node.memory"], unit) for unit in "bkmgt"}
+    where = f"The node array {properties['node.nodearray']}"
+    given = own.items() if isinstance(own, Mapping) else ()
+    settled = {str(name): _hashable(literal(value, where), where) for name, value in given}
+    values = {**properties, **usual, **settled}
+    for rule in rules:
+        if rule.name not in settled and rule.select(values) and (value := rule.applied_to(values)) is not None:
+            values[rule.name] = settled[rule.name] = value
+    return values
+
+
+def _hashable(value: Any, where: str) -> Any:
+    if isinstance(value, dict):
+        raise MusterError(f"{where} has the resource value {value!r}. Give a number, text, true, false or a list.")
+    return tuple(map(str, value)) if isinstance(value, list) else value

@@ -1,0 +1,235 @@
+"""Users and groups with the same ids everywhere. None is ever deleted or renumbered, and nor is a home folder."""
+
+from __future__ import annotations
+
+import base64
+import binascii
+import os
+import pwd
+import re
+import struct
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..._core import stored
+from ..._core.errors import MusterError, some_of
+from ..._core.files import digest, read_text
+from ..._engine.manifest import Command
+from ..._engine.mass_removal import Removal
+from ..._host import paths
+from .member import Person
+
+# Its members are the users that we made, so that one who is taken out can be told from the site's own.
+OURS = "muster-users"
+ETC, GRANTS = Path("/etc"), Path("/var/lib/muster/people.json")
+_ADMIN_GROUPS = {"sudo", "wheel"}
+_FIRST_ID, _IDS = 20000, 40000
+_BEGIN, _END = "# BEGIN muster.hpc", "# END muster.hpc"
+# As the user, who may have put a link in the file's place. Their own keys stay.
+_WRITE_KEYS = f"""set -e; umask 077; mkdir -p "$1/.ssh"; cd "$1/.ssh"; touch authorized_keys
+{{ awk '/^{_BEGIN}$/,/^{_END}$/ {{ next }} 1' authorized_keys; cat; }} > ".muster.$2"
+mv ".muster.$2" authorized_keys"""
+
+
+def id_for(name: str) -> int:
+    """From the name alone, so that a host that is added years later agrees. This must never change."""
+    return _FIRST_ID + int(digest(name.encode()), 16) % _IDS
+
+
+def checked_key(text: str, where: str) -> str:
+    """One line of authorized_keys. A wrong one is not shown, since it may be a private key."""
+    line = text.strip()
+    match = re.fullmatch(r"(?:\S.* )??((?:ssh|ecdsa|sk)-[\w@.-]+)[ \t]+([A-Za-z0-9+/]+=*)(?:[ \t].*)?", line)
+    with suppress(binascii.Error, struct.error):
+        if match and line.replace("\t", " ").isprintable():
+            blob, parts = base64.b64decode(match[2]), []
+            while blob and (size := struct.unpack("!I", blob[:4])[0] + 4) <= len(blob):
+                parts.append(blob[4:size])
+                blob = blob[size:]
+            if not blob and parts[1:] and parts[0] == match[1].encode():
+                return line
+    kind = "a private key" if "PRIVATE KEY" in text else "cut short, on several lines, or no SSH key"
+    raise MusterError(f"{where} is {kind}. Give the one line of a .pub file.")
+
+
+def account_commands(
+    host: str, people: Sequence[Person], groups: Mapping[str, int], ansible_user: str
+) -> Iterator[Command]:
+    """A user or group that a directory service provides is left to it."""
+    users, local_groups, shadow = (_table(name) for name in ("passwd", "group", "shadow"))
+    memberships, recorded = _memberships(local_groups), _granted()
+    # Before there was a record, only Muster could keep someone in one of cluster_groups.
+    granted = recorded if recorded is not None else {name: list(groups) for name in users}
+    for shell, names in missing_shells(people).items():
+        raise MusterError(f"{host} {lack(shell, names)}")
+    declared = [each for each in people if each.name in users or not paths.ids_of(each.name)]
+    new_groups = {**{each.name: each.uid for each in declared if each.name not in users}, **groups}
+    for name, gid in new_groups.items():
+        if name in local_groups or paths.gid_of(name) is None:
+            _check_id(host, "gid", name, gid, paths.gid_of(name), paths.group_with(gid))
+        if paths.gid_of(name) is None:
+            yield Command(["groupadd", f"--gid={gid}", name], f"The group {name} is missing")
+    if declared and OURS not in local_groups:
+        yield Command(["groupadd", "--system", OURS], f"The group {OURS} is missing")
+    now_granted = {name: granted[name] for name in [ansible_user] if recorded and name in recorded}
+    for person in declared:
+        ids, name = paths.ids_of(person.name), person.name
+        _check_id(host, "uid", name, person.uid, ids and ids[0], paths.user_with(person.uid))
+        for group in (each for each in person.groups if each not in new_groups and paths.gid_of(each) is None):
+            raise MusterError(f"{host} has no group {group}, which {name} is to be in. Add it to cluster_groups.")
+        has = memberships.get(name, set())
+        own_groups = now_granted[name] = sorted({*person.groups} & {*local_groups, *new_groups})
+        wanted = {*(has - set(granted.get(name, ()))), *own_groups, OURS}
+        if name == ansible_user and (lost := _ADMIN_GROUPS & (has - wanted)):
+            raise MusterError(
+                f"Refused: {name} would leave {some_of(lost)} on {host}, and Ansible logs in as {name}. "
+                "Keep that group in cluster_users, or run as another user."
+            )
+        settings = [f"--shell={person.shell}", f"--comment={person.comment}", f"--groups={','.join(sorted(wanted))}"]
+        if not ids:
+            own = [f"--uid={person.uid}", f"--gid={name}", f"--home-dir=/home/{name}", "--no-create-home"]
+            yield Command(["useradd", *own, *settings, name], f"The user {name} is missing")
+        elif (has, users[name][6], users[name][4], _is_locked(shadow, name)) != (
+            wanted,
+            person.shell,
+            person.comment,
+            False,
+        ):
+            yield Command(
+                ["usermod", *settings, "--expiredate=", name], f"The user {name} is not as cluster_users says"
+            )
+    for name in _leavers(people, ansible_user):
+        # An expired account is refused with a key too, which one with a locked password is not.
+        if not _is_locked(shadow, name):
+            yield Command(["usermod", "--expiredate=1", name], f"{name} has left cluster_users, and can still log in")
+        for group in sorted(memberships[name].intersection(granted.get(name, ()))):
+            yield Command(["gpasswd", "--delete", name, group], f"{name} has left cluster_users, and is in {group}")
+    if now_granted != recorded:
+        # Last, so that a run which is killed still knows what to take back.
+        write = ["sh", "-c", 'mkdir -p -m 755 "${1%/*}" && cat > "$1.new" && mv "$1.new" "$1"', "sh", str(GRANTS)]
+        yield Command(
+            write, f"{GRANTS} does not list the groups of cluster_users", stored.text({"groups": now_granted})
+        )
+
+
+def undeclared_groups(people: Sequence[Person], groups: Collection[str]) -> list[str]:
+    """For users who were made before there was a record of grants, where nobody can say who gave them these."""
+    if _granted() is not None:
+        return []
+    declared = {person.name: person.groups for person in people}
+    found = [
+        f"{name} in {group}"
+        for name, has in sorted(_memberships(_table("group")).items())
+        for group in sorted(has - {OURS, *groups, *declared.get(name, ())})
+        if OURS in has
+    ]
+    fix = "Muster leaves them, now and later. Declare them, or remove them with gpasswd."
+    return [f"cluster_users does not declare {some_of(found, 50)}. {fix}"] if found else []
+
+
+def removal(people: Sequence[Person], ansible_user: str) -> Removal:
+    shadow = _table("shadow")
+    active = [name for name in _made() if not _is_locked(shadow, name)]
+    return Removal.between("users", active, [ansible_user, *(each.name for each in people)])
+
+
+def missing_shells(people: Sequence[Person]) -> dict[str, list[str]]:
+    """Each with the users who are to have it. Those of a directory service have the shell that it gives them."""
+    local, found = _table("passwd"), dict[str, list[str]]()
+    for person in people:
+        runs = Path(person.shell).is_file() and os.access(person.shell, os.X_OK)
+        if not runs and (person.name in local or not paths.ids_of(person.name)):
+            found.setdefault(person.shell, []).append(person.name)
+    return found
+
+
+def lack(shell: str, users: Sequence[str]) -> str:
+    return f"lacks {shell}, the shell of {some_of(users)}. Install it there, or correct cluster_users."
+
+
+def home_commands(host: str, people: Sequence[Person], ansible_user: str) -> Iterator[Command]:
+    local = _table("passwd")
+    for person in (each for each in people if each.name in local or not paths.ids_of(each.name)):
+        name, known = person.name, person.name in local
+        home = Path(local[name][5] if known else f"/home/{name}")
+        if not home.exists():
+            copy = 'mkdir -p -m 700 "$1" && cp -rnT /etc/skel "$1"; chown -R "$2:" "$1" && chmod 700 "$1"'
+            yield Command(["sh", "-c", copy, "sh", str(home), name], f"{home} is missing")
+        elif home.stat().st_uid != person.uid:
+            raise MusterError(
+                f"{home} on {host} belongs to the uid {home.stat().st_uid}, and {name} is to be {person.uid}. "
+                f"Give {name} that uid, or move the folder."
+            )
+        if not known or _block(person.ssh_keys) not in _read_as(name, home / ".ssh/authorized_keys"):
+            finding = f"The SSH keys of {name} are not those of cluster_users"
+            yield _key_command(host, name, home, person.ssh_keys, finding)
+    for name in (each for each in _leavers(people, ansible_user) if each in local):
+        home = Path(local[name][5])
+        keys = _read_as(name, home / ".ssh/authorized_keys")
+        if _BEGIN in keys.splitlines() and _block([]) not in keys:
+            yield _key_command(host, name, home, [], f"{name} has left cluster_users, and still has its SSH keys")
+
+
+def _block(keys: Sequence[str]) -> str:
+    return "".join(f"{line}\n" for line in (_BEGIN, *keys, _END))
+
+
+def _key_command(host: str, name: str, home: Path, keys: Sequence[str], finding: str) -> Command:
+    as_user = ["runuser", "--user", name, "--", "sh", "-c", _WRITE_KEYS, "sh", str(home), host]
+    return Command(as_user, finding, _block(keys))
+
+
+def _made() -> list[str]:
+    return sorted(filter(None, _table("group").get(OURS, [""] * 4)[3].split(",")))
+
+
+def _leavers(people: Sequence[Person], ansible_user: str) -> list[str]:
+    staying = {ansible_user, *(each.name for each in people)}
+    return [name for name in _made() if name not in staying]
+
+
+def _memberships(groups: Mapping[str, Sequence[str]]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for group, fields in groups.items():
+        for name in fields[3].split(","):
+            found.setdefault(name, set()).add(group)
+    return found
+
+
+def _granted() -> dict[str, list[str]] | None:
+    """By user, the groups that Muster has put them in."""
+    return stored.load(GRANTS, "Restore it. Without it, no group that was granted so far is taken back.").get("groups")
+
+
+def _check_id(host: str, kind: str, name: str, wanted: int, has: int | None, holder: str | None) -> None:
+    fix = (
+        f"Give {name} a{'nother' * (has is None)} {'gid in cluster_groups, or ' * (kind == 'gid')}uid in cluster_users"
+    )
+    if has is not None and has != wanted:
+        raise MusterError(
+            f"{name} has the {kind} {has} on {host}, and is to have {wanted}. {fix}, or renumber it there."
+        )
+    if has is None and holder:
+        raise MusterError(f"{name} is to have the {kind} {wanted}, which {holder} has on {host}. {fix}.")
+
+
+def _table(name: str) -> dict[str, list[str]]:
+    rows = (line.split(":") for line in (read_text(ETC / name) or "").splitlines() if line.count(":") >= 3)
+    return {row[0]: row for row in rows}
+
+
+def _is_locked(shadow: Mapping[str, list[str]], name: str) -> bool:
+    return shadow.get(name, [])[7:8] == ["1"]
+
+
+def _read_as(user: str, path: Path) -> str:
+    """Root may not read it over NFS, and must not follow the user's links."""
+    os.seteuid(pwd.getpwnam(user).pw_uid)
+    try:
+        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
+            return (stream.read(2**20) or b"").decode(errors="replace")
+    except OSError:
+        return ""
+    finally:
+        os.seteuid(0)

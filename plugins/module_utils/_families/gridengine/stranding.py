@@ -1,0 +1,53 @@
+"""The queued jobs that a removal of hosts would leave with nowhere to run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
+
+from ..._drivers.gridengine.cell import Cell
+from ..._drivers.gridengine.replies import Job
+from ..._host.names import short
+
+_Instance = tuple[str, str]  # a queue, and a host's short name
+
+
+def stranded(cell: Cell, leaving: Collection[str]) -> dict[str, list[str]]:
+    """For each of the hosts that are `leaving`, the queued jobs whose requests leave them no other."""
+    instances = {(each.queue, short(each.host)) for each in cell.instances}
+    known: dict[tuple[object, ...], set[str]] = {}
+    found: dict[str, list[str]] = {}
+    for job in (job for job in cell.jobs if not job.hosts):
+        request = (job.requests.get("hostname"), job.queues, job.master_queues)
+        if request not in known:
+            choices = _choices(cell, job, instances)
+            known[request] = {host for hosts in choices if hosts.issubset(leaving) for host in hosts}
+        for host in known[request]:
+            found.setdefault(host, []).append(job.id)
+    return found
+
+
+def _choices(cell: Cell, job: Job, instances: set[_Instance]) -> Iterator[set[str]]:
+    """The job needs one host out of each of these."""
+    expression = job.requests.get("hostname", "")
+    # One with a negation or a conjunction is taken to allow any host.
+    named = bool(expression) and not set(expression) & set("!&")
+    if named:
+        places = [place.strip("() ") for place in expression.split("|")]
+        instances = _matching(cell, [f"*@{place}" for place in places], instances)
+        yield {host for queue, host in instances}
+    for requests in filter(None, (job.queues, job.master_queues)):
+        yield {host for queue, host in _matching(cell, requests, instances)}
+
+
+def _matching(cell: Cell, requests: Collection[str], instances: set[_Instance]) -> set[_Instance]:
+    """A request is a queue, queue@host or queue@@group, each part with wildcards."""
+    found = set()
+    for request in requests:
+        queues, place = request.partition("@")[::2]
+        if place.startswith("@"):
+            hosts = set(map(short, cell.reached_from(name for name in cell.groups if fnmatchcase(name, place))))
+        else:
+            hosts = {host for queue, host in instances if fnmatchcase(host, short(place or "*"))}
+        found |= {(queue, host) for queue, host in instances if host in hosts and fnmatchcase(queue, queues)}
+    return found

@@ -1,0 +1,203 @@
+"""Brings slurmdbd's accounts, users and QOS to a declared tree, with a few sacctmgr processes whatever its size."""
+
+from __future__ import annotations
+
+import pwd
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..._core.errors import MusterError, some_of
+from ..._drivers.slurm.client import Slurm
+from ..._drivers.slurm.commitments import Reservation
+from ..._drivers.slurm.replies import Job
+from ..._engine.mass_removal import Removal
+from ..._host.paths import ids_of
+from . import budgets, grants
+from .account_plan import SPARED_NAMES, Surplus, plan, surplus, withdrawn
+from .account_tree import Key, Tree, observe
+from .hazards import RELEASE_RESERVATION, Queue
+from .head import Head
+
+
+@dataclass(frozen=True)
+class Request:
+    tree: Tree
+    prune: bool = False
+    # An inventory is the whole of what its admin wants. A task of slurm_accounting may be one of several.
+    from_inventory: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    found: Tree
+    granted: Tree  # as it is to be recorded
+    target: Tree
+    removed: Surplus
+    batches: list[list[str]]
+    warnings: list[str]
+
+    @property
+    def commands(self) -> list[str]:
+        return [command for batch in self.batches for command in batch]
+
+
+def converge(head: Head, request: Request, dry_run: bool) -> dict[str, Any]:
+    with head.locked():
+        slurm, ledger = head.slurm, grants.Ledger.of(head, request.from_inventory)
+        config = slurm.config()
+        if not config.get("AccountingStorageType", "").endswith("slurmdbd"):
+            raise MusterError("This cluster has no accounting. Add a host to slurm_database, and run site.yml.")
+        cluster, earlier = config["ClusterName"], ledger.read()
+        planned = prepare(slurm, request, earlier, cluster, config.get("AccountingStorageEnforce", ""))
+        _check_case_is_kept(slurm, planned)
+        if not dry_run:
+            # First, so that a run which is killed leaves nothing granted and unrecorded.
+            ledger.write(grants.together(earlier or Tree(), planned.granted))
+            _carry_out(slurm, planned, cluster)
+            ledger.write(grants.without(planned.granted, planned.removed.associations))
+    commands = planned.commands
+    return {
+        "changed": bool(commands),
+        "commands": commands,
+        "unknown_users": (unknown := unknown_users(request.tree)),
+        "warnings": planned.warnings + unknown,
+        "diff": {"prepared": "\n".join([*commands, ""])},
+    }
+
+
+def prepare(slurm: Slurm, request: Request, earlier: Tree | None, cluster: str, enforce: str) -> Plan:
+    """Changes nothing, and refuses what would end or strand a job. `earlier` is what was granted before."""
+    found, granted = observe(slurm, cluster), earlier or Tree()
+    wanted = replace(request.tree, spelling={user: _login(name) for user, name in request.tree.spelling.items()})
+    queue, removed, leavers = Queue(slurm), Surplus(), []
+    if request.prune and not wanted.accounts:
+        raise MusterError("prune with no account declared would remove every account. Declare those that stay.")
+    if request.prune:
+        # A QOS belongs to every cluster in the database.
+        removed = surplus(found, wanted, len(slurm.accounting_rows("cluster", ["Cluster"])) == 1)
+        if removed.associations or removed.qos:
+            check_unused(removed, _with_owners(queue, found), slurm.partition_qos(), queue.reservations)
+    elif request.from_inventory and (left := granted.associations.keys() - wanted.associations.keys()):
+        in_use = {(job.account, user) for job in _with_owners(queue, found) for user in (job.user.lower(), "")}
+        in_use |= {(account, "") for each in queue.reservations for account in each.accounts}
+        removed = Surplus(withdrawn(found, wanted, granted, in_use))
+        leavers = sorted(key for key in left & in_use & found.associations.keys() if key[1])
+    now_granted = grants.renewed(granted, wanted, found, leavers, request.from_inventory)
+    target = grants.target(found, granted, now_granted, wanted, leavers)
+    batches = plan(found, target, removed, cluster)
+    if batches[1] and budgets.ends_running_jobs(enforce):
+        _check_budgets(queue, found, target, enforce)
+    warnings = list(_about_leavers(leavers, removed, enforce))
+    if earlier is None and request.from_inventory and not request.prune:
+        warnings += grants.undeclared(found, wanted, SPARED_NAMES)
+    return Plan(found, now_granted, target, removed, batches, warnings)
+
+
+def removals(planned: Plan, wanted: Tree, earlier: Tree | None) -> list[Removal]:
+    """Those who began to leave in an earlier run were counted then. An account that goes with a user is not counted."""
+    granted, removed = (earlier or Tree()).associations, set(planned.removed.associations)
+    had = {key for key in granted if not grants.is_leaving(granted[key])} | (removed - granted.keys())
+    had = {key for key in (*had, *wanted.associations) if key in planned.found.associations}
+    accounts = {account for account, user in had if not user}
+    vacated = {account for account, user in removed if user and user not in wanted.spelling}
+    going = {account for account, user in removed if not user} - vacated
+    return [
+        Removal.between("users", {user for account, user in had if user}, wanted.spelling),
+        Removal.between("accounts", accounts, accounts - going),
+    ]
+
+
+def unknown_users(tree: Tree) -> list[str]:
+    names = [name for name in tree.spelling.values() if not ids_of(name) and not ids_of(name.lower())]
+    fix = "Correct the name, or add the user to cluster_users or to the directory."
+    return [f"This host knows no user {some_of(names)}, who cannot submit in any account. {fix}"] if names else []
+
+
+def check_unused(
+    pruned: Surplus, jobs: Sequence[Job], partition_qos: Collection[str], reservations: Sequence[Reservation]
+) -> None:
+    gone = set(pruned.associations)
+    for name in set(pruned.qos).intersection(partition_qos):
+        raise MusterError(f"Refused: a partition names the QOS {name}, so it cannot be pruned. Declare it under qos.")
+    for reservation in reservations:
+        for account in (each for each in reservation.accounts if (each, "") in gone):
+            raise MusterError(
+                f"Refused: pruning {account} would delete the reservation {reservation.name}, which names it. "
+                f"Nothing is changed. {RELEASE_RESERVATION}"
+            )
+    stranded: dict[str, list[str]] = {}
+    for job in jobs:
+        if job.qos in pruned.qos or gone & {(job.account, job.user.lower()), (job.account, "")}:
+            what = f"the QOS {job.qos}" if job.qos in pruned.qos else f"{job.user} from {job.account}"
+            stranded.setdefault(what, []).append(job.label)
+    if stranded:
+        harms = (f"pruning {what} would strand job {some_of(labels)}" for what, labels in stranded.items())
+        raise MusterError(
+            f"Refused: {some_of(harms, 5, '; ')}. Nothing is changed. "
+            "Keep it, with MaxSubmitJobs: 0 to stop new jobs, until its jobs have ended."
+        )
+
+
+def _with_owners(queue: Queue, found: Tree) -> list[Job]:
+    """squeue gives no name for a user who no longer resolves, and the job's association has it."""
+    owners = {number: found.ids.get(given.association) for number, given in queue.slurm.allocations().items()}
+    return [replace(job, account=own[0], user=own[1]) if (own := owners.get(job.id)) else job for job in queue.jobs]
+
+
+def _login(name: str) -> str:
+    """slurmctld finds a user by the name that slurmdbd has, letter for letter."""
+    try:
+        known = pwd.getpwnam(name).pw_name
+    except KeyError:
+        return name.lower()
+    # A directory may answer with a longer name, such as name@domain.
+    return known if known.lower() == name.lower() else name.lower()
+
+
+def _check_case_is_kept(slurm: Slurm, planned: Plan) -> None:
+    known = planned.found.spelling
+    new = [name for user, name in planned.target.spelling.items() if name not in (user, known.get(user))]
+    if new and not slurm.database_keeps_case():
+        raise MusterError(
+            f"Refused: slurmdbd would keep {some_of(new)} in small letters, under which no job can be submitted. "
+            "Add PreserveCaseUser to Parameters in slurm_dbd_conf, and run site.yml with the database host."
+        )
+
+
+def _check_budgets(queue: Queue, found: Tree, target: Tree, enforce: str) -> None:
+    after = Tree(
+        qos={**found.qos, **target.qos},
+        parents={**found.parents, **target.parents},
+        associations={**found.associations, **target.associations},
+    )
+    qos = {name: shown.get("QoS", "") for name, shown in queue.slurm.partition_settings().items()}
+    rules = budgets.Rules(found, enforce, qos), budgets.Rules(after, enforce, qos)
+    if harm := budgets.ended_by(*rules, _with_owners(queue, found), queue.slurm):
+        raise MusterError(f"Refused: the declared limits would {harm}. Nothing is changed. {budgets.WAY_THROUGH}")
+
+
+def _about_leavers(leavers: Sequence[Key], removed: Surplus, enforce: str) -> Iterator[str]:
+    if leavers:
+        whom = some_of(f"{user} in {account}" for account, user in leavers)
+        yield f"{whom} still has jobs, and is limited to no new ones. A run after they have ended removes the rest."
+    needed = "limits" if leavers else "associations"
+    names = sorted({user for account, user in (*leavers, *removed.associations) if user})
+    if names and needed not in budgets.enforced(enforce):
+        yield (
+            f"Slurm takes jobs from {some_of(names)} all the same, since AccountingStorageEnforce lacks {needed}. "
+            "Set it to safe in slurm_conf."
+        )
+
+
+def _carry_out(slurm: Slurm, planned: Plan, cluster: str) -> None:
+    if not planned.commands:
+        return
+    said = " ".join(slurm.change_accounting(batch) for batch in planned.batches if batch)
+    found, removed = observe(slurm, cluster), planned.removed
+    still_there = Surplus(
+        [key for key in removed.associations if key in found.associations],
+        [name for name in removed.qos if name in found.qos],
+    )
+    if left := [command for batch in plan(found, planned.target, still_there, cluster) for command in batch]:
+        raise MusterError(f"sacctmgr did not carry out: {some_of(left, 3, '; ')}. It said: {said}")

@@ -1,0 +1,174 @@
+"""Backups. Each is a folder with two parts, which lie on the controller and on the database host."""
+
+from __future__ import annotations
+
+import calendar
+import hashlib
+import re
+import tarfile
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ...._core import stored
+from ...._core.errors import MusterError
+from ...._core.files import make_folder
+from ...._host.paths import ids_of
+from ..database import DEFAULT_NAME
+from ..head import Head
+from ..record import HOME
+from . import dump
+from .common import built_cluster
+from .switched_off import check_no_restore
+
+ARCHIVES = {"state": "state.tar.gz", "database": "database.sql.gz"}
+# What a forced restore is about to replace. It is never the latest backup, and never expires.
+REPLACED = "-replaced"
+_NAME = re.compile(r"\d{8}T\d{6}Z")
+# slurmctld saves its state at most 5 s after a change.
+_SAVE_SECONDS = 6
+_TIME_FORMAT = "%Y%m%dT%H%M%SZ"
+_LONGEST_RESTORE_SECONDS = 6 * 3600
+
+
+def save_state(head: Head, folder: str, keep: int) -> dict[str, Any]:
+    check_no_restore()
+    home, record = built_cluster(head)
+    jobs = head.slurm.jobs() if head.systemd.unit("slurmctld").active else []
+    head.clock.sleep(_SAVE_SECONDS)
+    owner = head.configuration(record.files).conf.get("SlurmUser", "root")
+    with head.locked():
+        backup = Path(folder, name_now(head))
+        archive_state(head, home.parent, backup, owner, [job.id for job in jobs if job.nodes])
+        _expire(Path(folder), "state", keep)
+    return {"changed": True, "name": backup.name}
+
+
+def save_database(head: Head, folder: str, name: str, keep: int, own_server: bool) -> dict[str, Any]:
+    archive_database(head, Path(folder, name), dump.database_conf(head).get("StorageLoc", DEFAULT_NAME), own_server)
+    with head.locked():
+        _expire(Path(folder), "database", keep)
+    return {"changed": True}
+
+
+def name_now(head: Head) -> str:
+    return time.strftime(_TIME_FORMAT, time.gmtime(head.clock.now()))
+
+
+def archive_state(head: Head, state_folder: Path, backup: Path, owner: str, running: list[int]) -> None:
+    if state_folder in backup.parents:
+        raise MusterError(f"slurm_backup_folder lies in the state folder {state_folder}. Choose another.")
+    path = _new_part(backup, "state")
+    with tarfile.open(path, "w:gz", compresslevel=1, dereference=True) as archive:
+        # Slurm's default, /var/spool, holds other programs' folders too.
+        _add(archive, state_folder, "state", lambda name: name == HOME or name.startswith("hash."))
+        _add(archive, head.installation.conf_dir, "conf")
+        whole = {f"state/{name}" for name in ("job_state", "node_state", HOME) if (state_folder / name).exists()}
+        if missing := whole - set(archive.getnames()):
+            raise MusterError(f"slurmctld replaced {', '.join(missing)} just as it was read. Run the backup again.")
+    facts = {"state_folder": str(state_folder), "owner": owner, "ids": ids_of(owner), "running": running}
+    _seal(head, backup, "state", facts)
+
+
+def archive_database(head: Head, backup: Path, database: str, own_server: bool) -> None:
+    dump.dump(head.installation.runner, dump.database_conf(head), database, own_server, _new_part(backup, "database"))
+    _seal(head, backup, "database", {})
+
+
+def backups_in(folder: Path, part: str) -> list[str]:
+    return sorted(path.parent.name for path in folder.glob(f"*/{part}.json") if _NAME.fullmatch(path.parent.name))
+
+
+def folder_with(folder: Path, name: str, part: str) -> Path:
+    """Where that part of a backup lies.
+
+    A forced restore by an earlier release saved the state and, some minutes later, the database, each under its own
+    time. Either name stands for both.
+    """
+    if not name.endswith(REPLACED) or (folder / name / f"{part}.json").exists():
+        return folder / name
+    direction = 1 if part == "database" else -1
+    distances = {
+        path.parent: direction * (_time_of(path.parent.name) - _time_of(name))
+        for path in folder.glob(f"*{REPLACED}/{part}.json")
+        if _NAME.fullmatch(path.parent.name.removesuffix(REPLACED)) and not stored.load(path).get("one_name")
+    }
+    near = [path for path, seconds in distances.items() if 0 <= seconds <= _LONGEST_RESTORE_SECONDS]
+    return min(near, key=distances.__getitem__, default=folder / name)
+
+
+def running_in(backup: Path, manifest: Mapping[str, Any]) -> list[int]:
+    """An earlier release noted none in a copy of what it replaced. It kept only the jobs of an older backup running."""
+    if manifest.get("one_name") or not backup.name.endswith(REPLACED):
+        return list(manifest["running"])
+    older = [name for name in backups_in(backup.parent, "state") if name < backup.name]
+    return sorted({job for name in older for job in stored.load(backup.parent / name / "state.json")["running"]})
+
+
+def verified(backup: Path, part: str) -> dict[str, Any]:
+    """What the part's manifest says."""
+    manifest = stored.load(backup / f"{part}.json")
+    if not manifest:
+        others = ", ".join(backups_in(backup.parent, part)[-5:]) or "none"
+        raise MusterError(
+            f"{backup} holds no backup of the {part}. Copy it there, or choose another. There is: {others}."
+        )
+    path = backup / ARCHIVES[part]
+    if not path.exists() or _checksum(path) != manifest["sha256"]:
+        raise MusterError(f"{path} is missing or damaged. Copy it again, or choose another backup.")
+    return manifest
+
+
+def _time_of(name: str) -> int:
+    try:
+        return calendar.timegm(time.strptime(name.removesuffix(REPLACED), _TIME_FORMAT))
+    except ValueError:
+        raise MusterError(f"{name} is no time, and so no backup's name. Give the name of its folder.") from None
+
+
+def _new_part(backup: Path, part: str) -> Path:
+    make_folder(backup.parent, 0o700)
+    make_folder(backup, 0o700)
+    (backup / ARCHIVES[part]).touch(0o600)
+    return backup / ARCHIVES[part]
+
+
+def _seal(head: Head, backup: Path, part: str, facts: Mapping[str, Any]) -> None:
+    """The manifest comes last, so a part that has one is whole."""
+    version = head.installation.version_of("sinfo")
+    sealed = {"sha256": _checksum(backup / ARCHIVES[part]), "version": version, "one_name": True}
+    stored.save(backup / f"{part}.json", {**sealed, **facts})
+
+
+def _add(archive: tarfile.TarFile, folder: Path, name: str, enters: Callable[[str], bool] = bool) -> None:
+    """Files before folders, so that each job in job_state still has its script. Links lead out, and are left out."""
+    archive.add(folder, name, recursive=False)
+    for path in sorted(folder.iterdir(), key=Path.is_dir):
+        # slurmctld deletes a job's files when it ends.
+        with suppress(FileNotFoundError):
+            if path.is_symlink():
+                continue
+            if path.is_dir() and enters(path.name):
+                _add(archive, path, f"{name}/{path.name}")
+            elif path.is_file():
+                with path.open("rb") as stream:
+                    archive.addfile(archive.gettarinfo(arcname=f"{name}/{path.name}", fileobj=stream), stream)
+
+
+def _checksum(path: Path) -> str:
+    checksum = hashlib.sha256()
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            checksum.update(block)
+    return checksum.hexdigest()
+
+
+def _expire(folder: Path, part: str, keep: int) -> None:
+    """Each host removes only its own part, since both may see one shared folder."""
+    for name in backups_in(folder, part)[:-keep]:
+        for file_name in (f"{part}.json", ARCHIVES[part]):
+            (folder / name / file_name).unlink(missing_ok=True)
+        if not any((folder / name).iterdir()):
+            (folder / name).rmdir()

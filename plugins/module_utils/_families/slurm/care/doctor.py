@@ -1,0 +1,177 @@
+"""What is wrong with a Slurm cluster, each thing with its fix. Nothing is changed."""
+
+from __future__ import annotations
+
+import shutil
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from ...._core.errors import MusterError, some_of
+from ...._drivers.slurm.conffile import SlurmConf, gres_entries
+from ...._drivers.slurm.replies import NodeStatus
+from ...._engine.lifecycle import MARK
+from ...._engine.manifest import RUN_SITE, drift_findings
+from ...._host.network import addresses_of, connection_fault
+from ..configure import apply_accounts, configure
+from ..database import Database
+from ..head import Head
+from ..inspection import examine_host
+from ..live import Live
+from ..member import Member
+from .common import built_cluster
+from .switched_off import drain_findings, host_findings
+
+_LEAST_FREE_MB = 200
+
+
+def examine_cluster(head: Head) -> dict[str, Any]:
+    """On the primary controller. `nodes` has what each node's own examination needs."""
+    home, record = built_cluster(head)
+    conf, findings = head.configuration(record.files).conf, []
+    if (free := shutil.disk_usage(home).free >> 20) < _LEAST_FREE_MB:
+        findings.append(f"{home.parent} has {free} MB free, and slurmctld must save the queue there. Make room.")
+    if not head.systemd.unit("slurmctld").active:
+        return {"findings": findings, "nodes": {}}
+    try:
+        findings += _controller_findings(head, conf)
+        statuses = [node for node in head.slurm.nodes() if not {"POWERED_DOWN", "POWERING_UP"} & set(node.flags)]
+        findings += drain_findings(statuses)
+    except MusterError as fault:
+        return {"findings": [*findings, f"slurmctld does not answer: {fault}. Check munge and its log."], "nodes": {}}
+    with ThreadPoolExecutor(32) as pool:
+        seen = pool.map(lambda node: _seen_from_head(node, conf), statuses)
+        return {"findings": findings, "nodes": {node.name: each for node, each in zip(statuses, seen)}}
+
+
+def examine(
+    head: Head, member: Mapping[str, Any], live: Mapping[str, Any], node: Mapping[str, Any], database: Mapping[str, Any]
+) -> dict[str, Any]:
+    described, cluster, runner = Member(**member), Live(**live), head.installation.runner
+    seen = examine_host(described, cluster, runner, head.clock)
+    findings = [*seen["faults"], *seen["warnings"], *host_findings(head)]
+    findings += [finding for steps in seen["steps"].values() if steps for finding in drift_findings(steps)]
+    if head.systemd.unit("munge").active:
+        credential = runner.run(["munge", "--no-input"])
+        checked = runner.run(["unmunge"], stdin=credential.stdout) if not credential.status else credential
+        findings += [f"munge does not work: {checked.words}. Restart munge."] if checked.status else []
+    if cluster.settings.get("AccountingStorageType", "").endswith("slurmdbd") and not described.has("compute"):
+        address = cluster.settings.get("AccountingStorageHost", "localhost")
+        port = int(cluster.settings.get("AccountingStoragePort", "6819"))
+        if fault := connection_fault(address, port):
+            findings.append(f"It cannot reach slurmdbd at {address}, port {port}: {fault}. Start it, or open the port.")
+    if database and seen["ready"]:
+        findings += _database_findings(
+            Database(head, described.slurm_user, 0, database["keeps_case"]), database["conf"]
+        )
+    if node and "node" in seen:
+        findings += node_findings(node, seen["node"], seen["versions"]["slurmd"])
+        if node["addresses"] and not any(map(_is_own, node["addresses"])):
+            findings.append(
+                f"The controller resolves {node['address']} to {node['addresses'][0]}, which this host does not have. "
+                "Correct DNS or the controller's /etc/hosts."
+            )
+    return {"findings": findings, **{key: seen[key] for key in ("clock", "hostname", "node", "pmix") if key in seen}}
+
+
+def compare_configuration(head: Head, options: Mapping[str, Any], accounts: Mapping[str, Any]) -> dict[str, Any]:
+    """Nodes that show too little are left to their own examination."""
+    try:
+        planned = configure(head, {**options, "timeout": 5}, dry_run=True)
+    except MusterError as fault:
+        return {"findings": [f"site.yml would fail: {fault}"]}
+    findings = list(map(_file_finding, planned["diff"]))
+    if accounts and planned["live"]["running"] and not head.slurm.database_fault():
+        findings += _account_findings(head, accounts)
+    return {"findings": findings + planned["warnings"]}
+
+
+def _file_finding(file: Mapping[str, str]) -> str:
+    old, new = (set(file[side].splitlines()) for side in ("before", "after"))
+    lines = [*(f"has {line}" for line in sorted(old - new)), *(f"lacks {line}" for line in sorted(new - old))]
+    return f"{file['after_header']} differs from the inventory: it {some_of(lines, 4) or 'is reordered'}. {RUN_SITE}"
+
+
+def _account_findings(head: Head, accounts: Mapping[str, Any]) -> list[str]:
+    try:
+        planned = apply_accounts(head, accounts, dry_run=True)
+    except MusterError as fault:
+        return [f"site.yml would fail: {fault}"]
+    due = some_of(planned["commands"], 4, "; ")
+    differences = [f"The accounts differ from the inventory, by: {due}. {RUN_SITE}"] if due else []
+    return [*differences, *planned["unknown_users"]]
+
+
+def _database_findings(database: Database, given: Mapping[str, Any]) -> list[str]:
+    try:
+        return list(map(_file_finding, database.differences(given)))
+    except MusterError as fault:
+        return [f"site.yml would fail: {fault}"]
+
+
+def node_findings(defined: Mapping[str, Any], seen: Mapping[str, Any], installed: str) -> Iterator[str]:
+    shows = {"CPUs": seen["hardware"]["cpus"], "MB of memory": seen["hardware"]["memory_mb"], "GPUs": len(seen["gpus"])}
+    for what, wanted in defined["hardware"].items():
+        if shows[what] < wanted:
+            yield (
+                f"It shows {shows[what]} of its {wanted} {what}. Repair it, or correct slurm_node_conf, "
+                "or run site.yml once with slurm_accept_hardware: true."
+            )
+    if defined["version"] and defined["version"] != installed:
+        yield f"slurmd {defined['version']} runs, and {installed} is installed. Run the playbook upgrade."
+
+
+def _controller_findings(head: Head, conf: SlurmConf) -> Iterator[str]:
+    controllers = head.slurm.controllers()
+    if not any(each.up for each in controllers):
+        raise MusterError("scontrol ping shows it as down")
+    yield from (f"slurmctld on {each.host} is down. Start it, or open its port." for each in controllers if not each.up)
+    config, installed = head.slurm.config(), head.installation.version_of("slurmctld")
+    if config.get("HASH_VAL") != "Match":
+        yield f"slurmctld runs another slurm.conf than the one on disk. {RUN_SITE}"
+    if config.get("SLURM_VERSION") != installed:
+        yield f"slurmctld {config.get('SLURM_VERSION')} runs, and {installed} is installed. Run the playbook upgrade."
+    if conf.get("AccountingStorageType").endswith("slurmdbd") and (fault := head.slurm.database_fault()):
+        yield f"slurmdbd does not answer: {fault}. Check it, munge and MariaDB on the database host."
+
+
+def _seen_from_head(node: NodeStatus, conf: SlurmConf) -> dict[str, Any]:
+    findings, addresses = [], addresses_of(node.address)
+    port = conf.slurmd_port(node.name)
+    if node.state == "FUTURE" and (node.dynamic or conf.nodes.get(node.name, {}).get("state", "").upper() == "FUTURE"):
+        addresses = []
+    elif not addresses:
+        findings.append(f"The controller cannot resolve {node.address}. Add it to DNS or /etc/hosts.")
+    elif port.isdecimal() and (fault := connection_fault(node.address, int(port), timeout=3)):
+        findings.append(
+            f"The controller cannot reach slurmd at {node.address}, port {port}: {fault}. Start it, or open the port."
+        )
+    elif not node.responding:
+        findings.append(
+            "slurmd listens, and slurmctld does not hear from it. Check its munge key, its clock and its log."
+        )
+    if node.reason and not node.takes_jobs and not node.reason.startswith(MARK):
+        findings.append(f"It takes no jobs: {node.reason}. Repair it, and run the playbook resume with override_drain.")
+    hardware = {"CPUs": node.cpus, "MB of memory": node.memory_mb, "GPUs": _whole_gpus(gres_entries(node.gres))}
+    return {
+        "findings": findings,
+        "address": node.address,
+        "addresses": addresses,
+        "version": node.version if node.responding else "",
+        "hardware": {} if "config_overrides" in conf.get("SlurmdParameters").lower() else hardware,
+    }
+
+
+def _whole_gpus(entries: Sequence[tuple[str, str, int]]) -> int:
+    """A MIG slice has a type such as 1g.5gb, and no device that can be counted."""
+    return sum(count for name, kind, count in entries if name == "gpu" and "g." not in kind)
+
+
+def _is_own(address: str) -> bool:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            probe.bind((address, 0))
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,206 @@
+"""The steps of an upgrade. Each looks first, so a run that was cut short is finished by the next."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ...._core import stored
+from ...._core.errors import MusterError
+from ...._core.files import make_folder, write_atomically
+from ...._engine.lifecycle import UPGRADE_REASON
+from ...._host.mariadb import MariaDB
+from ...._host.network import connection_fault
+from ...._host.packages import Distribution
+from ..database import DEFAULT_NAME
+from ..head import Head
+from ..member import Member
+from ..packages import is_slurms, slurm_packages
+from . import upgrade_path
+from .common import built_cluster, daemons_of, resume_own, stop
+from .dump import database_conf
+from .switched_off import check_no_restore, still_stopped
+
+_SECONDS_PER_CALL = 60
+_START_SECONDS = 600
+
+
+def survey(head: Head, member: Mapping[str, Any], to: str, reinstall: bool) -> dict[str, Any]:
+    described, distribution, runner = Member(**member), Distribution.of_this_host(), head.installation.runner
+    installed = _installed(head, described)
+    if not installed:
+        raise MusterError(f"Slurm on {described.name} is not from packages that Muster knows. Upgrade it by hand.")
+    name = next(iter(installed))
+    version = upgrade_path.upstream(installed[name])
+    upgrade_path.check_jump(described.name, version, to)
+    offered = distribution.offered(runner, name)
+    chosen = upgrade_path.newest_offer([*offered, installed[name]], to)
+    if not chosen:
+        raise MusterError(
+            f"The repositories of {described.name} offer {name} as {', '.join(offered) or 'nothing'}, and not as {to}. "
+            "Set slurm_repository, and run site.yml first."
+        )
+    moves = reinstall or set(installed.values()) != {chosen}
+    if moves and described.has("database") and described.own_database_server:
+        _check_room_to_convert(head)
+    return {"version": version, "chosen": chosen, "moves": moves, "due": moves or bool(_stale(head, described))}
+
+
+def begin(head: Head, to: str, versions: Mapping[str, str]) -> dict[str, Any]:
+    """`versions` are those of the nodes in the run. Gives the backup that an earlier try made, if there was one."""
+    check_no_restore()
+    home, record = built_cluster(head)
+    journal = stored.load(home / "upgrade.json")
+    resumed = journal.get("to") == to
+    if head.systemd.unit("slurmctld").active:
+        others = {node.name: node.version for node in head.slurm.nodes() if node.version and node.name not in versions}
+        upgrade_path.check_jumps(others, upgrade_path.shown(upgrade_path.checked_target(to)))
+        started = {job.label: job.start_time for job in head.slurm.jobs() if job.start_time}
+        upgrade_path.check_running_steps(started, journal.get("history", []), to)
+    elif not resumed and still_stopped(head).get("slurmctld", {}).get("playbook") != "upgrade":
+        raise MusterError("slurmctld does not run, so nobody can say which jobs there are. Run site.yml first.")
+    return {
+        "backup": journal["backup"] if resumed else "",
+        "controllers": [each.name for each in record.controllers],
+        "version": head.installation.version_of("slurmctld"),
+    }
+
+
+def note_backup(head: Head, to: str, backup: str, versions: Sequence[str]) -> dict[str, Any]:
+    """A later try must not back up a database that is half converted."""
+    path = built_cluster(head)[0] / "upgrade.json"
+    with head.locked():
+        stored.save(path, {**stored.load(path), "to": to, "backup": backup, "from": versions})
+    return {"changed": True}
+
+
+def end(head: Head) -> dict[str, Any]:
+    path = built_cluster(head)[0] / "upgrade.json"
+    with head.locked():
+        journal = stored.load(path)
+        if "to" in journal:
+            history = [*journal.get("history", []), *([head.clock.now(), version] for version in journal["from"])]
+            stored.save(path, {"history": history})
+    return {"changed": "to" in journal}
+
+
+def download(head: Head, member: Mapping[str, Any], chosen: str) -> dict[str, Any]:
+    """Beforehand, so that no daemon is down while a mirror is slow."""
+    _install(head, Member(**member), chosen, download_only=True)
+    return {"changed": True}
+
+
+def hold(head: Head, nodes: Sequence[str]) -> dict[str, Any]:
+    """A job that is sent to a node while its slurmd is down is requeued."""
+    if not head.systemd.unit("slurmctld").active:
+        return {}
+    wanted = set(nodes)
+    with head.locked():
+        free = [node.name for node in head.slurm.nodes() if node.name in wanted and node.takes_jobs]
+        head.slurm.drain(free, UPGRADE_REASON)
+    return {"changed": bool(free)}
+
+
+def release(head: Head, nodes: Sequence[str]) -> dict[str, Any]:
+    return resume_own(head, nodes, UPGRADE_REASON)
+
+
+def install(head: Head, member: Mapping[str, Any], chosen: str, moves: bool) -> dict[str, Any]:
+    """Leaves the daemons stopped, since an old one would load the new plugins. Jobs run on."""
+    described = Member(**member)
+    daemons = daemons_of(head, described)
+    if not moves:
+        return stop(head, _stale(head, described), "upgrade")
+    with head.locked():
+        stop(head, daemons[::-1], "upgrade")
+        try:
+            with _kept_from_starting(head, daemons):
+                _install(head, described, chosen, download_only=False)
+        except MusterError:
+            if "slurmd" in daemons:
+                # A node that stays silent loses its jobs.
+                head.systemd.start("slurmd")
+            raise
+    return {"changed": True}
+
+
+def convert(head: Head) -> dict[str, Any]:
+    """Starts slurmdbd, and says whether it answers yet. systemd runs it, so neither a timeout nor SSH can end it."""
+    started = not head.systemd.unit("slurmdbd").active
+    conf = database_conf(head)
+    complaints = head.systemd.complaints_from_now(
+        "slurmdbd", Path(conf.get("LogFile")) if conf.get("LogFile") else None
+    )
+    if started:
+        with head.locked():
+            head.systemd.start("slurmdbd")
+    port = int(conf.get("DbdPort", "6819"))
+    outcome = head.systemd.await_ready("slurmdbd", lambda: not connection_fault("localhost", port), _SECONDS_PER_CALL)
+    if outcome == "exited":
+        raise MusterError(f"slurmdbd exited. It said: {complaints()}. Correct that, and run upgrade again.")
+    return {"changed": started, "answers": not outcome}
+
+
+def start(head: Head, member: Mapping[str, Any]) -> dict[str, Any]:
+    described = Member(**member)
+    units = head.systemd.units(daemons_of(head, described))
+    for name in (name for name, unit in units.items() if not unit.active):
+        complaints = head.systemd.complaints_from_now(name)
+        with head.locked():
+            head.systemd.start(name)
+        answers = head.slurm.primary_answers if name == "slurmctld" and described.has("primary") else lambda: True
+        if outcome := head.systemd.await_ready(name, answers, _START_SECONDS):
+            raise MusterError(f"{name} {outcome}. It said: {complaints()}. Correct that, and run upgrade again.")
+    return {"changed": not all(unit.active for unit in units.values())}
+
+
+def _installed(head: Head, member: Member) -> dict[str, str]:
+    distribution = Distribution.of_this_host()
+    return distribution.installed(head.installation.runner, [*filter(is_slurms, slurm_packages(member, distribution))])
+
+
+def _install(head: Head, member: Member, chosen: str, download_only: bool) -> None:
+    distribution, runner = Distribution.of_this_host(), head.installation.runner
+    names = [*filter(is_slurms, slurm_packages(member, distribution))]
+    held = sorted(distribution.held(runner, names))
+    try:
+        distribution.move_to(runner, names, chosen, download_only)
+    finally:
+        if held and not download_only:
+            distribution.hold(runner, held)
+
+
+def _stale(head: Head, member: Member) -> list[str]:
+    """The daemons that are stopped, or older than their program. A package keeps a file's mtime, but not its ctime."""
+    units = head.systemd.units(daemons_of(head, member))
+    installed = {name: Path(head.installation.program(name)).stat().st_ctime for name in units}
+    return [name for name, unit in units.items() if not unit.active or unit.started < installed[name]]
+
+
+@contextmanager
+def _kept_from_starting(head: Head, daemons: Sequence[str]) -> Iterator[None]:
+    """A package's scripts would start them out of order. The condition lapses by itself if this process is killed."""
+    drop_ins = [Path(f"/run/systemd/system/{name}.service.d/muster-upgrade.conf") for name in daemons]
+    try:
+        for path in drop_ins:
+            make_folder(path.parent, 0o755)
+            write_atomically(path, f"[Unit]\nConditionPathExists=!/proc/{os.getpid()}\n".encode(), 0o644)
+        head.systemd.reload_units()
+        yield
+    finally:
+        for path in drop_ins:
+            path.unlink(missing_ok=True)
+        head.systemd.reload_units()
+
+
+def _check_room_to_convert(head: Head) -> None:
+    """A conversion copies each table that it alters."""
+    folder, size = MariaDB(head.installation.runner).footprint(database_conf(head).get("StorageLoc", DEFAULT_NAME))
+    if (free := shutil.disk_usage(folder).free) < size:
+        raise MusterError(
+            f"Converting the database needs {size >> 20} MB free in {folder}, which has {free >> 20}. Make room."
+        )

@@ -1,0 +1,144 @@
+"""From what a host shows and what the admin overrides, to a node's lines in slurm.conf and gres.conf."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from itertools import groupby
+
+from ..._core.errors import MusterError
+from ..._core.hostlist import expand, fold
+from ..._drivers.slurm.conffile import gres_entries
+from ..._drivers.slurm.installation import Hardware
+from ..._host.gpus import Gpu
+from .record import NodeDefinition
+from .settings import Settings
+
+_GEOMETRY = ("Boards", "SocketsPerBoard", "Sockets", "CoresPerSocket", "ThreadsPerCore")
+_PROCESSORS = ("CPUs", "Procs", *_GEOMETRY)
+
+
+def node_settings(node: NodeDefinition) -> Settings:
+    overrides = Settings(node.conf)
+    detected = Settings()
+    if hardware := node.hardware:
+        detected = Settings.of(
+            CPUs=hardware.cpus,
+            Boards=hardware.boards,
+            SocketsPerBoard=hardware.sockets_per_board,
+            CoresPerSocket=hardware.cores_per_socket,
+            ThreadsPerCore=hardware.threads_per_core,
+            RealMemory=_less_margin(hardware.memory_mb, node.memory_margin),
+        )
+    # Slurm wants the product to equal CPUs, so what would contradict an override gives way to it.
+    if any(key in overrides for key in _GEOMETRY):
+        detected = detected.without("CPUs", *(("Boards", "SocketsPerBoard") if "Sockets" in overrides else ()))
+    elif "Procs" in overrides or (hardware and overrides.get("CPUs", str(hardware.cpus)) not in _cpu_counts(hardware)):
+        detected = detected.without(*_PROCESSORS)
+    kinds = Counter(f"gpu:{gpu.type}".rstrip(":") for gpu in node.gpus)
+    gres = ",".join(f"{kind}:{count}" for kind, count in kinds.items())
+    return overrides.over(Settings.of(Gres=gres or None).over(detected))
+
+
+def cpu_count(settings: Settings) -> int:
+    product = 1
+    for key in _GEOMETRY:
+        product *= _whole(settings.get(key), 1)
+    return _whole(settings.get("CPUs") or settings.get("Procs"), product) or 1
+
+
+def job_memory_mb(settings: Settings) -> int:
+    return _whole(settings.get("RealMemory"), 0) - _whole(settings.get("MemSpecLimit"), 0)
+
+
+def gres_lines(node: NodeDefinition) -> list[Settings]:
+    own = [Settings(line) for line in node.gres_conf]
+    if _describes_gpus(node):
+        return own
+    detected = []
+    for (kind, socket), group in groupby(_declared_gpus(node), lambda gpu: (gpu.type, gpu.socket)):
+        for files in _file_lists([gpu.file for gpu in group]):
+            detected.append(Settings.of(Name="gpu", Type=kind or None, File=files, Cores=_cores(node, socket)))
+    return detected + own
+
+
+def device_files(lines: list[Settings]) -> list[str]:
+    return [path for line in lines for path in expand(line.get("File"))]
+
+
+def reconcile(name: str, known: NodeDefinition | None, seen: NodeDefinition, accept: bool) -> NodeDefinition:
+    """The definition to keep. Detection may grow a node and never shrinks it: that is a fault, and is raised."""
+    kept = seen
+    if known and known.hardware and seen.hardware and not accept:
+        if lost := _losses(known, seen, known.hardware, seen.hardware):
+            raise MusterError(
+                f"{name} shows {' and '.join(lost)}. Its definition is kept. Repair the host or load its driver; "
+                "if the change is meant, run once with slurm_accept_hardware: true for this host."
+            )
+        margin = known.hardware.memory_mb - _less_margin(known.hardware.memory_mb, max(seen.memory_margin, 1))
+        if seen.hardware.memory_mb - known.hardware.memory_mb <= margin:
+            kept = replace(seen, hardware=replace(seen.hardware, memory_mb=known.hardware.memory_mb))
+    declared = sum(count for kind, model, count in gres_entries(node_settings(kept).get("Gres")) if kind == "gpu")
+    if declared > len(kept.gpus) and not _describes_gpus(kept):
+        raise MusterError(
+            f"{name} is given {declared} GPUs in Gres and shows {len(kept.gpus)}. "
+            "Load the driver, lower the count, or list the devices in slurm_gres_conf."
+        )
+    return kept
+
+
+def _losses(known: NodeDefinition, seen: NodeDefinition, had: Hardware, has: Hardware) -> list[str]:
+    """What an override covers is the admin's word, and no loss."""
+    overrides = Settings(seen.conf)
+    defined_memory = _less_margin(had.memory_mb, seen.memory_margin)
+    lost = []
+    if has.cpus < had.cpus and not any(key in overrides for key in _PROCESSORS):
+        lost.append(f"{has.cpus} of its {had.cpus} CPUs")
+    if has.memory_mb < defined_memory and "RealMemory" not in overrides:
+        lost.append(f"{has.memory_mb} MB of its {defined_memory} MB of memory")
+    if len(seen.gpus) < len(known.gpus) and "Gres" not in overrides:
+        lost.append(f"{len(seen.gpus)} of its {len(known.gpus)} GPUs")
+    return lost
+
+
+def _describes_gpus(node: NodeDefinition) -> bool:
+    lines = map(Settings, node.gres_conf)
+    return any(line.get("Name") == "gpu" or line.get("AutoDetect", "off").lower() != "off" for line in lines)
+
+
+def _declared_gpus(node: NodeDefinition) -> list[Gpu]:
+    """An overridden Gres takes the devices in order, and names their types."""
+    overrides = Settings(node.conf)
+    if "Gres" not in overrides:
+        return list(node.gpus)
+    entries = gres_entries(overrides.get("Gres"))
+    kinds = [kind for name, kind, count in entries if name == "gpu" for each in range(min(count, len(node.gpus)))]
+    return [replace(gpu, type=kind) for gpu, kind in zip(node.gpus, kinds)]
+
+
+def _file_lists(files: list[str]) -> list[str]:
+    """One line for each kind of device file, since File= takes one pattern."""
+    return [fold(group) for stem, group in groupby(files, lambda path: path.rstrip("0123456789"))]
+
+
+def _cores(node: NodeDefinition, socket: int | None) -> str | None:
+    """Slurm counts cores here, not threads, and wants whole sockets."""
+    hardware = node.hardware
+    if socket is None or not hardware or any(key in Settings(node.conf) for key in _PROCESSORS):
+        return None
+    sockets = hardware.boards * hardware.sockets_per_board
+    first = socket * hardware.cores_per_socket
+    return f"{first}-{first + hardware.cores_per_socket - 1}" if sockets > max(socket, 1) else None
+
+
+def _cpu_counts(hardware: Hardware) -> tuple[str, str]:
+    """CPUs may count threads or cores."""
+    return str(hardware.cpus), str(hardware.cpus // hardware.threads_per_core)
+
+
+def _less_margin(memory_mb: int, percent: int) -> int:
+    return memory_mb * (100 - percent) // 100
+
+
+def _whole(text: str, default: int) -> int:
+    return int(text) if text.isdecimal() else default

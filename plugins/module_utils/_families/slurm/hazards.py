@@ -1,0 +1,255 @@
+"""The changes that Slurm accepts, and that end jobs or take away what it has promised them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from ..._core.errors import MusterError, some_of
+from ..._core.hostlist import expand, fold
+from ..._drivers.slurm.client import Slurm
+from ..._drivers.slurm.commitments import Reservation, license_names
+from ..._drivers.slurm.conffile import SlurmConf, parse_line
+from ..._drivers.slurm.replies import Job
+from ..._host.network import addresses_of
+from . import budgets
+from .account_tree import Tree, observe
+from .changes import Configuration, changed_keys, reshaped_nodes
+
+RELEASE_RESERVATION = "Change or delete the reservation with scontrol first."
+_ENDS_EVERY_JOB = ("StateSaveLocation", "SelectType", "SwitchType")
+_ENDS_RUNNING_JOBS = (
+    *("AuthType", "CredType", "SlurmdSpoolDir", "SlurmctldPort", "SlurmdPort"),
+    *("ProctrackType", "JobAcctGatherType", "JobContainerType"),
+)
+_DRAIN_IT = "Drain the node, and run again when it is empty."
+
+
+class Queue:
+    """What slurmctld holds now. Each part is asked for when it is first needed."""
+
+    def __init__(self, slurm: Slurm) -> None:
+        self.slurm = slurm
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        return self.slurm.jobs()
+
+    @cached_property
+    def reservations(self) -> list[Reservation]:
+        return self.slurm.reservations()
+
+    @cached_property
+    def silent_nodes(self) -> set[str]:
+        return {node.name for node in self.slurm.nodes() if not node.responding}
+
+
+@dataclass(frozen=True)
+class Hazard:
+    change: str
+    harm: Callable[[Queue], str]  # what it would do to that queue, if anything
+    way_through: str
+    partitions: tuple[str, ...] = ()  # where a job that it would end could be submitted
+
+
+def hazards(before: Configuration, after: Configuration) -> list[Hazard]:
+    kinds = (_lost_state, _lost_places, _node_states, _moved_nodes, _lower_limits, _enforcement)
+    return [hazard for kind in kinds for hazard in kind(before, after)]
+
+
+def reshaping(before: Configuration, after: Configuration) -> list[Hazard]:
+    """Apart from the rest, since a node of the record fails alone with it."""
+    names = reshaped_nodes(before, after)
+    return [Hazard(f"changing the processors or GRES of {fold(names)}", _on(names), _DRAIN_IT)] if names else []
+
+
+def reserved(change: str, holds: Callable[[Reservation], bool]) -> Hazard:
+    def harm(queue: Queue) -> str:
+        names = some_of(each.name for each in queue.reservations if holds(each))
+        return names and f"shrink or delete the reservation {names}, and leave its jobs waiting for good"
+
+    return Hazard(change, harm, RELEASE_RESERVATION)
+
+
+def check_harmless(found: Sequence[Hazard], queue: Queue) -> None:
+    for hazard in found:
+        if harm := hazard.harm(queue):
+            raise MusterError(
+                f"Refused: {hazard.change} would {harm}. The configuration is unchanged. {hazard.way_through}"
+            )
+
+
+def _lost_state(before: Configuration, after: Configuration) -> Iterator[Hazard]:
+    old, new, keys = before.conf, after.conf, changed_keys(before, after)
+    everywhere = tuple(old.partitions)
+    for key in (*_ENDS_EVERY_JOB, *_ENDS_RUNNING_JOBS):
+        if key.lower() not in keys or (old.get(key), new.get(key)) == ("select/cons_res", "select/cons_tres"):
+            continue
+        if key in _ENDS_EVERY_JOB:
+            way = "Keep the old value until the queue is empty."
+            yield Hazard(_changing(key, old, new), _ending(lambda job: True), way, everywhere)
+        else:
+            way = "Drain every node first."
+            yield Hazard(_changing(key, old, new), _ending(lambda job: bool(job.nodes)), way, everywhere)
+
+
+def _lost_places(before: Configuration, after: Configuration) -> Iterator[Hazard]:
+    old, new = before.conf, after.conf
+    if dropped := tuple(name for name in old.partitions if name not in new.partitions):
+        change = f"dropping partition {', '.join(dropped)}"
+        yield reserved(change, lambda each: each.partition in dropped)
+        way = "Keep it with State: DRAIN until its jobs have ended, or move them with scontrol update."
+        yield Hazard(change, _using(dropped, "partitions"), way, dropped)
+    if gone := old.nodes.keys() - new.nodes.keys():
+        yield reserved(f"removing {fold(gone)}", lambda each: not gone.isdisjoint(each.nodes))
+        way = "Remove it with slurm_node, which drains first."
+        yield Hazard(f"removing {fold(gone)}", _using(gone, "nodes", "required_nodes"), way)
+    if lost := sorted(set(old.get("GresTypes").split(",")) - {*new.get("GresTypes").split(","), ""}):
+        way = "Keep it in GresTypes until those jobs have ended."
+        yield Hazard(f"dropping {', '.join(lost)} from GresTypes", _using(lost, "gres"), way, tuple(old.partitions))
+    if licenses := set(license_names(old.get("Licenses"))) - set(license_names(new.get("Licenses"))):
+        change = f"dropping {', '.join(sorted(licenses))} from Licenses"
+        yield reserved(change, lambda each: not licenses.isdisjoint(each.licenses))
+
+
+def _node_states(before: Configuration, after: Configuration) -> Iterator[Hazard]:
+    """DOWN is applied at every load, also to a node that has been resumed since. The others only when they are new."""
+    old, new = _declared_states(before.conf), _declared_states(after.conf)
+    for state in ("DOWN", "FUTURE", "CLOUD"):
+        names = [name for name in before.conf.nodes if new.get(name, "").startswith(state)]
+        if names := [name for name in names if state == "DOWN" or not old[name].startswith(state)]:
+            yield Hazard(f"giving {fold(names)} the state {state}", _on(names), _DRAIN_IT)
+
+
+def _declared_states(conf: SlurmConf) -> dict[str, str]:
+    states = {name: node.get("state", "").upper() for name, node in conf.nodes.items()}
+    for line in map(dict, map(parse_line, conf.settings.get("downnodes", []))):
+        if (state := line.get("state", "DOWN").upper()) != "UNKNOWN":
+            states.update(dict.fromkeys(expand(line["downnodes"]), state))
+    return states
+
+
+def _moved_nodes(before: Configuration, after: Configuration) -> Iterator[Hazard]:
+    places = {name: (_place(before.conf, name), _place(after.conf, name)) for name in after.conf.nodes}
+    moved = {name: pair for name, pair in places.items() if before.conf.nodes.get(name) and pair[0] != pair[1]}
+
+    def harm(queue: Queue) -> str:
+        busy = {name for job in queue.jobs for name in job.nodes if name in moved}
+        # A node that cannot be reached where it is has nothing to lose.
+        lost = [name for name in busy if name not in queue.silent_nodes and not _same_place(*moved[name])]
+        return _on(lost)(queue)
+
+    if moved:
+        shown = some_of(f"{name} from {':'.join(old)} to {':'.join(new)}" for name, (old, new) in moved.items())
+        yield Hazard(f"changing the address of {shown}", harm, f"Check slurm_address. {_DRAIN_IT}")
+
+
+def _place(conf: SlurmConf, name: str) -> tuple[str, str]:
+    node = conf.nodes.get(name, {})
+    return node.get("nodeaddr") or node.get("nodehostname") or name, conf.slurmd_port(name)
+
+
+def _same_place(old: tuple[str, str], new: tuple[str, str]) -> bool:
+    return old[1] == new[1] and bool(set(addresses_of(new[0])[:1]) & set(addresses_of(old[0])))
+
+
+def _lower_limits(before: Configuration, after: Configuration) -> Iterator[Hazard]:
+    old, new = before.conf, after.conf
+    most = _number(new.get("MaxJobCount"), 10000)
+    if most < _number(old.get("MaxJobCount"), 10000):
+        way = "Keep the old value until the queue is shorter."
+        yield Hazard(_changing("MaxJobCount", old, new), partial(_overflow, most), way, tuple(old.partitions))
+    if (_number(new.get("SlurmdTimeout"), 300) or math.inf) < (_number(old.get("SlurmdTimeout"), 300) or math.inf):
+        way = "Those jobs are on nodes that do not answer. Bring them back first."
+        yield Hazard(_changing("SlurmdTimeout", old, new), lambda queue: _on(queue.silent_nodes)(queue), way)
+    grace = {name: _overtime(new, name) for name in old.partitions if _overtime(new, name) < _overtime(old, name)}
+    if grace:
+        way = "Keep the old value until they have ended, or raise their time limits with scontrol update."
+        yield Hazard(f"lowering OverTimeLimit of partition {', '.join(grace)}", partial(_overrun, grace), way)
+
+
+def _overflow(most: float, queue: Queue) -> str:
+    """slurmctld loads jobs until one more would reach the limit, and kills or forgets the rest."""
+    count = queue.slurm.job_count()
+    if count + 1 < most:
+        return ""
+    newest = some_of(job.label for job in sorted(queue.jobs, key=lambda job: -job.id))
+    return f"drop some of {count} jobs, array tasks and those just ended counted, and so end job {newest}"
+
+
+def _overtime(conf: SlurmConf, partition: str) -> float:
+    return _number(conf.partitions.get(partition, {}).get("overtimelimit") or conf.get("OverTimeLimit"), 0)
+
+
+def _overrun(grace: Mapping[str, float], queue: Queue) -> str:
+    used = {number: given.used_seconds for number, given in queue.slurm.allocations().items()}
+
+    def is_over(job: Job) -> bool:
+        minutes = min((grace[name] for name in job.partitions if name in grace), default=math.inf)
+        return used.get(job.id, 0) >= (job.time_limit_seconds or math.inf) + 60 * minutes
+
+    return _ending(is_over)(queue)
+
+
+def _enforcement(before: Configuration, after: Configuration) -> Iterator[Hazard]:
+    key = "AccountingStorageEnforce"
+    old, new = before.conf.get(key), after.conf.get(key)
+    old_qos, new_qos = ({n: p.get("qos", "") for n, p in each.conf.partitions.items()} for each in (before, after))
+
+    def tree(queue: Queue) -> Tree:
+        has_accounts = before.conf.get("AccountingStorageType").endswith("slurmdbd")
+        return observe(queue.slurm, before.conf.get("ClusterName").lower()) if has_accounts else Tree()
+
+    def over_budget(queue: Queue) -> str:
+        found = tree(queue) if any(job.nodes for job in queue.jobs) else Tree()
+        rules = budgets.Rules(found, old, old_qos), budgets.Rules(found, new, new_qos)
+        return budgets.ended_by(*rules, queue.jobs, queue.slurm)
+
+    def unplaced(queue: Queue) -> str:
+        waiting = [job for job in queue.jobs if not job.nodes]
+        known = set(tree(queue).ids.values()) if waiting else set()
+        users = {user for account, user in known}
+        lost = [
+            j for j in waiting if not ((j.account, j.user.lower()) in known if j.account else j.user.lower() in users)
+        ]
+        whose = some_of(sorted({job.user for job in lost}))
+        return whose and f"strand job {some_of(job.label for job in lost)}, since {whose} has no such association"
+
+    if budgets.ends_running_jobs(new) and not budgets.ends_running_jobs(old):
+        yield Hazard(_changing(key, before.conf, after.conf), over_budget, budgets.WAY_THROUGH)
+    elif budgets.ends_running_jobs(new) and (named := [n for n in old_qos if new_qos.get(n, "") != old_qos[n]]):
+        yield Hazard(f"changing the QOS of partition {', '.join(named)}", over_budget, budgets.WAY_THROUGH)
+    if "associations" in budgets.enforced(new) - budgets.enforced(old):
+        way = "Give them one in slurm_accounts first, and enforce it in the next run."
+        yield Hazard(_changing(key, before.conf, after.conf), unplaced, way)
+
+
+def _changing(key: str, old: SlurmConf, new: SlurmConf) -> str:
+    return f"changing {key} from {old.get(key, 'its default')} to {new.get(key, 'its default')}"
+
+
+def _number(text: str, default: int) -> float:
+    """Slurm's own check of the syntax refuses what is none."""
+    if text.upper() in ("UNLIMITED", "INFINITE"):
+        return math.inf
+    digits = text.rstrip("kK")
+    return int(digits) * (1 if digits == text else 1024) if digits.isdecimal() else default
+
+
+def _ending(ends: Callable[[Job], bool]) -> Callable[[Queue], str]:
+    def harm(queue: Queue) -> str:
+        labels = some_of(job.label for job in queue.jobs if ends(job))
+        return labels and f"end job {labels}"
+
+    return harm
+
+
+def _using(names: Collection[str], *fields: str) -> Callable[[Queue], str]:
+    lost = frozenset(names)
+    return _ending(lambda job: any(not lost.isdisjoint(getattr(job, field)) for field in fields))
+
+
+def _on(nodes: Collection[str]) -> Callable[[Queue], str]:
+    return _using(nodes, "nodes")

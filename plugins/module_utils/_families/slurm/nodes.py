@@ -1,0 +1,168 @@
+"""Slurm's side of the node lifecycle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ..._core.errors import MusterError
+from ..._drivers.slurm.replies import Job, NodeStatus
+from ..._engine.lifecycle import JOIN_REASON, MARK, Hold, Node, Step
+from ..._host.network import addresses_of
+from .defaults import STATE_FOLDER
+from .hazards import RELEASE_RESERVATION
+from .head import Head
+from .record import Record, load_record
+from .request import Edit, merge
+from .settings import Settings
+from .transaction import transact
+
+# slurmctld sets these by itself, and lifts them when the node registers.
+_SILENCE = ("Not responding", "Node unexpectedly rebooted", "NO NETWORK ADDRESS FOUND")
+_ASLEEP = {"POWERED_DOWN", "POWERING_DOWN"}
+
+
+class SlurmNodes:
+    """`conf` describes the nodes that are to be defined, if any are."""
+
+    def __init__(self, head: Head, conf: Settings | None = None, dynamic: bool = False) -> None:
+        self._head, self._slurm = head, head.slurm
+        self._conf, self._dynamic = conf, dynamic
+        self._statuses: dict[str, NodeStatus] = {}
+        self.jobs: list[Job] = []
+        self.warnings: list[str] = []
+
+    def observe(self, names: Sequence[str]) -> list[Node]:
+        if not any(controller.up for controller in self._slurm.controllers()):
+            raise MusterError("slurmctld does not answer. Start it, or run site.yml.")
+        # Nodes first: a job that starts between the two looks is then seen.
+        self._statuses = {status.name: status for status in self._slurm.nodes()}
+        self.jobs = self._slurm.jobs()
+        running: dict[str, list[str]] = {}
+        queued: dict[str, list[str]] = {}
+        for job in self.jobs:
+            for name in job.nodes or job.required_nodes:
+                (running if job.nodes else queued).setdefault(name, []).append(job.label)
+        record, reserved = self._record(), self._reserved()
+        return [
+            replace(
+                _joined(self._statuses[name]),
+                outdated=self._lacks_record(self._statuses[name], record),
+                jobs=tuple(running.get(name, ())),
+                required_by=tuple(queued.get(name, ())),
+                keeps=reserved.get(name, ""),
+            )
+            if name in self._statuses
+            else self._unknown(name, record)
+            for name in names
+        ]
+
+    def apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
+        with self._head.locked():
+            self._apply(step, nodes, reason)
+
+    def _apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
+        names = [node.name for node in nodes]
+        if step in (Step.JOIN, Step.UPDATE):
+            self._join(names)
+        elif step is Step.RELEASE:
+            self._slurm.resume(names)
+        elif step is Step.DRAIN:
+            self._slurm.drain(names, reason)
+        elif step is Step.END_JOBS:
+            doomed = {label for node in nodes for label in (*node.jobs, *node.required_by)}
+            self._slurm.cancel([job.id for job in self.jobs if job.label in doomed])
+        else:
+            self._remove(names)
+
+    def _reserved(self) -> dict[str, str]:
+        return {
+            name: f"the reservation {each.name} holds it, and would shrink or go. {RELEASE_RESERVATION}"
+            for each in self._slurm.reservations()
+            for name in each.nodes
+        }
+
+    def _record(self) -> Record:
+        """Empty on any host but the primary controller."""
+        return (self._head.link.is_symlink() and load_record(self._head.home(STATE_FOLDER))) or Record()
+
+    def _lacks_record(self, status: NodeStatus, record: Record) -> bool:
+        """A join that was cut short after slurmctld took the node. The next change would drop it again."""
+        described = self._conf is not None and record.files and not Settings(record.conf).get("Include")
+        return (
+            not status.dynamic and status.name not in record.nodes and bool(status.name in record.removed or described)
+        )
+
+    def _unknown(self, name: str, record: Record) -> Node:
+        if name in record.nodes:
+            # A removal that was cut short before the record was written.
+            return Node(name, hold=Hold.OURS, reason=f"{MARK}being removed", outdated=True)
+        can_join = self._conf is not None or self._dynamic or name in record.removed
+        fault = (
+            "" if can_join else "Slurm has no definition of it. Add it to slurm_compute and run site.yml, or give conf."
+        )
+        return Node(name, joined=False, removed=name in record.removed, refusal=fault)
+
+    def _join(self, names: list[str]) -> None:
+        conf = self._conf or Settings()
+        if self._dynamic:
+            try:
+                self._slurm.create_nodes(names, conf.pairs())
+            except MusterError as error:
+                raise MusterError(f"{error}. Dynamic nodes need room under MaxNodeCount in slurm_conf.") from None
+            return
+
+        def with_nodes(record: Record) -> Edit:
+            back = {name: record.removed[name] for name in names if name in record.removed}
+            removed = {name: known for name, known in record.removed.items() if name not in names}
+            asked = {"nodes": {name: {"conf": conf.as_dict()} for name in names}}
+            restored = replace(record, nodes={**record.nodes, **back}, removed=removed)
+            edit = merge(restored, asked, pmix=False, resolves=lambda address: bool(addresses_of(address)))
+            still_out = {name: record.removed[name] for name in edit.failed_nodes if name in record.removed}
+            nodes = {name: known for name, known in edit.record.nodes.items() if name not in still_out}
+            return replace(edit, record=replace(edit.record, nodes=nodes, removed={**removed, **still_out}))
+
+        self._transact(with_nodes)
+
+    def _remove(self, names: list[str]) -> None:
+        if dynamic := [name for name in names if name in self._statuses and self._statuses[name].dynamic]:
+            self._slurm.delete_nodes(dynamic)
+
+        def without_nodes(record: Record) -> Edit:
+            if not record.controllers:
+                raise MusterError(
+                    "Only the primary controller of a cluster that Muster built can remove it. Run this there."
+                )
+            nodes = {name: known for name, known in record.nodes.items() if name not in names}
+            leaving = {name: record.nodes[name] for name in names if name in record.nodes}
+            foreign = {
+                name: f"{name} is defined by a NodeName or Include in slurm_conf. Drop it there." for name in static
+            }
+            failed = {name: why for name, why in foreign.items() if name not in leaving}
+            return Edit(replace(record, nodes=nodes, removed={**record.removed, **leaving}), failed)
+
+        if static := [name for name in names if name not in dynamic]:
+            self._transact(without_nodes)
+
+    def _transact(self, change: Callable[[Record], Edit]) -> None:
+        if failed := transact(self._head, change).edit.failed_nodes:
+            raise MusterError(" ".join(failed.values()))
+
+
+def _joined(status: NodeStatus) -> Node:
+    held = {"DRAIN", "FAIL"} & set(status.flags) or (status.state == "DOWN" and not status.reason.startswith(_SILENCE))
+    if status.dynamic and status.state == "FUTURE" and not held:
+        return Node(status.name, hold=Hold.JOIN)
+    hold = Hold.NONE if not held else Hold.OURS if status.reason.startswith(MARK) else Hold.FOREIGN
+    if held and status.reason == JOIN_REASON:
+        hold = Hold.JOIN
+    silent = (not status.responding or status.state == "DOWN") and not _ASLEEP & set(status.flags)
+    fault = ""
+    if "INVALID_REG" in status.flags:
+        fault = f"slurmctld refuses the hardware that slurmd reports ({status.reason}). Correct slurm_node_conf."
+    elif hold in (Hold.NONE, Hold.JOIN) and silent:
+        fault = (
+            f"slurmctld does not hear from slurmd at {status.address}. "
+            "Check that slurmd runs there, and that the controller reaches its port."
+        )
+    return Node(status.name, hold=hold, reason=status.reason if held else "", fault=fault, releasable=not fault)

@@ -1,0 +1,140 @@
+"""The partitions as slurmctld runs them: their states through a change, and what scontrol has altered since."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..._core import stored
+from ..._core.errors import MusterError
+from ..._core.files import digest
+from ..._core.hostlist import expand, fold
+from ..._drivers.slurm.client import Slurm
+from ..._drivers.slurm.conffile import SlurmConf, format_line, logical_lines, parse_line
+from .head import Head
+from .unfinished import Unfinished
+
+_LOADED = "partitions.json"
+_SHUT, _OPEN = "INACTIVE", "UP"
+# An admin's to set, or sums that follow from the nodes.
+_NOT_COMPARED = ("State", "TotalCPUs", "TotalNodes", "TRES")
+
+
+@dataclass(frozen=True)
+class Drift:
+    known: bool = False  # whether there is anything to compare with
+    edits: list[str] = field(default_factory=list)  # which a reconfigure undoes
+    undeclared: list[str] = field(default_factory=list)
+
+
+def closed(slurm: Slurm, conf: SlurmConf) -> dict[str, str]:
+    """Those that an admin has closed, with their states."""
+    states = {each.name: each.state for each in slurm.partitions()}
+    return {name: state for name, state in states.items() if state not in (_OPEN, _declared_state(conf, name))}
+
+
+def with_states(slurm_conf: str, states: Mapping[str, str]) -> str:
+    lines = slurm_conf.splitlines(keepends=True)
+    for at, line in enumerate(lines):
+        if line.startswith("PartitionName=") and not line.rstrip().endswith("\\"):
+            pairs = parse_line("".join(logical_lines(line)))
+            if state := states.get(pairs[0][1]):
+                lines[at] = format_line([*(p for p in pairs if p[0].lower() != "state"), ("State", state)]) + "\n"
+    return "".join(lines)
+
+
+@contextmanager
+def shut_meanwhile(
+    head: Head, slurm: Slurm, names: Collection[str], before: SlurmConf, after: SlurmConf
+) -> Iterator[Mapping[str, str]]:
+    """Gives the states that a restart must keep. Afterwards each partition is as it was, or as newly declared."""
+    states = {each.name: each.state for each in slurm.partitions()}
+    by_hand = closed(slurm, before)
+    shut = {name: states[name] for name in names if states.get(name, _SHUT) != _SHUT}
+    Unfinished(partitions=shut).write(head.link)
+    try:
+        for name in shut:
+            slurm.set_partition_state(name, _SHUT)
+        yield {**by_hand, **dict.fromkeys(shut, _SHUT)}
+    except (MusterError, OSError):
+        # That failure is the news, and slurmctld may be down.
+        with suppress(MusterError, OSError):
+            _set_states(slurm, {**by_hand, **shut})
+            Unfinished().write(head.link)
+        raise
+    _set_states(head.slurm, {**by_hand, **shut, **_ordered_states(states, before, after)})
+    Unfinished().write(head.link)
+
+
+def reopen(slurm: Slurm, home: Path) -> None:
+    """A partition that an admin has given another state meanwhile keeps that."""
+    if left := Unfinished.read(home).partitions:
+        still_shut = {each.name for each in slurm.partitions() if each.state == _SHUT}
+        _set_states(slurm, {name: state for name, state in left.items() if name in still_shut})
+        Unfinished().write(home)
+
+
+def follow_declared_states(slurm: Slurm, before: SlurmConf, after: SlurmConf) -> None:
+    _set_states(slurm, _ordered_states({each.name: each.state for each in slurm.partitions()}, before, after))
+
+
+def remember(slurm: Slurm, conf: SlurmConf, home: Path) -> None:
+    """What slurmctld made of the file. Comparing with that needs no table of each release's defaults."""
+    stored.save(home / _LOADED, {"declared": _digest(conf), "shown": slurm.partition_settings()})
+
+
+def drift(slurm: Slurm, conf: SlurmConf, home: Path) -> Drift:
+    loaded, live = stored.load(home / _LOADED, "Delete it."), slurm.partition_settings()
+    known = loaded.get("declared") == _digest(conf)
+    edits = [f"Partition {name} is in slurm.conf, and slurmctld lacks it." for name in conf.partitions.keys() - live]
+    for name in (each for each in conf.partitions if each in live):
+        was = loaded["shown"].get(name, {}) if known else {}
+        changes = {key: was[key] for key in was if key not in _NOT_COMPARED and live[name].get(key, "") != was[key]}
+        if "Nodes" in changes and _static(slurm, changes["Nodes"]) == _static(slurm, live[name]["Nodes"]):
+            del changes["Nodes"]
+        if live[name]["State"] == _OPEN != _declared_state(conf, name):
+            changes["State"] = _declared_state(conf, name)
+        edits += [
+            f"Partition {name} runs with {key}={live[name].get(key, '')}, and slurm.conf makes that {value}."
+            for key, value in changes.items()
+        ]
+    undeclared = [
+        f"Partition {name} was made with scontrol, and the next change drops it. Add it to slurm_partitions."
+        for name in live
+        if name not in conf.partitions
+    ]
+    return Drift(known, edits, undeclared)
+
+
+def _static(slurm: Slurm, hostlist: str) -> str:
+    """Dynamic nodes come and go, and so do those of a partition of all nodes."""
+    return fold({node.name for node in slurm.nodes() if not node.dynamic}.intersection(expand(hostlist)))
+
+
+def _ordered_states(states: Mapping[str, str], before: SlurmConf, after: SlurmConf) -> dict[str, str]:
+    """KeepPartState makes slurmctld pass over the file's states, also one that has just been written there."""
+    declared = {name: _declared_state(after, name) for name in after.partitions}
+    return {
+        name: state
+        for name, state in declared.items()
+        if state != _declared_state(before, name) or states.get(name) == _OPEN
+    }
+
+
+def _set_states(slurm: Slurm, states: Mapping[str, str]) -> None:
+    for each in slurm.partitions():
+        if states.get(each.name, each.state) != each.state:
+            slurm.set_partition_state(each.name, states[each.name])
+
+
+def _declared_state(conf: SlurmConf, name: str) -> str:
+    """slurmctld takes any word that starts with a state's name."""
+    written = conf.partitions.get(name, {}).get("state", "").upper()
+    return next((state for state in ("DOWN", "DRAIN", _SHUT) if written.startswith(state)), _OPEN)
+
+
+def _digest(conf: SlurmConf) -> str:
+    return digest(json.dumps([conf.settings, conf.partitions, sorted(conf.nodes)], sort_keys=True).encode())

@@ -1,0 +1,240 @@
+"""What a run asks for, checked, and merged into the record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..._core.errors import MusterError, did_you_mean
+from ..._core.hostlist import expand, fold
+from ..._drivers.slurm.conffile import escape, logical_lines, parse
+from ..._drivers.slurm.installation import Hardware
+from ..._host.gpus import Gpu
+from ..._host.names import check_address, check_path
+from . import defaults
+from .hardware import reconcile
+from .names import check_cluster_name, check_name
+from .record import DEFAULT_MEMORY_MARGIN, Controller, NodeDefinition, PartitionDefinition, Record
+from .render import members_of, partitions_of
+from .settings import Settings, lines_from_yaml
+
+_NODE_KEYS = (
+    *("address", "hardware", "gpus", "memory_margin", "conf", "gres_conf"),
+    *("accept_hardware", "resolve", "exclusive"),
+)
+_PLAIN_OPTIONS = (
+    *("cluster_name", "database_address", "database_port"),
+    *("configless", "confinement", "defaults", "job_submit_lua", "cloud"),
+)
+_PATH_SETTINGS = ("StateSaveLocation", "SlurmdSpoolDir", "SlurmctldLogFile", "SlurmdLogFile")
+_NOT_REMOVABLE = ("ClusterName", "SlurmctldHost", "SlurmUser", "StateSaveLocation")
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A new record, and the nodes that could not be given what was asked."""
+
+    record: Record
+    failed_nodes: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def cluster_conf(given: Any, where: str) -> Settings:
+    conf = Settings.from_yaml(given, where)
+    if "PartitionName" in conf:
+        raise MusterError(f"{where} has PartitionName. Give partitions in slurm_partitions.")
+    for key in _NOT_REMOVABLE:
+        if key in conf and not conf.get(key):
+            raise MusterError(f"{where} removes {key}, which every cluster needs. Give a value, or drop the key.")
+    for key in filter(conf.get, _PATH_SETTINGS):
+        check_path(conf.get(key), f"{where}: {key}")
+    if conf.get("ClusterName"):
+        check_cluster_name(conf.get("ClusterName"), f"{where}: ClusterName")
+    return conf
+
+
+def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
+    """`prefix` turns the keys into the role's variable names, for messages."""
+    if not isinstance(given, Mapping):
+        raise MusterError(f"Node {name} is {given!r}. Give a mapping with any of {', '.join(_NODE_KEYS)}.")
+    for key in given.keys() - set(_NODE_KEYS):
+        raise MusterError(
+            f"Node {name} has the key {key}. Slurm's settings go under conf.{did_you_mean(key, _NODE_KEYS)}"
+        )
+    margin = given.get("memory_margin", DEFAULT_MEMORY_MARGIN)
+    if not isinstance(margin, int) or not 0 <= margin <= 50:
+        raise MusterError(f"{prefix}memory_margin of {name} is {margin!r}. Give a whole percentage from 0 to 50.")
+    address = str(given.get("address") or name)
+    check_address(address, f"{prefix}address of {name}")
+    conf = Settings.from_yaml(given.get("conf") or {}, f"{prefix and prefix + 'node_'}conf of {name}", one_line=True)
+    lines = lines_from_yaml(given.get("gres_conf") or [], f"{prefix}gres_conf of {name}")
+    if any("NodeName" in each for each in [conf, *lines]):
+        raise MusterError(f"The settings of {name} have NodeName. Drop it: each line is given this node's name.")
+    try:
+        hardware = Hardware(**{key: int(v) for key, v in given["hardware"].items()}) if given.get("hardware") else None
+        gpus = tuple(Gpu(**gpu) for gpu in given.get("gpus") or ())
+    except (TypeError, ValueError, AttributeError) as error:
+        raise MusterError(f"hardware or gpus of {name} is not as slurm_config documents it: {error}") from None
+    return NodeDefinition(address, hardware, gpus, margin, conf.as_dict(), tuple(line.as_dict() for line in lines))
+
+
+def partition_definition(name: str, given: Any, where: str) -> PartitionDefinition:
+    check_name(name, "partition", f"Rename it in {where}.")
+    conf = Settings.from_yaml(given, f"{where}: {name}", one_line=True)
+    if "groups" in conf:
+        raise MusterError(f"{where}: {name} has groups, which only the role can look up. Give hosts.")
+    return PartitionDefinition(fold(expand(conf.get("hosts"))), conf.without("hosts").as_dict())
+
+
+def plugstack_lines(given: Sequence[Any], where: str) -> tuple[str, ...]:
+    lines = tuple(line.strip() for entry in given for line in str(entry).splitlines() if line.strip())
+    for line in lines:
+        words = line.split()
+        if not line.startswith("#") and (len(words) < 2 or words[0] not in ("required", "optional", "include")):
+            raise MusterError(f"{where} has {line!r}. Write required, optional or include, and then a path.")
+    return lines
+
+
+def shared_gres_lines(given: Sequence[Any], where: str) -> tuple[str, ...]:
+    """As they are written, since some are no Key=Value."""
+    lines = tuple(escape(line) for entry in given for line in logical_lines(str(entry)))
+    try:
+        list(parse("\n".join(lines)))
+    except MusterError as error:
+        raise MusterError(f"{where}: {error}") from None
+    return lines
+
+
+def required_plugins(plugstack: Iterable[str]) -> list[str]:
+    """Without one of these, no job can be submitted or started."""
+    return [line.split()[1] for line in plugstack if line.split()[0] == "required"]
+
+
+def check_partition_hosts(partitions: Mapping[str, Any], known: Collection[str], where: str) -> None:
+    for name, given in partitions.items():
+        hosts = expand(partition_definition(name, given, where).hosts) if given is not None else []
+        if unknown := [host for host in hosts if host not in known]:
+            raise MusterError(
+                f"Partition {name} names {fold(unknown)}, which is neither in slurm_compute nor a node of the cluster. "
+                f"Add the host, or correct {where}.{did_you_mean(unknown[0], known)}"
+            )
+
+
+def merge(record: Record, asked: Mapping[str, Any], *, pmix: bool, resolves: Callable[[str], bool]) -> Edit:
+    """`asked` holds slurm_config's options. One that is None leaves its part of the record as it is."""
+    changes = {key: asked[key] for key in _PLAIN_OPTIONS if asked.get(key) is not None}
+    if "cluster_name" in changes:
+        check_cluster_name(changes["cluster_name"], "cluster_name")
+    if changes.get("database_address"):
+        check_address(changes["database_address"], "database_address")
+    for key, read in (("conf", cluster_conf), ("cgroup_conf", Settings.from_yaml)):
+        if asked.get(key) is not None:
+            base = Settings({} if asked.get("exclusive") else getattr(record, key))
+            changes[key] = read(asked[key], key).over(base).as_dict()
+    if asked.get("topology_conf") is not None:
+        changes["topology_conf"] = tuple(
+            line.as_dict() for line in lines_from_yaml(asked["topology_conf"], "topology_conf")
+        )
+    for key, lines in (("plugstack_conf", plugstack_lines), ("shared_gres_conf", shared_gres_lines)):
+        if asked.get(key) is not None:
+            changes[key] = lines(asked[key], key)
+    confinement = changes.get("confinement", record.confinement)
+    changes["built_with"] = defaults.paths_and_plugins(
+        record.built_with, confinement=confinement, switched=confinement != record.confinement, pmix=pmix
+    )
+    edit = Edit(replace(record, **changes))
+    edit = _with_controllers(edit, asked.get("controllers") or [])
+    edit = _with_nodes(edit, asked.get("nodes") or {}, resolves)
+    return _with_partitions(edit, record, asked)
+
+
+def _with_controllers(edit: Edit, given: Sequence[Mapping[str, Any]]) -> Edit:
+    known = edit.record.controllers
+    if not given and not known:
+        raise MusterError("There is no cluster here. Run this on the first host of slurm_controller, after site.yml.")
+    listed = []
+    for at, each in enumerate(given):
+        same = next((c for c in known if each["name"] == c.name or each.get("hostname") == c.hostname), None)
+        if at == 0 and known and same != known[0]:
+            raise MusterError(
+                f"{each['name']} is now the first controller, but the cluster was built with {known[0].name} first. "
+                f"Put {known[0].name} first in slurm_controller."
+            )
+        # A backup that no run has reached has not been shown to share the state folder.
+        if hostname := each.get("hostname") or (same and same.hostname):
+            address = each.get("address") or each["name"]
+            check_address(address, f"The address of {each['name']}")
+            listed.append((same, Controller(each["name"], hostname, address)))
+        elif at == 0:
+            raise MusterError(f"{each['name']} has not been set up. Run site.yml with this host in the run.")
+    unlisted = [c for c in known if c not in [same for same, controller in listed]]
+    warnings = [f"Controller {c.name} is not in the inventory. It stays in slurm.conf." for c in unlisted if given]
+    controllers = (*(controller for same, controller in listed), *unlisted)
+    return replace(edit, record=replace(edit.record, controllers=controllers), warnings=edit.warnings + warnings)
+
+
+def _with_nodes(edit: Edit, given: Mapping[str, Any], resolves: Callable[[str], bool]) -> Edit:
+    nodes, failed = dict(edit.record.nodes), {}
+    for hostlist, each in given.items():
+        for name in expand(hostlist):
+            check_name(name, "node", "Give it another.")
+            seen, known = node_definition(name, each or {}), nodes.get(name)
+            if name in edit.record.removed:
+                continue
+            as_given = bool((each or {}).get("exclusive"))
+            if known and not seen.hardware and not as_given:
+                seen = _amended(known, seen, each or {})
+            try:
+                is_new = (each or {}).get("resolve", True) and (not known or known.address != seen.address)
+                if is_new and _needs_address(seen) and not resolves(seen.address):
+                    raise MusterError(
+                        f"The controller cannot resolve {seen.address}, the address of {name}. "
+                        "Add it to DNS or /etc/hosts, or set slurm_address for this host."
+                    )
+                accept = bool((each or {}).get("accept_hardware"))
+                nodes[name] = seen if as_given else reconcile(name, known, seen, accept)
+            except MusterError as fault:
+                failed[name] = str(fault)
+    return replace(edit, record=replace(edit.record, nodes=nodes), failed_nodes=failed)
+
+
+def _amended(known: NodeDefinition, seen: NodeDefinition, given: Mapping[str, Any]) -> NodeDefinition:
+    """Without a fresh look at the hardware, what is not given stays."""
+    parts = {key: getattr(seen, key) for key in ("address", "gpus", "memory_margin", "gres_conf") if key in given}
+    return replace(known, conf=Settings(seen.conf).over(Settings(known.conf)).as_dict(), **parts)
+
+
+def _needs_address(node: NodeDefinition) -> bool:
+    conf = Settings(node.conf)
+    return "NodeAddr" not in conf and conf.get("State").upper() not in ("CLOUD", "FUTURE")
+
+
+def _with_partitions(edit: Edit, old: Record, asked: Mapping[str, Any]) -> Edit:
+    record, warnings = edit.record, edit.warnings
+    listed = set(expand(asked["listed_nodes"])) if asked.get("listed_nodes") is not None else set(record.nodes)
+    if unlisted := record.nodes.keys() - listed:
+        fix = "The playbook remove takes a node out, and so does slurm_prune_nodes."
+        warnings = [*warnings, f"{fold(unlisted)} left the inventory and stays in Slurm. {fix}"]
+    if asked.get("partitions") is None:
+        return replace(edit, warnings=warnings)
+    check_partition_hosts(asked["partitions"], {*listed, *record.nodes, *record.removed}, "partitions")
+    before = partitions_of(old)
+    partitions = {} if asked.get("exclusive") or not asked["partitions"] else dict(before)
+    for name, given in asked["partitions"].items():
+        if given is None:
+            partitions.pop(name, None)
+            continue
+        wanted = partition_definition(name, given, "partitions")
+        if name in partitions:
+            hosts_given = "hosts" in Settings.from_yaml(given, name, one_line=True)
+            base = Settings(partitions[name].conf).without(*(["Nodes"] if hosts_given else []))
+            wanted = PartitionDefinition(
+                wanted.hosts if hosts_given else partitions[name].hosts, Settings(wanted.conf).over(base).as_dict()
+            )
+        staying = unlisted.intersection(members_of(before[name], old)) if name in before else set()
+        staying -= set(expand(Settings(wanted.conf).get("Nodes")))
+        partitions[name] = replace(wanted, hosts=fold([*expand(wanted.hosts), *staying]))
+    if not asked["partitions"] and not asked.get("exclusive"):
+        partitions = record.partitions
+    return replace(edit, record=replace(record, partitions=partitions), warnings=warnings)

@@ -1,0 +1,57 @@
+"""Batches on their way to the database. Each is on disk before it is written, and goes only once it has been."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import zlib
+from pathlib import Path
+
+from ..._core.errors import MusterError
+from ..._core.files import make_folder, write_atomically
+from .store import Batch
+
+FORMAT = 2
+# Format 1 has no suspensions.
+_READABLE = (1, FORMAT)
+
+
+class Spool:
+    def __init__(self, folder: Path, most_bytes: int) -> None:
+        self._folder, self._most_bytes = folder, most_bytes
+        make_folder(folder, 0o700)
+        for half_written in folder.glob(".*"):
+            half_written.unlink()
+        self.size = sum(path.stat().st_size for path in self.waiting())
+
+    def waiting(self) -> list[Path]:
+        return sorted(self._folder.glob("[0-9]*.json.gz"))
+
+    def add(self, batch: Batch) -> None:
+        """A full spool refuses the newest batch: each lists what changed since the one before, so none can go."""
+        content = gzip.compress(json.dumps({"format": FORMAT, **vars(batch)}).encode(), compresslevel=1)
+        if self.size and self.size + len(content) > self._most_bytes:
+            raise MusterError(
+                f"The spool {self._folder} is full, and this sample is dropped. "
+                "Start the database, or raise telemetry_spool_megabytes."
+            )
+        # Numbered and not named by time, which can be set back.
+        number = 1 + max((int(path.name.partition(".")[0]) for path in self.waiting()[-1:]), default=0)
+        write_atomically(self._folder / f"{number:012}.json.gz", content, 0o600)
+        self.size += len(content)
+
+    def read(self, path: Path) -> Batch:
+        """A batch that cannot be read is set aside, so that it holds up no other."""
+        try:
+            stored = json.loads(gzip.decompress(path.read_bytes()))
+            if stored.pop("format") in _READABLE:
+                return Batch(**stored)
+        except (gzip.BadGzipFile, zlib.error, EOFError, ValueError, KeyError, TypeError, AttributeError):
+            pass
+        self.size -= path.stat().st_size
+        kept = path.replace(path.with_name(f"{path.name}.unreadable"))
+        raise MusterError(f"A batch is damaged or from a later release, and was set aside as {kept}.")
+
+    def remove(self, path: Path) -> None:
+        self.size -= path.stat().st_size
+        path.unlink()

@@ -1,0 +1,143 @@
+"""firewalld and ufw. Rules are only added. Nothing is reloaded, which would drop rules that were never saved."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Union
+from xml.etree import ElementTree
+
+from .._core.files import read_text
+from .._core.runner import Runner
+from .systemd import Systemd
+
+Network = Union[ipaddress.IPv4Network, ipaddress.IPv6Network]
+_RULES_PER_COMMAND = 200
+
+
+@dataclass(frozen=True)
+class Opening:
+    port: str  # as in 6817/tcp or 60001-63000/tcp
+    source: Network
+
+
+def active_firewall(systemd: Systemd) -> str:
+    """Empty if there is none."""
+    if Path("/etc/firewalld").is_dir() and systemd.unit("firewalld").active:
+        return "firewalld"
+    return "ufw" if re.search(r"(?mi)^ENABLED=[\"']?yes", read_text(Path("/etc/ufw/ufw.conf")) or "") else ""
+
+
+def merged_networks(addresses: Iterable[str]) -> list[Network]:
+    """As few as cover exactly these."""
+    networks = [ipaddress.ip_network(each, strict=False) for each in addresses]
+    by_version = ([each for each in networks if each.version == version] for version in (4, 6))
+    return [each for same in by_version for each in ipaddress.collapse_addresses(same)]  # type: ignore[type-var]
+
+
+def closed(wanted: Iterable[Opening], present: Collection[Opening]) -> list[Opening]:
+    covered = {
+        port: merged_networks(str(each.source) for each in present if each.port == port)
+        for port in {each.port for each in present}
+    }
+    return [
+        each
+        for each in wanted
+        if not any(each.source[0] in network and each.source[-1] in network for network in covered.get(each.port, ()))
+    ]
+
+
+def commands_to_open(
+    firewall: str, wanted: Collection[Opening], runner: Runner
+) -> Iterator[tuple[list[str], list[Opening]]]:
+    """Each with what it opens."""
+    if firewall == "ufw":
+        missing = closed(
+            wanted,
+            parse_ufw_rules("".join(read_text(Path("/etc/ufw", name)) or "" for name in ("user.rules", "user6.rules"))),
+        )
+        for each in missing:
+            port, protocol = each.port.replace("-", ":").split("/")
+            yield (
+                [
+                    "ufw",
+                    "allow",
+                    "proto",
+                    protocol,
+                    "from",
+                    str(each.source),
+                    "to",
+                    "any",
+                    "port",
+                    port,
+                    "comment",
+                    "muster",
+                ],
+                [each],
+            )
+        return
+    for zone, running in parse_zones(runner.output(["firewall-cmd", "--list-all-zones"])).items():
+        for flags, present in (([], running), (["--permanent"], _saved_rules(zone))):
+            missing = closed(wanted, present)
+            for batch in (missing[at : at + _RULES_PER_COMMAND] for at in range(0, len(missing), _RULES_PER_COMMAND)):
+                yield (
+                    [
+                        "firewall-cmd",
+                        *flags,
+                        f"--zone={zone}",
+                        *(f"--add-rich-rule={_rich_rule(each)}" for each in batch),
+                    ],
+                    batch,
+                )
+
+
+def parse_zones(printed: str) -> dict[str, list[Opening]]:
+    """Those in use. An interface that no zone names is the default zone's, which only firewalld 2 marks."""
+    blocks = re.findall(r"(?m)^(\S+)(?: \((.*)\))?\n((?:[ \t].*\n?)*)", printed)
+    used = [block for block in blocks if block[1]]
+    if "default" not in "".join(block[1] for block in used):
+        default = re.findall(r"(?m)^DefaultZone=(\S+)", read_text(Path("/etc/firewalld/firewalld.conf")) or "") or [
+            "public"
+        ]
+        used += [block for block in blocks if block[0] == default[-1]]
+    rule = (
+        r'(?m)^\s*rule family="ipv[46]" source address="([0-9a-f.:/]+)" port port="([0-9-]+)" protocol="(\w+)" accept$'
+    )
+    return {
+        name: [
+            Opening(f"{port}/{protocol}", ipaddress.ip_network(source, strict=False))
+            for source, port, protocol in re.findall(rule, body)
+        ]
+        for name, flags, body in used
+    }
+
+
+def parse_ufw_rules(text: str) -> list[Opening]:
+    rules = re.findall(
+        r"(?m)^### tuple ### allow (tcp|udp) ([0-9:]+) (?:0\.0\.0\.0|::)/0 any ([0-9a-f.:/]+) in\b(?!_)", text
+    )
+    return [
+        Opening(f"{port.replace(':', '-')}/{protocol}", ipaddress.ip_network(source, strict=False))
+        for protocol, port, source in rules
+    ]
+
+
+def _saved_rules(zone: str) -> list[Opening]:
+    found = []
+    for rule in ElementTree.fromstring(
+        (read_text(Path(f"/etc/firewalld/zones/{zone}.xml")) or "<zone/>").encode()
+    ).iter("rule"):
+        parts = {each.tag: each.attrib for each in rule}
+        if parts.keys() == {"source", "port", "accept"} and parts["source"].keys() == {"address"}:
+            source = ipaddress.ip_network(parts["source"]["address"], strict=False)
+            found.append(Opening(f"{parts['port']['port']}/{parts['port']['protocol']}", source))
+    return found
+
+
+def _rich_rule(opening: Opening) -> str:
+    port, protocol = opening.port.split("/")
+    source = f'family="ipv{opening.source.version}" source address="{opening.source}"'
+    return f'rule {source} port port="{port}" protocol="{protocol}" accept'

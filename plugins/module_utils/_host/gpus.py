@@ -1,0 +1,90 @@
+"""The GPUs that this host's drivers show, and those that lack a driver."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from .._core.errors import MusterError
+from .._core.files import read_text
+from .._core.hostlist import expand
+from .._core.runner import Runner
+
+_NVIDIA, _AMD = "0x10de", "0x1002"
+# AMD's plain display class is left out: it is a processor's built-in graphics more often than a compute card.
+_GPU_CLASSES = {_NVIDIA: ("0x0300", "0x0302"), _AMD: ("0x0302", "0x0380", "0x1200")}
+_DRIVERS = {_NVIDIA: "nvidia", _AMD: "amdgpu"}
+_BRAND_WORDS = {"nvidia", "tesla", "geforce", "quadro", "amd", "instinct", "radeon"}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    file: str
+    type: str = ""
+    socket: int | None = None  # counted from 0; None when it is equally near to several
+
+
+def gpu_type(product: str) -> str:
+    """'NVIDIA A100-SXM4-40GB' is a100, and 'NVIDIA GeForce RTX 4090' is rtx_4090."""
+    words = [word for word in re.findall(r"[a-z0-9]+", product.lower()) if word not in _BRAND_WORDS]
+    model = next((at for at, word in enumerate(words) if re.search("[0-9]", word)), len(words))
+    return "_".join(words[: model + 1])
+
+
+def find_gpus(runner: Runner, nvidia_smi: str | None, root: Path = Path("/")) -> tuple[list[Gpu], list[str]]:
+    """The usable GPUs, and a warning for each thing that an admin should know."""
+    warnings: list[str] = []
+    described = _ask_nvidia_smi(runner, nvidia_smi, root, warnings) if nvidia_smi else {}
+    minors = sorted(int(path.name[6:]) for path in root.glob("dev/nvidia[0-9]*") if path.name[6:].isdigit())
+    # A device file outlives a GPU that has fallen off the bus, so the driver's word counts where there is one.
+    gpus = [described[minor] for minor in minors if minor in described]
+    if not nvidia_smi:
+        gpus = [Gpu(f"/dev/nvidia{minor}") for minor in minors]
+    for device in sorted(root.glob("sys/bus/pci/devices/*")):
+        vendor = _read(device / "vendor")
+        if not _read(device / "class").startswith(_GPU_CLASSES.get(vendor, ())):
+            continue
+        if (device / "driver").resolve().name != _DRIVERS[vendor]:
+            warnings.append(f"The GPU at PCI address {device.name} has no driver. Load {_DRIVERS[vendor]} to use it.")
+        elif vendor == _AMD:
+            kind, socket = gpu_type(_read(device / "product_name")), _socket(root, device.name)
+            gpus += [Gpu(f"/dev/dri/{node.name}", kind, socket) for node in device.glob("drm/renderD*")]
+    return gpus, warnings
+
+
+def _ask_nvidia_smi(runner: Runner, command: str, root: Path, warnings: list[str]) -> dict[int, Gpu]:
+    """Asking also makes the device files, which the driver does not make by itself at boot."""
+    try:
+        reply = runner.run([command, "--query", "--xml-format"])
+        if "<gpu " not in reply.stdout:
+            raise MusterError(reply.words)
+        report = ElementTree.fromstring(reply.stdout)
+    except (MusterError, ElementTree.ParseError) as error:
+        warnings.append(f"nvidia-smi shows no GPU: {error}")
+        return {}
+    gpus = {}
+    for gpu in report.findall("gpu"):
+        minor = gpu.findtext("minor_number", "")
+        if gpu.findtext("mig_mode/current_mig") == "Enabled":
+            warnings.append(f"/dev/nvidia{minor} is split by MIG. List its slices in slurm_gres_conf and Gres.")
+        elif minor.isdigit():
+            # nvidia-smi pads the PCI domain to eight digits, and sysfs to four.
+            socket = _socket(root, gpu.get("id", "").lower()[-12:])
+            gpus[int(minor)] = Gpu(f"/dev/nvidia{minor}", gpu_type(gpu.findtext("product_name", "")), socket)
+    return gpus
+
+
+def _socket(root: Path, pci_address: str) -> int | None:
+    near = _read(root / "sys/bus/pci/devices" / pci_address / "local_cpulist")
+    if not near:
+        return None
+    files = root.glob("sys/devices/system/cpu/cpu[0-9]*/topology/physical_package_id")
+    package_of = {path.parents[1].name: int(_read(path)) for path in files}
+    packages = {package_of[cpu] for cpu in expand(f"cpu[{near}]") if cpu in package_of}
+    return sorted(set(package_of.values())).index(packages.pop()) if len(packages) == 1 else None
+
+
+def _read(path: Path) -> str:
+    return (read_text(path) or "").strip()

@@ -1,0 +1,89 @@
+"""Which distribution this is, and which packages it has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._core.errors import MusterError
+from .._core.files import read_text
+from .._core.runner import Runner
+
+_VERSION_LOCKS = Path("/etc/dnf/plugins/versionlock.list")
+_DNF = ("dnf", "--quiet", "--assumeyes", "--disableplugin=versionlock")
+_APT = (
+    *("apt-get", "--quiet=2", "--no-install-recommends", "--allow-change-held-packages"),
+    *("--option=DPkg::Lock::Timeout=60", "--option=DPkg::Options::=--force-confold"),
+)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    name: str
+    major: int
+    manager: str  # apt or dnf
+
+    @classmethod
+    def described_by(cls, os_release: str) -> Distribution:
+        fields = dict(re.findall(r"^(\w+)=[\"']?([^\"'\n]*)", os_release, re.MULTILINE))
+        kin = {fields.get("ID"), *fields.get("ID_LIKE", "").split()}
+        if not kin & {"debian", "rhel"}:
+            raise MusterError(f"{fields.get('PRETTY_NAME')} is not supported. Use Debian, Ubuntu or Enterprise Linux.")
+        # Debian testing has no number, and is newer than any release.
+        major = int(fields.get("VERSION_ID", "999").partition(".")[0])
+        return cls(fields["ID"], major, "apt" if "debian" in kin else "dnf")
+
+    @classmethod
+    def of_this_host(cls) -> Distribution:
+        return cls.described_by(Path("/etc/os-release").read_text(encoding="utf-8"))
+
+    def installed(self, runner: Runner, names: Sequence[str]) -> dict[str, str]:
+        """Name to version. Both tools exit 1 when some name is unknown, and still list the others."""
+        if not names:
+            return {}
+        if self.manager == "apt":
+            query = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Version}\n"]
+        else:
+            query = ["rpm", "--query", "--queryformat=installed %{NAME} %{VERSION}-%{RELEASE}\n"]
+        listed = runner.run([*query, *names]).stdout
+        return dict(re.findall(r"^(?:installed|triggers-\w+) (\S+) (\S+)$", listed, re.MULTILINE))
+
+    def held(self, runner: Runner, names: Sequence[str]) -> set[str]:
+        if not names:
+            return set()
+        if self.manager == "dnf":
+            return {*re.findall(r"^(\S+)-\d+:", read_text(_VERSION_LOCKS) or "", re.MULTILINE)} & {*names}
+        listed = runner.run(["dpkg-query", "--show", "--showformat=${db:Status-Want} ${Package}\n", *names]).stdout
+        return {*re.findall(r"^hold (\S+)$", listed, re.MULTILINE)}
+
+    def hold(self, runner: Runner, names: Sequence[str]) -> None:
+        """At the version that is installed now."""
+        if self.manager == "dnf":
+            runner.run(["dnf", "versionlock", "delete", *names], changing=True, timeout=300)
+        tool = ["apt-mark", "hold"] if self.manager == "apt" else ["dnf", "versionlock", "add"]
+        runner.output([*tool, *names], changing=True, timeout=300)
+
+    def offered(self, runner: Runner, name: str) -> list[str]:
+        if self.manager == "dnf":
+            query = [*_DNF, "--refresh", "repoquery", "--queryformat=%{version}-%{release}\n", name]
+            return runner.output(query, timeout=600).split()
+        runner.output(["apt-get", "--quiet=2", "update"], timeout=600)
+        return re.findall(r"\| *(\S+) *\|.* Packages$", runner.output(["apt-cache", "madison", name]), re.MULTILINE)
+
+    def move_to(self, runner: Runner, names: Sequence[str], version: str, download_only: bool) -> None:
+        """Past any hold. Packages that have this version already are installed again."""
+        if self.manager == "apt":
+            command = [*_APT, "install", "--reinstall", *(["--download-only"] * download_only)]
+        else:
+            again = self.installed(runner, names) == dict.fromkeys(names, version)
+            command = [*_DNF, "reinstall" if again else "install", *(["--downloadonly"] * download_only)]
+        wanted = [self.at_version(name, version) for name in names]
+        quiet = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
+        reply = runner.run([*command, *wanted], changing=True, environment=quiet, timeout=3600)
+        if reply.status:
+            raise MusterError(f"Installing {', '.join(wanted)} failed: {reply.words[-1000:]}")
+
+    def at_version(self, name: str, version: str) -> str:
+        return f"{name}={version}" if self.manager == "apt" else f"{name}-{version}"

@@ -1,0 +1,144 @@
+"""Services, through systemctl and the journal."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+
+from .._core.clock import Clock
+from .._core.errors import MusterError
+from .._core.runner import Runner
+from .network import connection_fault
+
+_PROPERTIES = "ActiveState,SubState,UnitFileState,ActiveEnterTimestamp,NeedDaemonReload,Job,MainPID"
+_COMPLAINT = re.compile(r"\b(fatal|error)\b.*", re.IGNORECASE)
+_LOG_TAIL_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Unit:
+    active: bool = False
+    failing: bool = False  # dead, or between two tries
+    retrying: bool = False
+    enabled: bool = False
+    started: float = 0
+    needs_reload: bool = False
+    busy: bool = False
+    masked: bool = False
+    pid: int = 0
+
+
+class Systemd:
+    def __init__(self, runner: Runner, clock: Clock) -> None:
+        self._runner = runner
+        self.clock = clock
+
+    def units(self, names: Sequence[str]) -> dict[str, Unit]:
+        if not names:
+            return {}
+        shown = self._runner.output(["systemctl", "show", "--timestamp=us+utc", f"--property={_PROPERTIES}", *names])
+        return {name: _unit(block) for name, block in zip(names, shown.strip().split("\n\n"))}
+
+    def unit(self, name: str) -> Unit:
+        return self.units([name])[name]
+
+    def stop(self, name: str) -> None:
+        self._runner.output(["systemctl", "stop", name], changing=True, timeout=300)
+
+    def restart_if_running(self, name: str) -> None:
+        self._runner.output(["systemctl", "try-restart", name], changing=True)
+
+    def start(self, name: str) -> None:
+        """Returns early: `await_ready` says how it went."""
+        self._runner.output(["systemctl", "start", "--no-block", name], changing=True)
+
+    def bring_to(self, name: str, state: str) -> None:
+        """`state` is started, restarted, reloaded or stopped. Only a stop is waited for."""
+        if state == "stopped":
+            self.stop(name)
+        else:
+            self._runner.output(["systemctl", state.removesuffix("ed"), "--no-block", name], changing=True)
+
+    def set_enabled(self, name: str, enabled: bool) -> None:
+        if enabled and self.unit(name).masked:
+            self._runner.output(["systemctl", "unmask", name], changing=True)
+        self._runner.output(["systemctl", "enable" if enabled else "disable", name], changing=True)
+
+    def reload_units(self) -> None:
+        self._runner.output(["systemctl", "daemon-reload"], changing=True)
+
+    def restart(self, name: str) -> None:
+        self.stop(name)
+        self.start(name)
+
+    def await_ready(self, name: str, answers: Callable[[], bool], timeout: float) -> str:
+        """Nothing once the service answers, else what became of it."""
+        for _poll in self.clock.polls(timeout, longest_pause=0.5):
+            unit = self.unit(name)
+            if unit.failing and not unit.busy:
+                return "exited"
+            if unit.active and not unit.busy and answers():
+                return ""
+        return f"gave no answer within {timeout:g} s"
+
+    def complaints_from_now(self, name: str, log_file: Path | None = None, ago: float = 0) -> Callable[[], str]:
+        """A function that gives the daemon's own error lines since this moment, with no full stop at their end."""
+        since = self.clock.now() - ago
+        offset = log_file.stat().st_size if log_file and log_file.is_file() and not ago else 0
+
+        def complaints() -> str:
+            # The journal may not yet have read a dying daemon's last line.
+            self._runner.run(["journalctl", "--sync"])
+            journal = [
+                "journalctl",
+                "--quiet",
+                "--output=cat",
+                "--lines=500",
+                f"--unit={name}",
+                f"--since=@{since:.6f}",
+            ]
+            lines = self._runner.run(journal).stdout.splitlines()
+            logged = _tail(log_file, offset) if log_file and log_file.is_file() else []
+            found = [match[0].strip() for match in map(_COMPLAINT.search, logged + lines) if match]
+            fatal = next((at for at, line in enumerate(found) if line.startswith("fatal")), len(found))
+            return (
+                " | ".join(list(dict.fromkeys(found[: fatal + 1]))[-6:] or lines[-4:])
+                or f"nothing; see journalctl -u {name}"
+            ).rstrip(".")
+
+        return complaints
+
+    def require(self, name: str, address: str, port: int | None, timeout: float, log_file: Path | None) -> None:
+        """For a service that has just been started."""
+        complaints = self.complaints_from_now(name, log_file, ago=120)
+        if outcome := self.await_ready(name, lambda: not (port and connection_fault(address, port)), timeout):
+            raise MusterError(f"{name} {outcome}. It said: {complaints()}")
+
+
+def _unit(block: str) -> Unit:
+    shown = dict(line.split("=", 1) for line in block.splitlines())
+    entered = shown.get("ActiveEnterTimestamp", "")
+    started = 0.0
+    if entered.endswith(" UTC"):
+        started = datetime.strptime(entered[4:-4], "%Y-%m-%d %H:%M:%S.%f").replace(tzinfo=timezone.utc).timestamp()
+    return Unit(
+        active=shown["ActiveState"] in ("active", "reloading"),
+        failing=shown["ActiveState"] in ("failed", "inactive") or shown["SubState"].startswith("auto-restart"),
+        retrying=shown["SubState"].startswith("auto-restart"),
+        enabled=shown.get("UnitFileState") in ("enabled", "alias"),
+        started=started,
+        needs_reload=shown.get("NeedDaemonReload") == "yes",
+        busy=bool(shown.get("Job")),
+        masked=shown.get("UnitFileState") == "masked",
+        pid=int(shown.get("MainPID") or 0),
+    )
+
+
+def _tail(log_file: Path, offset: int) -> list[str]:
+    with log_file.open("rb") as stream:
+        stream.seek(max(offset, log_file.stat().st_size - _LOG_TAIL_BYTES))
+        # An entry starts with its time in brackets, and may go on over several lines.
+        return [" ".join(entry.split()) for entry in stream.read().decode(errors="replace").split("\n[")]
