@@ -21,9 +21,14 @@ from .errors import MusterError
 
 Value = TypeVar("Value")
 Decoder = Callable[[Any], Any]
-_COLLECTIONS = {
-    **dict.fromkeys((list, abc.Sequence, abc.Collection, abc.Iterable), list),
-    **{kind: kind for kind in (set, frozenset, tuple)},
+_COLLECTIONS: dict[Any, Any] = {
+    list: list,
+    set: set,
+    frozenset: frozenset,
+    tuple: tuple,
+    abc.Sequence: list,
+    abc.Collection: list,
+    abc.Iterable: list,
 }
 
 
@@ -48,7 +53,8 @@ def encode(value: Any) -> Any:
 
 
 def decode(kind: type[Value], data: Any) -> Value:
-    decoded: Value = decoder(kind)(data)
+    hashable: Any = kind
+    decoded: Value = decoder(hashable)(data)
     return decoded
 
 
