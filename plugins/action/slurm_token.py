@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils.remote import run_unseen
+from ..plugin_utils.internals import run_unseen
 
 
 class ActionModule(ActionBase):

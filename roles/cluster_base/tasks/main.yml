@@ -1,9 +1,8 @@
 ---
-- name: Check the inventory
-  ansible.builtin.import_tasks: check.yml
-
-- name: Refuse a run that is not for this cluster
-  ansible.builtin.import_tasks: gate.yml
-
 - name: Prepare the machines
-  ansible.builtin.import_tasks: build.yml
+  ansible.builtin.import_role:
+    name: muster.hpc.run
+    rolespec_validate: false
+  vars:
+    muster_job: site
+    muster_families: [cluster_base]

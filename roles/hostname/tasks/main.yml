@@ -1,6 +1,8 @@
 ---
-- name: Check the inventory
-  ansible.builtin.import_tasks: check.yml
-
 - name: Name the hosts
-  ansible.builtin.import_tasks: build.yml
+  ansible.builtin.import_role:
+    name: muster.hpc.run
+    rolespec_validate: false
+  vars:
+    muster_job: site
+    muster_families: [hostname]

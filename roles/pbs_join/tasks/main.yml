@@ -1,11 +1,8 @@
 ---
-- name: Check the inventory
-  ansible.builtin.import_tasks: check.yml
-
-- name: Prepare the machines, and open their firewalls
+- name: Build PBS
   ansible.builtin.import_role:
-    name: muster.hpc.cluster_base
+    name: muster.hpc.run
     rolespec_validate: false
-
-- name: Build the cluster
-  ansible.builtin.import_tasks: build.yml
+  vars:
+    muster_job: site
+    muster_families: [cluster_base, pbs]

@@ -1,14 +1,8 @@
 ---
-- name: Check the inventory
-  ansible.builtin.import_tasks: check.yml
-
-- name: Look at the cluster before any change
-  ansible.builtin.import_tasks: look_ahead.yml
-
-- name: Prepare the machines, and open their firewalls
+- name: Build Slurm
   ansible.builtin.import_role:
-    name: muster.hpc.cluster_base
+    name: muster.hpc.run
     rolespec_validate: false
-
-- name: Build the cluster
-  ansible.builtin.import_tasks: build.yml
+  vars:
+    muster_job: site
+    muster_families: [cluster_base, slurm]

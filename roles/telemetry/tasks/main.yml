@@ -1,11 +1,8 @@
 ---
-- name: Check the inventory
-  ansible.builtin.import_tasks: check.yml
-
-- name: Prepare the machines, and open their firewalls
-  ansible.builtin.import_role:
-    name: muster.hpc.cluster_base
-    rolespec_validate: false
-
 - name: Build telemetry
-  ansible.builtin.import_tasks: build.yml
+  ansible.builtin.import_role:
+    name: muster.hpc.run
+    rolespec_validate: false
+  vars:
+    muster_job: site
+    muster_families: [cluster_base, telemetry]

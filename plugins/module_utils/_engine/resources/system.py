@@ -1,0 +1,116 @@
+"""System users, packages and commands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..._core.errors import MusterError
+from ..._host.installing import install, install_files
+from ..._host.paths import gid_of, ids_of
+from ..outcome import Change
+from .base import Comparison, Difference, Resource, Turn
+
+
+@dataclass(frozen=True)
+class User(Resource):
+    """Made with its group if the host cannot look it up, and never changed: a directory service may provide it."""
+
+    name: str
+    uid: int | None = None
+    gid: int | None = None
+    home: str = "/nonexistent"
+    shell: str = "/usr/sbin/nologin"
+    turn = Turn.USERS
+
+    def compare(self, seen: Comparison) -> Difference | None:
+        if ids_of(self.name):
+            return None
+        return Difference(self, Change("add the user", self.name), f"The user {self.name} is missing")
+
+    def apply(self, seen: Comparison) -> None:
+        if gid_of(self.name) is None:
+            gid = [f"--gid={self.gid}"] if self.gid else []
+            seen.machine.runner.output(["groupadd", "--system", *gid, self.name], changing=True)
+        uid = [f"--uid={self.uid}"] if self.uid else []
+        settings = [f"--gid={self.name}", f"--home-dir={self.home}", "--no-create-home", f"--shell={self.shell}"]
+        seen.machine.runner.output(["useradd", "--system", *uid, *settings, self.name], changing=True)
+
+
+@dataclass(frozen=True)
+class Package(Resource):
+    """Installed if it is missing, and never upgraded. Its daemon is not started."""
+
+    name: str
+    # What the package manager is asked for, if that is more than the name.
+    request: str = ""
+    turn = Turn.PACKAGES
+
+    @classmethod
+    def compare_all(cls, resources: Sequence[Package], seen: Comparison) -> Iterator[Difference]:
+        wanted = {each.name: each for each in resources}
+        installed = seen.machine.distribution.installed(seen.machine.runner, list(wanted))
+        for name, package in wanted.items():
+            if name not in installed:
+                asked = package.request or name
+                yield Difference(package, Change("install", asked), f"The package {asked} is missing")
+
+    @classmethod
+    def apply_all(cls, differences: Sequence[Difference], seen: Comparison) -> None:
+        install(seen.machine.distribution, seen.machine.runner, [each.change.subject for each in differences])
+        seen.done.extend(differences)
+
+
+@dataclass(frozen=True)
+class PackageFile(Resource):
+    """A package's URL or path. Its name is not known here, so a family lists it only while it is needed."""
+
+    source: str
+    turn = Turn.PACKAGE_FILES
+
+    def compare(self, seen: Comparison) -> Difference:
+        name = self.source.partition("?")[0].rpartition("/")[2]
+        return Difference(self, Change("install", name), f"The package {name} is missing")
+
+    @classmethod
+    def apply_all(cls, differences: Sequence[Difference], seen: Comparison) -> None:
+        install_files(seen.machine.distribution, seen.machine.runner, [each.resource.source for each in differences])
+        seen.done.extend(differences)
+
+
+@dataclass(frozen=True)
+class Hold(Resource):
+    """Packages that no upgrade of the host may move."""
+
+    names: Sequence[str]
+    turn = Turn.HOLDS
+
+    def compare(self, seen: Comparison) -> Difference | None:
+        held = seen.machine.distribution.held(seen.machine.runner, self.names)
+        free = [name for name in self.names if name not in held]
+        if not free:
+            return None
+        finding = f"{', '.join(free)} is not held, so an upgrade of the host can move it"
+        return Difference(Hold(free), Change("hold", ", ".join(free)), finding)
+
+    def apply(self, seen: Comparison) -> None:
+        seen.machine.distribution.hold(seen.machine.runner, self.names)
+
+
+@dataclass(frozen=True)
+class Command(Resource):
+    """For what no other kind covers. A family lists it only while it is due."""
+
+    argv: list[str]
+    finding: str  # what is wrong without it
+    change: Change
+    stdin: str = ""
+    seconds: int = 600
+
+    def compare(self, seen: Comparison) -> Difference:
+        return Difference(self, self.change, self.finding)
+
+    def apply(self, seen: Comparison) -> None:
+        reply = seen.machine.runner.run(self.argv, changing=True, stdin=self.stdin, timeout=self.seconds)
+        if reply.status:
+            raise MusterError(f"{self.finding}, and {self.argv[0]} could not mend that: {reply.words[-1000:]}")

@@ -1,0 +1,193 @@
+"""Takes a job through the tasks of the role `run`, each of which names its part here.
+
+A task costs the control node time for each host, even where it is skipped. So the steps that run once share a task, up
+to the first step that is due on some host, and only from there on does each step get a task of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from threading import Event, Thread
+
+from ..._core.errors import MusterError
+from .job import Job
+from .run import Run
+from .steps import EachHost, Once, Step
+from .summary import summary
+
+_FIRST_NOTICE_SECONDS, _NOTICE_SECONDS = 15, 60
+
+
+@dataclass(frozen=True)
+class Item:
+    """One turn of a loop in the role's tasks."""
+
+    at: int  # the step's place in its list
+    title: str
+    host: str = ""
+    tasks: str = ""  # the role's file that takes it
+
+
+@dataclass(frozen=True)
+class Reply:
+    skipped: bool = False
+    # The loops of the tasks that follow, by name.
+    loops: dict[str, list[Item]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Progress:
+    next_step: int = 0
+    # A step is due on some host, so the rest is left to tasks of their own.
+    needs_tasks: bool = False
+    stopped: bool = False
+    # Why, if the task that stopped it could not show that.
+    unshown_fault: str = ""
+
+
+def describe(job: Job) -> Reply:
+    job.run.store.put(list(job.run.in_play), "began")
+    job.describe()
+    plan = _items(job.run, job.plan())
+    # The plan's last turn lists the work, so there must be one.
+    return Reply(loops={"heads": _items(job.run, job.before_probe()), "plan": plan or [Item(0, "the order")]})
+
+
+def ask_head(job: Job, at: int) -> Reply:
+    return _take_once(job.run, job.before_probe()[at])
+
+
+def probe(job: Job, host: str) -> Reply:
+    _fail_if_out(job.run, host)
+    with _saying_what_it_waits_for(job.run, host, "the host's answer"):
+        job.probe(host)
+    return Reply(skipped=not job.run.outcomes)
+
+
+def plan(job: Job, at: int) -> Reply:
+    steps = job.plan()
+    reply = _take_once(job.run, steps[at]) if steps else Reply()
+    if at + 1 < len(steps) or job.run.recall_or(Progress()).stopped:
+        return reply
+    work = _work(job)
+    return Reply(loops={"shared": [*_items(job.run, work), Item(len(work), "what is left")]})
+
+
+def take_shared(job: Job, at: int) -> Reply:
+    """Takes that step, unless an earlier one needs a task of its own. The last turn lists those that are left."""
+    run, work = job.run, _work(job)
+    progress = run.recall_or(Progress())
+    if progress.stopped:
+        return Reply(skipped=True)
+    while not progress.needs_tasks and progress.next_step <= min(at, len(work) - 1):
+        if _needs_own_task(run, work[progress.next_step]):
+            progress = replace(progress, needs_tasks=True)
+        else:
+            progress = replace(progress, next_step=progress.next_step + 1)
+    run.note(progress)
+    if at == len(work):
+        left = [_own_task(place, work[place]) for place in range(progress.next_step, at)]
+        return Reply(loops={"left": left})
+    step = work[at]
+    return _take_once(run, step) if at < progress.next_step and isinstance(step, Once) else Reply(skipped=True)
+
+
+def take_once(job: Job, at: int) -> Reply:
+    step = _work(job)[at]
+    return _take_once(job.run, step) if isinstance(step, Once) else Reply(skipped=True)
+
+
+def take_on_host(job: Job, at: int, host: str) -> Reply:
+    run, step = job.run, _work(job)[at]
+    _fail_if_out(run, host)
+    if isinstance(step, Once):
+        return _take_once(run, step) if step.host(run) == host else Reply(skipped=True)
+    if not step.due(run, host):
+        return Reply(skipped=True)
+    with _saying_what_it_waits_for(run, host, step.waits_for):
+        step.take(run, host)
+    return Reply()
+
+
+def finish(job: Job) -> Reply:
+    progress = job.run.recall_or(Progress())
+    lines = [progress.unshown_fault] if progress.unshown_fault else []
+    lines += job.report() or summary(job.run, job.asked.job, progress.stopped)
+    job.run.link.say("\n".join(lines))
+    return Reply()
+
+
+def _work(job: Job) -> list[Step]:
+    # Like any step for each host, it first fails a host that is out of the run.
+    last = EachHost("Fail the hosts that could not go on", lambda run, host: None, lambda run, host: False)
+    return [*job.steps(), last]
+
+
+def _items(run: Run, steps: Sequence[Step]) -> list[Item]:
+    return [
+        Item(at, step.title, step.host(run))
+        for at, step in enumerate(steps)
+        if isinstance(step, Once) and not step.reveals
+    ]
+
+
+def _own_task(at: int, step: Step) -> Item:
+    # Which host a function gives is not known until the step's turn, too late to delegate to it.
+    if isinstance(step, EachHost) or not isinstance(step.on, str):
+        return Item(at, step.title, tasks="each_host.yml")
+    return Item(at, step.title, step.on, "secret.yml" if step.reveals else "once.yml")
+
+
+def _needs_own_task(run: Run, step: Step) -> bool:
+    if isinstance(step, Once):
+        return step.reveals and bool(step.due(run))
+    return any(host in run.faults or step.due(run, host) for host in run.in_play)
+
+
+def _fail_if_out(run: Run, host: str) -> None:
+    if host in run.faults:
+        raise MusterError(run.faults[host])
+
+
+def _take_once(run: Run, step: Once) -> Reply:
+    """Ansible goes on with a loop after a turn has failed, so the later turns are skipped here."""
+    progress = run.recall_or(Progress())
+    if progress.stopped:
+        return Reply(skipped=True)
+    # Noted first, so that an error of any kind stops the run.
+    run.note(replace(progress, stopped=True))
+    try:
+        is_due = step.due(run)
+        if is_due:
+            with _saying_what_it_waits_for(run, step.host(run), step.waits_for):
+                step.take(run)
+    except MusterError as fault:
+        failing = [host for host in step.fails(run) if run.is_alive(host)] if step.fails else []
+        if not failing:
+            run.note(replace(progress, stopped=True, unshown_fault=str(fault) if step.reveals else ""))
+            raise
+        run.fail(dict.fromkeys(failing, str(fault)))
+        is_due = True
+    run.note(progress)
+    return Reply(skipped=not is_due)
+
+
+@contextmanager
+def _saying_what_it_waits_for(run: Run, host: str, what: str) -> Iterator[None]:
+    ended = Event()
+
+    def say() -> None:
+        waited, pause = 0, _FIRST_NOTICE_SECONDS
+        while what and not ended.wait(pause):
+            waited, pause = waited + pause, _NOTICE_SECONDS
+            run.link.say(f"{host or 'The control node'}: waiting for {what}, since {waited} s.")
+
+    thread = Thread(target=say, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()

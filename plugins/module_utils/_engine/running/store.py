@@ -1,0 +1,52 @@
+"""What the tasks of one run hand to each other. Ansible runs each in a process of its own, so this is a folder.
+
+A registered variable would do too, but reading one host's from another host's task costs as much as a module call.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from ..._core.codec import encode
+from ..._core.files import digest
+from ..machine import Attachment
+
+
+class Store:
+    """It holds no secret. No two tasks write one key at the same time, since a host's task writes only its own."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def clear(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.mkdir(0o700)
+
+    def put(self, value: object, *key: str) -> None:
+        self._path(key).write_text(json.dumps(encode(value)), encoding="ascii")
+
+    def get(self, *key: str) -> Any:
+        """Encoded, or None."""
+        try:
+            return json.loads(self._path(key).read_bytes())
+        except FileNotFoundError:
+            return None
+
+    def has(self, *key: str) -> bool:
+        return self._path(key).exists()
+
+    def attach(self, value: object) -> Attachment:
+        text = json.dumps(encode(value), sort_keys=True)
+        attachment = Attachment(digest(text.encode()))
+        self._path(("attachment", attachment.digest)).write_text(text, encoding="ascii")
+        return attachment
+
+    def attached(self, name: str) -> str:
+        return self._path(("attachment", name)).read_text(encoding="ascii")
+
+    def _path(self, key: tuple[str, ...]) -> Path:
+        # A host's name may hold any character.
+        return self._folder / digest(json.dumps(key).encode())

@@ -1,0 +1,128 @@
+"""What a family that schedules jobs adds to the contract: its nodes' lifecycle, and its images for the cloud."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from .calls import reference, resolve
+from .family import Cluster, Family, Host, Wanted
+from .inventory import HostVariables, Inventory
+from .lifecycle import Scheduler, converge
+from .lifecycle import Wanted as WantedState
+from .machine import Machine
+from .outcome import Change, Diff, Outcome
+
+if TYPE_CHECKING:
+    from .running.run import Run
+
+JOIN_SECONDS = 150
+# Where its commands are on a host, by the names of its modules' options.
+Location = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class NodeOrder:
+    names: list[str]
+    wanted: WantedState
+    wait: int | None
+    location: Location = field(default_factory=dict)
+    # As the options of its node module.
+    per_node: dict[str, dict[str, Any]] = field(default_factory=dict)
+    valid_hostnames: list[str] = field(default_factory=list)
+    check_dns: bool = True
+
+
+@dataclass(frozen=True)
+class NodeState:
+    state: str
+    reason: str
+    jobs: list[str]
+
+
+@dataclass(frozen=True)
+class NodeResult:
+    nodes: dict[str, NodeState]
+    changed_nodes: list[str]
+    failed_nodes: dict[str, str]
+    warnings: list[str]
+    states_before: dict[str, str]
+
+    def outcome_of(self, node: str, title: str) -> Outcome:
+        """For a node that has changed."""
+        before, after = self.states_before[node], self.nodes[node].state
+        if before.partition(" ")[0] == after:
+            return Outcome([Change("update", f"the node in {title}")])
+        change = Change("bring", f"the node from {before.partition(' ')[0]} to {after} in {title}")
+        return Outcome([change], [Diff(node, f"{before}\n", f"{after}\n")])
+
+
+class SchedulerFamily(Family[Cluster, Host]):
+    title: str
+    head_group: str  # empty if Ansible does not manage its head
+    compute_group: str
+    node_service: str = ""  # the daemon of a node that can be autoscaled
+
+    def node_name(self, variables: HostVariables) -> str:
+        """Control node."""
+        raise NotImplementedError
+
+    def location(self, variables: HostVariables) -> Location:
+        """Control node."""
+        return {}
+
+    def nodes(self, machine: Machine, order: NodeOrder) -> Scheduler:
+        """Head. Its side of the lifecycle."""
+        raise NotImplementedError
+
+    def describe_image(self, inventory: Inventory, name: str) -> tuple[Cluster, Host]:
+        """Control node. A compute node that is made from that host's image."""
+        raise NotImplementedError
+
+    def image_stages(self, cluster: Cluster, host: Host, machine: Machine) -> Iterator[Wanted]:
+        """Host. For a host that becomes an image: its packages, and then what must be switched off."""
+        raise NotImplementedError
+
+
+AnyScheduler = SchedulerFamily[Any, Any]
+
+
+def schedulers_of(inventory: Inventory) -> list[AnyScheduler]:
+    return [family for family in inventory.families if isinstance(family, SchedulerFamily)]
+
+
+def heads_of(inventory: Inventory) -> dict[AnyScheduler, str]:
+    """The first host of each scheduler's head group, where it has one."""
+    return {each: hosts[0] for each in schedulers_of(inventory) if (hosts := inventory.group(each.head_group))}
+
+
+def change_nodes(machine: Machine, family: str, order: NodeOrder) -> NodeResult:
+    scheduler = resolve(family)().nodes(machine, order)
+    result = converge(scheduler, order.names, order.wanted, machine.clock, wait=order.wait, dry_run=machine.dry_run)
+    nodes = {
+        name: NodeState(node["state"], node["reason"], list(map(str, node["jobs"])))
+        for name, node in result["nodes"].items()
+    }
+    before = dict(result["diff"]["before"])
+    return NodeResult(nodes, result["changed_nodes"], result["failed_nodes"], result["warnings"], before)
+
+
+def order_nodes(run: Run, family: AnyScheduler, on: str, order: NodeOrder, host_of: Mapping[str, str]) -> NodeResult:
+    """Records each node's change under its host, or under `on` if it has none."""
+    result = run.on(on).call(change_nodes, reference(type(family)), order)
+    run.warn(*result.warnings)
+    for node in result.changed_nodes:
+        outcome = result.outcome_of(node, family.title)
+        if node in host_of:
+            run.record(host_of[node], outcome)
+        else:
+            run.record(on, Outcome([Change(f"make {result.nodes[node].state}", f"the node {node}")], outcome.diffs))
+    return result
+
+
+def join_nodes(run: Run, family: AnyScheduler, on: str, order: NodeOrder, host_of: Mapping[str, str]) -> None:
+    """A node that does not join fails alone."""
+    if order.names:
+        failed = order_nodes(run, family, on, order, host_of).failed_nodes
+        run.fail({host_of[node]: fault for node, fault in failed.items() if node in host_of})

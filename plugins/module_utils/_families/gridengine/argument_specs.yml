@@ -1,0 +1,39 @@
+---
+argument_specs:
+  main:
+    short_description: Set up a Grid Engine master and its execution hosts
+    description:
+      - The one host of C(gridengine_master) runs the master, and those of C(gridengine_compute) each an execution daemon.
+      - A master that has no queue gets C(all.q) on C(@allhosts). One that has a queue keeps its settings.
+    options:
+      gridengine_root:
+        description: C(SGE_ROOT) of a Grid Engine that is installed already. By default Debian's packages are installed.
+        type: str
+      gridengine_cell:
+        description: C(SGE_CELL).
+        type: str
+        default: default
+      gridengine_hostgroups:
+        description: The host groups to put this host in. By default C(@allhosts), unless it is in some queue already.
+        type: list
+        elements: str
+      gridengine_slots:
+        description: This host's slots. By default its number of CPUs, in the queues where it has none yet.
+        type: int
+      gridengine_queues:
+        description: The queues that O(gridengine_slots) is for. By default all that the host is in.
+        type: list
+        elements: str
+      gridengine_complex_values:
+        description: This host's complex values.
+        type: dict
+        default: {}
+      gridengine_complexes:
+        description: On the master. Complexes by name, each with the options of M(muster.hpc.gridengine_complex).
+        type: dict
+        default: {}
+      gridengine_valid_hostnames:
+        description: On the master. Regular expressions, one of which a joining host's name must match.
+        type: list
+        elements: str
+        default: []

@@ -1,0 +1,102 @@
+#!/usr/bin/python
+# Copyright (c) the Muster maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _call
+short_description: Run one function of the library (private)
+version_added: 0.1.0
+author: Muster maintainers (!UNKNOWN)
+description:
+  - Private to this collection. It may change or go in any release.
+  - It imports nothing of Ansible's, which would be sent and compiled anew for each call. The library is sent once, and
+    stays in C(/run/muster-cache) with its bytecode until the host boots.
+options:
+  digest: {description: The library's., type: str, required: true}
+  library: {description: The library's zipapp. Compressed and in base64., type: str}
+  request: {description: The call. Compressed and in base64., type: str, required: true}
+"""
+
+EXAMPLES = r"""
+- name: Look at each host, through the action that calls this module
+  muster.hpc._run:
+    part: probe
+"""
+
+import sys
+
+# It is the login's folder, from which root must import nothing.
+sys.path = [each for each in sys.path if each]
+
+import binascii
+import importlib
+import json
+import os
+import time
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
+CACHE = Path("/run/muster-cache")
+KEPT_SECONDS = 30 * 86400
+
+
+def unpack(library: bytes, folder: Path) -> None:
+    import shutil
+    import tempfile
+    import zipfile
+
+    CACHE.mkdir(0o700, exist_ok=True)
+    # Moved into place whole, since another run may be doing the same.
+    with tempfile.TemporaryDirectory(dir=CACHE) as name:
+        staged = Path(name, "library")
+        staged.mkdir()
+        (staged / "program").write_bytes(library)
+        with zipfile.ZipFile(staged / "program") as archive:
+            archive.extractall(staged)
+        (staged / "attachments").mkdir()
+        try:
+            staged.rename(folder)
+        except OSError:
+            if not folder.exists():
+                raise
+    for other in sorted(CACHE.glob("?" * 64), key=lambda path: path.stat().st_mtime)[:-2]:
+        shutil.rmtree(other, ignore_errors=True)
+
+
+def forget_unused(attachments: Path) -> None:
+    for path in attachments.iterdir():
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > KEPT_SECONDS:
+                path.unlink()
+
+
+def call(given: dict[str, str]) -> dict[str, object]:
+    folder = CACHE / given["digest"]
+    if os.geteuid():
+        return {"failed": True, "msg": "It needs root. Does the play have become: true?"}
+    if not folder.exists():
+        if not given.get("library"):
+            return {"lacks_library": True}
+        try:
+            unpack(zlib.decompress(binascii.a2b_base64(given["library"])), folder)
+        except OSError as error:
+            return {"failed": True, "msg": f"Cannot keep Muster's library in {CACHE}: {error}. Make room there."}
+    os.utime(folder)
+    forget_unused(folder / "attachments")
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = False
+    request = zlib.decompress(binascii.a2b_base64(given["request"])).decode()
+    calls = importlib.import_module("muster._engine.calls")
+    return {"answer": calls.serve(request, folder / "program", folder / "attachments")}
+
+
+def main() -> None:
+    sys.stdout.write(json.dumps(call(json.loads(ARGUMENTS))) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,9 +1,0 @@
----
-- name: Set up the hosts, and join the nodes
-  ansible.builtin.include_role:
-    name: muster.hpc.scheduler_join
-    rolespec_validate: false
-  vars:
-    scheduler_family: pbs
-    scheduler_head: "{{ muster_pbs.head }}"
-  when: inventory_hostname in muster_pbs.hosts

@@ -1,0 +1,56 @@
+---
+- name: Check the inventory
+  muster.hpc._run:
+    part: describe
+    job: "{{ muster_job }}"
+    families: "{{ muster_families | default([]) }}"
+  run_once: true
+  register: muster_described
+
+- name: Take the job's steps
+  block:
+    - name: Look at the heads
+      muster.hpc._run:
+        part: ask_head
+        at: "{{ muster_step.at }}"
+      run_once: true
+      delegate_to: "{{ muster_step.host or inventory_hostname }}"
+      loop: "{{ muster_described.heads }}"
+      loop_control: &labelled
+        loop_var: muster_step
+        label: "{{ muster_step.title }}"
+
+    - name: Look at each host
+      muster.hpc._run:
+        part: probe
+
+    - name: Plan the run
+      muster.hpc._run:
+        part: plan
+        at: "{{ muster_step.at }}"
+      run_once: true
+      delegate_to: "{{ muster_step.host or inventory_hostname }}"
+      loop: "{{ muster_described.plan }}"
+      loop_control: *labelled
+      register: muster_planned
+
+    - name: Work on the heads
+      muster.hpc._run:
+        part: shared
+        at: "{{ muster_step.at }}"
+      run_once: true
+      delegate_to: "{{ muster_step.host or inventory_hostname }}"
+      loop: "{{ muster_planned.results[-1].shared }}"
+      loop_control: *labelled
+      register: muster_shared
+
+    - name: Take the steps that are left
+      ansible.builtin.include_tasks: "{{ muster_step.tasks }}"
+      loop: "{{ muster_shared.results[-1].left }}"
+      loop_control: *labelled
+
+  always:
+    - name: Sum up
+      muster.hpc._run:
+        part: finish
+      run_once: true
