@@ -44,6 +44,8 @@ keyed_groups:
 
 import os
 import re
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +55,7 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructa
 from ansible.utils.display import Display
 from ansible.utils.unsafe_proxy import wrap_var
 
+from ..module_utils._core.codec import Format
 from ..module_utils._core.errors import MusterError, some_of
 from ..module_utils._core.files import digest
 from ..module_utils._drivers.cyclecloud.client import CycleCloud
@@ -62,7 +65,13 @@ from ..module_utils._engine.cloud import naming
 from ..module_utils._host.network import is_ip_address
 from ..plugin_utils.variables import plain
 
-CACHE_FORMAT = 1
+
+@dataclass(frozen=True)
+class CachedNodes:
+    nodes: list[Node]
+
+
+CACHE_FORMAT = Format(CachedNodes)
 
 
 class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
@@ -102,11 +111,12 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
             return cloud.nodes()
         # The environment can point one file at several clusters.
         key = f"{self.get_cache_key(path)}_{digest(f'{cloud.connection.url} {cloud.connection.cluster}'.encode())[:12]}"
-        stored = self._cache.get(key) if may_reuse else None
-        if stored and stored.get("format") == CACHE_FORMAT:
-            return [Node(**each) for each in stored["nodes"]]
+        if may_reuse:
+            # An entry that is missing, or of another format, is fetched again.
+            with suppress(MusterError):
+                return CACHE_FORMAT.decode(self._cache.get(key), "The cache").nodes
         nodes = cloud.nodes()
-        self._cache[key] = {"format": CACHE_FORMAT, "nodes": [vars(node) for node in nodes]}
+        self._cache[key] = CACHE_FORMAT.encode(CachedNodes(nodes))
         return nodes
 
     def _add(self, node: Node, hostname_valid: bool, source: str) -> None:

@@ -36,7 +36,7 @@ def describe_apps(inventory: Inventory) -> dict[str, Any]:
     maker = next(
         (name for name in names if name in inventory.group("slurm_compute") and name in inventory.in_run), None
     )
-    described, hosts = {key: asdict(app) for key, app in apps.items()}, {}
+    hosts = {}
     for host in inventory.checked("apps", names):
         if host.name not in known:
             raise MusterError(f"{host.name} is in apps, and no host of Slurm. Add it to slurm_login or slurm_compute.")
@@ -44,7 +44,7 @@ def describe_apps(inventory: Inventory) -> dict[str, Any]:
             check_address(login, host.where("apps_login_address"))
         venv = _venv(first) if host.name == maker and "jupyterlab" in first["apps_shipped"] else {}
         needs = ["vncpasswd"] * has_vnc + (["vnc"] * has_vnc + shipped) * (host.name in compute) + ["venv"] * bool(venv)
-        catalogue = vars(Catalogue(described, folder, port_range(first), login, location_of(host.variables)))
+        catalogue = asdict(Catalogue(apps, folder, port_range(first), login, location_of(host.variables)))
         shared = "/home" if folder.startswith("~") else str(PurePosixPath(folder.partition("%u")[0] + "x").parent)
         member = Member(host.name, program, catalogue, needs, host["apps_packages"], shared, venv)
         hosts[host.name] = {"member": vars(member)}

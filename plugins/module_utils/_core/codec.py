@@ -1,7 +1,7 @@
 """Dataclasses to JSON's types and back, guided by their annotations.
 
 A field that the reader does not know is skipped, and one that the writer did not know takes its default. So adding a
-field with a default needs no new version of a format.
+field with a default needs no new version of a format. A field's key is its name, less a trailing underscore.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ from .errors import MusterError
 
 Value = TypeVar("Value")
 Decoder = Callable[[Any], Any]
+# The metadata of a field that is left out while it is None, for readers that ask whether its key is there.
+OMIT_NONE = {"omit_none": True}
 _COLLECTIONS: dict[Any, Any] = {
     list: list,
     set: set,
@@ -42,7 +44,7 @@ def encode(value: Any) -> Any:
     if value is None or isinstance(value, (str, int, float)):
         return value
     if is_dataclass(value):
-        return {each.name: encode(getattr(value, each.name)) for each in fields(value)}
+        return _encode_record(value)
     if isinstance(value, Mapping):
         return {str(key): encode(each) for key, each in value.items()}
     if isinstance(value, bytes):
@@ -50,6 +52,19 @@ def encode(value: Any) -> Any:
     if isinstance(value, PurePath):
         return str(value)
     return [encode(each) for each in (sorted(value) if isinstance(value, abc.Set) else value)]
+
+
+def _encode_record(record: Any) -> dict[str, Any]:
+    encoded = {}
+    for each in fields(record):
+        value = getattr(record, each.name)
+        if value is not None or "omit_none" not in each.metadata:
+            encoded[_key_of(each.name)] = encode(value)
+    return encoded
+
+
+def _key_of(field_name: str) -> str:
+    return field_name.removesuffix("_")
 
 
 def decode(kind: type[Value], data: Any) -> Value:
@@ -80,7 +95,7 @@ class Format(Generic[Value]):
             raise MusterError(
                 f"{where} has format {version}, and this release reads {self.version}. Upgrade muster.hpc."
             )
-        return decode(self.kind, data)
+        return decode(self.kind, {key: value for key, value in data.items() if key != "format"})
 
 
 def annotation(text: Any, module: str) -> Any:
@@ -180,15 +195,16 @@ def _record(kind: Any) -> Decoder:
 
     def read(data: Any) -> Any:
         _expect(data, isinstance(data, dict), f"a {kind.__name__}")
-        for name in (name for name in required if name not in data):
-            raise DecodeError(f"{name} is missing")
+        if missing := [key for key in map(_key_of, required) if key not in data]:
+            raise DecodeError(f"{missing[0]} is missing")
         values = {}
         for name, value in _field_decoders(kind).items():
+            key = _key_of(name)
             try:
-                if name in data:
-                    values[name] = value(data[name])
+                if key in data:
+                    values[name] = value(data[key])
             except DecodeError as error:
-                raise DecodeError(f"{name}: {error}") from None
+                raise DecodeError(f"{key}: {error}") from None
         return kind(**values)
 
     return read

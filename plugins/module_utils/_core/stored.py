@@ -1,44 +1,47 @@
-"""Small versioned JSON files, which are replaced whole."""
+"""Small JSON files, each in a `Format` of its own. They are replaced whole."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
 
+from .codec import DecodeError, Format, Value
 from .errors import MusterError
 from .files import read_text, write_atomically
 
-FORMAT = 1
-Record = TypeVar("Record")
+_FIX = "Restore it, or delete it."
 
 
-def load(path: Path, fix: str = "Restore it, or delete it.") -> dict[str, Any]:
-    """Empty where there is none."""
+def load(path: Path, form: Format[Value], fix: str = _FIX) -> Value | None:
+    """What the file holds, or None if there is no file. `fix` tells the admin what to do about a damaged one."""
     content = read_text(path)
+    return None if content is None else parse(content, form, path, fix)
+
+
+def require(path: Path, form: Format[Value], fix: str) -> Value:
+    """What a file holds that must be there."""
+    value = load(path, form, fix)
+    if value is None:
+        raise MusterError(f"{path} is missing. {fix}")
+    return value
+
+
+def parse(content: str | bytes, form: Format[Value], where: object, fix: str = _FIX) -> Value:
     try:
-        stored: dict[str, Any] = {"format": FORMAT} if content is None else json.loads(content)
-        version = stored.pop("format")
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise MusterError(f"{path} is damaged ({error!r}). {fix}") from None
-    if version != FORMAT:
-        raise MusterError(f"{path} has format {version}, and this release reads {FORMAT}. Upgrade muster.hpc.")
-    return stored
+        return form.decode(json.loads(content), where)
+    except (DecodeError, ValueError, RecursionError) as error:
+        raise MusterError(f"{where} is damaged ({error}). {fix}") from None
 
 
-def text(content: Mapping[str, Any]) -> str:
-    """For a file that admins read, and whose changes show in a diff."""
-    return json.dumps({"format": FORMAT, **content}, indent=1, sort_keys=True) + "\n"
+def text(form: Format[Value], value: Value) -> str:
+    """Indented and sorted, for a file that admins read, and whose changes show in a diff."""
+    return json.dumps(form.encode(value), indent=1, sort_keys=True) + "\n"
 
 
-def save(path: Path, content: Mapping[str, Any], mode: int = 0o600) -> None:
-    write_atomically(path, json.dumps({"format": FORMAT, **content}).encode(), mode)
+def compact(form: Format[Value], value: Value) -> str:
+    """On one line, with each mapping in its own order."""
+    return json.dumps(form.encode(value))
 
 
-def load_as(kind: Callable[..., Record], path: Path, fix: str) -> Record:
-    """For a file that must be there, whose keys are that dataclass's fields."""
-    try:
-        return kind(**load(path, fix))
-    except TypeError:
-        raise MusterError(f"{path} is missing, or incomplete. {fix}") from None
+def save(path: Path, form: Format[Value], value: Value, mode: int = 0o600) -> None:
+    write_atomically(path, compact(form, value).encode(), mode)

@@ -2,7 +2,6 @@ import base64
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -48,7 +47,7 @@ class Controller:
     def __init__(self, folder):
         self.jobs, self.up, self.reply = {}, True, "given"
         self.runner, self.clock = ScriptedRunner(sbatch=self.sbatch, squeue=self.squeue), InstantClock(2**32)
-        catalogue = Catalogue({"lab": asdict(read_app("lab", JUPYTER))}, "~/apps", [20000, 20001])
+        catalogue = Catalogue({"lab": read_app("lab", JUPYTER)}, "~/apps", [20000, 20001])
         slurm = Slurm(Installation(self.runner, fake_prefix(folder, ["sbatch", "squeue"])))
         self.sessions = Sessions(catalogue, slurm, self.clock, str(folder))
 

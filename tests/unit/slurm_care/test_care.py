@@ -43,7 +43,7 @@ def test_a_backup_is_private_holds_only_slurms_folders_and_shows_damage(tmp_path
     listed = Run.of(["tar", "--list", "--file", archive]).output
     assert ("hash.1/job.1/script" in listed, "munge.key" in listed, "cron" in listed) == (True, True, False)
     assert [path.stat().st_mode & 0o077 for path in (saved, archive)] == [0, 0]
-    assert backup.verified(saved, "state")["running"] == [7]
+    assert backup.verified(saved, "state").running == [7]
     archive.write_bytes(archive.read_bytes()[:-1])
     with pytest.raises(MusterError, match="missing or damaged"):
         backup.verified(saved, "state")
@@ -55,7 +55,7 @@ def test_a_backup_is_private_holds_only_slurms_folders_and_shows_damage(tmp_path
 def test_a_journal_of_another_format_is_refused(tmp_path, text, words):
     (tmp_path / "journal").write_text(text)
     with pytest.raises(MusterError, match=words):
-        stored.load(tmp_path / "journal")
+        stored.load(tmp_path / "journal", backup.MANIFEST_FORMAT)
 
 
 @given(st.lists(st.sampled_from(PAM_LINES), min_size=1).map(lambda lines: "".join(f"{line}\n" for line in lines)))

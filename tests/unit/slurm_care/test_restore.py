@@ -7,7 +7,6 @@ import struct
 import subprocess
 
 import pytest
-from ansible_collections.muster.hpc.plugins.module_utils._core import stored
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import (
@@ -118,7 +117,7 @@ def test_the_databases_first_answer_outlasts_a_second_try(site):
     site.restore(force=True)
     for answer in ({"highest_id": 49}, {"highest_id": 9}):
         restore.note_database(site.head, answer)
-    assert stored.load(switched_off.RESTORING)["in_database"] == {"highest_id": 49}
+    assert switched_off.restore_journal().in_database == {"highest_id": 49}
 
 
 def test_a_head_that_lacks_only_its_record_keeps_its_queue(site):
@@ -149,10 +148,12 @@ def test_either_folder_of_a_copy_by_an_earlier_release_stands_for_both(tmp_path)
     parts = {NAME: "state", state: "state", database: "database", "20260103T000000Z-replaced": "database"}
     for name, part in parts.items():
         (tmp_path / name).mkdir()
-        (tmp_path / name / f"{part}.json").write_text(json.dumps({"format": 1, "running": [3] * (name == NAME)}))
+        (tmp_path / name / f"{part}.json").write_text(
+            json.dumps({"format": 1, "sha256": "", "version": "24.11.5", "running": [3] * (name == NAME)})
+        )
     for name in (state, database):
         assert [backup.folder_with(tmp_path, name, part).name for part in ("state", "database")] == [state, database]
-    assert backup.running_in(tmp_path / state, {"running": []}) == [3]
+    assert backup.running_in(tmp_path / state, backup.PartManifest("", "24.11.5")) == [3]
 
 
 @pytest.mark.parametrize(

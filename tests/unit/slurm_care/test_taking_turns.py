@@ -34,7 +34,7 @@ class Site(InstantClock):
         (folder / "home").mkdir()
         save_record(folder / "home", Record())
         self.head.point_at(folder / "home")
-        stored.save(folder / "home/rolling.json", {"run": "r", "done": []})
+        stored.save(folder / "home/rolling.json", rolling.ROLLING_FORMAT, rolling.RollingJournal("reboot", "r", []))
 
     def is_locked(self):
         with self.head.lock_file.open("a") as stream:

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..._core import stored
 from ..._core.clock import Clock
+from ..._core.codec import Format
 from ..._core.errors import MusterError
-from ..._core.files import locked, make_folder, read_text, write_atomically
+from ..._core.files import locked, make_folder, read_text
 from .client import Slurm
 
-CACHE_FORMAT = 1
 _LOCK_SECONDS = 600
 
 
@@ -34,6 +35,14 @@ class Token:
             return cls(text, str(fields["sun"]), int(fields["exp"])) if header and signature else None
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             return None
+
+
+@dataclass(frozen=True)
+class CachedToken:
+    token: str = field(repr=False)
+
+
+CACHE_FORMAT = Format(CachedToken)
 
 
 @dataclass(frozen=True)
@@ -72,10 +81,10 @@ class TokenSource:
         )
 
     def reusable(self, cache: Path) -> Token | None:
+        content = read_text(cache) or ""
         try:
-            stored = json.loads(read_text(cache) or "")
-            token = Token.read(stored["token"]) if stored["format"] == CACHE_FORMAT else None
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            token = Token.read(stored.parse(content, CACHE_FORMAT, cache).token)
+        except MusterError:
             return None
         status = cache.lstat()
         private = status.st_uid == os.geteuid() and not status.st_mode & 0o077
@@ -89,7 +98,7 @@ class TokenSource:
             if token := self.reusable(cache):
                 return token, False
             token = self.new()
-            write_atomically(cache, json.dumps({"format": CACHE_FORMAT, "token": token.text}).encode(), 0o600)
+            stored.save(cache, CACHE_FORMAT, CachedToken(token.text))
             return token, True
 
     def result(self, cache: Path | None, dry_run: bool) -> dict[str, Any]:

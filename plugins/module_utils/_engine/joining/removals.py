@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..._core import stored
+from ..._core.codec import Format
 from ..._host.names import short
 from .turns import turn
 
 FOLDER = Path("/var/lib/muster")
+
+
+@dataclass(frozen=True)
+class RemovedNodes:
+    # By short name in lower case. Each scheduler keeps settings of its own kind.
+    removed: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+REMOVALS_FORMAT = Format(RemovedNodes)
 
 
 @dataclass(frozen=True)
@@ -29,7 +39,8 @@ class Removals:
 
     def read(self) -> dict[str, dict[str, Any]]:
         """By short name in lower case."""
-        return dict(stored.load(self.path, "Restore it, or delete it to forget the removals.").get("removed", {}))
+        found = stored.load(self.path, REMOVALS_FORMAT, "Restore it, or delete it to forget the removals.")
+        return found.removed if found else {}
 
     def remember(self, settings: Mapping[str, Mapping[str, Any]]) -> None:
         """A removal that was cut short has already stored more than is left to see."""
@@ -44,7 +55,7 @@ class Removals:
             removed = {**added, **self.read()}
             for name in dropped:
                 removed.pop(name, None)
-            stored.save(self.path, {"removed": removed}, 0o644)
+            stored.save(self.path, REMOVALS_FORMAT, RemovedNodes(removed), 0o644)
 
 
 def still_removed(remembered: Mapping[str, Any] | None, node_id: str) -> bool:

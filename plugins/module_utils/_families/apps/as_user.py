@@ -89,7 +89,7 @@ def change(sessions: Sessions, asked: Mapping[str, Any], runner: Runner, dry_run
 
 def overview(sessions: Sessions, name: str | None) -> dict[str, Any]:
     apps = {
-        key: {part: app[part] for part in ("name", "type", "attributes")}
+        key: {"name": app.name, "type": app.type, "attributes": list(map(asdict, app.attributes))}
         for key, app in sessions.catalogue.apps.items()
     }
     return {"changed": False, "apps": apps, "sessions": list(map(asdict, sessions.statuses([name] if name else None)))}

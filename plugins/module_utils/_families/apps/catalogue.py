@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._core import stored
+from ..._core.codec import Format
 from ..._core.errors import MusterError, did_you_mean
 
 CATALOGUE_PATH = Path("/etc/muster/apps.json")
@@ -53,10 +54,6 @@ class App:
     attributes: list[Attribute] = field(default_factory=list)
     connect: dict[str, Any] = field(default_factory=dict)  # method, path, query, form, absolute and private
 
-    @classmethod
-    def from_dict(cls, described: Mapping[str, Any]) -> App:
-        return cls(**{**described, "attributes": [Attribute(**each) for each in described["attributes"]]})
-
     @property
     def variables(self) -> list[str]:
         """Those of the script before, which connecting needs."""
@@ -78,7 +75,7 @@ class App:
 
 @dataclass(frozen=True)
 class Catalogue:
-    apps: dict[str, Any]
+    apps: dict[str, App]
     session_folder: str
     ports: list[int]
     login_address: str = ""
@@ -86,14 +83,17 @@ class Catalogue:
 
     @classmethod
     def load(cls, path: Path = CATALOGUE_PATH) -> Catalogue:
-        return stored.load_as(cls, path, "Add this host to the group apps, and run site.yml.")
+        return stored.require(path, CATALOGUE_FORMAT, "Add this host to the group apps, and run site.yml.")
 
     def app(self, name: str) -> App:
         if name not in self.apps:
             raise MusterError(
                 f"There is no app {name}. There are: {', '.join(self.apps)}.{did_you_mean(name, self.apps)}"
             )
-        return App.from_dict(self.apps[name])
+        return self.apps[name]
+
+
+CATALOGUE_FORMAT = Format(Catalogue)
 
 
 class _Section:

@@ -17,26 +17,26 @@ from ..._core.errors import MusterError
 from ..._core.runner import Runner
 from ..._host.network import endpoint
 from .catalogue import PLACEHOLDER
-from .session import CONNECTION, VNC_PASSWORD, Session
+from .session import VNC_PASSWORD, Session
 from .sessions import NotReadyError, Sessions, require_ready
 
 
 def connect(sessions: Sessions, name: str, runner: Runner) -> dict[str, Any]:
     require_ready(sessions.statuses([name])[0])
     session = sessions.session(name)
-    if not (found := session.note(CONNECTION)):
+    if not (found := session.connection()):
         raise NotReadyError(f"The session {name} has just ended.")
-    ports = [found["port"], *filter(None, [found.get("vnc_port")])]
-    tunnels = [word for port in ports for word in ("-L", f"{port}:{endpoint(found['host'], port)}")]
+    ports = [found.port, *filter(None, [found.vnc_port])]
+    tunnels = [word for port in ports for word in ("-L", f"{port}:{endpoint(found.host, port)}")]
     login = f"{sessions.user}@{sessions.catalogue.login_address or socket.getfqdn()}"
-    shown = {"host": found["host"], "port": found["port"], "ssh": shlex.join(["ssh", "-N", *tunnels, login])}
-    origin = f"http://localhost:{found['port']}"
+    shown = {"host": found.host, "port": found.port, "ssh": shlex.join(["ssh", "-N", *tunnels, login])}
+    origin = f"http://localhost:{found.port}"
     if session.app.type == "web":
-        return {**shown, **web_details(session.app.connect, found["variables"], origin)}
+        return {**shown, **web_details(session.app.connect, found.variables or {}, origin)}
     password = new_vnc_password(session, runner)
     # What follows the # reaches no server's log.
     url = f"{origin}/vnc.html#autoconnect=1&resize=remote&password={password}"
-    return {**shown, "password": password, "url": url, "form": {}, "vnc_port": found["vnc_port"]}
+    return {**shown, "password": password, "url": url, "form": {}, "vnc_port": found.vnc_port}
 
 
 def web_request(way: dict[str, Any], variables: dict[str, str]) -> tuple[str, dict[str, str]]:

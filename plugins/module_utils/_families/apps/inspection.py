@@ -10,13 +10,14 @@ from typing import Any
 
 from ..._core import stored
 from ..._core.clock import Clock
+from ..._core.codec import decode
 from ..._core.errors import MusterError
 from ..._core.runner import Runner
 from ..._engine.manifest import File, Folder, Manifest, Program
 from ..._engine.probe import in_two_stages
 from ..._host.mounts import mount_of
 from ..._host.packages import Distribution
-from .catalogue import CATALOGUE_PATH
+from .catalogue import CATALOGUE_FORMAT, CATALOGUE_PATH, Catalogue
 
 _PACKAGES = {
     "apt": {
@@ -60,7 +61,7 @@ def inspect_apps_host(described: Mapping[str, Any], runner: Runner, clock: Clock
     stage = Manifest(
         folders=[Folder("/etc/muster")],
         programs=[Program(**member.program)],
-        files=[File(str(CATALOGUE_PATH), stored.text(member.catalogue))],
+        files=[File(str(CATALOGUE_PATH), stored.text(CATALOGUE_FORMAT, decode(Catalogue, member.catalogue)))],
     )
     found = in_two_stages(install, lambda: stage, runner, clock)
     found["steps"]["venv"] = member.venv if member.venv and not _is_installed(**member.venv) else {}

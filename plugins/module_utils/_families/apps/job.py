@@ -23,7 +23,7 @@ from ..._core.files import write_atomically
 from ..._core.runner import Runner
 from . import processes, stranger
 from .connecting import new_vnc_password
-from .session import CONNECTION, ENDING, VNC_PASSWORD, Session
+from .session import CONNECTION, CONNECTION_FORMAT, ENDING, ENDING_FORMAT, VNC_PASSWORD, Connection, Ending, Session
 
 _TRIES, _START_SECONDS, _ANSWER_SECONDS = 5, 900, 300
 _NOVNC = "/usr/share/novnc"
@@ -61,7 +61,7 @@ class _StoppedError(MusterError):
 class SessionJob:
     def __init__(self, session: Session, address: str, runner: Runner, clock: Clock) -> None:
         self._session, self._address, self._runner, self._clock = session, address, runner, clock
-        self._ports, self._displays = processes.Ports(*session.ports), processes.Displays()
+        self._ports, self._displays = processes.Ports(*session.metadata.ports), processes.Displays()
         self._children: dict[int, subprocess.Popen[bytes]] = {}
         self._variables: dict[str, str] = {}
         self._unread = b""
@@ -79,7 +79,7 @@ class SessionJob:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             try:
                 Path(CONNECTION).unlink(missing_ok=True)
-                stored.save(Path(ENDING), {"why": self._without_secrets(why)})
+                stored.save(Path(ENDING), ENDING_FORMAT, Ending(self._without_secrets(why)))
             finally:
                 processes.end_descendants(self._clock)
         return status
@@ -106,11 +106,11 @@ class SessionJob:
             **{"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name, "SHELL": account.pw_shell},
             **{"HOST": socket.gethostname(), "PROXY_BASE_PATH": "", "XDG_RUNTIME_DIR": runtime},
             **{"SERVER_SESSION_INFO": "server_session_info.json", "VNC_SESSION_INFO": "VNC_SESSION_INFO"},
-            **self._session.attributes,
+            **self._session.metadata.attributes,
             **{"MUSTER_ASK": str(self._ask), "MUSTER_ANSWER": str(self._answer), "MUSTER_WANTED": ""},
         }
 
-    def _start_web(self, environment: dict[str, str]) -> dict[str, Any]:
+    def _start_web(self, environment: dict[str, str]) -> Connection:
         wanted = sorted({"HOST", *self._session.app.variables})
         names = {"MUSTER_WANTED": " ".join(wanted), "MUSTER_PRIVATE": "XDG_RUNTIME_DIR"}
         self._start_script({**environment, **names}, [*_LOGIN_SHELL, "./script.sh"])
@@ -123,9 +123,9 @@ class SessionJob:
         port = self._variables.get("PORT", "")
         if not (port.isdecimal() and 0 < int(port) < 65536):
             raise MusterError(f"its script before set PORT to {port!r}, which is no port")
-        return {"port": int(port), "variables": self._variables}
+        return Connection(self._address, int(port), self._variables)
 
-    def _start_desktop(self, environment: dict[str, str]) -> dict[str, Any]:
+    def _start_desktop(self, environment: dict[str, str]) -> Connection:
         runtime, vnc_port, port = Path(environment["XDG_RUNTIME_DIR"]), self._ports.claim(), self._ports.claim()
         new_vnc_password(self._session, self._runner)
         # An entry for any address and any display.
@@ -158,11 +158,11 @@ class SessionJob:
         self._spawn(
             ["websockify", "--web", _NOVNC, "--heartbeat", "30", str(port), f"127.0.0.1:{vnc_port}"], environment, []
         )
-        return {"port": port, "vnc_port": vnc_port, "display": display}
+        return Connection(self._address, port, vnc_port=vnc_port, display=display)
 
-    def _watch(self, connection: dict[str, Any]) -> tuple[int, str]:
+    def _watch(self, connection: Connection) -> tuple[int, str]:
         """Until the app ends, which Slurm's time limit sees to."""
-        port, seen, was_ready = connection["port"], set[str](), False
+        port, seen, was_ready = connection.port, set[str](), False
         deadline: float | None = None  # while a listener has yet to be tried
         while (ended := self._attend(2 if was_ready else 0.3)) is None:
             if (sockets := processes.listeners(port)) != seen:
@@ -173,17 +173,17 @@ class SessionJob:
                 elif not was_ready:
                     self._check_not_taken(port)
             if deadline is not None and self._refuses_strangers(connection, deadline):
-                stored.save(Path(CONNECTION), {"host": self._address, **connection})
+                stored.save(Path(CONNECTION), CONNECTION_FORMAT, connection)
                 was_ready, deadline = True, None
         if not was_ready:
             self._check_not_taken(port)
         return ended, self._exit_words("the app", ended)
 
-    def _refuses_strangers(self, connection: dict[str, Any], deadline: float) -> bool:
+    def _refuses_strangers(self, connection: Connection, deadline: float) -> bool:
         """False while the app gives no answer. One that lets a stranger in ends the session."""
         try:
-            if "vnc_port" in connection:
-                way_in = stranger.way_into_desktop(connection["vnc_port"])
+            if connection.vnc_port:
+                way_in = stranger.way_into_desktop(connection.vnc_port)
             else:
                 way_in = stranger.way_into_web_app(self._address, self._session.app.connect, self._variables)
         except NoAnswerError as fault:

@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..._core import stored
-from ..._core.errors import MusterError
+from ..._core.codec import OMIT_NONE, Format, Value
 from .catalogue import App
 
-METADATA, CONNECTION, ENDING, OUTPUT, VNC_PASSWORD = (
-    "session.json",
-    "connection.json",
-    "ended.json",
-    "output",
-    "vncpasswd",
-)
+METADATA = "session.json"
+CONNECTION = "connection.json"
+ENDING = "ended.json"
+OUTPUT = "output"
+VNC_PASSWORD = "vncpasswd"
 _TAIL_BYTES = 65536
 
 
 @dataclass(frozen=True)
-class Session:
-    """It holds its whole app, which may since have left the catalogue."""
+class Metadata:
+    """What a session was started with. It holds the whole app, which may since have left the catalogue."""
 
-    folder: Path
     app: App
     attributes: dict[str, str]
     ports: list[int]
@@ -32,23 +28,56 @@ class Session:
     job_name: str  # unique, since job ids get reused and a reply of sbatch's may be lost
     job_id: int | None = None
 
+
+@dataclass(frozen=True)
+class Connection:
+    """Where the app listens. The job keeps this file only while the app is ready."""
+
+    host: str
+    port: int
+    # A web app's: what its script before has set.
+    variables: dict[str, str] | None = field(default=None, metadata=OMIT_NONE)
+    # A desktop's.
+    vnc_port: int | None = field(default=None, metadata=OMIT_NONE)
+    display: int | None = field(default=None, metadata=OMIT_NONE)
+
+
+@dataclass(frozen=True)
+class Ending:
+    why: str = ""
+
+
+METADATA_FORMAT = Format(Metadata)
+CONNECTION_FORMAT = Format(Connection)
+ENDING_FORMAT = Format(Ending)
+
+
+@dataclass(frozen=True)
+class Session:
+    folder: Path
+    metadata: Metadata
+
     @classmethod
     def load(cls, folder: Path) -> Session:
-        fix = "Stop the session, and start another."
-        found = stored.load(folder / METADATA, fix)
-        try:
-            return cls(
-                folder, **{**found, "app": App.from_dict(found["app"]), "submit_time": int(found["submit_time"])}
-            )
-        except (KeyError, TypeError, ValueError) as error:
-            raise MusterError(f"{folder / METADATA} is damaged ({error!r}). {fix}") from None
+        return cls(folder, stored.require(folder / METADATA, METADATA_FORMAT, "Stop the session, and start another."))
+
+    @property
+    def app(self) -> App:
+        return self.metadata.app
 
     def save(self) -> None:
-        stored.save(self.folder / METADATA, {key: value for key, value in asdict(self).items() if key != "folder"})
+        stored.save(self.folder / METADATA, METADATA_FORMAT, self.metadata)
 
-    def note(self, name: str) -> dict[str, Any]:
-        """What the job has written. On NFS a new file may stay unseen until its folder is listed."""
-        return stored.load(self.folder / name) if name in (path.name for path in self.folder.iterdir()) else {}
+    def connection(self) -> Connection | None:
+        return self._written_by_job(CONNECTION, CONNECTION_FORMAT)
+
+    def why_ended(self) -> str:
+        return (self._written_by_job(ENDING, ENDING_FORMAT) or Ending()).why
+
+    def _written_by_job(self, name: str, form: Format[Value]) -> Value | None:
+        # On NFS a new file may stay unseen until its folder is listed.
+        is_there = any(path.name == name for path in self.folder.iterdir())
+        return stored.load(self.folder / name, form) if is_there else None
 
     def output(self, lines: int) -> list[str]:
         path = self.folder / OUTPUT

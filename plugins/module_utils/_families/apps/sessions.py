@@ -23,7 +23,7 @@ from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.replies import Job
 from ..._engine.manifest import PROGRAM_PATH
 from .catalogue import OWN_OPTIONS, Catalogue, check_id, words_of
-from .session import CONNECTION, ENDING, METADATA, OUTPUT, Session
+from .session import METADATA, OUTPUT, Metadata, Session
 
 RESOURCES = {
     "account": "--account",
@@ -82,7 +82,7 @@ class Sessions:
         app, unique, now = self.catalogue.app(app_id), secrets.token_hex(3), int(self._clock.now())
         values, name = app.values(attributes), name or f"{app_id[:50]}-{unique}"
         folder = self.folder_of(name)
-        session = Session(folder, app, values, self.catalogue.ports, now, f"{name}@{unique}")
+        session = Session(folder, Metadata(app, values, self.catalogue.ports, now, f"{name}@{unique}"))
         options = ["--nodes=1", "--ntasks=1", "--no-requeue", *app.options]
         options += [
             f"{flag}={resources[key]}" for key, flag in RESOURCES.items() if resources.get(key) not in (None, "", 0)
@@ -122,12 +122,12 @@ class Sessions:
     def _submit(self, session: Session, options: Sequence[str]) -> None:
         folder = session.folder
         try:
-            ours = [f"--job-name={session.job_name}", f"--chdir={folder}", f"--output={OUTPUT}"]
+            ours = [f"--job-name={session.metadata.job_name}", f"--chdir={folder}", f"--output={OUTPUT}"]
             job_id = self.slurm.submit([*options, *ours], folder / "entry.sh")
         except NoAnswerError as fault:
             found = None
             with suppress(MusterError):
-                found = self._jobs().get(session.job_name)
+                found = self._jobs().get(session.metadata.job_name)
             if not found:
                 raise MusterError(
                     f"{fault} The job may still turn up: see the session {folder.name} in the list."
@@ -136,7 +136,7 @@ class Sessions:
         except (MusterError, OSError):
             shutil.rmtree(folder)
             raise
-        replace(session, job_id=job_id).save()
+        Session(folder, replace(session.metadata, job_id=job_id)).save()
 
     def statuses(self, names: Sequence[str] | None = None) -> list[Status]:
         if names is not None:
@@ -197,11 +197,15 @@ class Sessions:
         status, now = Status(folder.name, str(folder.resolve())), self._clock.now()
         try:
             session = Session.load(folder)
-            job, ending = jobs.get(session.job_name), session.note(ENDING).get("why", "")
+            metadata = session.metadata
+            job, ending = jobs.get(metadata.job_name), session.why_ended()
             status = replace(
-                status, app=session.app.id, job_id=job.id if job else session.job_id, submit_time=session.submit_time
+                status,
+                app=session.app.id,
+                job_id=job.id if job else metadata.job_id,
+                submit_time=metadata.submit_time,
             )
-            if silence or not (job or session.job_id or now - session.submit_time > _UNCONFIRMED_SECONDS):
+            if silence or not (job or metadata.job_id or now - metadata.submit_time > _UNCONFIRMED_SECONDS):
                 return replace(status, why=silence or "sbatch has not confirmed its job")
             if not job:
                 ran = (folder / OUTPUT).exists()
@@ -232,14 +236,14 @@ def require_ready(status: Status) -> Status:
 def _silence(session: Session) -> str:
     """The job keeps that file only while a process of its own has the port. VNC's port is never tried: a look there
     counts as a failed login."""
-    if not (found := session.note(CONNECTION)):
+    if not (found := session.connection()):
         return "starting"
-    channel = HTTPConnection(found["host"], found["port"], timeout=5)
+    channel = HTTPConnection(found.host, found.port, timeout=5)
     try:
         channel.request("GET", "/")
         channel.getresponse()
     except (OSError, HTTPException) as error:
-        return f"{found['host']}, port {found['port']}, gives no answer: {error}"
+        return f"{found.host}, port {found.port}, gives no answer: {error}"
     finally:
         channel.close()
     return ""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._core import stored
-from ..._core.errors import MusterError
+from ..._core.codec import Format
 from ..._core.files import make_folder
 
 _FIX = "Delete it, and every timer starts again."
@@ -32,20 +32,17 @@ class Memory:
 
     @classmethod
     def load(cls, path: Path) -> Memory:
-        found = stored.load(path, _FIX)
-        try:
-            vms = {key: Timers(**each) for key, each in found.get("vms", {}).items()}
-            pauses = {key: (until, why) for key, (until, why) in found.get("pauses", {}).items()}
-            return cls(vms, pauses, list(found.get("kept_alive", [])))
-        except (TypeError, ValueError, AttributeError) as error:
-            raise MusterError(f"{path} is damaged ({error!r}). {_FIX}") from None
+        return stored.load(path, MEMORY_FORMAT, _FIX) or cls()
 
     def save(self, path: Path) -> None:
         make_folder(path.parent, 0o755)
-        stored.save(path, asdict(self))
+        stored.save(path, MEMORY_FORMAT, self)
 
     def paused(self, now: float) -> dict[str, str]:
         self.pauses = {key: pause for key, pause in self.pauses.items() if pause[0] > now}
         return {
             key: f"{why}, so it is paused for {until - now:.0f} s more" for key, (until, why) in self.pauses.items()
         }
+
+
+MEMORY_FORMAT = Format(Memory)

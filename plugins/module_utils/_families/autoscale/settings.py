@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..._core.codec import Format
 from ..._core.errors import MusterError
-from ..._core.stored import FORMAT
 from ..._drivers.cyclecloud.connection import Connection
 from ..._engine.cloud.naming import HostnameRules
 from .constraints import Constraint, compiled
@@ -18,6 +18,8 @@ from .resources import Rule
 
 FOLDER = Path("/etc/muster/autoscale")
 CONFIG_PATH = FOLDER / "autoscale.json"
+# Most keys are Microsoft's and admins edit them, so `Settings` checks the file, in which the version is optional.
+SETTINGS_FORMAT = Format(dict[str, Any])
 LOGIN_PATH = FOLDER / "login.json"
 SCHEDULERS = {"slurm": "slurm", "pbs": "pbspro", "gridengine": "gridengine"}  # to the key of its section
 _MOST_BYTES, _MOST_INCLUDES = 2**20, 20
@@ -65,8 +67,9 @@ class Settings:
 
     @classmethod
     def of(cls, given: Mapping[str, Any], where: str) -> Settings:
-        if given.get("format", FORMAT) != FORMAT:
-            raise MusterError(f"{where} has format {given['format']}, and this release reads {FORMAT}. Run site.yml.")
+        version = SETTINGS_FORMAT.version
+        if given.get("format", version) != version:
+            raise MusterError(f"{where} has format {given['format']}, and this release reads {version}. Run site.yml.")
         warnings = [f"{where} has {key}, which Muster does not honour." for key in _unknown(given, _KEYS, where, "")]
         if not given.get("verify_certificates"):
             warnings.append(f"{where} leaves CycleCloud's certificate unverified. Set verify_certificates to true.")

@@ -10,9 +10,11 @@ import re
 import struct
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core import stored
+from ..._core.codec import Format
 from ..._core.errors import MusterError, some_of
 from ..._core.files import digest, read_text
 from ..._engine.manifest import Command
@@ -109,7 +111,9 @@ def account_commands(
         # Last, so that a run which is killed still knows what to take back.
         write = ["sh", "-c", 'mkdir -p -m 755 "${1%/*}" && cat > "$1.new" && mv "$1.new" "$1"', "sh", str(GRANTS)]
         yield Command(
-            write, f"{GRANTS} does not list the groups of cluster_users", stored.text({"groups": now_granted})
+            write,
+            f"{GRANTS} does not list the groups of cluster_users",
+            stored.text(PEOPLE_FORMAT, GrantedGroups(now_granted)),
         )
 
 
@@ -197,9 +201,20 @@ def _memberships(groups: Mapping[str, Sequence[str]]) -> dict[str, set[str]]:
     return found
 
 
+@dataclass(frozen=True)
+class GrantedGroups:
+    groups: dict[str, list[str]]
+
+
+PEOPLE_FORMAT = Format(GrantedGroups)
+
+
 def _granted() -> dict[str, list[str]] | None:
     """By user, the groups that Muster has put them in."""
-    return stored.load(GRANTS, "Restore it. Without it, no group that was granted so far is taken back.").get("groups")
+    found = stored.load(
+        GRANTS, PEOPLE_FORMAT, "Restore it. Without it, no group that was granted so far is taken back."
+    )
+    return found.groups if found else None
 
 
 def _check_id(host: str, kind: str, name: str, wanted: int, has: int | None, holder: str | None) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._core import stored
+from ..._core.codec import Format
 from ..._core.errors import MusterError, NotYetError, some_of
 from ..._core.hostlist import fold
 from ..._drivers.gridengine.cell import Cell
@@ -37,6 +38,16 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
     for key, value in pairs:
         by_key.setdefault(key, []).append(value)
     return [(key, batch) for key, values in by_key.items() for batch in batches(values)]
+
+
+@dataclass(frozen=True)
+class SavedSlots:
+    """By host and queue, the slots to put back after a join has set them to 0. None is the queue's default."""
+
+    slots: dict[str, dict[str, str | None]] = field(default_factory=dict)
+
+
+SLOTS_FORMAT = Format(SavedSlots)
 
 
 class GridEngineNodes:
@@ -231,7 +242,8 @@ class GridEngineNodes:
         self._owe(hosts, {})
 
     def _read_owed(self) -> dict[str, dict[str, str | None]]:
-        return dict(stored.load(self._owed_path, "Delete it, and check the hosts' slots.").get("slots", {}))
+        found = stored.load(self._owed_path, SLOTS_FORMAT, "Delete it, and check the hosts' slots.")
+        return found.slots if found else {}
 
     def _owe(self, hosts: list[Host], slots: Mapping[tuple[str, str], str | None]) -> None:
         """In place of whatever was written down for these hosts."""
@@ -240,7 +252,7 @@ class GridEngineNodes:
         for (queue, host), count in slots.items():
             owed.setdefault(short(host), {})[queue] = count
         if owed != before:
-            stored.save(self._owed_path, {"slots": owed}, 0o644)
+            stored.save(self._owed_path, SLOTS_FORMAT, SavedSlots(owed), 0o644)
 
     def _set_slots(self, slots: Mapping[tuple[str, str], str | None], existing: bool = False) -> None:
         for queue, batch in _grouped((queue, f"[{host}={count}]") for (queue, host), count in slots.items() if count):

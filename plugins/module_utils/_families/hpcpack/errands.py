@@ -6,11 +6,12 @@ import json
 import secrets
 import shlex
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.clock import Clock
+from ..._core.codec import DecodeError, Format
 from ..._core.errors import MusterError, NoAnswerError
-from ..._core.stored import FORMAT
 from ..._drivers.hpcpack.node_manager import Login, NodeManager, Start, unused_id
 from ..._host.network import connection_fault
 
@@ -18,6 +19,14 @@ SERVICE = "hpcagent"
 # The head keeps no reason and no way out of a group, so why a node is offline is kept on the node.
 MARK_PATH, REMOVED_PATH = Path("/var/lib/muster/hpcpack-hold.json"), Path("/var/lib/muster/hpcpack-removed")
 _SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Mark:
+    reason: str
+
+
+MARK_FORMAT = Format(Mark)
 
 
 class Errands:
@@ -28,13 +37,13 @@ class Errands:
         text = self._run(f"cat {MARK_PATH} 2>/dev/null").strip()
         try:
             mark = json.loads(text or "{}")
-            return str(mark["reason"]) if mark.get("format") == FORMAT else ""
-        except (ValueError, KeyError, AttributeError):
+            return MARK_FORMAT.decode(mark, MARK_PATH).reason if mark.get("format") == MARK_FORMAT.version else ""
+        except (ValueError, DecodeError, AttributeError):
             raise MusterError(f"{MARK_PATH} on {self._manager.node} is damaged. Delete it.") from None
 
     def write_mark(self, reason: str) -> None:
         """Empty text clears it."""
-        text, staged = shlex.quote(json.dumps({"format": FORMAT, "reason": reason})), f"{MARK_PATH}.new"
+        text, staged = shlex.quote(json.dumps(MARK_FORMAT.encode(Mark(reason)))), f"{MARK_PATH}.new"
         write = f"mkdir -p {MARK_PATH.parent} && printf %s {text} > {staged} && mv {staged} {MARK_PATH}"
         if fault := self._run(f"{{ {write if reason else f'rm -f {MARK_PATH}'}; }} 2>&1").strip():
             raise MusterError(f"{MARK_PATH} on {self._manager.node} cannot be written: {fault}")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..._core import stored
+from ..._core.codec import Format
 from ..._core.errors import some_of
 from ..._core.files import make_folder
 from ..._drivers.slurm import limits
@@ -20,6 +21,16 @@ _NO_NEW_JOBS = {"MaxSubmitJobs": "0", "GrpSubmitJobs": "0"}
 
 
 @dataclass(frozen=True)
+class Grants:
+    qos: dict[str, Values]
+    associations: list[tuple[str, str, Values]]  # each an account, a user or "", and its limits
+    users: dict[str, Values]
+
+
+GRANTS_FORMAT = Format(Grants)
+
+
+@dataclass(frozen=True)
 class Ledger:
     path: Path
 
@@ -29,17 +40,18 @@ class Ledger:
         return cls(folder / ("grants.json" if from_inventory else "grants-of-tasks.json"))
 
     def read(self) -> Tree | None:
-        kept = stored.load(self.path, "Restore it. Without it, nothing that was granted so far is taken back.")
+        fix = "Restore it. Without it, nothing that was granted so far is taken back."
+        kept = stored.load(self.path, GRANTS_FORMAT, fix)
         if not kept:
             return None
-        associations = {(account, user): values for account, user, values in kept["associations"]}
-        return Tree(qos=kept["qos"], associations=associations, users=kept["users"])
+        associations = {(account, user): values for account, user, values in kept.associations}
+        return Tree(qos=kept.qos, associations=associations, users=kept.users)
 
     def write(self, granted: Tree) -> None:
         if self.read() != granted:
             make_folder(self.path.parent, 0o755)
-            associations = [[*key, values] for key, values in granted.associations.items()]
-            stored.save(self.path, {"qos": granted.qos, "associations": associations, "users": granted.users})
+            associations = [(*key, values) for key, values in granted.associations.items()]
+            stored.save(self.path, GRANTS_FORMAT, Grants(granted.qos, associations, granted.users))
 
 
 def renewed(granted: Tree, wanted: Tree, found: Tree, leavers: Collection[Key], whole: bool) -> Tree:

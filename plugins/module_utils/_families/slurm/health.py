@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._core import stored
+from ..._core.codec import Format
 from ..._core.errors import MusterError
 from ..._core.runner import SYSTEM_PATH, Runner
 from ..._drivers.slurm.client import Slurm
@@ -35,10 +36,13 @@ class Checks:
 
     @classmethod
     def load(cls, path: Path = CHECKS_PATH) -> Checks:
-        return stored.load_as(cls, path, "Set slurm_health: true, and run site.yml on this host.")
+        return stored.require(path, CHECKS_FORMAT, "Set slurm_health: true, and run site.yml on this host.")
 
     def slurm(self, runner: Runner) -> Slurm:
         return Slurm(Installation(runner, self.prefix, self.conf_dir))
+
+
+CHECKS_FORMAT = Format(Checks)
 
 
 def add_to(stage: Manifest, member: Member) -> None:
@@ -48,7 +52,7 @@ def add_to(stage: Manifest, member: Member) -> None:
     checks = Checks(member.node_name, member.health["mounts"], member.health["free_mb"], member.prefix, member.conf_dir)
     sites = f"{SCRIPTS['health_check'][2]}\n" if "health_check" in member.scripts else ""
     stage.programs.append(Program(**member.health["program"]))
-    stage.files.append(File(str(CHECKS_PATH), stored.text(asdict(checks))))
+    stage.files.append(File(str(CHECKS_PATH), stored.text(CHECKS_FORMAT, checks)))
     stage.files.append(File(HEALTH_PROGRAM, f"#!/bin/sh\n{HEADER}{PROGRAM_PATH} health\n{sites}", mode="0755"))
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._core import stored
+from ..._core.codec import Format
 from ..._core.errors import MusterError
 from ..._core.files import digest
 from ..._core.hostlist import expand, fold
@@ -21,6 +22,15 @@ _LOADED = "partitions.json"
 _SHUT, _OPEN = "INACTIVE", "UP"
 # An admin's to set, or sums that follow from the nodes.
 _NOT_COMPARED = ("State", "TotalCPUs", "TotalNodes", "TRES")
+
+
+@dataclass(frozen=True)
+class LoadedPartitions:
+    declared: str = ""  # a digest of the partitions in slurm.conf
+    shown: dict[str, dict[str, str]] = field(default_factory=dict)  # by scontrol, just after they were loaded
+
+
+PARTITIONS_FORMAT = Format(LoadedPartitions)
 
 
 @dataclass(frozen=True)
@@ -83,15 +93,16 @@ def follow_declared_states(slurm: Slurm, before: SlurmConf, after: SlurmConf) ->
 
 def remember(slurm: Slurm, conf: SlurmConf, home: Path) -> None:
     """What slurmctld made of the file. Comparing with that needs no table of each release's defaults."""
-    stored.save(home / _LOADED, {"declared": _digest(conf), "shown": slurm.partition_settings()})
+    stored.save(home / _LOADED, PARTITIONS_FORMAT, LoadedPartitions(_digest(conf), slurm.partition_settings()))
 
 
 def drift(slurm: Slurm, conf: SlurmConf, home: Path) -> Drift:
-    loaded, live = stored.load(home / _LOADED, "Delete it."), slurm.partition_settings()
-    known = loaded.get("declared") == _digest(conf)
+    loaded = stored.load(home / _LOADED, PARTITIONS_FORMAT, "Delete it.") or LoadedPartitions()
+    live = slurm.partition_settings()
+    known = loaded.declared == _digest(conf)
     edits = [f"Partition {name} is in slurm.conf, and slurmctld lacks it." for name in conf.partitions.keys() - live]
     for name in (each for each in conf.partitions if each in live):
-        was = loaded["shown"].get(name, {}) if known else {}
+        was = loaded.shown.get(name, {}) if known else {}
         changes = {key: was[key] for key in was if key not in _NOT_COMPARED and live[name].get(key, "") != was[key]}
         if "Nodes" in changes and _static(slurm, changes["Nodes"]) == _static(slurm, live[name]["Nodes"]):
             del changes["Nodes"]

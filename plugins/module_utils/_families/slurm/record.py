@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Optional
 
-from ..._core.errors import MusterError
-from ..._core.files import read_text, write_atomically
+from ..._core import stored
+from ..._core.codec import DecodeError, Format
+from ..._core.files import write_atomically
 from ..._drivers.slurm.installation import Hardware
 from ..._host.gpus import Gpu
 
-FORMAT = 1
 RECORD_FILE = "record.json"
 # Our folder inside StateSaveLocation, and the link to it beside slurm.conf.
 HOME = "muster"
@@ -36,15 +36,6 @@ class NodeDefinition:
     memory_margin: int = DEFAULT_MEMORY_MARGIN
     conf: StoredSettings = field(default_factory=dict)
     gres_conf: tuple[StoredSettings, ...] = ()
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> NodeDefinition:
-        parts = {
-            "hardware": stored["hardware"] and Hardware(**stored["hardware"]),
-            "gpus": tuple(Gpu(**gpu) for gpu in stored["gpus"]),
-            "gres_conf": tuple(stored["gres_conf"]),
-        }
-        return cls(**{**stored, **parts})
 
 
 @dataclass(frozen=True)
@@ -83,32 +74,38 @@ class Record:
     keeps_partition_states: bool = False
 
 
+class _RecordFormat(Format[Record]):
+    def decode(self, data: Any, where: object) -> Record:
+        # What cannot be corrected is reported by the codec.
+        with suppress(KeyError, TypeError, ValueError, AttributeError):
+            for node in (*data["nodes"].values(), *data["removed"].values()):
+                _correct_types(node)
+        record = super().decode(data, where)
+        # Every field has a default, and a record that has lost these must not pass for an empty cluster.
+        if missing := {"controllers", "partitions", "nodes", "removed"} - data.keys():
+            raise DecodeError(f"{min(missing)} is missing")
+        return record
+
+
+def _correct_types(node: dict[str, Any]) -> None:
+    """These are stored as the inventory gave them, where `type: 3090` is a number."""
+    node["memory_margin"] = int(node["memory_margin"])
+    for gpu in node["gpus"]:
+        gpu.update(file=str(gpu["file"]), type=str(gpu["type"] or ""))
+        if gpu["socket"] is not None:
+            gpu["socket"] = int(gpu["socket"])
+
+
+RECORD_FORMAT = _RecordFormat(Record)
+
+
 def load_record(home: Path) -> Record | None:
     path = home / RECORD_FILE
-    text = read_text(path)
-    if text is None:
-        return None
-    try:
-        stored = json.loads(text)
-        version = stored.pop("format")
-        if version != FORMAT:
-            raise MusterError(f"{path} has format {version}, and this release reads {FORMAT}. Upgrade muster.hpc.")
-        parts = {
-            "controllers": tuple(Controller(**each) for each in stored["controllers"]),
-            "topology_conf": tuple(stored["topology_conf"]),
-            "plugstack_conf": tuple(stored["plugstack_conf"]),
-            "shared_gres_conf": tuple(stored["shared_gres_conf"]),
-            "partitions": {name: PartitionDefinition(**each) for name, each in stored["partitions"].items()},
-            "nodes": {name: NodeDefinition.from_dict(each) for name, each in stored["nodes"].items()},
-            "removed": {name: NodeDefinition.from_dict(each) for name, each in stored["removed"].items()},
-        }
-        return Record(**{**stored, **parts})
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise MusterError(f"{path} is damaged ({error!r}). Restore it, or copy {path}.previous over it.") from None
+    return stored.load(path, RECORD_FORMAT, f"Restore it, or copy {path}.previous over it.")
 
 
 def save_record(home: Path, record: Record) -> None:
     path = home / RECORD_FILE
     if path.exists():
         write_atomically(path.with_name(f"{RECORD_FILE}.previous"), path.read_bytes(), 0o600)
-    write_atomically(path, json.dumps({"format": FORMAT, **vars(record)}, default=vars).encode(), 0o600)
+    stored.save(path, RECORD_FORMAT, record)

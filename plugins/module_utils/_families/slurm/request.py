@@ -73,10 +73,15 @@ def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
         raise MusterError(f"The settings of {name} have NodeName. Drop it: each line is given this node's name.")
     try:
         hardware = Hardware(**{key: int(v) for key, v in given["hardware"].items()}) if given.get("hardware") else None
-        gpus = tuple(Gpu(**gpu) for gpu in given.get("gpus") or ())
+        gpus = tuple(_gpu(**gpu) for gpu in given.get("gpus") or ())
     except (TypeError, ValueError, AttributeError) as error:
         raise MusterError(f"hardware or gpus of {name} is not as slurm_config documents it: {error}") from None
     return NodeDefinition(address, hardware, gpus, margin, conf.as_dict(), tuple(line.as_dict() for line in lines))
+
+
+def _gpu(file: Any, type: Any = "", socket: Any = None) -> Gpu:
+    """YAML makes a number of a type such as 3090."""
+    return Gpu(str(file), str(type or ""), None if socket is None else int(socket))
 
 
 def partition_definition(name: str, given: Any, where: str) -> PartitionDefinition:

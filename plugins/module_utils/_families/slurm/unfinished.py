@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._core import stored
+from ..._core.codec import Format
 
 _FILE = "unfinished.json"
 
@@ -19,13 +20,14 @@ class Unfinished:
 
     @classmethod
     def read(cls, home: Path) -> Unfinished:
-        return stored.load_as(cls, home / _FILE, "Check each partition's state with sinfo, and delete it.")
+        fix = "Check each partition's state with sinfo, and delete it."
+        return stored.load(home / _FILE, UNFINISHED_FORMAT, fix) or cls()
 
     def write(self, home: Path) -> None:
         if self == Unfinished():
             (home / _FILE).unlink(missing_ok=True)
         else:
-            stored.save(home / _FILE, asdict(self))
+            stored.save(home / _FILE, UNFINISHED_FORMAT, self)
 
     @property
     def findings(self) -> list[str]:
@@ -33,3 +35,6 @@ class Unfinished:
             f"Partition {name} was {state}, and a run that has not finished made it INACTIVE."
             for name, state in self.partitions.items()
         ]
+
+
+UNFINISHED_FORMAT = Format(Unfinished)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._core import stored
+from ..._core.codec import Format
 
 USER = "muster-telemetry"
 FOLDER = Path("/etc/muster/telemetry")
@@ -45,11 +46,14 @@ class Config:
         return path_of(self.scheduler)
 
     def text(self) -> str:
-        return stored.text(asdict(self))
+        return stored.text(CONFIG_FORMAT, self)
 
     @classmethod
     def load(cls, path: Path) -> Config:
-        return stored.load_as(cls, path, "Run site.yml to write it again.")
+        return stored.require(path, CONFIG_FORMAT, "Run site.yml to write it again.")
+
+
+CONFIG_FORMAT = Format(Config)
 
 
 def service_of(scheduler: str) -> str:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import gzip
-import json
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
+from ..._core import stored
+from ..._core.codec import Format
 from ..._core.errors import MusterError
 from ..._core.files import make_folder, write_atomically
 from .store import Batch
 
-FORMAT = 2
-# Format 1 has no suspensions.
-_READABLE = (1, FORMAT)
+# Version 1 has no suspensions, which the field's default covers.
+BATCH_FORMAT = Format(Batch, 2, {1: lambda batch: batch})
 
 
 class Spool:
@@ -29,7 +30,7 @@ class Spool:
 
     def add(self, batch: Batch) -> None:
         """A full spool refuses the newest batch: each lists what changed since the one before, so none can go."""
-        content = gzip.compress(json.dumps({"format": FORMAT, **vars(batch)}).encode(), compresslevel=1)
+        content = gzip.compress(stored.compact(BATCH_FORMAT, batch).encode(), compresslevel=1)
         if self.size and self.size + len(content) > self._most_bytes:
             raise MusterError(
                 f"The spool {self._folder} is full, and this sample is dropped. "
@@ -42,12 +43,8 @@ class Spool:
 
     def read(self, path: Path) -> Batch:
         """A batch that cannot be read is set aside, so that it holds up no other."""
-        try:
-            stored = json.loads(gzip.decompress(path.read_bytes()))
-            if stored.pop("format") in _READABLE:
-                return Batch(**stored)
-        except (gzip.BadGzipFile, zlib.error, EOFError, ValueError, KeyError, TypeError, AttributeError):
-            pass
+        with suppress(gzip.BadGzipFile, zlib.error, EOFError, MusterError):
+            return stored.parse(gzip.decompress(path.read_bytes()), BATCH_FORMAT, path)
         self.size -= path.stat().st_size
         kept = path.replace(path.with_name(f"{path.name}.unreadable"))
         raise MusterError(f"A batch is damaged or from a later release, and was set aside as {kept}.")

@@ -14,6 +14,7 @@ from typing import Any
 
 from ...._core import stored
 from ...._core.clock import Clock
+from ...._core.codec import Format
 from ...._core.errors import MusterError
 from ...._core.runner import Runner
 from ...._drivers.cyclecloud.connection import NODE_CONFIG, read_node_config
@@ -35,13 +36,14 @@ from ..settings import FOLDER
 from .key_server import PRIVILEGED_PORTS
 
 JOIN_PATH, HEAD_CERTIFICATE = FOLDER / "join.json", FOLDER / "head.crt"
+JOIN_FORMAT = Format(dict[str, Any])
 NODE_SERVICES = {"slurm": "slurmd", "pbs": "pbs", "gridengine": "gridengine-exec"}
 READS = {"member": [each.name for each in fields(SlurmMember)], "live": [each.name for each in fields(Live)]}
 
 
 def join(runner: Runner, clock: Clock, timeout: float, log: Callable[[str], object]) -> None:
     """CycleCloud's agent, DNS and the cycle each get there in their own time, so every fault is tried again."""
-    image = stored.load(JOIN_PATH, "Make the image again.")
+    image = stored.load(JOIN_PATH, JOIN_FORMAT, "Make the image again.")
     if not image:
         raise MusterError(f"There is no {JOIN_PATH}. Boot from the image of a host in autoscale_image.")
     last, named = "", None

@@ -25,8 +25,8 @@ from ...slurm.cloud_nodes import HOOKS
 from ...slurm.head import Head
 from ...slurm.live import Live
 from ...slurm.member import Member as SlurmMember
-from ..settings import CONFIG_PATH, FOLDER, LOGIN_PATH
-from .boot import JOIN_PATH, NODE_SERVICES
+from ..settings import CONFIG_PATH, FOLDER, LOGIN_PATH, SETTINGS_FORMAT
+from .boot import JOIN_FORMAT, JOIN_PATH, NODE_SERVICES
 from .key_server import CERTIFICATE
 
 _NAME = "muster-autoscale"
@@ -72,7 +72,11 @@ def _add_cycle(stage: Manifest, member: Member) -> None:
     ]
     timer = _trigger("timer", ["OnActiveSec=1", f"OnUnitInactiveSec={member.interval}", "AccuracySec=1"])
     stage.files.extend(
-        [File(str(CONFIG_PATH), stored.text(member.config)), unit(_NAME, "Muster's autoscaler", _AFTER, cycle), timer]
+        [
+            File(str(CONFIG_PATH), stored.text(SETTINGS_FORMAT, member.config)),
+            unit(_NAME, "Muster's autoscaler", _AFTER, cycle),
+            timer,
+        ]
     )
     if member.scheduler == "slurm":
         acts, user = member.mode == "active", member.config["muster"]["node"]["slurm_user"]
@@ -115,7 +119,7 @@ def _image(member: Member, stage: Manifest, runner: Runner, clock: Clock) -> tup
         stage.services.append(Service(service, running=False))
     # Not a oneshot, or the boot would wait for it.
     boot = [f"ExecStart={PROGRAM_PATH} join"]
-    stage.files.append(File(str(JOIN_PATH), stored.text(member.config)))
+    stage.files.append(File(str(JOIN_PATH), stored.text(JOIN_FORMAT, member.config)))
     stage.files.append(unit("muster-join", "Joins this VM to its cluster", f"{_AFTER} remote-fs.target", boot))
     stage.services.append(Service("muster-join", only_at_boot=True))
     return install, lambda: stage

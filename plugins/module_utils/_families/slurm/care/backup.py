@@ -7,12 +7,14 @@ import hashlib
 import re
 import tarfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ...._core import stored
+from ...._core.codec import Format
 from ...._core.errors import MusterError
 from ...._core.files import make_folder
 from ...._host.paths import ids_of
@@ -31,6 +33,24 @@ _NAME = re.compile(r"\d{8}T\d{6}Z")
 _SAVE_SECONDS = 6
 _TIME_FORMAT = "%Y%m%dT%H%M%SZ"
 _LONGEST_RESTORE_SECONDS = 6 * 3600
+
+
+@dataclass(frozen=True)
+class PartManifest:
+    """Describes one part of a backup. It is written last, so a part that has one is whole."""
+
+    sha256: str
+    version: str | None  # Slurm's
+    # Both parts are in folders of one name. An earlier release named each part of a replaced copy by its own time.
+    one_name: bool = False
+    # The rest is for the state alone.
+    state_folder: str = ""
+    owner: str = ""
+    ids: tuple[int, int] | None = None
+    running: list[int] = field(default_factory=list)
+
+
+MANIFEST_FORMAT = Format(PartManifest)
 
 
 def save_state(head: Head, folder: str, keep: int) -> dict[str, Any]:
@@ -68,13 +88,12 @@ def archive_state(head: Head, state_folder: Path, backup: Path, owner: str, runn
         whole = {f"state/{name}" for name in ("job_state", "node_state", HOME) if (state_folder / name).exists()}
         if missing := whole - set(archive.getnames()):
             raise MusterError(f"slurmctld replaced {', '.join(missing)} just as it was read. Run the backup again.")
-    facts = {"state_folder": str(state_folder), "owner": owner, "ids": ids_of(owner), "running": running}
-    _seal(head, backup, "state", facts)
+    _seal(head, backup, "state", state_folder=str(state_folder), owner=owner, ids=ids_of(owner), running=running)
 
 
 def archive_database(head: Head, backup: Path, database: str, own_server: bool) -> None:
     dump.dump(head.installation.runner, dump.database_conf(head), database, own_server, _new_part(backup, "database"))
-    _seal(head, backup, "database", {})
+    _seal(head, backup, "database")
 
 
 def backups_in(folder: Path, part: str) -> list[str]:
@@ -93,32 +112,36 @@ def folder_with(folder: Path, name: str, part: str) -> Path:
     distances = {
         path.parent: direction * (_time_of(path.parent.name) - _time_of(name))
         for path in folder.glob(f"*{REPLACED}/{part}.json")
-        if _NAME.fullmatch(path.parent.name.removesuffix(REPLACED)) and not stored.load(path).get("one_name")
+        if _NAME.fullmatch(path.parent.name.removesuffix(REPLACED)) and not _manifest(path).one_name
     }
     near = [path for path, seconds in distances.items() if 0 <= seconds <= _LONGEST_RESTORE_SECONDS]
     return min(near, key=distances.__getitem__, default=folder / name)
 
 
-def running_in(backup: Path, manifest: Mapping[str, Any]) -> list[int]:
+def running_in(backup: Path, manifest: PartManifest) -> list[int]:
     """An earlier release noted none in a copy of what it replaced. It kept only the jobs of an older backup running."""
-    if manifest.get("one_name") or not backup.name.endswith(REPLACED):
-        return list(manifest["running"])
+    if manifest.one_name or not backup.name.endswith(REPLACED):
+        return list(manifest.running)
     older = [name for name in backups_in(backup.parent, "state") if name < backup.name]
-    return sorted({job for name in older for job in stored.load(backup.parent / name / "state.json")["running"]})
+    return sorted({job for name in older for job in _manifest(backup.parent / name / "state.json").running})
 
 
-def verified(backup: Path, part: str) -> dict[str, Any]:
+def verified(backup: Path, part: str) -> PartManifest:
     """What the part's manifest says."""
-    manifest = stored.load(backup / f"{part}.json")
+    manifest = stored.load(backup / f"{part}.json", MANIFEST_FORMAT)
     if not manifest:
         others = ", ".join(backups_in(backup.parent, part)[-5:]) or "none"
         raise MusterError(
             f"{backup} holds no backup of the {part}. Copy it there, or choose another. There is: {others}."
         )
     path = backup / ARCHIVES[part]
-    if not path.exists() or _checksum(path) != manifest["sha256"]:
+    if not path.exists() or _checksum(path) != manifest.sha256:
         raise MusterError(f"{path} is missing or damaged. Copy it again, or choose another backup.")
     return manifest
+
+
+def _manifest(path: Path) -> PartManifest:
+    return stored.require(path, MANIFEST_FORMAT, "Copy it again, or choose another backup.")
 
 
 def _time_of(name: str) -> int:
@@ -135,11 +158,10 @@ def _new_part(backup: Path, part: str) -> Path:
     return backup / ARCHIVES[part]
 
 
-def _seal(head: Head, backup: Path, part: str, facts: Mapping[str, Any]) -> None:
-    """The manifest comes last, so a part that has one is whole."""
+def _seal(head: Head, backup: Path, part: str, **facts: Any) -> None:
     version = head.installation.version_of("sinfo")
-    sealed = {"sha256": _checksum(backup / ARCHIVES[part]), "version": version, "one_name": True}
-    stored.save(backup / f"{part}.json", {**sealed, **facts})
+    manifest = PartManifest(_checksum(backup / ARCHIVES[part]), version, one_name=True, **facts)
+    stored.save(backup / f"{part}.json", MANIFEST_FORMAT, manifest)
 
 
 def _add(archive: tarfile.TarFile, folder: Path, name: str, enters: Callable[[str], bool] = bool) -> None:

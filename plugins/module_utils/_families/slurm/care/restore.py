@@ -11,6 +11,7 @@ import shutil
 import tarfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from . import dump, fates, job_state, orders, quiet_queue, restore_keys, switche
 from .backup import (
     ARCHIVES,
     REPLACED,
+    PartManifest,
     archive_database,
     archive_state,
     backups_in,
@@ -40,6 +42,7 @@ from .backup import (
 )
 from .common import stop
 from .job_table import JobTable
+from .switched_off import LAST_RESTORE_FORMAT, LastRestore, RestoreJournal, restore_journal, save_restore_journal
 from .upgrade_path import check_jump
 
 _STAGING = ".muster-restoring"
@@ -52,15 +55,16 @@ _QUEUE_SECONDS = 60
 
 def check_state(head: Head, folder: str, name: str, state_folder: str, uid: int | None, force: bool) -> dict[str, Any]:
     """`due` is for the queue, and `home_due` for the record and the keys."""
-    journal, state = stored.load(switched_off.RESTORING), Path(state_folder)
-    name = name or journal.get("name") or "".join(backups_in(Path(folder), "state")[-1:])
+    unfinished, state = restore_journal(), Path(state_folder)
+    journal = unfinished or RestoreJournal()
+    name = name or journal.name or "".join(backups_in(Path(folder), "state")[-1:])
     if not name:
         raise MusterError(f"{folder} holds no backup. Mount or copy one there, or set slurm_backup_folder.")
-    force = force or journal.get("force", False)
+    force = force or journal.force
     lacking = [key for key in KEY_NAMES if key not in read_keys(state / HOME)]
     home_due = bool(lacking) or not (state / HOME / RECORD_FILE).exists()
-    lost = bool(journal) or not (state / "job_state").exists() or (state / _STAGING).exists()
-    chosen = {"name": name, "force": force, "replaced": journal.get("replaced") or name_now(head) + REPLACED}
+    lost = bool(unfinished) or not (state / "job_state").exists() or (state / _STAGING).exists()
+    chosen = {"name": name, "force": force, "replaced": journal.replaced or name_now(head) + REPLACED}
     backup = folder_with(Path(folder), name, "state")
     if name.endswith(REPLACED) and not (lost or home_due or (backup / "state.json").exists()):
         # The restore that made this copy may have found only a database to replace.
@@ -109,7 +113,7 @@ def refuse_newer_jobs(jobs: Sequence[int], name: str) -> None:
 def begin(head: Head, name: str, replaced: str, force: bool, may_run: Sequence[int] | None) -> dict[str, Any]:
     """Notes slurmctld's last word on each job, and stops it. `may_run` is None if newer jobs may be ended."""
     with head.locked():
-        journal = stored.load(switched_off.RESTORING)
+        journal = restore_journal()
         if not journal:
             queue, ordered = [], {}
             # A slurmctld that is broken is a reason to restore.
@@ -120,9 +124,9 @@ def begin(head: Head, name: str, replaced: str, force: bool, may_run: Sequence[i
             running = [job.id for job in queue if job.fate == fates.STARTED and job.state != "COMPLETING"]
             if may_run is not None:
                 refuse_newer_jobs(list(set(running) - set(may_run)), name)
-            journal = {"in_queue": {job.label: job.fate for job in queue}, "running": running, "orders": ordered}
+            journal = RestoreJournal(in_queue={job.label: job.fate for job in queue}, running=running, orders=ordered)
         make_folder(switched_off.RESTORING.parent, 0o755)
-        stored.save(switched_off.RESTORING, {**journal, "name": name, "replaced": replaced, "force": force})
+        save_restore_journal(replace(journal, name=name, replaced=replaced, force=force))
         stop(head, ["slurmctld"], "restore")
     return {"changed": True}
 
@@ -130,7 +134,7 @@ def begin(head: Head, name: str, replaced: str, force: bool, may_run: Sequence[i
 def restore_home(head: Head, folder: str, name: str, secrets: Mapping[str, str]) -> dict[str, Any]:
     """For a cluster that has its queue, and has lost only its record or a key. slurmctld runs on."""
     backup = folder_with(Path(folder), name, "state")
-    home = Path(verified(backup, "state")["state_folder"], HOME)
+    home = Path(verified(backup, "state").state_folder, HOME)
     with head.locked():
         keys, new = restore_keys.choose(read_keys(home), secrets)
         if "munge" in new and head.systemd.unit("slurmctld").active:
@@ -149,11 +153,11 @@ def restore_state(
     """Gives what to ask the database. Until `settle`, a slurmctld that is started runs no queued job."""
     backup = folder_with(Path(folder), name, "state")
     manifest = verified(backup, "state")
-    state = Path(manifest["state_folder"])
+    state = Path(manifest.state_folder)
     staging = state / _STAGING
     with head.locked():
         stop(head, ["slurmctld"], "restore")
-        journal = _note_what_is_replaced(head, state, Path(folder), manifest["owner"], on_nodes)
+        journal = _note_what_is_replaced(head, state, Path(folder), manifest.owner, on_nodes)
         keys, new = restore_keys.choose(read_keys(state / HOME), secrets)
         make_folder(state, 0o700)
         shutil.rmtree(staging, ignore_errors=True)
@@ -161,14 +165,14 @@ def restore_state(
         unpack = ["tar", "--extract", "--numeric-owner", f"--file={backup / ARCHIVES['state']}"]
         head.installation.runner.output([*unpack, f"--directory={staging}"], changing=True, timeout=3600)
         header = job_state.read_header(staging / "state/job_state") or job_state.Header(0, 0)
-        _prepare_home(staging / "state" / HOME, state / HOME, keys, keep_record=not journal["force"])
+        _prepare_home(staging / "state" / HOME, state / HOME, keys, keep_record=not journal.force)
         record = load_record(staging / "state" / HOME) or Record()
         _add_included_files(staging / "conf", head.installation.conf_dir)
         conf = head.configuration(record.files).conf
         quiet_queue.switch_scheduling_off(head, record.files.get("slurm.conf", ""), conf.get("SchedulerParameters"))
-        stored.save(switched_off.RESTORING, {**journal, "backups_next_id": header.next_id})
+        save_restore_journal(replace(journal, backups_next_id=header.next_id))
         _replace_contents(staging / "state", state)
-        job_state.raise_next_id(state, journal["next_id"])
+        job_state.raise_next_id(state, journal.next_id or 0)
         head.point_at(state / HOME)
         head.write_files(record.files, replacing={})
         shutil.rmtree(staging)
@@ -203,7 +207,9 @@ def mend_history(head: Head, table: Mapping[str, Any]) -> dict[str, Any]:
 def note_database(head: Head, in_database: Mapping[str, Any]) -> dict[str, Any]:
     """The first answer stands: a later try may have asked the backup's own dump."""
     with head.locked():
-        stored.save(switched_off.RESTORING, {"in_database": in_database, **stored.load(switched_off.RESTORING)})
+        journal = restore_journal() or RestoreJournal()
+        if journal.in_database is None:
+            save_restore_journal(replace(journal, in_database=dict(in_database)))
     return {}
 
 
@@ -224,9 +230,7 @@ def restore_database(head: Head, folder: str, name: str, database: str, replaced
 def settle(head: Head, on_nodes: Sequence[int], nodes_seen: Sequence[str], keeps_history: bool) -> dict[str, Any]:
     """Brings the restored queue up to date while no job can start, and leaves slurmctld stopped."""
     with head.locked():
-        journal = stored.load(switched_off.RESTORING)
-        if not journal:
-            raise MusterError("Another run of restore has finished meanwhile, so this one stops. Run site.yml.")
+        journal = _open_journal()
         state = head.link.readlink().parent
         conf = head.configuration((load_record(head.link) or Record()).files).conf
         stop(head, ["slurmctld"], "restore")
@@ -234,8 +238,8 @@ def settle(head: Head, on_nodes: Sequence[int], nodes_seen: Sequence[str], keeps
         job_state.raise_next_id(state, next_id)
         try:
             _start_controller(head, conf)
-            if journal.get("orders"):
-                orders.repeat(head.slurm, journal["orders"])
+            if journal.orders:
+                orders.repeat(head.slurm, journal.orders)
             known = _fates_of(quiet_queue.read_queue(head), journal)
             cancelled, held = _sort_out_queue(head, known, next_id, set(on_nodes), set(nodes_seen))
             if keeps_history:
@@ -243,8 +247,8 @@ def settle(head: Head, on_nodes: Sequence[int], nodes_seen: Sequence[str], keeps
         finally:
             stop(head, ["slurmctld"], "restore")
         succeeded = [label for label in cancelled if known.get(label) == fates.SUCCEEDED]
-        done = {"copy": journal["replaced"], "dropped_from": journal["backups_next_id"], "succeeded": succeeded}
-        stored.save(head.link / _LAST_RESTORE, done)
+        done = LastRestore(journal.replaced, journal.backups_next_id, succeeded)
+        stored.save(head.link / _LAST_RESTORE, LAST_RESTORE_FORMAT, done)
         quiet_queue.switch_scheduling_on(head)
         switched_off.RESTORING.unlink()
     warnings = []
@@ -258,30 +262,36 @@ def settle(head: Head, on_nodes: Sequence[int], nodes_seen: Sequence[str], keeps
     return {"changed": True, "next_job_id": next_id, "cancelled": cancelled, "held": held, "warnings": warnings}
 
 
-def _check_fits(head: Head, manifest: Mapping[str, Any], state: Path, uid: int | None) -> None:
-    if Path(manifest["state_folder"]) != state:
-        raise MusterError(f"The backup is of {manifest['state_folder']}. Set that as StateSaveLocation in slurm_conf.")
-    here = (ids_of(manifest["owner"]) or [uid or DEFAULT_SLURM_ID])[0]
-    if here != manifest["ids"][0]:
+def _open_journal() -> RestoreJournal:
+    journal = restore_journal()
+    if not journal:
+        raise MusterError("Another run of restore has finished meanwhile, so this one stops. Run site.yml.")
+    return journal
+
+
+def _check_fits(head: Head, manifest: PartManifest, state: Path, uid: int | None) -> None:
+    if Path(manifest.state_folder) != state:
+        raise MusterError(f"The backup is of {manifest.state_folder}. Set that as StateSaveLocation in slurm_conf.")
+    here = (ids_of(manifest.owner) or [uid or DEFAULT_SLURM_ID])[0]
+    if manifest.ids and here != manifest.ids[0]:
         raise MusterError(
-            f"{manifest['owner']} had the uid {manifest['ids'][0]}, and would have {here} here. "
-            "Set slurm_uid to the old one."
+            f"{manifest.owner} had the uid {manifest.ids[0]}, and would have {here} here. Set slurm_uid to the old one."
         )
     if version := head.installation.version_of("slurmctld"):
-        check_jump("the backup", manifest["version"], version.rpartition(".")[0])
+        check_jump("the backup", manifest.version or "", version.rpartition(".")[0])
 
 
-def _note_what_is_replaced(head: Head, state: Path, folder: Path, owner: str, running: Sequence[int]) -> dict[str, Any]:
-    journal = stored.load(switched_off.RESTORING)
+def _note_what_is_replaced(head: Head, state: Path, folder: Path, owner: str, running: Sequence[int]) -> RestoreJournal:
+    journal = _open_journal()
     header = job_state.read_header(state / "job_state")
-    if "next_id" not in journal:
+    if journal.next_id is None:
         whole = (state / "job_state").exists() and not (state / _STAGING).exists()
         if whole:
-            archive_state(head, state, folder / journal["replaced"], owner, sorted({*running, *journal["running"]}))
-        journal["own_next_id"] = header.next_id if header and whole else 0
-        journal["last_restore"] = stored.load(state / HOME / _LAST_RESTORE)
-    journal["next_id"] = max(journal.get("next_id", 0), header.next_id if header else 0)
-    stored.save(switched_off.RESTORING, journal)
+            archive_state(head, state, folder / journal.replaced, owner, sorted({*running, *journal.running}))
+        last = stored.load(state / HOME / _LAST_RESTORE, LAST_RESTORE_FORMAT) or LastRestore()
+        journal = replace(journal, own_next_id=header.next_id if header and whole else 0, last_restore=last)
+    journal = replace(journal, next_id=max(journal.next_id or 0, header.next_id if header else 0))
+    save_restore_journal(journal)
     return journal
 
 
@@ -329,11 +339,11 @@ def _read_member(backup: Path, name: str) -> bytes:
         return stream.read()
 
 
-def _next_id(journal: Mapping[str, Any], on_nodes: Sequence[int], max_job_id: int) -> int:
-    in_database = journal.get("in_database", {})
-    known = [journal["next_id"] - 1, journal["backups_next_id"] - 1, in_database.get("highest_id", 0), *on_nodes]
+def _next_id(journal: RestoreJournal, on_nodes: Sequence[int], max_job_id: int) -> int:
+    in_database = journal.in_database or {}
+    known = [(journal.next_id or 0) - 1, journal.backups_next_id - 1, in_database.get("highest_id", 0), *on_nodes]
     # A state that is behind the backup is not the one that carried on from it.
-    exact = journal["own_next_id"] >= max(journal["backups_next_id"], 1)
+    exact = journal.own_next_id >= max(journal.backups_next_id, 1)
     highest = max((number for number in known if number <= max_job_id), default=0)
     return fates.first_free_id(highest, exact, bool(in_database), max_job_id)
 
@@ -348,13 +358,13 @@ def _start_controller(head: Head, conf: SlurmConf) -> None:
         raise MusterError(f"slurmctld {outcome}. It said: {complaints()}. Correct that, and run restore again.")
 
 
-def _fates_of(queue: Sequence[fates.Queued], journal: Mapping[str, Any]) -> dict[str, str]:
-    known = fates.merged(journal.get("in_database", {}).get("fates", {}), journal["in_queue"])
-    last = journal["last_restore"]
-    if last.get("copy") == journal["name"]:
+def _fates_of(queue: Sequence[fates.Queued], journal: RestoreJournal) -> dict[str, str]:
+    known = fates.merged((journal.in_database or {}).get("fates", {}), journal.in_queue)
+    last = journal.last_restore
+    if last.copy == journal.name:
         # These have been in no queue since the copy was made.
-        known = {**{job.label: fates.WAITING for job in queue if job.family >= last["dropped_from"]}, **known}
-    return {**known, **dict.fromkeys(last.get("succeeded", ()), fates.SUCCEEDED)}
+        known = {**{job.label: fates.WAITING for job in queue if job.family >= last.dropped_from}, **known}
+    return {**known, **dict.fromkeys(last.succeeded, fates.SUCCEEDED)}
 
 
 def _await_purge(head: Head) -> None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...._core import stored
+from ...._core.codec import Format
 from ...._core.errors import MusterError, some_of
 from ...._core.hostlist import fold
 from ...._engine.lifecycle import ROLLING_REASON as _OURS
@@ -21,6 +22,16 @@ from .common import built_cluster, daemons_of, resume_own
 
 WAITING, IN_TURN, FAILED = (f"{_OURS}{stage}" for stage in ("waiting for its jobs", "in its turn", "failed"))
 _SECONDS_PER_CALL = 60
+
+
+@dataclass(frozen=True)
+class RollingJournal:
+    work: str
+    run: str
+    done: list[str]
+
+
+ROLLING_FORMAT = Format(RollingJournal)
 
 
 @dataclass(frozen=True)
@@ -55,10 +66,11 @@ def begin(head: Head, work: str, run: str, nodes: Mapping[str, str], dry_run: bo
     path = built_cluster(head)[0] / "rolling.json"
     with head.locked():
         held = {node.name for node in SlurmNodes(head).observe(list(nodes.values())) if node.reason.startswith(_OURS)}
-        earlier = stored.load(path)
-        done = [host for host in earlier["done"] if nodes.get(host) not in held] if earlier.get("work") == work else []
+        earlier = stored.load(path, ROLLING_FORMAT)
+        finished = earlier.done if earlier and earlier.work == work else []
+        done = [host for host in finished if nodes.get(host) not in held]
         if not dry_run:
-            stored.save(path, {"work": work, "run": run, "done": done})
+            stored.save(path, ROLLING_FORMAT, RollingJournal(work, run, done))
     return {"done": done}
 
 
@@ -111,9 +123,8 @@ def settle(head: Head, run: str, passed: Mapping[str, str], failed: Sequence[str
         ]
         head.slurm.drain(marked, FAILED)
         journal = _own_journal(head, run)
-        stored.save(
-            head.link / "rolling.json", {**journal, "done": [*journal["done"], *(passed.keys() - faults.keys())]}
-        )
+        done = [*journal.done, *(passed.keys() - faults.keys())]
+        stored.save(head.link / "rolling.json", ROLLING_FORMAT, replace(journal, done=done))
     return {"changed": outcome["changed"] or bool(marked), "faults": faults}
 
 
@@ -127,9 +138,9 @@ def end(head: Head, run: str, nodes: Sequence[str], complete: bool) -> dict[str,
     return {"changed": bool(waiting)}
 
 
-def _own_journal(head: Head, run: str) -> dict[str, Any]:
-    journal = stored.load(head.link / "rolling.json")
-    if journal.get("run") != run:
+def _own_journal(head: Head, run: str) -> RollingJournal:
+    journal = stored.load(head.link / "rolling.json", ROLLING_FORMAT)
+    if not journal or journal.run != run:
         raise MusterError("A later run of rolling has taken over, so this one stops. Run it again after that one.")
     return journal
 

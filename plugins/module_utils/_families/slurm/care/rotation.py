@@ -49,8 +49,8 @@ def replace_keys(head: Head, names: Sequence[str], secrets: Mapping[str, str]) -
 
 
 def _nodes_in_use(head: Head) -> set[str]:
-    stopped = still_stopped(head).get("slurmctld", {})
-    if "busy" in stopped:
-        return set(stopped["busy"])
+    stopped = still_stopped(head).get("slurmctld")
+    if stopped and stopped.busy is not None:
+        return set(stopped.busy)
     awake = {node.name for node in head.slurm.nodes() if node.takes_jobs and "POWERED_DOWN" not in node.flags}
     return awake | {name for job in head.slurm.jobs() for name in job.nodes}

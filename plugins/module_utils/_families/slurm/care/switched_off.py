@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ...._core import stored
+from ...._core.codec import OMIT_NONE, Format
 from ...._core.errors import MusterError
 from ...._core.files import make_folder
 from ...._core.hostlist import fold
@@ -20,30 +22,79 @@ RESTORING = Path("/var/lib/muster/restore.json")
 LOADING = Path("/var/lib/muster/database-loading")
 
 
+@dataclass(frozen=True)
+class StopNote:
+    playbook: str
+    at: float
+    # The nodes that were in use, which a stopped slurmctld cannot be asked for.
+    busy: list[str] | None = field(default=None, metadata=OMIT_NONE)
+
+
+@dataclass(frozen=True)
+class LastRestore:
+    """The jobs that a restore dropped, and those that it cancelled though they had succeeded."""
+
+    copy: str = ""  # the name under which it saved what it replaced
+    dropped_from: int = 0
+    succeeded: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RestoreJournal:
+    """What the cluster knew before a restore replaced anything."""
+
+    name: str = ""
+    replaced: str = ""
+    force: bool = False
+    in_queue: dict[str, str] = field(default_factory=dict)
+    running: list[int] = field(default_factory=list)
+    orders: dict[str, Any] = field(default_factory=dict)
+    # These two are None until their step has run.
+    in_database: dict[str, Any] | None = field(default=None, metadata=OMIT_NONE)
+    next_id: int | None = field(default=None, metadata=OMIT_NONE)
+    own_next_id: int = 0
+    backups_next_id: int = 0
+    last_restore: LastRestore = field(default_factory=LastRestore)
+
+
+STOPPED_FORMAT = Format(dict[str, StopNote])  # by daemon
+RESTORING_FORMAT = Format(RestoreJournal)
+LAST_RESTORE_FORMAT = Format(LastRestore)
+
+
+def restore_journal() -> RestoreJournal | None:
+    return stored.load(RESTORING, RESTORING_FORMAT)
+
+
+def save_restore_journal(journal: RestoreJournal) -> None:
+    stored.save(RESTORING, RESTORING_FORMAT, journal)
+
+
 def note_stop(head: Head, daemons: Sequence[str], playbook: str, **facts: Any) -> None:
-    note = {"playbook": playbook, "at": head.clock.now(), **facts}
+    note = StopNote(playbook, head.clock.now(), **facts)
     make_folder(STOPPED.parent, 0o755)
-    stored.save(STOPPED, {**stored.load(STOPPED), **dict.fromkeys(daemons, note)})
+    earlier = stored.load(STOPPED, STOPPED_FORMAT) or {}
+    stored.save(STOPPED, STOPPED_FORMAT, {**earlier, **dict.fromkeys(daemons, note)})
 
 
-def still_stopped(head: Head) -> dict[str, dict[str, Any]]:
+def still_stopped(head: Head) -> dict[str, StopNote]:
     """A note lapses when its daemon starts, whoever starts it."""
-    notes = stored.load(STOPPED)
+    notes = stored.load(STOPPED, STOPPED_FORMAT) or {}
     units = head.systemd.units(list(notes))
-    return {name: note for name, note in notes.items() if not units[name].active and units[name].started < note["at"]}
+    return {name: note for name, note in notes.items() if not units[name].active and units[name].started < note.at}
 
 
 def check_no_restore() -> None:
-    if journal := stored.load(RESTORING):
-        raise MusterError(f"Refused: the restore of {journal['name']} has not finished. Run restore again first.")
+    if journal := restore_journal():
+        raise MusterError(f"Refused: the restore of {journal.name} has not finished. Run restore again first.")
 
 
 def host_findings(head: Head) -> Iterator[str]:
     """For doctor, on every host."""
     for name, note in still_stopped(head).items():
-        yield f"{note['playbook']} stopped {name}, and has not started it. Unless that run goes on, run it again."
-    if journal := stored.load(RESTORING):
-        yield f"The restore of {journal['name']} has not finished, and no queued job starts. Run restore again."
+        yield f"{note.playbook} stopped {name}, and has not started it. Unless that run goes on, run it again."
+    if journal := restore_journal():
+        yield f"The restore of {journal.name} has not finished, and no queued job starts. Run restore again."
     if LOADING.exists():
         yield "restore has not finished loading the database. Unless that run goes on, run it again."
 

@@ -6,10 +6,12 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ...._core import stored
+from ...._core.codec import OMIT_NONE, Format
 from ...._core.errors import MusterError
 from ...._core.files import make_folder, write_atomically
 from ...._engine.lifecycle import UPGRADE_REASON
@@ -27,6 +29,23 @@ from .switched_off import check_no_restore, still_stopped
 
 _SECONDS_PER_CALL = 60
 _START_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class UpgradeJournal:
+    # Until when each old version ran.
+    history: list[tuple[float, str]] = field(default_factory=list)
+    # Of an upgrade that has not finished.
+    to: str | None = field(default=None, metadata=OMIT_NONE)
+    backup: str = ""
+    from_: list[str] = field(default_factory=list)
+
+
+UPGRADE_FORMAT = Format(UpgradeJournal)
+
+
+def _journal(path: Path) -> UpgradeJournal:
+    return stored.load(path, UPGRADE_FORMAT) or UpgradeJournal()
 
 
 def survey(head: Head, member: Mapping[str, Any], to: str, reinstall: bool) -> dict[str, Any]:
@@ -54,17 +73,17 @@ def begin(head: Head, to: str, versions: Mapping[str, str]) -> dict[str, Any]:
     """`versions` are those of the nodes in the run. Gives the backup that an earlier try made, if there was one."""
     check_no_restore()
     home, record = built_cluster(head)
-    journal = stored.load(home / "upgrade.json")
-    resumed = journal.get("to") == to
+    journal = _journal(home / "upgrade.json")
+    resumed = journal.to == to
     if head.systemd.unit("slurmctld").active:
         others = {node.name: node.version for node in head.slurm.nodes() if node.version and node.name not in versions}
         upgrade_path.check_jumps(others, upgrade_path.shown(upgrade_path.checked_target(to)))
         started = {job.label: job.start_time for job in head.slurm.jobs() if job.start_time}
-        upgrade_path.check_running_steps(started, journal.get("history", []), to)
-    elif not resumed and still_stopped(head).get("slurmctld", {}).get("playbook") != "upgrade":
+        upgrade_path.check_running_steps(started, journal.history, to)
+    elif not resumed and not _stopped_by_upgrade(head):
         raise MusterError("slurmctld does not run, so nobody can say which jobs there are. Run site.yml first.")
     return {
-        "backup": journal["backup"] if resumed else "",
+        "backup": journal.backup if resumed else "",
         "controllers": [each.name for each in record.controllers],
         "version": head.installation.version_of("slurmctld"),
     }
@@ -74,18 +93,18 @@ def note_backup(head: Head, to: str, backup: str, versions: Sequence[str]) -> di
     """A later try must not back up a database that is half converted."""
     path = built_cluster(head)[0] / "upgrade.json"
     with head.locked():
-        stored.save(path, {**stored.load(path), "to": to, "backup": backup, "from": versions})
+        stored.save(path, UPGRADE_FORMAT, replace(_journal(path), to=to, backup=backup, from_=list(versions)))
     return {"changed": True}
 
 
 def end(head: Head) -> dict[str, Any]:
     path = built_cluster(head)[0] / "upgrade.json"
     with head.locked():
-        journal = stored.load(path)
-        if "to" in journal:
-            history = [*journal.get("history", []), *([head.clock.now(), version] for version in journal["from"])]
-            stored.save(path, {"history": history})
-    return {"changed": "to" in journal}
+        journal = _journal(path)
+        if journal.to is not None:
+            history = [*journal.history, *((head.clock.now(), version) for version in journal.from_)]
+            stored.save(path, UPGRADE_FORMAT, UpgradeJournal(history))
+    return {"changed": journal.to is not None}
 
 
 def download(head: Head, member: Mapping[str, Any], chosen: str) -> dict[str, Any]:
@@ -156,6 +175,11 @@ def start(head: Head, member: Mapping[str, Any]) -> dict[str, Any]:
         if outcome := head.systemd.await_ready(name, answers, _START_SECONDS):
             raise MusterError(f"{name} {outcome}. It said: {complaints()}. Correct that, and run upgrade again.")
     return {"changed": not all(unit.active for unit in units.values())}
+
+
+def _stopped_by_upgrade(head: Head) -> bool:
+    note = still_stopped(head).get("slurmctld")
+    return note is not None and note.playbook == "upgrade"
 
 
 def _installed(head: Head, member: Member) -> dict[str, str]:
