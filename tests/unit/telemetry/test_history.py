@@ -21,7 +21,7 @@ from stand_ins.slurmrestd import Slurmrestd, accounted, job, node, partition, wr
 
 NOW, DAY = 1_700_000_000, 86400
 # As the last release with format 1 wrote them.
-FORMAT_1 = Path(__file__).with_name("format_1")
+FORMAT_1 = Path(__file__).parents[1] / "formats/346cca7"
 
 
 class Site:

@@ -42,7 +42,7 @@ class CachedToken:
     token: str = field(repr=False)
 
 
-CACHE_FORMAT = Format(CachedToken)
+TOKEN_FORMAT = Format(CachedToken)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class TokenSource:
     def reusable(self, cache: Path) -> Token | None:
         content = read_text(cache) or ""
         try:
-            token = Token.read(stored.parse(content, CACHE_FORMAT, cache).token)
+            token = Token.read(stored.parse(content, TOKEN_FORMAT, cache).token)
         except MusterError:
             return None
         status = cache.lstat()
@@ -98,7 +98,7 @@ class TokenSource:
             if token := self.reusable(cache):
                 return token, False
             token = self.new()
-            stored.save(cache, CACHE_FORMAT, CachedToken(token.text))
+            stored.save(cache, TOKEN_FORMAT, CachedToken(token.text))
             return token, True
 
     def result(self, cache: Path | None, dry_run: bool) -> dict[str, Any]:
