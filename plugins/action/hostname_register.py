@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
@@ -10,9 +10,8 @@ from ansible.module_utils.common.validation import check_type_int
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.clock import Clock
-
-# One for each publish that fits in a long wait.
-_MOST_LOSSES = 10
+from ..module_utils._families.hostname.reconnecting import despite_lost_connections, never_came_back
+from ..plugin_utils.link import reconnect
 
 
 class ActionModule(ActionBase):
@@ -20,26 +19,14 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         # A host that is down from the start is unreachable at once, as for any other task.
         self._low_level_execute_command("true", sudoable=False)
-        clock, timeout = Clock(), check_type_int(self._task.args.get("wait_timeout", 120))
-        deadline = clock.monotonic() + timeout
-        for losses in range(_MOST_LOSSES):
-            # All tries share one wait, so that a publish that is lost each time still ends in a message.
-            options = {
-                **self._task.args,
-                "wait_timeout": max(0, round(deadline - clock.monotonic())) if losses else timeout,
-            }
-            with suppress(AnsibleConnectionFailure):
-                result: dict[str, Any] = self._execute_module(module_args=options, task_vars=task_vars)
-                return {**result, "changed": bool(result.get("changed") or (losses and not self._task.check_mode))}
-            if not any(self._reconnects() for poll in clock.polls(timeout)):
-                break
-        raise AnsibleConnectionFailure(
-            f"The connection was lost while the hostname was published, and did not come back to stay within {timeout} "
-            "s."
-        )
+        timeout = check_type_int(self._task.args.get("wait_timeout", 120))
 
-    def _reconnects(self) -> bool:
-        with suppress(AnsibleConnectionFailure):
-            self._connection.reset()
-            return bool(self._low_level_execute_command("true", sudoable=False)["rc"] == 0)
-        return False
+        def attempt(seconds: int) -> dict[str, Any]:
+            options = {**self._task.args, "wait_timeout": seconds}
+            return dict(self._execute_module(module_args=options, task_vars=task_vars))
+
+        done = despite_lost_connections(attempt, AnsibleConnectionFailure, partial(reconnect, self), Clock(), timeout)
+        if not done:
+            raise AnsibleConnectionFailure(never_came_back(timeout))
+        result, was_lost = done
+        return {**result, "changed": bool(result.get("changed") or (was_lost and not self._task.check_mode))}

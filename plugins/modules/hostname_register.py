@@ -104,12 +104,8 @@ OPTIONS = {
 
 
 def register(module: AnsibleModule) -> dict[str, Any]:
-    runner, clock, wanted = Runner(module.log), Clock(), Wanted(**{name: module.params[name] for name in OPTIONS})
-    agent = find_agent(Systemd(runner, clock))
-    registration = Registration(wanted, runner, clock, Resolver(runner), Jetpack(runner), agent, socket.gethostname)
-    # The run whose connection was lost may still be at work.
-    with locked(Path("/run/muster-hostname.lock"), clock, wanted.wait_timeout + 300):
-        return registration.converge(module.check_mode)
+    wanted = Wanted(**{name: module.params[name] for name in OPTIONS})
+    return Registration.on_this_host(wanted, Runner(module.log), Clock()).converge_in_turn(module.check_mode)
 
 
 def main() -> None:

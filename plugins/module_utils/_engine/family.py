@@ -47,7 +47,7 @@ def install_stage(title: str) -> Stage:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Contents:
     """What one host should have in one stage."""
 
     stage: Stage
@@ -81,11 +81,15 @@ class Family(Generic[Cluster, Host]):
         """Control node. Each is a group, and a TCP port or a range such as 15001-15004 that its hosts open."""
         return ()
 
+    def outside_peers(self, inventory: Inventory) -> Iterable[str]:
+        """Control node. The names of hosts that are in no inventory, and must pass the firewalls too."""
+        return ()
+
     def describe(self, inventory: Inventory) -> Spec[Cluster, Host] | None:
         """Control node. Checks the family's variables. None if there is nothing to do."""
         raise NotImplementedError
 
-    def stages(self, cluster: Cluster, host: Host, machine: Machine) -> Iterator[Wanted]:
+    def stages(self, cluster: Cluster, host: Host, machine: Machine) -> Iterator[Contents]:
         """Host, read only. In `stage_order`. It is not resumed after a stage that `comes_first` and is due."""
         raise NotImplementedError
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._core.errors import MusterError
 from .._host.packages import Distribution
-from .manifest import File
+from .resources.files import File
 
 
 def checked_repository(repository: dict[str, Any], where: str) -> dict[str, Any]:

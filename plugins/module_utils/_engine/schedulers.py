@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from .calls import reference, resolve
-from .family import Cluster, Family, Host, Wanted
+from .family import Cluster, Family, Host
 from .inventory import HostVariables, Inventory
-from .lifecycle import Scheduler, converge
-from .lifecycle import Wanted as WantedState
+from .lifecycle import Scheduler, Wanted, converge
 from .machine import Machine
 from .outcome import Change, Diff, Outcome
+from .resources.base import Resource
 
 if TYPE_CHECKING:
     from .running.run import Run
@@ -25,7 +25,7 @@ Location = Mapping[str, Any]
 @dataclass(frozen=True)
 class NodeOrder:
     names: list[str]
-    wanted: WantedState
+    wanted: Wanted
     wait: int | None
     location: Location = field(default_factory=dict)
     # As the options of its node module.
@@ -58,6 +58,13 @@ class NodeResult:
         return Outcome([change], [Diff(node, f"{before}\n", f"{after}\n")])
 
 
+@dataclass(frozen=True)
+class ImageResources:
+    install: Sequence[Resource]
+    # What is switched off or removed, so that the copies share no identity.
+    finish: Sequence[Resource]
+
+
 class SchedulerFamily(Family[Cluster, Host]):
     title: str
     head_group: str  # empty if Ansible does not manage its head
@@ -76,12 +83,16 @@ class SchedulerFamily(Family[Cluster, Host]):
         """Head. Its side of the lifecycle."""
         raise NotImplementedError
 
-    def describe_image(self, inventory: Inventory, name: str) -> tuple[Cluster, Host]:
-        """Control node. A compute node that is made from that host's image."""
+    def describe_image(self, inventory: Inventory, name: str) -> object:
+        """Control node. A dataclass for the nodes that are made from that host's image. It is stored there."""
         raise NotImplementedError
 
-    def image_stages(self, cluster: Cluster, host: Host, machine: Machine) -> Iterator[Wanted]:
-        """Host. For a host that becomes an image: its packages, and then what must be switched off."""
+    def image_resources(self, image: Any, machine: Machine, head_ids: Sequence[int]) -> ImageResources:
+        """Host. `image` is that dataclass, encoded. `head_ids` are the ids of the scheduler's user on its head."""
+        raise NotImplementedError
+
+    def boot(self, image: Any, name: str, machine: Machine, ask_head: Callable[[Mapping[str, Any]], Any]) -> None:
+        """A VM that was made from the image. Starts its daemon. `ask_head` asks the service muster-keys."""
         raise NotImplementedError
 
 

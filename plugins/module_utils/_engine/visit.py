@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._core.codec import decode, encode
 from .._core.errors import MusterError
 from .calls import resolve
-from .family import AnyFamily, Wanted
+from .family import AnyFamily, Contents
 from .machine import Machine
 from .outcome import Outcome
 from .resources.base import RUN_SITE, Comparison, Difference, apply, compare
@@ -55,7 +55,7 @@ class Applied:
 
 @dataclass(frozen=True)
 class _Compared:
-    wanted: Wanted
+    wanted: Contents
     differences: list[Difference]
     seen: Comparison
 
@@ -101,7 +101,7 @@ def apply_stage(machine: Machine, share: Share, stage: str) -> Applied:
     return Applied(outcome, look, _still_missing(stages) if compared.wanted.stage.comes_first else "")
 
 
-def apply_resources(machine: Machine, wanted: Wanted) -> Outcome:
+def apply_resources(machine: Machine, wanted: Contents) -> Outcome:
     """For resources that are no family's stage."""
     compared = _compare(wanted, machine)
     if not machine.dry_run:
@@ -109,16 +109,16 @@ def apply_resources(machine: Machine, wanted: Wanted) -> Outcome:
     return _outcome(compared.differences)
 
 
-def apply_installed(family: AnyFamily, cluster: object, host: object, machine: Machine) -> None:
+def apply_installed(stages: Iterable[Contents], machine: Machine) -> None:
     """All stages in one go, on a copy of an image. That has its packages, and may reach no repository."""
-    for wanted in family.stages(cluster, host, machine):
+    for wanted in stages:
         compared = _compare(wanted, machine)
         if wanted.stage.comes_first and compared.differences:
             raise MusterError("The image lacks packages or users that the cluster needs now. Make it again.")
         apply(compared.differences, compared.seen)
 
 
-def _compare(wanted: Wanted, machine: Machine) -> _Compared:
+def _compare(wanted: Contents, machine: Machine) -> _Compared:
     seen, resources = Comparison(machine), [part for each in wanted.resources for part in each.parts()]
     if not any(isinstance(each, Service) for each in resources):
         resources.append(UnitReload())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..._core.errors import MusterError
@@ -106,11 +106,12 @@ class Command(Resource):
     change: Change
     stdin: str = ""
     seconds: int = 600
+    environment: Mapping[str, str] | None = None
 
     def compare(self, seen: Comparison) -> Difference:
         return Difference(self, self.change, self.finding)
 
     def apply(self, seen: Comparison) -> None:
-        reply = seen.machine.runner.run(self.argv, changing=True, stdin=self.stdin, timeout=self.seconds)
+        reply = seen.machine.runner.run(self.argv, changing=True, stdin=self.stdin, environment=self.environment, timeout=self.seconds)
         if reply.status:
             raise MusterError(f"{self.finding}, and {self.argv[0]} could not mend that: {reply.words[-1000:]}")

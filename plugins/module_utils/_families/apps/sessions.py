@@ -21,7 +21,7 @@ from ..._core.errors import MusterError, NoAnswerError
 from ..._core.files import make_folder, write_atomically
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.replies import Job
-from ..._engine.manifest import PROGRAM_PATH
+from ..._engine.resources.files import PROGRAM_PATH
 from .catalogue import OWN_OPTIONS, Catalogue, check_id, words_of
 from .session import METADATA, OUTPUT, Metadata, Session
 

@@ -36,8 +36,8 @@ def with_names(text: str, addresses: Mapping[str, str], resolves: Callable[[str]
         for name, address in sorted(ours.items())
     )
     rest = _BLOCK.sub("", text)
-    return (
-        rest + "\n" * (rest[-1:] not in "\n") + _BEGIN + lines + _END
-        if ours and _BLOCK.findall(text) != [lines]
-        else text
-    )
+    if not ours or _BLOCK.findall(text) == [lines]:
+        return text
+    if rest and not rest.endswith("\n"):
+        rest += "\n"
+    return rest + _BEGIN + lines + _END

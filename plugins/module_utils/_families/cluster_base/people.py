@@ -17,10 +17,11 @@ from ..._core import stored
 from ..._core.codec import Format
 from ..._core.errors import MusterError, some_of
 from ..._core.files import digest, read_text
-from ..._engine.manifest import Command
+from ..._engine.outcome import Change
+from ..._engine.resources.system import Command
 from ..._engine.mass_removal import Removal
 from ..._host import paths
-from .member import Person
+from .spec import Person
 
 # Its members are the users that we made, so that one who is taken out can be told from the site's own.
 OURS = "muster-users"
@@ -58,63 +59,86 @@ def checked_key(text: str, where: str) -> str:
 def account_commands(
     host: str, people: Sequence[Person], groups: Mapping[str, int], ansible_user: str
 ) -> Iterator[Command]:
-    """A user or group that a directory service provides is left to it."""
-    users, local_groups, shadow = (_table(name) for name in ("passwd", "group", "shadow"))
-    memberships, recorded = _memberships(local_groups), _granted()
-    # Before there was a record, only Muster could keep someone in one of cluster_groups.
-    granted = recorded if recorded is not None else {name: list(groups) for name in users}
-    for shell, names in missing_shells(people).items():
-        raise MusterError(f"{host} {lack(shell, names)}")
-    declared = [each for each in people if each.name in users or not paths.ids_of(each.name)]
-    new_groups = {**{each.name: each.uid for each in declared if each.name not in users}, **groups}
-    for name, gid in new_groups.items():
-        if name in local_groups or paths.gid_of(name) is None:
-            _check_id(host, "gid", name, gid, paths.gid_of(name), paths.group_with(gid))
-        if paths.gid_of(name) is None:
-            yield Command(["groupadd", f"--gid={gid}", name], f"The group {name} is missing")
-    if declared and OURS not in local_groups:
-        yield Command(["groupadd", "--system", OURS], f"The group {OURS} is missing")
-    now_granted = {name: granted[name] for name in [ansible_user] if recorded and name in recorded}
+    """Brings the local users and groups to those declared. One that a directory service provides is left to it."""
+    if missing := missing_shells(people):
+        raise MusterError(f"{host} {lack(*next(iter(missing.items())))}")
+    accounts = _Accounts(host, groups, ansible_user)
+    declared = [each for each in people if each.name in accounts.users or not paths.ids_of(each.name)]
+    yield from accounts.group_commands(declared)
     for person in declared:
+        yield from accounts.user_commands(person)
+    for name in _leavers(people, ansible_user):
+        yield from accounts.leaver_commands(name)
+    # Last, so that a run which is killed still knows what to take back.
+    yield from accounts.record_commands()
+
+
+class _Accounts:
+    def __init__(self, host: str, groups: Mapping[str, int], ansible_user: str) -> None:
+        self._host, self._ansible_user, self._new_groups = host, ansible_user, dict(groups)
+        self.users, self._local_groups, self._shadow = (_table(name) for name in ("passwd", "group", "shadow"))
+        self._memberships, self._recorded = _memberships(self._local_groups), _granted()
+        # Before there was a record, only Muster could keep someone in one of cluster_groups.
+        self._granted = {name: list(groups) for name in self.users} if self._recorded is None else self._recorded
+        self._now_granted = {name: each for name, each in (self._recorded or {}).items() if name == ansible_user}
+
+    def group_commands(self, declared: Sequence[Person]) -> Iterator[Command]:
+        own_groups = {each.name: each.uid for each in declared if each.name not in self.users}
+        self._new_groups = {**own_groups, **self._new_groups}
+        for name, gid in self._new_groups.items():
+            found = paths.gid_of(name)
+            if name in self._local_groups or found is None:
+                _check_id(self._host, "gid", name, gid, found, paths.group_with(gid))
+            if found is None:
+                change = Change("add the user" if name in own_groups else "add the group", name)
+                yield Command(["groupadd", f"--gid={gid}", name], f"The group {name} is missing", change)
+        if declared and OURS not in self._local_groups:
+            yield Command(["groupadd", "--system", OURS], f"The group {OURS} is missing", Change("add the group", OURS))
+
+    def user_commands(self, person: Person) -> Iterator[Command]:
         ids, name = paths.ids_of(person.name), person.name
-        _check_id(host, "uid", name, person.uid, ids and ids[0], paths.user_with(person.uid))
-        for group in (each for each in person.groups if each not in new_groups and paths.gid_of(each) is None):
-            raise MusterError(f"{host} has no group {group}, which {name} is to be in. Add it to cluster_groups.")
-        has = memberships.get(name, set())
-        own_groups = now_granted[name] = sorted({*person.groups} & {*local_groups, *new_groups})
-        wanted = {*(has - set(granted.get(name, ()))), *own_groups, OURS}
-        if name == ansible_user and (lost := _ADMIN_GROUPS & (has - wanted)):
+        _check_id(self._host, "uid", name, person.uid, ids and ids[0], paths.user_with(person.uid))
+        has, wanted = self._memberships.get(name, set()), self._groups_for(person)
+        if name == self._ansible_user and (lost := _ADMIN_GROUPS & (has - wanted)):
             raise MusterError(
-                f"Refused: {name} would leave {some_of(lost)} on {host}, and Ansible logs in as {name}. "
+                f"Refused: {name} would leave {some_of(lost)} on {self._host}, and Ansible logs in as {name}. "
                 "Keep that group in cluster_users, or run as another user."
             )
         settings = [f"--shell={person.shell}", f"--comment={person.comment}", f"--groups={','.join(sorted(wanted))}"]
         if not ids:
             own = [f"--uid={person.uid}", f"--gid={name}", f"--home-dir=/home/{name}", "--no-create-home"]
-            yield Command(["useradd", *own, *settings, name], f"The user {name} is missing")
-        elif (has, users[name][6], users[name][4], _is_locked(shadow, name)) != (
-            wanted,
-            person.shell,
-            person.comment,
-            False,
-        ):
-            yield Command(
-                ["usermod", *settings, "--expiredate=", name], f"The user {name} is not as cluster_users says"
-            )
-    for name in _leavers(people, ansible_user):
+            yield Command(["useradd", *own, *settings, name], f"The user {name} is missing", Change("add the user", name))
+            return
+        comment, shell = self.users[name][4], self.users[name][6]
+        if (has, shell, comment) != (wanted, person.shell, person.comment) or _is_locked(self._shadow, name):
+            finding = f"The user {name} is not as cluster_users says"
+            yield Command(["usermod", *settings, "--expiredate=", name], finding, Change("update the user", name))
+
+    def leaver_commands(self, name: str) -> Iterator[Command]:
+        left = f"{name} has left cluster_users"
         # An expired account is refused with a key too, which one with a locked password is not.
-        if not _is_locked(shadow, name):
-            yield Command(["usermod", "--expiredate=1", name], f"{name} has left cluster_users, and can still log in")
-        for group in sorted(memberships[name].intersection(granted.get(name, ()))):
-            yield Command(["gpasswd", "--delete", name, group], f"{name} has left cluster_users, and is in {group}")
-    if now_granted != recorded:
-        # Last, so that a run which is killed still knows what to take back.
-        write = ["sh", "-c", 'mkdir -p -m 755 "${1%/*}" && cat > "$1.new" && mv "$1.new" "$1"', "sh", str(GRANTS)]
-        yield Command(
-            write,
-            f"{GRANTS} does not list the groups of cluster_users",
-            stored.text(PEOPLE_FORMAT, GrantedGroups(now_granted)),
-        )
+        if not _is_locked(self._shadow, name):
+            yield Command(["usermod", "--expiredate=1", name], f"{left}, and can still log in", Change("lock out", name))
+        for group in sorted(self._memberships[name].intersection(self._granted.get(name, ()))):
+            change = Change("take", f"{name} out of {group}")
+            yield Command(["gpasswd", "--delete", name, group], f"{left}, and is in {group}", change)
+
+    def record_commands(self) -> Iterator[Command]:
+        if self._now_granted != self._recorded:
+            write = ["sh", "-c", 'mkdir -p -m 755 "${1%/*}" && cat > "$1.new" && mv "$1.new" "$1"', "sh", str(GRANTS)]
+            text = stored.text(PEOPLE_FORMAT, GrantedGroups(self._now_granted))
+            yield Command(write, f"{GRANTS} does not list the groups of cluster_users", Change("write", str(GRANTS)), text)
+
+    def _groups_for(self, person: Person) -> set[str]:
+        """Those that are declared, and those that someone else gave the user."""
+        name = person.name
+        if unknown := [each for each in person.groups if each not in self._new_groups and paths.gid_of(each) is None]:
+            raise MusterError(
+                f"{self._host} has no group {unknown[0]}, which {name} is to be in. Add it to cluster_groups."
+            )
+        own = sorted({each for each in person.groups if each in self._local_groups or each in self._new_groups})
+        self._now_granted[name] = own
+        return {*(self._memberships.get(name, set()) - set(self._granted.get(name, ()))), *own, OURS}
 
 
 def undeclared_groups(people: Sequence[Person], groups: Collection[str]) -> list[str]:
@@ -159,7 +183,7 @@ def home_commands(host: str, people: Sequence[Person], ansible_user: str) -> Ite
         home = Path(local[name][5] if known else f"/home/{name}")
         if not home.exists():
             copy = 'mkdir -p -m 700 "$1" && cp -rnT /etc/skel "$1"; chown -R "$2:" "$1" && chmod 700 "$1"'
-            yield Command(["sh", "-c", copy, "sh", str(home), name], f"{home} is missing")
+            yield Command(["sh", "-c", copy, "sh", str(home), name], f"{home} is missing", Change("make the home of", name))
         elif home.stat().st_uid != person.uid:
             raise MusterError(
                 f"{home} on {host} belongs to the uid {home.stat().st_uid}, and {name} is to be {person.uid}. "
@@ -181,7 +205,7 @@ def _block(keys: Sequence[str]) -> str:
 
 def _key_command(host: str, name: str, home: Path, keys: Sequence[str], finding: str) -> Command:
     as_user = ["runuser", "--user", name, "--", "sh", "-c", _WRITE_KEYS, "sh", str(home), host]
-    return Command(as_user, finding, _block(keys))
+    return Command(as_user, finding, Change("set the SSH keys of", name), _block(keys))
 
 
 def _made() -> list[str]:
@@ -218,9 +242,8 @@ def _granted() -> dict[str, list[str]] | None:
 
 
 def _check_id(host: str, kind: str, name: str, wanted: int, has: int | None, holder: str | None) -> None:
-    fix = (
-        f"Give {name} a{'nother' * (has is None)} {'gid in cluster_groups, or ' * (kind == 'gid')}uid in cluster_users"
-    )
+    places = "gid in cluster_groups, or uid in cluster_users" if kind == "gid" else "uid in cluster_users"
+    fix = f"Give {name} {'another' if has is None else 'a'} {places}"
     if has is not None and has != wanted:
         raise MusterError(
             f"{name} has the {kind} {has} on {host}, and is to have {wanted}. {fix}, or renumber it there."

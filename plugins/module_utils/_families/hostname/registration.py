@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+import socket
+from pathlib import Path
 from typing import Any
 
 from ..._core.clock import Clock
@@ -13,7 +15,9 @@ from ..._core.runner import Runner
 from ..._drivers.cyclecloud.jetpack import Jetpack
 from ..._host.names import canonical_address, check_hostname, short
 from ..._host.resolver import HostsLine, Resolver
-from ..._host.waagent import AzureAgent, with_monitoring
+from ..._host.waagent import AzureAgent, find_agent, with_monitoring
+from ..._host.systemd import Systemd
+from ..._core.files import locked
 
 _RECORD_SECONDS = 30
 
@@ -55,6 +59,18 @@ class Registration:
     agent: AzureAgent | None
     current_name: Callable[[], str]
     done: list[str] = field(default_factory=list)
+    # How DNS disagreed when it was first asked.
+    dns_fault: str = ""
+
+    @classmethod
+    def on_this_host(cls, wanted: Wanted, runner: Runner, clock: Clock) -> Registration:
+        agent = find_agent(Systemd(runner, clock))
+        return cls(wanted, runner, clock, Resolver(runner), Jetpack(runner), agent, socket.gethostname)
+
+    def converge_in_turn(self, dry_run: bool) -> dict[str, Any]:
+        """The run whose connection was lost may still be at work."""
+        with locked(Path("/run/muster-hostname.lock"), self.clock, self.wanted.wait_timeout + 300):
+            return self.converge(dry_run)
 
     def converge(self, dry_run: bool) -> dict[str, Any]:
         wanted, before = self.wanted, self.current_name()
@@ -67,19 +83,14 @@ class Registration:
         diff = [file_diff("hostname", f"{before}\n", f"{wanted.name}\n")] if before != wanted.name else []
         if agent and edited != conf:
             diff.append(file_diff(agent.conf_path, conf.decode(errors="replace"), edited.decode(errors="replace")))
+        self.dns_fault = fault
         if dry_run:
             changed = bool(diff or (agent and (fault or agent.needs_restart())))
             return {"changed": changed, "name": wanted.name, "address": address, "diff": diff}
         if agent:
             self._prepare_agent(agent, edited if edited != conf else None, before)
         if before != wanted.name:
-            self.runner.output(["hostnamectl", "set-hostname", wanted.name], changing=True)
-            self.done.append("renamed")
-            if self.current_name() != wanted.name:
-                raise MusterError(
-                    f"hostnamectl took {wanted.name}, but the host is still {self.current_name()}. "
-                    "See what else sets it."
-                )
+            self._rename()
         reports = {"always": True, "never": False}.get(wanted.report, bool(before != wanted.name or fault))
         if reports and self.jetpack.present:
             self.jetpack.report_hostname()
@@ -87,6 +98,16 @@ class Registration:
         if fault:
             self._await_dns(address, agent)
         return {"changed": bool(self.done), "name": wanted.name, "address": address, "steps": self.done, "diff": diff}
+
+    def _rename(self) -> None:
+        wanted = self.wanted
+        self.runner.output(["hostnamectl", "set-hostname", wanted.name], changing=True)
+        self.done.append("renamed")
+        if self.current_name() != wanted.name:
+            raise MusterError(
+                f"hostnamectl took {wanted.name}, but the host is still {self.current_name()}. "
+                "See what else sets it."
+            )
 
     def _address(self) -> str:
         own = self.resolver.own_addresses()

@@ -15,8 +15,8 @@ from ..._host import paths
 from ..._host.systemd import Systemd
 from .keys import MUNGE_KEY_PATH
 from .live import Live
-from .manifests import CACHED_CONF
-from .member import Member
+from .stages import CACHED_CONF
+from .host import SlurmHost
 from .render import HEADER
 from .units import unit_path
 
@@ -27,7 +27,7 @@ _KEPT_CONF = "/var/spool/slurmd/conf-cache/slurm.conf"
 
 
 def slurm_allegiance(
-    member: Member, live: Live, conf_dir: Path, node_jobs: Collection[str], systemd: Systemd
+    member: SlurmHost, live: Live, conf_dir: Path, node_jobs: Collection[str], systemd: Systemd
 ) -> Allegiance:
     """`node_jobs` are those that slurmctld has on the node that this host is to be."""
     jobs = [str(number) for number in sorted(running_job_ids())]
@@ -48,7 +48,15 @@ def slurm_allegiance(
     return judge(member, live, conf if in_use else "", key.digest if key else "", jobs)
 
 
-def judge(member: Member, live: Live, conf: str, key_digest: str, jobs: list[str]) -> Allegiance:
+def check_controller_keeps_name(now: str, wanted: str, live: Live) -> None:
+    if live.slurm_conf_digest and now in live.controller_names and wanted not in ("", now):
+        raise MusterError(
+            f"Refused: its host name would change from {now} to {wanted}, and slurmctld runs only on a host that "
+            f"slurm.conf names. Set hostname_name: {now}."
+        )
+
+
+def judge(member: SlurmHost, live: Live, conf: str, key_digest: str, jobs: list[str]) -> Allegiance:
     """`conf` is the slurm.conf that the host runs on. Two clusters may share a key, or else their names."""
     name, controllers = _names_in(conf)
     ours = {each.lower() for each in (*live.controller_names, member.primary.partition(".")[0])}
@@ -63,7 +71,7 @@ def judge(member: Member, live: Live, conf: str, key_digest: str, jobs: list[str
     return Allegiance(joined=bool(conf or jobs), jobs=jobs)
 
 
-def check_keeps_its_name(member: Member, slurmd_unit: str, jobs: Collection[str]) -> None:
+def check_keeps_its_name(member: SlurmHost, slurmd_unit: str, jobs: Collection[str]) -> None:
     if jobs and (name := _node_name_in(slurmd_unit)) and member.node_name not in ("", name):
         raise MusterError(
             f"Refused: {member.name} is the node {name}, and naming it {member.node_name} would end job "
@@ -71,7 +79,7 @@ def check_keeps_its_name(member: Member, slurmd_unit: str, jobs: Collection[str]
         )
 
 
-def check_takes_no_name(member: Member, slurmd_unit: str, live: Live, node_jobs: Collection[str]) -> None:
+def check_takes_no_name(member: SlurmHost, slurmd_unit: str, live: Live, node_jobs: Collection[str]) -> None:
     """slurmctld ends a node's jobs when a slurmd registers under its name without them."""
     name, wanted = _node_name_in(slurmd_unit), member.node_name
     if wanted not in ("", name) and (node_jobs or (name and wanted in expand(live.nodes))):

@@ -15,9 +15,10 @@ from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import gres_entries
 from ..._drivers.slurm.installation import Installation
 from ..._drivers.slurm.replies import NodeStatus
-from ..._engine.manifest import PROGRAM_PATH, File, Manifest, Program, Unwanted
+from ..._engine.resources.base import Resource
+from ..._engine.resources.files import PROGRAM_PATH, File, Program, Unwanted
 from ..._host.gpus import find_gpus
-from .member import HEALTH_PROGRAM, SCRIPTS, Member
+from .host import HEALTH_PROGRAM, SCRIPTS, SlurmHost
 from .render import HEADER
 
 CHECKS_PATH = Path("/etc/muster/health.json")
@@ -45,15 +46,16 @@ class Checks:
 CHECKS_FORMAT = Format(Checks)
 
 
-def add_to(stage: Manifest, member: Member) -> None:
+def resources(member: SlurmHost) -> list[Resource]:
     if not member.health:
-        stage.unwanted.extend([Unwanted(HEALTH_PROGRAM), Unwanted(str(CHECKS_PATH))])
-        return
-    checks = Checks(member.node_name, member.health["mounts"], member.health["free_mb"], member.prefix, member.conf_dir)
+        return [Unwanted(HEALTH_PROGRAM), Unwanted(str(CHECKS_PATH))]
+    checks = Checks(member.node_name, member.health.mounts, member.health.free_mb, member.prefix, member.conf_dir)
     sites = f"{SCRIPTS['health_check'][2]}\n" if "health_check" in member.scripts else ""
-    stage.programs.append(Program(**member.health["program"]))
-    stage.files.append(File(str(CHECKS_PATH), stored.text(CHECKS_FORMAT, checks)))
-    stage.files.append(File(HEALTH_PROGRAM, f"#!/bin/sh\n{HEADER}{PROGRAM_PATH} health\n{sites}", mode="0755"))
+    return [
+        Program(),
+        File(str(CHECKS_PATH), stored.text(CHECKS_FORMAT, checks)),
+        File(HEALTH_PROGRAM, f"#!/bin/sh\n{HEADER}{PROGRAM_PATH} health\n{sites}", mode="0755"),
+    ]
 
 
 def find_faults(checks: Checks, node: NodeStatus, runner: Runner) -> list[str]:

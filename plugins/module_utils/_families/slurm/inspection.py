@@ -1,91 +1,66 @@
-"""Slurm's part of the probe: checks this host, and gives its manifests and its hardware."""
+"""Slurm's part of the probe: checks this host, and gives its stages and its hardware."""
 
 from __future__ import annotations
 
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._core.files import read_text
-from ..._core.runner import SYSTEM_PATH, Runner
+from ..._core.runner import SYSTEM_PATH
 from ..._drivers.slurm.installation import Installation, release_of, running_job_ids
-from ..._engine.manifest import Manifest
-from ..._engine.probe import compare
+from ..._engine.family import Contents, Stage, install_stage
+from ..._engine.machine import Machine
 from ..._host import network, paths
 from ..._host.cgroups import find_cgroups
 from ..._host.gpus import find_gpus
 from ..._host.mounts import mount_of
-from ..._host.packages import Distribution
-from . import manifests, pam, preflight
+from . import pam, preflight, stages
 from . import programs as site_programs
+from .host import DAEMONS, SlurmHost
 from .keys import KEY_NAMES, MUNGE_KEY_PATH, state_witness
 from .live import Live
-from .member import DAEMONS, Member
 from .packages import slurm_packages
 from .record import HOME
 from .render import HEADER
+from .spec import SlurmFacts
 from .units import unit_path
 
 Check = Callable[[], None]
+INSTALL = install_stage("Install Slurm")
+BASE = Stage("base", "Put Slurm's keys, scripts and supporting services in place")
+DAEMONS_STAGE = Stage("daemons", "Run Slurm's daemons on the live configuration", "Slurm's daemons to answer")
 
 
-def inspect_host(member: Member, live: Live, runner: Runner, clock: Clock) -> dict[str, Any]:
-    return _inspect(member, live, runner, clock, lambda check: check())
-
-
-def examine_host(member: Member, live: Live, runner: Runner, clock: Clock) -> dict[str, Any]:
-    """The same look, which goes on past a fault and lists them all."""
-    faults = []
-
-    def attempt(check: Check) -> None:
-        try:
-            check()
-        except MusterError as fault:
-            faults.append(str(fault))
-
-    return {**_inspect(member, live, runner, clock, attempt), "faults": faults}
-
-
-def _inspect(
-    member: Member, live: Live, runner: Runner, clock: Clock, attempt: Callable[[Check], None]
-) -> dict[str, Any]:
-    """Until the packages and the cluster's keys are there, only the first stage can be planned."""
-    facts: dict[str, Any] = {"clock": clock.now(), "hostname": network.short_hostname(), "warnings": []}
-    distribution = Distribution.of_this_host()
+def slurm_stages(member: SlurmHost, live: Live, machine: Machine) -> Iterator[Contents]:
+    """The second stage needs the cluster's keys, and the third a configuration that slurmctld has accepted."""
     if not Path("/run/systemd/system").is_dir():
         raise MusterError(f"{member.name} does not run systemd, which Muster needs. Use a host that boots with it.")
     for check in _checks_before_any_change(member, live):
-        attempt(check)
-    installed = distribution.installed(runner, slurm_packages(member, distribution))
-    steps, diffs = compare({"install": manifests.install_stage(member, live, distribution, installed)}, runner, clock)
-    facts["ready"] = not steps["install"] and live.key_digests.keys() == set(KEY_NAMES)
-    stages = {"base": Manifest(), "daemons": Manifest()}
-    installation = Installation(runner, member.prefix, member.conf_dir)
+        machine.check(check)
+    distribution, installation = machine.distribution, Installation(machine.runner, member.prefix, member.conf_dir)
+    installed = distribution.installed(machine.runner, slurm_packages(member, distribution))
     if member.package_source == "none" and not member.packages:
         installation.program("scontrol")
-    if not steps["install"]:
-        host = _look_at_slurm(member, installation, facts)
-        for check in _checks_of_slurm(member, live, installation, host, facts):
-            attempt(check)
-        if facts["ready"]:
-            stages["base"] = manifests.base_stage(member, live, host, distribution)
-        if facts["ready"] and live.slurm_conf_digest:
-            stages["daemons"] = manifests.daemons_stage(member, live, host)
-    later_steps, later_diffs = compare(stages, runner, clock)
-    return {**facts, "manager": distribution.manager, "steps": steps | later_steps, "diffs": diffs | later_diffs}
+    facts = SlurmFacts(network.short_hostname())
+    yield Contents(INSTALL, stages.install_stage(member, live, distribution, installed), facts)
+    host, facts = _look_at_slurm(member, installation, machine, facts)
+    for check in _checks_of_slurm(member, live, installation, host, facts):
+        machine.check(check)
+    has_keys = live.key_digests.keys() == set(KEY_NAMES)
+    yield Contents(BASE, stages.base_stage(member, live, host, distribution) if has_keys else [], facts)
+    yield Contents(DAEMONS_STAGE, stages.daemons_stage(member, live, host) if has_keys and live.slurm_conf_digest else [])
 
 
-def _checks_before_any_change(member: Member, live: Live) -> Iterator[Check]:
-    for user in manifests.wanted_users(member, live):
+def _checks_before_any_change(member: SlurmHost, live: Live) -> Iterator[Check]:
+    for user in stages.wanted_users(member, live):
         holders = (user.uid and paths.user_with(user.uid), user.gid and paths.group_with(user.gid))
         yield partial(preflight.check_user, member, live, user, paths.ids_of(user.name), [h or None for h in holders])
-    port = manifests.controller_port(live)
+    port = stages.controller_port(live)
 
     def connection_fault(address: str) -> str:
         fault = network.connection_fault(address, port)
@@ -108,38 +83,39 @@ def _checks_before_any_change(member: Member, live: Live) -> Iterator[Check]:
 
 
 def _checks_of_slurm(
-    member: Member, live: Live, installation: Installation, host: manifests.Installed, facts: dict[str, Any]
+    member: SlurmHost, live: Live, installation: Installation, host: stages.Installed, facts: SlurmFacts
 ) -> Iterator[Check]:
-    yield partial(preflight.check_versions, member, live, facts["versions"])
-    yield partial(preflight.check_plugins, member, live, installation.plugins, find_cgroups(), facts["pmix"])
+    yield partial(preflight.check_versions, member, live, facts.versions)
+    yield partial(preflight.check_plugins, member, live, installation.plugins, find_cgroups(), facts.pmix)
     yield partial(
         preflight.check_required_files, member, lambda path: Path(installation.plugin_dir or "/", path).exists()
     )
     yield partial(site_programs.check_present, member.name, member.programs, installation.conf_dir)
-    unsent = [name for name in member.includes if "/" in name or not manifests.fetches_configuration(member, host)]
+    unsent = [name for name in member.includes if "/" in name or not stages.fetches_configuration(member, host)]
     yield partial(preflight.check_includes, member, [str(Path(host.conf_dir, n)) for n in unsent], os.path.exists)
     if member.guards_ssh:
         yield partial(pam.check_possible, member, host.pam)
 
 
-def _look_at_slurm(member: Member, installation: Installation, facts: dict[str, Any]) -> manifests.Installed:
+def _look_at_slurm(member: SlurmHost, installation: Installation, machine: Machine, facts: SlurmFacts) -> tuple[stages.Installed, SlurmFacts]:
     names = ["scontrol", *(DAEMONS[part] for part in member.parts if part in DAEMONS)]
     programs = {name: installation.program(name) for name in names}
     # slurmdbd prints no version without its own configuration, so the clients beside it speak for it.
     speakers = {name: name if name in ("slurmctld", "slurmd") else "sinfo" for name in names[1:] or names}
-    facts["versions"] = {name: installation.version_of(speaker) or "" for name, speaker in speakers.items()}
-    facts["pmix"] = member.has("compute", "login") and installation.has_pmix()
+    versions = {name: installation.version_of(speaker) or "" for name, speaker in speakers.items()}
+    pmix = member.has("compute", "login") and installation.has_pmix()
+    facts = replace(facts, has_packages=True, versions=versions, pmix=pmix)
     nvidia_smi = shutil.which("nvidia-smi", path=f"{SYSTEM_PATH}:{os.environ.get('PATH', '')}")
     if member.has("compute"):
         # This makes the GPUs' device files, which a later check looks for.
         gpus, warnings = find_gpus(installation.runner, nvidia_smi)
-        facts["node"] = {"hardware": asdict(installation.hardware()), "gpus": [asdict(gpu) for gpu in gpus]}
-        facts["warnings"] += [f"{member.name}: {warning}" for warning in warnings]
+        facts = replace(facts, hardware=installation.hardware(), gpus=list(gpus))
+        machine.warnings += [f"{member.name}: {warning}" for warning in warnings]
     if sackd := installation.find("sackd"):
         programs["sackd"] = sackd
-    cached = paths.path_state(Path(manifests.CACHED_CONF))
-    return manifests.Installed(
-        release=release_of(min(facts["versions"].values())),
+    cached = paths.path_state(Path(stages.CACHED_CONF))
+    host = stages.Installed(
+        release=release_of(min(versions.values())),
         conf_dir=str(installation.conf_dir),
         programs=programs,
         plugins=installation.plugins,
@@ -147,5 +123,6 @@ def _look_at_slurm(member: Member, installation: Installation, facts: dict[str, 
         cached_conf_digest=cached.digest if cached else "",
         nvidia_smi=nvidia_smi,
         pam=pam.read_stack() if member.guards_ssh or pam.is_ours() else {},
-        ansible_users=pam.ansible_users(member) if member.guards_ssh else (),
+        ansible_users=pam.ansible_users(machine.login) if member.guards_ssh else (),
     )
+    return host, facts

@@ -18,7 +18,6 @@ from .record import Record
 
 @dataclass(frozen=True)
 class Live:
-    clock: float = 0
     version: str = ""
     running: bool = False
     slurm_ids: list[int] = field(default_factory=list)  # uid and gid
@@ -44,11 +43,11 @@ _SHARED_SETTINGS = (
 )
 
 
-def survey(head: Head, home: Path, record: Record | None, slurm_user: str) -> dict[str, Any]:
+def survey(head: Head, home: Path, record: Record | None, slurm_user: str) -> Live:
     record = record or Record()
     conf = head.configuration(record.files).conf
     devices = {name: device_files(gres_lines(node)) for name, node in record.nodes.items()}
-    return asdict(
+    return (
         Live(
             version=head.installation.version_of("slurmctld") or "",
             running=head.systemd.unit("slurmctld").active,
@@ -66,6 +65,5 @@ def survey(head: Head, home: Path, record: Record | None, slurm_user: str) -> di
             nodes=fold(record.nodes),
             removed=fold(record.removed),
             devices={name: files for name, files in devices.items() if files},
-            clock=head.clock.now(),
         )
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ..._core.errors import MusterError
 from ..._host.packages import Distribution
-from .member import Member
+from .host import SlurmHost
 
 PARTS = ("common", "controller", "compute", "login", "database", "rest", "pam")
 _RPMS = ("slurm", "slurm-slurmctld", "slurm-slurmd", "", "slurm-slurmdbd", "slurm-slurmrestd", "slurm-pam_slurm")
@@ -26,7 +26,7 @@ _SLURM = {
 _FIRST_WITH_SACKD = {"debian": 13, "ubuntu": 24}
 
 
-def slurm_packages(member: Member, distribution: Distribution) -> list[str]:
+def slurm_packages(member: SlurmHost, distribution: Distribution) -> list[str]:
     by_part: dict[str, list[str]] = {}
     if member.package_source != "none":
         names = _SLURM.get((member.package_source, distribution.manager))
@@ -46,7 +46,7 @@ def slurm_packages(member: Member, distribution: Distribution) -> list[str]:
     return [name for part in PARTS if applies.get(part, member.has(part)) for name in by_part.get(part, [])]
 
 
-def held_packages(member: Member, distribution: Distribution) -> list[str]:
+def held_packages(member: SlurmHost, distribution: Distribution) -> list[str]:
     return slurm_packages(member, distribution) if member.hold_packages else []
 
 
@@ -59,7 +59,7 @@ def sources_by_package(manager: str) -> dict[str, str]:
     return {names[0].split()[0]: source for (source, each), names in reversed(_SLURM.items()) if each == manager}
 
 
-def system_packages(member: Member, distribution: Distribution) -> list[str]:
+def system_packages(member: SlurmHost, distribution: Distribution) -> list[str]:
     return [
         "munge",
         "logrotate",

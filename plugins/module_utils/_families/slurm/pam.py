@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ..._core.errors import MusterError
 from ..._core.files import read_text
-from ..._engine.manifest import File
+from ..._engine.resources.files import File
 from ..._host.paths import user_with
-from .member import Member
+from .host import SlurmHost
 from .render import HEADER
 
 FOLDER = Path("/etc/pam.d")
@@ -38,15 +38,15 @@ def read_stack(folder: Path = FOLDER) -> dict[str, str]:
     return stack if stack["sshd"] else {}
 
 
-def ansible_users(member: Member) -> tuple[str, ...]:
+def ansible_users(login: str) -> tuple[str, ...]:
     """sudo tells who logged in, where the inventory leaves that to SSH's own settings."""
-    names = [*(read_text(Path(USERS_FILE)) or "").splitlines(), member.ansible_user, os.environ.get("SUDO_USER")]
+    names = [*(read_text(Path(USERS_FILE)) or "").splitlines(), login, os.environ.get("SUDO_USER")]
     with suppress(OSError):
         names.append(user_with(int(Path("/proc/self/loginuid").read_text(encoding="ascii"))))
     return tuple(filter(None, names))
 
 
-def check_possible(member: Member, stack: Mapping[str, str], root: Path = Path("/")) -> None:
+def check_possible(member: SlurmHost, stack: Mapping[str, str], root: Path = Path("/")) -> None:
     if not stack:
         raise MusterError(f"{member.name} has no {FOLDER}/sshd. Install OpenSSH's server, or drop slurm_pam_adopt.")
     if not any(any(root.glob(f"{folder}/pam_slurm_adopt.so")) for folder in _MODULE_FOLDERS):
@@ -61,7 +61,7 @@ def original(text: str) -> str:
     return _INCLUDE.sub(lambda match: match[1] + match[2].removeprefix(_COPY), text)
 
 
-def files(member: Member, stack: Mapping[str, str], ansible_users: Sequence[str]) -> list[File]:
+def files(member: SlurmHost, stack: Mapping[str, str], ansible_users: Sequence[str]) -> list[File]:
     """sshd's own file comes last, so that all it names is there. `stack` is empty where it is none of our business."""
     if not stack or not member.guards_ssh:
         return [File(f"{FOLDER}/sshd", text) for name, text in stack.items() if name == "sshd"]
@@ -71,7 +71,7 @@ def files(member: Member, stack: Mapping[str, str], ansible_users: Sequence[str]
 
     def without_systemd(text: str) -> str:
         text = _SYSTEMD.sub(lambda match: _IN_ITS_PLACE + match[0], text)
-        return _INCLUDE.sub(lambda match: match[1] + _COPY * (match[2] in with_systemd) + match[2], text)
+        return _INCLUDE.sub(lambda match: match[1] + (_COPY if match[2] in with_systemd else "") + match[2], text)
 
     return [
         File(USERS_FILE, "".join(f"{user}\n" for user in sorted(set(ansible_users)))),
@@ -85,7 +85,7 @@ def _reaches_systemd(name: str, stack: Mapping[str, str], seen: set[str]) -> boo
     return bool(_SYSTEMD.search(stack[name])) or any(_reaches_systemd(n, stack, {*seen, name}) for n in included)
 
 
-def _block(member: Member) -> str:
+def _block(member: SlurmHost) -> str:
     """First in the stack, where no `sufficient` line of a directory service can end it early."""
     exempt = [
         "pam_succeed_if.so quiet uid eq 0",

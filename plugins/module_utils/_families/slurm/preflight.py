@@ -6,28 +6,28 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ..._core.errors import MusterError
 from ..._drivers.slurm.installation import OLDEST_RELEASE, release_of
-from ..._engine.manifest import User
+from ..._engine.resources.system import User
 from ..._host.cgroups import Cgroups
 from ..._host.names import is_loopback
 from .live import Live
-from .member import Member
+from .host import SlurmHost
 
 # munge allows 300 s, but a job's credential lives for 120 s.
 MAX_CLOCK_SKEW = 120
 
 
-def check_clock(member: Member, host_offset: Sequence[float], primary_offset: Sequence[float]) -> None:
+def check_clock(host: str, primary: str, host_offset: Sequence[float], primary_offset: Sequence[float]) -> None:
     """Each offset is the least and the most by which that clock can be ahead of the Ansible control node's."""
     ahead, behind = host_offset[0] - primary_offset[1], primary_offset[0] - host_offset[1]
     if max(ahead, behind) > MAX_CLOCK_SKEW:
         raise MusterError(
-            f"The clock of {member.name} is {max(ahead, behind):.0f} s {'ahead of' if ahead > 0 else 'behind'} that of "
-            f"{member.primary}, and munge and Slurm need them within {MAX_CLOCK_SKEW} s. Set both from one time server."
+            f"The clock of {host} is {max(ahead, behind):.0f} s {'ahead of' if ahead > 0 else 'behind'} that of "
+            f"{primary}, and munge and Slurm need them within {MAX_CLOCK_SKEW} s. Set both from one time server."
         )
 
 
 def check_user(
-    member: Member, live: Live, wanted: User, found: tuple[int, int] | None, holders: Sequence[str | None]
+    member: SlurmHost, live: Live, wanted: User, found: tuple[int, int] | None, holders: Sequence[str | None]
 ) -> None:
     """`holders` are the user and the group that have the wanted ids on this host."""
     variable = "slurm_munge" if wanted.name == "munge" else "slurm"
@@ -57,7 +57,7 @@ def check_user(
 
 
 def check_controller_path(
-    member: Member,
+    member: SlurmHost,
     addresses: Sequence[str],
     resolve: Callable[[str], list[str]],
     connection_fault: Callable[[str], str] | None,
@@ -79,7 +79,7 @@ def check_controller_path(
         )
 
 
-def check_kernel_confines(member: Member, cgroups: Cgroups) -> None:
+def check_kernel_confines(member: SlurmHost, cgroups: Cgroups) -> None:
     if cgroups.missing:
         raise MusterError(
             f"{member.name} cannot confine jobs: its cgroup v{cgroups.version} controllers "
@@ -88,7 +88,7 @@ def check_kernel_confines(member: Member, cgroups: Cgroups) -> None:
         )
 
 
-def check_versions(member: Member, live: Live, versions: Mapping[str, str]) -> None:
+def check_versions(member: SlurmHost, live: Live, versions: Mapping[str, str]) -> None:
     for program, version in versions.items():
         if release_of(version) < OLDEST_RELEASE:
             raise MusterError(
@@ -106,7 +106,7 @@ def check_versions(member: Member, live: Live, versions: Mapping[str, str]) -> N
             )
 
 
-def check_plugins(member: Member, live: Live, plugins: Collection[str], cgroups: Cgroups, pmix: bool) -> None:
+def check_plugins(member: SlurmHost, live: Live, plugins: Collection[str], cgroups: Cgroups, pmix: bool) -> None:
     needed: dict[str, str] = {}
     if member.has("compute"):
         needed |= {f"gpu_{name}": f"AutoDetect={name}. Drop it from slurm_gres_conf" for name in member.autodetect}
@@ -126,13 +126,13 @@ def check_plugins(member: Member, live: Live, plugins: Collection[str], cgroups:
         )
 
 
-def check_required_files(member: Member, exists: Callable[[str], bool]) -> None:
+def check_required_files(member: SlurmHost, exists: Callable[[str], bool]) -> None:
     for path, variable in member.required_files.items():
         if not exists(path):
             raise MusterError(f"{member.name} lacks {path}, which {variable} names. Install it, or correct {variable}.")
 
 
-def check_mounts(member: Member, is_mounted: Callable[[str], bool]) -> None:
+def check_mounts(member: SlurmHost, is_mounted: Callable[[str], bool]) -> None:
     for path in member.required_mounts:
         if not is_mounted(path):
             raise MusterError(
@@ -141,7 +141,7 @@ def check_mounts(member: Member, is_mounted: Callable[[str], bool]) -> None:
             )
 
 
-def check_includes(member: Member, unsent: Sequence[str], exists: Callable[[str], bool]) -> None:
+def check_includes(member: SlurmHost, unsent: Sequence[str], exists: Callable[[str], bool]) -> None:
     for path in unsent:
         # Slurm puts the cluster's name in the place of %c.
         if "%c" not in path and not exists(path):
@@ -151,7 +151,7 @@ def check_includes(member: Member, unsent: Sequence[str], exists: Callable[[str]
             )
 
 
-def check_shared_state(member: Member, live: Live, witness: str) -> None:
+def check_shared_state(member: SlurmHost, live: Live, witness: str) -> None:
     if witness != live.state_witness:
         raise MusterError(
             f"{member.name} does not see the same {live.state_folder} as {member.primary}, so it would take over with "
@@ -159,7 +159,7 @@ def check_shared_state(member: Member, live: Live, witness: str) -> None:
         )
 
 
-def check_no_foreign_jobs(member: Member, steps_running: bool) -> None:
+def check_no_foreign_jobs(member: SlurmHost, steps_running: bool) -> None:
     if steps_running:
         raise MusterError(
             f"{member.name} runs jobs of a Slurm cluster that Muster did not build, and a new munge key would end "

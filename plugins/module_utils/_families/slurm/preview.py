@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,20 +21,37 @@ from .record import Record
 from .render import render
 from .request import merge
 from .settings import Settings
+from .spec import Accounts
 from .validation import check_syntax
 
 
-def preview(head: Head, home: Path, old: Record, asked: Mapping[str, Any]) -> dict[str, Any]:
-    """`asked` has slurm_config's options under `config`, for the nodes of the run and with no hardware."""
+@dataclass(frozen=True)
+class Proposal:
+    """The run as far as it is known before any host has been looked at."""
+
+    config: dict[str, Any]  # slurm_config's options, for the nodes of the run and with no hardware
+    prune_nodes: bool
+    accounts: Accounts | None
+
+
+@dataclass(frozen=True)
+class Preview:
+    removals: list[Removal] = field(default_factory=list)
+    new_programs: list[str] = field(default_factory=list)
+    jobs_by_node: dict[str, list[str]] = field(default_factory=dict)
+    refusal: str = ""
+
+
+def preview(head: Head, home: Path, old: Record, asked: Proposal) -> Preview:
     check_room(home.parent)
     runs = head.systemd.unit("slurmctld").active
     if not runs:
         check_has_queue(home.parent)
-    new = merge(old, _with_known_hardware(asked["config"], old), pmix=False, resolves=bool).record
+    new = merge(old, _with_known_hardware(asked.config, old), pmix=False, resolves=bool).record
     before, after = head.configuration(old.files), head.configuration(render(new, head.abilities()))
     changes.check_identity(before, after)
-    listed = expand(asked["config"]["listed_nodes"])
-    pruned = Removal.between("nodes", old.nodes, listed if asked["prune_nodes"] and listed else old.nodes, True)
+    listed = expand(asked.config["listed_nodes"])
+    pruned = Removal.between("nodes", old.nodes, listed if asked.prune_nodes and listed else old.nodes, True)
     removals = [pruned, *removed_from(old, new, before, after)]
     busy, refusal = {}, ""
     with head.client_on(old.files) as slurm:
@@ -44,21 +61,16 @@ def preview(head: Head, home: Path, old: Record, asked: Mapping[str, Any]) -> di
                 busy = slurm.jobs_by_node()
                 if after.files != before.files or pruned.going:
                     _check_configuration(head, slurm, before, after, pruned)
-                    unasked = old.nodes.keys() - asked["config"]["nodes"].keys()
+                    unasked = old.nodes.keys() - asked.config["nodes"].keys()
                     programs.check_nodes_were_asked(
                         programs.added(before.conf, after.conf, ["compute"]), unasked, slurm
                     )
-                if asked["accounts"] and before.conf.get("AccountingStorageType").endswith("slurmdbd"):
-                    removals += _removed_from_accounts(head, slurm, after, asked["accounts"])
+                if asked.accounts and before.conf.get("AccountingStorageType").endswith("slurmdbd"):
+                    removals += _removed_from_accounts(head, slurm, after, asked.accounts)
         except MusterError as fault:
             # The gate gives it after any mass removal, which would be its real cause.
             refusal = str(fault)
-    return {
-        "removals": list(map(asdict, removals)),
-        "new_programs": list(programs.added(before.conf, after.conf)),
-        "jobs_by_node": busy,
-        "refusal": refusal,
-    }
+    return Preview(removals, list(programs.added(before.conf, after.conf)), busy, refusal)
 
 
 def removed_from(old: Record, new: Record, before: Configuration, after: Configuration) -> list[Removal]:
@@ -104,8 +116,8 @@ def _check_configuration(
     check_harmless(found, Queue(slurm))
 
 
-def _removed_from_accounts(head: Head, slurm: Slurm, after: Configuration, asked: Mapping[str, Any]) -> list[Removal]:
-    request = accounting.Request(declared_tree(asked["tree"], "slurm_accounts"), asked["prune"], from_inventory=True)
+def _removed_from_accounts(head: Head, slurm: Slurm, after: Configuration, asked: Accounts) -> list[Removal]:
+    request = accounting.Request(declared_tree(asked.tree, "slurm_accounts"), asked.prune, from_inventory=True)
     earlier, wanted = grants.Ledger.of(head, from_inventory=True).read(), request.tree
     applied = earlier and (earlier.associations, earlier.qos) == (wanted.associations, wanted.qos)
     if (applied and not request.prune) or slurm.database_fault():

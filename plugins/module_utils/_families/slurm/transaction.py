@@ -11,7 +11,7 @@ from ..._core.errors import MusterError, some_of
 from ..._core.files import make_folder
 from ..._core.reporting import file_diff
 from ..._drivers.slurm.client import Slurm
-from ..._engine.manifest import RUN_SITE
+from ..._engine.resources.base import RUN_SITE
 from ..._host.network import short_hostname
 from . import changes, defaults, partitions, programs
 from .activation import Activation, nodes_held

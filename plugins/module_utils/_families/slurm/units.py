@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._drivers.slurm.installation import REEXEC_RELEASE
-from ..._engine.manifest import UNIT_FOLDER, File
+from ..._engine.resources.files import File
+from ..._engine.resources.services import UNIT_FOLDER
 from .render import HEADER
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from ...._core.errors import MusterError
 from ...._engine.lifecycle import Wanted, converge
-from ..configure import JOIN_SECONDS
+from ...._engine.schedulers import JOIN_SECONDS
 from ..defaults import STATE_FOLDER
 from ..head import Head
-from ..member import DAEMONS, Member
+from ..host import DAEMONS, SlurmHost
 from ..nodes import SlurmNodes
 from ..record import Record, load_record
 from .switched_off import note_stop
@@ -28,7 +28,7 @@ def built_cluster(head: Head) -> tuple[Path, Record]:
     return home, record
 
 
-def daemons_of(head: Head, member: Member) -> list[str]:
+def daemons_of(head: Head, member: SlurmHost) -> list[str]:
     """In the order in which they start. One that is switched off, as on a removed node, is left out."""
     own = {"sackd", *(DAEMONS[part] for part in member.parts if part in DAEMONS)}
     units = head.systemd.units(

@@ -6,85 +6,87 @@ import shutil
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...._core.errors import MusterError, some_of
 from ...._drivers.slurm.conffile import SlurmConf, gres_entries
 from ...._drivers.slurm.replies import NodeStatus
 from ...._engine.lifecycle import MARK
-from ...._engine.manifest import RUN_SITE, drift_findings
+from ...._engine.machine import Machine
+from ...._engine.resources.base import RUN_SITE
 from ...._host.network import addresses_of, connection_fault
 from ..configure import apply_accounts, configure
 from ..database import Database
 from ..head import Head
-from ..inspection import examine_host
-from ..live import Live
-from ..member import Member
+from ..spec import Accounts, DefinedNode, HostSpec, SlurmCluster, SlurmFacts
 from .common import built_cluster
 from .switched_off import drain_findings, host_findings
 
 _LEAST_FREE_MB = 200
 
 
-def examine_cluster(head: Head) -> dict[str, Any]:
-    """On the primary controller. `nodes` has what each node's own examination needs."""
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: list[str]
+    # Both by node. The second is what each node's own examination needs.
+    node_findings: dict[str, list[str]] = field(default_factory=dict)
+    nodes: dict[str, DefinedNode] = field(default_factory=dict)
+
+
+def examine_cluster(head: Head) -> Diagnosis:
+    """On the primary controller."""
     home, record = built_cluster(head)
     conf, findings = head.configuration(record.files).conf, []
     if (free := shutil.disk_usage(home).free >> 20) < _LEAST_FREE_MB:
         findings.append(f"{home.parent} has {free} MB free, and slurmctld must save the queue there. Make room.")
     if not head.systemd.unit("slurmctld").active:
-        return {"findings": findings, "nodes": {}}
+        return Diagnosis(findings)
     try:
         findings += _controller_findings(head, conf)
         statuses = [node for node in head.slurm.nodes() if not {"POWERED_DOWN", "POWERING_UP"} & set(node.flags)]
         findings += drain_findings(statuses)
     except MusterError as fault:
-        return {"findings": [*findings, f"slurmctld does not answer: {fault}. Check munge and its log."], "nodes": {}}
+        return Diagnosis([*findings, f"slurmctld does not answer: {fault}. Check munge and its log."])
     with ThreadPoolExecutor(32) as pool:
-        seen = pool.map(lambda node: _seen_from_head(node, conf), statuses)
-        return {"findings": findings, "nodes": {node.name: each for node, each in zip(statuses, seen)}}
+        seen = dict(zip((node.name for node in statuses), pool.map(lambda node: _seen_from_head(node, conf), statuses)))
+    return Diagnosis(findings, {name: each[0] for name, each in seen.items()}, {name: each[1] for name, each in seen.items()})
 
 
-def examine(
-    head: Head, member: Mapping[str, Any], live: Mapping[str, Any], node: Mapping[str, Any], database: Mapping[str, Any]
-) -> dict[str, Any]:
-    described, cluster, runner = Member(**member), Live(**live), head.installation.runner
-    seen = examine_host(described, cluster, runner, head.clock)
-    findings = [*seen["faults"], *seen["warnings"], *host_findings(head)]
-    findings += [finding for steps in seen["steps"].values() if steps for finding in drift_findings(steps)]
+def examine_host(cluster: SlurmCluster, host: HostSpec, machine: Machine, facts: SlurmFacts) -> Iterator[str]:
+    head, runner, settings = host.location.open(machine), machine.runner, cluster.survey.live.settings
+    yield from (*machine.warnings, *host_findings(head))
     if head.systemd.unit("munge").active:
         credential = runner.run(["munge", "--no-input"])
-        checked = runner.run(["unmunge"], stdin=credential.stdout) if not credential.status else credential
-        findings += [f"munge does not work: {checked.words}. Restart munge."] if checked.status else []
-    if cluster.settings.get("AccountingStorageType", "").endswith("slurmdbd") and not described.has("compute"):
-        address = cluster.settings.get("AccountingStorageHost", "localhost")
-        port = int(cluster.settings.get("AccountingStoragePort", "6819"))
+        checked = credential if credential.status else runner.run(["unmunge"], stdin=credential.stdout)
+        if checked.status:
+            yield f"munge does not work: {checked.words}. Restart munge."
+    if settings.get("AccountingStorageType", "").endswith("slurmdbd") and not host.own.has("compute"):
+        address = settings.get("AccountingStorageHost", "localhost")
+        port = int(settings.get("AccountingStoragePort", "6819"))
         if fault := connection_fault(address, port):
-            findings.append(f"It cannot reach slurmdbd at {address}, port {port}: {fault}. Start it, or open the port.")
-    if database and seen["ready"]:
-        findings += _database_findings(
-            Database(head, described.slurm_user, 0, database["keeps_case"]), database["conf"]
-        )
-    if node and "node" in seen:
-        findings += node_findings(node, seen["node"], seen["versions"]["slurmd"])
-        if node["addresses"] and not any(map(_is_own, node["addresses"])):
-            findings.append(
-                f"The controller resolves {node['address']} to {node['addresses'][0]}, which this host does not have. "
+            yield f"It cannot reach slurmdbd at {address}, port {port}: {fault}. Start it, or open the port."
+    if host.own.has("database") and facts.has_packages:
+        yield from _database_findings(Database(head, cluster.shared.slurm_user, 0, cluster.keeps_case), host.dbd_conf)
+    if node := host.now.defined:
+        yield from node_findings(node, facts)
+        if node.addresses and not any(map(_is_own, node.addresses)):
+            yield (
+                f"The controller resolves {node.address} to {node.addresses[0]}, which this host does not have. "
                 "Correct DNS or the controller's /etc/hosts."
             )
-    return {"findings": findings, **{key: seen[key] for key in ("clock", "hostname", "node", "pmix") if key in seen}}
 
 
-def compare_configuration(head: Head, options: Mapping[str, Any], accounts: Mapping[str, Any]) -> dict[str, Any]:
-    """Nodes that show too little are left to their own examination."""
+def compare_configuration(head: Head, options: dict[str, Any], accounts: Accounts | None) -> list[str]:
+    """How the files and the accounts differ from the inventory. A node that shows too little is not named here."""
     try:
         planned = configure(head, {**options, "timeout": 5}, dry_run=True)
     except MusterError as fault:
-        return {"findings": [f"site.yml would fail: {fault}"]}
+        return [f"site.yml would fail: {fault}"]
     findings = list(map(_file_finding, planned["diff"]))
     if accounts and planned["live"]["running"] and not head.slurm.database_fault():
         findings += _account_findings(head, accounts)
-    return {"findings": findings + planned["warnings"]}
+    return [*findings, *planned["warnings"]]
 
 
 def _file_finding(file: Mapping[str, str]) -> str:
@@ -93,7 +95,7 @@ def _file_finding(file: Mapping[str, str]) -> str:
     return f"{file['after_header']} differs from the inventory: it {some_of(lines, 4) or 'is reordered'}. {RUN_SITE}"
 
 
-def _account_findings(head: Head, accounts: Mapping[str, Any]) -> list[str]:
+def _account_findings(head: Head, accounts: Accounts) -> list[str]:
     try:
         planned = apply_accounts(head, accounts, dry_run=True)
     except MusterError as fault:
@@ -110,16 +112,18 @@ def _database_findings(database: Database, given: Mapping[str, Any]) -> list[str
         return [f"site.yml would fail: {fault}"]
 
 
-def node_findings(defined: Mapping[str, Any], seen: Mapping[str, Any], installed: str) -> Iterator[str]:
-    shows = {"CPUs": seen["hardware"]["cpus"], "MB of memory": seen["hardware"]["memory_mb"], "GPUs": len(seen["gpus"])}
-    for what, wanted in defined["hardware"].items():
+def node_findings(defined: DefinedNode, facts: SlurmFacts) -> Iterator[str]:
+    if not facts.hardware:
+        return
+    shows = {"CPUs": facts.hardware.cpus, "MB of memory": facts.hardware.memory_mb, "GPUs": len(facts.gpus)}
+    for what, wanted in defined.hardware.items():
         if shows[what] < wanted:
             yield (
                 f"It shows {shows[what]} of its {wanted} {what}. Repair it, or correct slurm_node_conf, "
                 "or run site.yml once with slurm_accept_hardware: true."
             )
-    if defined["version"] and defined["version"] != installed:
-        yield f"slurmd {defined['version']} runs, and {installed} is installed. Run the playbook upgrade."
+    if defined.version not in ("", facts.versions["slurmd"]):
+        yield f"slurmd {defined.version} runs, and {facts.versions['slurmd']} is installed. Run the playbook upgrade."
 
 
 def _controller_findings(head: Head, conf: SlurmConf) -> Iterator[str]:
@@ -136,7 +140,7 @@ def _controller_findings(head: Head, conf: SlurmConf) -> Iterator[str]:
         yield f"slurmdbd does not answer: {fault}. Check it, munge and MariaDB on the database host."
 
 
-def _seen_from_head(node: NodeStatus, conf: SlurmConf) -> dict[str, Any]:
+def _seen_from_head(node: NodeStatus, conf: SlurmConf) -> tuple[list[str], DefinedNode]:
     findings, addresses = [], addresses_of(node.address)
     port = conf.slurmd_port(node.name)
     if node.state == "FUTURE" and (node.dynamic or conf.nodes.get(node.name, {}).get("state", "").upper() == "FUTURE"):
@@ -154,13 +158,9 @@ def _seen_from_head(node: NodeStatus, conf: SlurmConf) -> dict[str, Any]:
     if node.reason and not node.takes_jobs and not node.reason.startswith(MARK):
         findings.append(f"It takes no jobs: {node.reason}. Repair it, and run the playbook resume with override_drain.")
     hardware = {"CPUs": node.cpus, "MB of memory": node.memory_mb, "GPUs": _whole_gpus(gres_entries(node.gres))}
-    return {
-        "findings": findings,
-        "address": node.address,
-        "addresses": addresses,
-        "version": node.version if node.responding else "",
-        "hardware": {} if "config_overrides" in conf.get("SlurmdParameters").lower() else hardware,
-    }
+    if "config_overrides" in conf.get("SlurmdParameters").lower():
+        hardware = {}
+    return findings, DefinedNode(node.address, addresses, node.version if node.responding else "", hardware)
 
 
 def _whole_gpus(entries: Sequence[tuple[str, str, int]]) -> int:

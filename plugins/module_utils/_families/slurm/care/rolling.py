@@ -16,7 +16,7 @@ from ...._host.network import short_hostname
 from .. import health
 from ..configure import JOIN_SECONDS
 from ..head import Head
-from ..member import Member
+from ..host import SlurmHost
 from ..nodes import SlurmNodes
 from .common import built_cluster, daemons_of, resume_own
 
@@ -102,7 +102,7 @@ def take_turns(head: Head, run: str, hosts: Sequence[Mapping[str, str]], most: i
 
 
 def check_health(head: Head, member: Mapping[str, Any]) -> dict[str, Any]:
-    described = Member(**member)
+    described = SlurmHost(**member)
     for _poll in head.clock.polls(JOIN_SECONDS):
         if not (faults := _faults(head, described)):
             return {}
@@ -159,7 +159,7 @@ def _observe(head: Head, hosts: Sequence[Mapping[str, str]]) -> list[Candidate]:
     return candidates
 
 
-def _faults(head: Head, member: Member) -> list[str]:
+def _faults(head: Head, member: SlurmHost) -> list[str]:
     units = head.systemd.units(["munge", *daemons_of(head, member)])
     if stopped := [f"{name} does not run" for name, unit in units.items() if not unit.active]:
         return stopped

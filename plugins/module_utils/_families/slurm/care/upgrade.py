@@ -20,7 +20,7 @@ from ...._host.network import connection_fault
 from ...._host.packages import Distribution
 from ..database import DEFAULT_NAME
 from ..head import Head
-from ..member import Member
+from ..host import SlurmHost
 from ..packages import is_slurms, slurm_packages
 from . import upgrade_path
 from .common import built_cluster, daemons_of, resume_own, stop
@@ -49,7 +49,7 @@ def _journal(path: Path) -> UpgradeJournal:
 
 
 def survey(head: Head, member: Mapping[str, Any], to: str, reinstall: bool) -> dict[str, Any]:
-    described, distribution, runner = Member(**member), Distribution.of_this_host(), head.installation.runner
+    described, distribution, runner = SlurmHost(**member), Distribution.of_this_host(), head.installation.runner
     installed = _installed(head, described)
     if not installed:
         raise MusterError(f"Slurm on {described.name} is not from packages that Muster knows. Upgrade it by hand.")
@@ -109,7 +109,7 @@ def end(head: Head) -> dict[str, Any]:
 
 def download(head: Head, member: Mapping[str, Any], chosen: str) -> dict[str, Any]:
     """Beforehand, so that no daemon is down while a mirror is slow."""
-    _install(head, Member(**member), chosen, download_only=True)
+    _install(head, SlurmHost(**member), chosen, download_only=True)
     return {"changed": True}
 
 
@@ -130,7 +130,7 @@ def release(head: Head, nodes: Sequence[str]) -> dict[str, Any]:
 
 def install(head: Head, member: Mapping[str, Any], chosen: str, moves: bool) -> dict[str, Any]:
     """Leaves the daemons stopped, since an old one would load the new plugins. Jobs run on."""
-    described = Member(**member)
+    described = SlurmHost(**member)
     daemons = daemons_of(head, described)
     if not moves:
         return stop(head, _stale(head, described), "upgrade")
@@ -165,7 +165,7 @@ def convert(head: Head) -> dict[str, Any]:
 
 
 def start(head: Head, member: Mapping[str, Any]) -> dict[str, Any]:
-    described = Member(**member)
+    described = SlurmHost(**member)
     units = head.systemd.units(daemons_of(head, described))
     for name in (name for name, unit in units.items() if not unit.active):
         complaints = head.systemd.complaints_from_now(name)
@@ -182,12 +182,12 @@ def _stopped_by_upgrade(head: Head) -> bool:
     return note is not None and note.playbook == "upgrade"
 
 
-def _installed(head: Head, member: Member) -> dict[str, str]:
+def _installed(head: Head, member: SlurmHost) -> dict[str, str]:
     distribution = Distribution.of_this_host()
     return distribution.installed(head.installation.runner, [*filter(is_slurms, slurm_packages(member, distribution))])
 
 
-def _install(head: Head, member: Member, chosen: str, download_only: bool) -> None:
+def _install(head: Head, member: SlurmHost, chosen: str, download_only: bool) -> None:
     distribution, runner = Distribution.of_this_host(), head.installation.runner
     names = [*filter(is_slurms, slurm_packages(member, distribution))]
     held = sorted(distribution.held(runner, names))
@@ -198,7 +198,7 @@ def _install(head: Head, member: Member, chosen: str, download_only: bool) -> No
             distribution.hold(runner, held)
 
 
-def _stale(head: Head, member: Member) -> list[str]:
+def _stale(head: Head, member: SlurmHost) -> list[str]:
     """The daemons that are stopped, or older than their program. A package keeps a file's mtime, but not its ctime."""
     units = head.systemd.units(daemons_of(head, member))
     installed = {name: Path(head.installation.program(name)).stat().st_ctime for name in units}

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..module_utils._core.errors import MusterError
-from ..module_utils._families.cluster_base.member import Person
-from ..module_utils._families.cluster_base.people import checked_key, id_for
-from .variables import RoleVariables, checked
+from ..._core.errors import MusterError
+from ..._engine.inventory import FamilyVariables, checked
+from .people import checked_key, id_for
+from .spec import People, Person
 
 _TEXT, _TEXTS = {"type": "str"}, {"type": "list", "elements": "str"}
 _USER = {
@@ -23,7 +23,7 @@ _USER = {
 }
 
 
-def declared_users(host: RoleVariables) -> tuple[list[Person], dict[str, int]]:
+def declared_users(host: FamilyVariables) -> People:
     people = []
     for name, own, where in _entries(host, "cluster_users", _USER):
         keys = [checked_key(key, f"{where}: SSH key {at}") for at, key in enumerate(own.get("ssh_keys", []), 1)]
@@ -50,19 +50,22 @@ def declared_users(host: RoleVariables) -> tuple[list[Person], dict[str, int]]:
             raise MusterError(
                 f"{holders[number]} and {name} would both have the id {number}. Give the newer one a uid or gid."
             )
-    return people, groups
+    return People(people, groups)
 
 
-def with_slurm_accounts(tree: Mapping[str, Any], host: RoleVariables) -> dict[str, Any]:
+def with_slurm_accounts(tree: Mapping[str, Any], host: FamilyVariables) -> dict[str, Any]:
     """A user whom slurm_accounts does not place gets the account that they name, or one of their own."""
     merged = copy.deepcopy(dict(tree))
-    for name, own, _where in _entries(host, "cluster_users", _USER) if host["cluster_slurm_accounts"] else ():
-        accounts = dict(_accounts(merged))
-        if not any(name in _as_mapping(each.get("users")) for each in accounts.values()):
+    if not host["cluster_slurm_accounts"]:
+        return merged
+    accounts = dict(_accounts(merged))
+    placed = {name for each in accounts.values() for name in _as_mapping(each.get("users"))}
+    for name, own, _where in _entries(host, "cluster_users", _USER):
+        if name not in placed:
             wanted = own.get("account", name)
-            account = (
-                accounts[wanted.lower()] if wanted.lower() in accounts else merged["accounts"].setdefault(wanted, {})
-            )
+            if wanted.lower() not in accounts:
+                accounts[wanted.lower()] = merged["accounts"][wanted] = {}
+            account = accounts[wanted.lower()]
             account["users"] = {**_as_mapping(account.get("users")), name: None}
     return merged
 
@@ -80,7 +83,7 @@ def _as_mapping(given: Any) -> dict[str, Any]:
 
 
 def _entries(
-    host: RoleVariables, variable: str, options: Mapping[str, Any]
+    host: FamilyVariables, variable: str, options: Mapping[str, Any]
 ) -> Iterator[tuple[str, dict[str, Any], str]]:
     for name, given in (host[variable] or {}).items():
         where = f"{host.where(variable)}: {name}"

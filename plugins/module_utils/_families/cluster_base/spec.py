@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+
+from ..._engine.machine import Attachment
 
 
 @dataclass(frozen=True)
@@ -17,13 +18,34 @@ class Person:
 
 
 @dataclass(frozen=True)
-class Member:
+class People:
+    users: list[Person]
+    groups: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Peers:
+    """The hosts that may reach a machine."""
+
+    names: list[str]
+    addresses: list[str]  # and networks
+    # By name. Empty where the inventory has none.
+    address_of: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Machines:
+    peers: Attachment
+    storage_host: str  # by its name in the inventory
+
+
+@dataclass(frozen=True)
+class BaseHost:
     """Outside the group cluster_base a host has only `ports`."""
 
     name: str
     ports: list[str] = field(default_factory=list)
-    people: list[dict[str, Any]] | None = None
-    groups: dict[str, int] = field(default_factory=dict)
+    people: Attachment | None = None
     storage: str = ""  # the host that serves /home, if it is shared
     is_storage: bool = False
     keeps_time: bool = False
@@ -31,9 +53,10 @@ class Member:
     time_servers: list[str] = field(default_factory=list)
     keeps_names: bool = False
     nvidia_packages: list[str] | None = None  # empty for the distribution's
-    # The same for every host. The probe's action adds them, so that the inventory's result holds them once.
-    peer_names: str = ""  # a host list
-    peer_addresses: str = ""  # a host list, too
-    networks: list[str] = field(default_factory=list)
-    addresses: dict[str, str] = field(default_factory=dict)  # by name, where `keeps_names`
-    ansible_user: str = ""
+
+
+@dataclass(frozen=True)
+class BaseFacts:
+    # Why the storage host's NFS port cannot be reached, while /home is not mounted.
+    storage_fault: str = ""
+    gets_nvidia_driver: bool = False

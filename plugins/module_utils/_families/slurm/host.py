@@ -7,6 +7,7 @@ from typing import Any
 
 from .defaults import SLURM_USER
 
+GROUPS = ("slurm_controller", "slurm_compute", "slurm_login", "slurm_database", "slurm_rest")
 # The scripts that slurmd runs, by the variable that supplies each: Slurm's setting, its value, and the file.
 SCRIPTS = {
     "prolog": ("Prolog", "/etc/muster/prolog.d/*", "/etc/muster/prolog.d/50-site"),
@@ -24,22 +25,35 @@ HEALTH_PROGRAM = "/etc/muster/health"
 
 
 @dataclass(frozen=True)
-class Member:
-    name: str
-    parts: list[str]  # of primary, backup, compute, login, database, rest
-    node_name: str = ""
+class Health:
+    mounts: list[str]
+    free_mb: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The settings that are the same on every host. Cloud nodes of earlier releases read them by these names."""
+
     primary: str = ""
     controller_addresses: list[str] = field(default_factory=list)
     slurm_user: str = SLURM_USER
     ids: dict[str, int] = field(default_factory=dict)  # by variable name, such as slurm_munge_uid
     configless: bool = True
     confinement: bool = True
+    scripts: dict[str, str] = field(default_factory=dict)
+    includes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Own:
+    name: str
+    parts: list[str]  # of primary, backup, compute, login, database, rest
+    node_name: str = ""
     prefix: str | None = None
     conf_dir: str | None = None
     package_source: str = "distribution"
     packages: dict[str, list[str]] = field(default_factory=dict)
     repository: dict[str, Any] = field(default_factory=dict)
-    scripts: dict[str, str] = field(default_factory=dict)
     autodetect: list[str] = field(default_factory=list)
     required_files: dict[str, str] = field(default_factory=dict)  # to the variable that names each
     programs: dict[str, str] = field(default_factory=dict)  # of the site, to the setting that names each
@@ -47,10 +61,8 @@ class Member:
     rest_listen: str = "0.0.0.0:6820"
     own_database_server: bool = True
     database_log: str = ""
-    includes: list[str] = field(default_factory=list)
     hold_packages: bool = True
-    health: dict[str, Any] = field(default_factory=dict)  # mounts, free_mb and the program, if it is on
-    ansible_user: str = ""
+    health: Health | None = None
     pam_admins: list[str] | None = None  # groups, or None while pam_slurm_adopt is off
 
     def has(self, *parts: str) -> bool:
@@ -62,10 +74,17 @@ class Member:
 
     @property
     def guards_ssh(self) -> bool:
-        """People log in to a host that is more than a compute node."""
+        """Whether pam_slurm_adopt is on. It never is on a host that is more than a compute node."""
         return self.pam_admins is not None and self.parts == ["compute"]
+
+
+@dataclass(frozen=True)
+class SlurmHost(Shared, Own):
+    @classmethod
+    def of(cls, shared: Shared, own: Own) -> SlurmHost:
+        return cls(**vars(shared), **vars(own))
 
     @property
     def wants_sackd(self) -> bool:
-        """slurmd fetches the configuration too, and slurmrestd needs a file before either has started."""
+        """On a pure login node. slurmd fetches the configuration itself, and slurmrestd needs it as a file."""
         return self.configless and self.has("login") and not self.has("primary", "backup", "compute", "rest")

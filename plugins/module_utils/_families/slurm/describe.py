@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
-from ..module_utils._core.errors import MusterError, did_you_mean
-from ..module_utils._core.files import digest
-from ..module_utils._core.hostlist import expand, fold
-from ..module_utils._drivers.slurm.conffile import SlurmConf
-from ..module_utils._families.slurm import database, defaults, names, programs, request
-from ..module_utils._families.slurm.account_tree import declared_tree
-from ..module_utils._families.slurm.keys import KEY_NAMES, decode_key
-from ..module_utils._families.slurm.member import HEALTH_PROGRAM, SCRIPTS
-from ..module_utils._families.slurm.settings import Settings, lines_from_yaml
-from ..module_utils._host.names import is_loopback
-from .declared_users import with_slurm_accounts
-from .program import staged_program
-from .slurm_host import GROUPS, IDS, NODE_CONF, SlurmHost, location_of, node_name
-from .variables import HostVariables, RoleVariables, near_miss
+from ..._core.errors import MusterError, did_you_mean
+from ..._core.files import digest
+from ..._core.hostlist import expand, fold
+from ..._drivers.slurm.conffile import SlurmConf
+from ..._engine.family import Spec
+from ..._engine.inventory import Inventory, near_miss
+from ..._host.names import is_loopback
+from ..cluster_base.declared_users import with_slurm_accounts
+from . import database, defaults, names, programs, request
+from .account_tree import declared_tree
+from .host import GROUPS, HEALTH_PROGRAM, SCRIPTS, Own, Shared, SlurmHost
+from .keys import KEY_NAMES, decode_key
+from .settings import Settings, lines_from_yaml
+from .spec import Accounts, HeadSettings, HostSpec, SlurmCluster
+from .variables import IDS, NODE_CONF, SlurmVariables, location_of, node_name
 
 _SLICING = "In AWX, switch job slicing off."
 # Variables that stand for lines of slurm.conf.
@@ -34,77 +37,96 @@ _CLUSTER_WIDE = (
 
 
 class SlurmInventory:
-    def __init__(self, groups: Mapping[str, list[str]], variables_of: Callable[[str], HostVariables]) -> None:
-        self._groups, self._variables_of = groups, variables_of
-        self._members = {group: dict.fromkeys(groups.get(group, [])) for group in GROUPS}
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory, self._groups = inventory, inventory.groups
+        self._members = {group: dict.fromkeys(inventory.group(group)) for group in GROUPS}
         self._all = dict.fromkeys(host for hosts in self._members.values() for host in hosts)
         self._checked_names: set[str] = set()
         self.warnings = self._check_groups()
-        self._primary = self._host(groups["slurm_controller"][0])
-        monitors = [variables_of(name) for name in groups.get("telemetry", [])[:1]]
+        self._primary = self._host(inventory.group("slurm_controller")[0])
+        monitors = map(inventory.variables_of, inventory.group("telemetry")[:1])
         if not self._members["slurm_rest"] and any(not each.get("telemetry_rest_url") for each in monitors):
             self._members["slurm_rest"] = {self._primary.name: None}
         self._database = next(map(self._host, self._members["slurm_database"]), None)
 
-    def describe(self, in_run: Collection[str]) -> dict[str, Any]:
-        """`hosts` has those in the run. The others are read only for their names."""
-        primary = self._primary
-        conf = self._conf()
-        controllers = [
-            {"name": name, "address": self._shared_address(name)} for name in self._members["slurm_controller"]
-        ]
-        shared = self._shared(conf, [controller["address"] for controller in controllers])
+    def describe(self) -> Spec[SlurmCluster, HostSpec]:
+        primary, conf, shared = self._primary, self._conf(), self.shared()
+        hosts, node_names = self._describe_hosts(conf)
+        accounts = self._accounts(conf)
+        tree = declared_tree(accounts.tree, "slurm_accounts") if accounts else None
+        controllers = zip(self._members["slurm_controller"], shared.controller_addresses)
+        config = {
+            **self._configuration(conf, shared.scripts),
+            "qos": list(tree.qos) if tree else [],
+            "controllers": [{"name": name, "address": address} for name, address in controllers],
+            "partitions": self._partitions(node_names, set(_extra_nodes(conf))),
+            "listed_nodes": fold(node_names.values()),
+        }
+        variables = {name: f"slurm_{name}_key" for name in KEY_NAMES if primary[f"slurm_{name}_key"]}
+        keys = {name: digest(decode_key(primary[each], primary.where(each))) for name, each in variables.items()}
+        cluster = SlurmCluster(
+            shared,
+            database=self._database.name if self._database else "",
+            location=location_of(primary.variables),
+            state_folder=conf.get("StateSaveLocation", defaults.STATE_FOLDER),
+            has_accounts=bool(accounts),
+            keeps_case=bool(tree and any(name != user for user, name in tree.spelling.items())),
+            controller_resolves=primary.name not in self._inventory.unnamed,
+        )
+        return Spec(cluster, hosts, [HeadSettings(config, accounts, primary["slurm_prune_nodes"], keys)])
+
+    def shared(self) -> Shared:
+        primary, conf = self._primary, self._conf()
+        by_default = primary["slurm_defaults"] and ("AuthAltTypes" not in conf or conf.get("AuthAltTypes"))
+        if self._members["slurm_rest"] and not (by_default or "jwt" in conf.get("AuthAltTypes")):
+            raise MusterError(
+                f"{primary.where('slurm_conf')} removes AuthAltTypes or lacks it, and slurm_rest and telemetry need "
+                "it. Set AuthAltTypes: auth/jwt."
+            )
+        return replace(
+            primary.shared_by_images(),
+            primary=primary.name,
+            controller_addresses=list(map(self._shared_address, self._members["slurm_controller"])),
+            confinement=primary["slurm_confinement"],
+            includes=[name for key, name in conf.pairs() if key.lower() == "include"],
+            scripts={name: _script(primary, name, conf) for name in SCRIPTS if primary[f"slurm_{name}"]},
+        )
+
+    def describe_image(self, name: str) -> SlurmHost:
+        """A compute node of this cluster that is made from that host's image."""
+        return SlurmHost.of(self.shared(), self._describe_host(self._host(name), ["slurm_compute"]).own)
+
+    def _describe_hosts(self, conf: Settings) -> tuple[dict[str, HostSpec], dict[str, str]]:
+        """Those in the run, and the node name of every compute node."""
         hosts, node_names = {}, {}
         settings = SlurmConf({key.lower(): values for key, values in conf.as_dict().items() if values})
         named = {name.lower(): "slurm_extra_nodes" for name in _extra_nodes(conf)}
-        for name in self._all:
-            host = self._host(name)
+        for host in map(self._host, self._all):
             self._check_variables(host)
-            if name in self._members["slurm_compute"]:
-                node_names[name] = own_name = node_name(host.variables)
-                if named.setdefault(own_name.lower(), name) != name:
+            if host.name in self._members["slurm_compute"]:
+                node_names[host.name] = own_name = node_name(host.variables)
+                if named.setdefault(own_name.lower(), host.name) != host.name:
                     raise MusterError(
-                        f"{named[own_name.lower()]} and {name} both have the node name {own_name}. "
+                        f"{named[own_name.lower()]} and {host.name} both have the node name {own_name}. "
                         "Give one of them another slurm_node_name."
                     )
-            if name in in_run:
-                hosts[name] = host.describe([group for group in GROUPS if name in self._members[group]], shared)
-                hosts[name]["member"]["programs"] = programs.named(settings, hosts[name]["member"]["parts"])
-                self._check_pam(host, hosts[name], conf)
-        keys = {name: primary[f"slurm_{name}_key"] for name in KEY_NAMES}
-        return {
-            "primary": primary.name,
-            "database": self._database.name if self._database else "",
-            "hosts": hosts,
-            "prune_nodes": primary["slurm_prune_nodes"],
-            "accounts": (accounts := self._accounts(conf)),
-            "location": location_of(primary.variables),
-            "slurm_user": shared["slurm_user"],
-            "state_folder": conf.get("StateSaveLocation", defaults.STATE_FOLDER),
-            "supplied_keys": {
-                name: digest(decode_key(text, primary.where(f"slurm_{name}_key")))
-                for name, text in keys.items()
-                if text
-            },
-            "config": {
-                **self._configuration(conf, shared["scripts"]),
-                "qos": list(declared_tree(accounts["tree"], "slurm_accounts").qos) if accounts else [],
-                "controllers": controllers,
-                "partitions": self._partitions(node_names, set(_extra_nodes(conf))),
-                "listed_nodes": fold(node_names.values()),
-            },
-        }
+            if host.name in self._inventory.in_run:
+                spec = self._describe_host(host, [group for group in GROUPS if host.name in self._members[group]])
+                self._check_pam(host, spec.own, conf)
+                own = replace(spec.own, programs=programs.named(settings, spec.own.parts))
+                node = spec.node and {**spec.node, "resolve": host.name not in self._inventory.unnamed}
+                hosts[host.name] = replace(spec, own=own, node=node)
+        return hosts, node_names
 
-    def shared(self) -> dict[str, Any]:
-        """The cluster-wide part of a Member."""
-        return self._shared(self._conf(), list(map(self._shared_address, self._members["slurm_controller"])))
+    def _describe_host(self, host: SlurmVariables, groups: Collection[str]) -> HostSpec:
+        return host.describe(groups, self._primary.name, self._required_plugins, self._primary["slurm_health"])
 
-    def shared_by_cloud_nodes(self) -> dict[str, Any]:
-        """What the controller tells a new VM, so that a change to it needs no new image."""
-        return {key: value for key, value in self.shared().items() if key not in ("health", "required_files")}
+    @cached_property
+    def _required_plugins(self) -> list[str]:
+        return list(request.required_plugins(self._plugstack()))
 
-    def _host(self, name: str) -> SlurmHost:
-        return SlurmHost(self._variables_of(name))
+    def _host(self, name: str) -> SlurmVariables:
+        return SlurmVariables(self._inventory.variables_of(name))
 
     def _check_groups(self) -> list[str]:
         slips = [
@@ -121,7 +143,7 @@ class SlurmInventory:
             raise MusterError(f"The group slurm_database has {', '.join(databases)}. A cluster has one: keep that.")
         return slips
 
-    def _check_variables(self, host: SlurmHost) -> None:
+    def _check_variables(self, host: SlurmVariables) -> None:
         own, primary = host.variables.raw, self._primary.variables.raw
         self._checked_names.update(name for name in own if name.startswith(f"{NODE_CONF}_"))
         host.check_names(self._checked_names)
@@ -156,7 +178,7 @@ class SlurmInventory:
                 conf = Settings({key: values}).over(conf)
         return Settings.of(MaxNodeCount=primary["slurm_max_nodes"]).over(conf)
 
-    def _accounts(self, conf: Settings) -> dict[str, Any]:
+    def _accounts(self, conf: Settings) -> Accounts | None:
         primary = self._primary
         tree = primary["slurm_accounts"]
         accounting = self._database or conf.get("AccountingStorageType").endswith("slurmdbd")
@@ -165,16 +187,13 @@ class SlurmInventory:
         is_declared = bool(tree)
         if accounting and (base := self._groups.get("cluster_base")):
             declared_tree(tree, "slurm_accounts")
-            people = RoleVariables(self._variables_of(base[0]), "cluster_base")
+            people = self._inventory.variables("cluster_base", base[0])
             tree = with_slurm_accounts(tree, people)
             is_declared |= people["cluster_slurm_accounts"] and people["cluster_users"] is not None
-        if not is_declared:
-            return {}
-        keeps_case = any(name != user for user, name in declared_tree(tree, "slurm_accounts").spelling.items())
-        return {"tree": tree, "prune": bool(tree) and primary["slurm_accounts_prune"], "keeps_case": keeps_case}
+        return Accounts(tree, bool(tree) and primary["slurm_accounts_prune"]) if is_declared else None
 
-    def _check_pam(self, host: SlurmHost, described: Mapping[str, Any], conf: Settings) -> None:
-        if described["member"]["pam_admins"] is None:
+    def _check_pam(self, host: SlurmVariables, own: Own, conf: Settings) -> None:
+        if own.pam_admins is None:
             return
         by_default = self._primary["slurm_defaults"] and self._primary["slurm_confinement"]
         flags = conf.get("PrologFlags", "contain" if by_default and "PrologFlags" not in conf else "")
@@ -183,25 +202,6 @@ class SlurmInventory:
                 f"{host.where('slurm_pam_adopt')} needs each job's extern step, or no user could log in. "
                 "Add Contain to PrologFlags in slurm_conf."
             )
-
-    def _shared(self, conf: Settings, controller_addresses: list[str]) -> dict[str, Any]:
-        primary = self._primary
-        by_default = primary["slurm_defaults"] and ("AuthAltTypes" not in conf or conf.get("AuthAltTypes"))
-        if self._members["slurm_rest"] and not (by_default or "jwt" in conf.get("AuthAltTypes")):
-            raise MusterError(
-                f"{primary.where('slurm_conf')} removes AuthAltTypes or lacks it, and slurm_rest and telemetry need "
-                "it. Set AuthAltTypes: auth/jwt."
-            )
-        return {
-            **primary.accounts_and_delivery(),
-            "primary": primary.name,
-            "controller_addresses": controller_addresses,
-            "confinement": primary["slurm_confinement"],
-            "required_files": dict.fromkeys(request.required_plugins(self._plugstack()), "slurm_plugstack_conf"),
-            "includes": [name for key, name in conf.pairs() if key.lower() == "include"],
-            "scripts": {name: _script(primary, name, conf) for name in SCRIPTS if primary[f"slurm_{name}"]},
-            "health": {"program": staged_program()} if primary["slurm_health"] else {},
-        }
 
     def _configuration(self, conf: Settings, scripts: Collection[str]) -> dict[str, Any]:
         primary = self._primary
@@ -282,7 +282,7 @@ def _unix_text(text: str) -> str:
     return text if not text or text.endswith("\n") else f"{text}\n"
 
 
-def _script(host: SlurmHost, name: str, conf: Settings) -> str:
+def _script(host: SlurmVariables, name: str, conf: Settings) -> str:
     variable, setting = f"slurm_{name}", SCRIPTS[name][0]
     text = _unix_text(host[variable])
     if not text.startswith("#!"):

@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from ..._core.hostlist import expand
-from ..._engine.manifest import File, Folder, Key, Manifest, Service, Unwanted, User
+from ..._engine.resources.base import Resource
+from ..._engine.resources.files import File, Folder, Secret, Unwanted
+from ..._engine.resources.services import Service
+from ..._engine.resources.system import Hold, Package, User
 from ..._engine.repository import repository_files
 from ..._host.network import local_address
 from ..._host.packages import Distribution
@@ -15,7 +18,7 @@ from . import health, packages, pam
 from .defaults import JWT_KEY_FILE
 from .keys import MUNGE_KEY_PATH
 from .live import Live
-from .member import SCRIPTS, Member
+from .host import SCRIPTS, SlurmHost
 from .record import HOME
 from .render import FILE_NAMES, HEADER
 from .units import foreground, log_rotation, unit, unit_path
@@ -45,7 +48,7 @@ class Installed:
     ansible_users: tuple[str, ...] = ()
 
 
-def wanted_users(member: Member, live: Live) -> list[User]:
+def wanted_users(member: SlurmHost, live: Live) -> list[User]:
     uid, gid = live.slurm_ids or (DEFAULT_SLURM_ID, DEFAULT_SLURM_ID)
     users = [User(member.slurm_user, member.ids.get("slurm_uid", uid), member.ids.get("slurm_gid", gid))]
     if member.ids.keys() & {"slurm_munge_uid", "slurm_munge_gid"}:
@@ -53,47 +56,49 @@ def wanted_users(member: Member, live: Live) -> list[User]:
     return users + ([User(REST_USER)] if member.has("rest") else [])
 
 
-def install_stage(member: Member, live: Live, distribution: Distribution, installed: dict[str, str]) -> Manifest:
+def install_stage(member: SlurmHost, live: Live, distribution: Distribution, installed: dict[str, str]) -> list[Resource]:
     slurm = packages.held_at_installed_version(packages.slurm_packages(member, distribution), installed, distribution)
-    return Manifest(
-        users=wanted_users(member, live),
-        files=repository_files("slurm", member.repository, distribution),
-        packages={**{name: name for name in packages.system_packages(member, distribution)}, **slurm},
-    )
+    return [
+        *wanted_users(member, live),
+        *repository_files("slurm", member.repository, distribution),
+        *map(Package, packages.system_packages(member, distribution)),
+        *(Package(name, request) for name, request in slurm.items()),
+    ]
 
 
-def base_stage(member: Member, live: Live, host: Installed, distribution: Distribution) -> Manifest:
+def base_stage(member: SlurmHost, live: Live, host: Installed, distribution: Distribution) -> list[Resource]:
     """All that must be in place before slurmdbd and slurmctld start, or a new slurm.conf refers to it."""
     user = member.slurm_user
-    stage = Manifest(
-        holds=packages.held_packages(member, distribution),
-        folders=[Folder(_OURS), Folder(host.conf_dir, only_if_missing=True)],
-        keys=[Key("munge", MUNGE_KEY_PATH, "munge", live.key_digests["munge"])],
-        services=[Service("munge", reads=(MUNGE_KEY_PATH,))],
-    )
+    stage: list[Resource] = [
+        Hold(packages.held_packages(member, distribution)),
+        Folder(_OURS),
+        Folder(host.conf_dir, only_if_missing=True),
+        Secret("munge", MUNGE_KEY_PATH, "munge", live.key_digests["munge"]),
+        Service("munge", reads=(MUNGE_KEY_PATH,)),
+    ]
     if member.prefix:
-        stage.files.append(File("/etc/profile.d/muster-slurm.sh", f'{HEADER}PATH="{member.prefix}/bin:$PATH"\n'))
+        stage.append(File("/etc/profile.d/muster-slurm.sh", f'{HEADER}PATH="{member.prefix}/bin:$PATH"\n'))
     if member.is_controller or member.has("database"):
-        stage.keys.append(Key("jwt", f"{host.conf_dir}/{JWT_KEY_FILE}", user, live.key_digests["jwt"]))
+        stage.append(Secret("jwt", f"{host.conf_dir}/{JWT_KEY_FILE}", user, live.key_digests["jwt"]))
     if member.has("primary"):
-        stage.files.append(_slurmctld_unit(member, host, f"{host.conf_dir}/{HOME}"))
+        stage.append(_slurmctld_unit(member, host, f"{host.conf_dir}/{HOME}"))
     if member.has("compute"):
         _add_scripts(stage, member)
     if member.has("database"):
         service = (f"User={user}", "RuntimeDirectory=slurmdbd", f"Environment=SLURM_CONF={host.conf_dir}/slurm.conf")
         command = f"{host.programs['slurmdbd']} -D -s"
-        stage.files.append(unit("slurmdbd", command, after="mariadb.service", service=service))
-        stage.files.extend([log_rotation("slurmdbd", member.database_log, user)] if member.database_log else [])
+        stage.append(unit("slurmdbd", command, after="mariadb.service", service=service))
+        stage.extend([log_rotation("slurmdbd", member.database_log, user)] if member.database_log else [])
     if member.has("database") and member.own_database_server:
         tuning = File(_MARIADB_CONF[distribution.manager], _mariadb_tuning(host.memory_mb))
-        stage.files.append(tuning)
-        stage.services.append(Service("mariadb", reads=(tuning.path,)))
+        stage.append(tuning)
+        stage.append(Service("mariadb", reads=(tuning.path,)))
     return stage
 
 
-def daemons_stage(member: Member, live: Live, host: Installed) -> Manifest:
+def daemons_stage(member: SlurmHost, live: Live, host: Installed) -> list[Resource]:
     """All that follows from the configuration that slurmctld has accepted."""
-    stage = Manifest()
+    stage: list[Resource] = []
     is_node = member.has("compute") and member.node_name not in expand(live.removed)
     uses_sackd = member.wants_sackd and "sackd" in host.programs
     fetches = fetches_configuration(member, host) and (is_node or uses_sackd)
@@ -101,7 +106,7 @@ def daemons_stage(member: Member, live: Live, host: Installed) -> Manifest:
     outdated = fetches and host.cached_conf_digest != live.slurm_conf_digest
     jwt_key = f"{host.conf_dir}/{JWT_KEY_FILE}"
     if member.has("database"):
-        stage.services.append(
+        stage.append(
             Service("slurmdbd", (unit_path("slurmdbd"), jwt_key), log_file=member.database_log or None)
         )
     if member.is_controller:
@@ -109,43 +114,43 @@ def daemons_stage(member: Member, live: Live, host: Installed) -> Manifest:
     if is_node:
         _add_slurmd(stage, member, live, host, copies, outdated)
     elif member.has("compute"):
-        stage.services.append(Service("slurmd", running=False))
+        stage.append(Service("slurmd", running=False))
     if member.has("compute"):
-        health.add_to(stage, member)
-        stage.files.extend(pam.files(member, host.pam, host.ansible_users))
+        stage.extend(health.resources(member))
+        stage.extend(pam.files(member, host.pam, host.ansible_users))
     if uses_sackd:
         command = f"{host.programs['sackd']} --systemd --conf-server {_conf_server(live)}"
-        stage.files.append(
+        stage.append(
             unit("sackd", command, kind="notify", service=(f"User={member.slurm_user}", *_KEEP_CACHED_CONF))
         )
-        stage.services.append(Service("sackd", (unit_path("sackd"),), outdated=outdated))
+        stage.append(Service("sackd", (unit_path("sackd"),), outdated=outdated))
     elif member.has("login") and "sackd" in host.programs:
         # It would hold slurmd's port, or keep a configuration that nothing refreshes.
-        stage.services.insert(0, Service("sackd", running=False))
+        stage.insert(0, Service("sackd", running=False))
     if member.has("rest"):
         _add_slurmrestd(stage, member, live, host)
     return stage
 
 
-def fetches_configuration(member: Member, host: Installed) -> bool:
+def fetches_configuration(member: SlurmHost, host: Installed) -> bool:
     by_slurmd = member.configless and member.has("compute") and not member.has("primary", "backup", "rest")
     return by_slurmd or (member.wants_sackd and "sackd" in host.programs)
 
 
-def _add_configuration(stage: Manifest, member: Member, live: Live, host: Installed, fetches: bool) -> tuple[str, ...]:
+def _add_configuration(stage: list[Resource], member: SlurmHost, live: Live, host: Installed, fetches: bool) -> tuple[str, ...]:
     """A host that does not fetch the configuration gets a copy. Gives the copies' paths."""
     if member.has("primary"):
         return ()
     if fetches:
         # Clients prefer this file to the fetched one.
-        stage.unwanted.append(Unwanted(f"{host.conf_dir}/slurm.conf", ours=HEADER))
+        stage.append(Unwanted(f"{host.conf_dir}/slurm.conf", ours=HEADER))
         return ()
     names = [name for name in FILE_NAMES if name in live.files and (member.is_controller or name.endswith(".conf"))]
-    stage.files.extend(File(f"{host.conf_dir}/{name}", live.files[name]) for name in names)
+    stage.extend(File(f"{host.conf_dir}/{name}", live.files[name]) for name in names)
     return tuple(f"{host.conf_dir}/{name}" for name in names)
 
 
-def _slurmctld_unit(member: Member, host: Installed, home: str) -> File:
+def _slurmctld_unit(member: SlurmHost, host: Installed, home: str) -> File:
     kind, flags = foreground(host.release)
     service = (
         *(f"User={member.slurm_user}", "RuntimeDirectory=slurmctld", "TimeoutStartSec=600"),
@@ -156,19 +161,19 @@ def _slurmctld_unit(member: Member, host: Installed, home: str) -> File:
     return unit("slurmctld", command, kind=kind, after="slurmdbd.service", service=service)
 
 
-def _add_slurmctld(stage: Manifest, member: Member, live: Live, host: Installed, reads: tuple[str, ...]) -> None:
+def _add_slurmctld(stage: list[Resource], member: SlurmHost, live: Live, host: Installed, reads: tuple[str, ...]) -> None:
     log_file = live.settings.get("SlurmctldLogFile")
     if member.has("backup"):
-        stage.files.append(_slurmctld_unit(member, host, f"{live.state_folder}/{HOME}"))
+        stage.append(_slurmctld_unit(member, host, f"{live.state_folder}/{HOME}"))
     if log_file:
-        stage.folders.append(Folder(str(PurePosixPath(log_file).parent), member.slurm_user, only_if_missing=True))
-        stage.files.append(File(log_file, "", member.slurm_user, "0600", only_if_missing=True))
-        stage.files.append(log_rotation("slurmctld", log_file, member.slurm_user))
-    stage.services.append(Service("slurmctld", reads, port=controller_port(live), log_file=log_file))
+        stage.append(Folder(str(PurePosixPath(log_file).parent), member.slurm_user, only_if_missing=True))
+        stage.append(File(log_file, "", member.slurm_user, "0600", only_if_missing=True))
+        stage.append(log_rotation("slurmctld", log_file, member.slurm_user))
+    stage.append(Service("slurmctld", reads, port=controller_port(live), log_file=log_file))
 
 
 def _add_slurmd(
-    stage: Manifest, member: Member, live: Live, host: Installed, copies: tuple[str, ...], outdated: bool
+    stage: list[Resource], member: SlurmHost, live: Live, host: Installed, copies: tuple[str, ...], outdated: bool
 ) -> None:
     kind, flags = foreground(host.release)
     has_files = copies or member.has("primary")
@@ -192,20 +197,20 @@ def _add_slurmd(
         service += [f"ExecStartPre=-{host.nvidia_smi} --list-gpus"] if host.nvidia_smi else []
         service += [f"ExecStartPre=/usr/bin/stat --format= {' '.join(devices)}"]
     command = f"{host.programs['slurmd']} {flags} -N {member.node_name} {source}"
-    stage.files.append(unit("slurmd", command, kind=kind, after="slurmctld.service", service=service))
-    stage.files.append(File(_GENERATION, f"{HEADER}{live.slurmd_generation}\n"))
+    stage.append(unit("slurmd", command, kind=kind, after="slurmctld.service", service=service))
+    stage.append(File(_GENERATION, f"{HEADER}{live.slurmd_generation}\n"))
     spool, log_file = (_for_node(live.settings.get(key), member) for key in ("SlurmdSpoolDir", "SlurmdLogFile"))
-    stage.folders.append(Folder(spool or "/var/spool/slurmd", only_if_missing=True))
+    stage.append(Folder(spool or "/var/spool/slurmd", only_if_missing=True))
     if log_file:
-        stage.folders.append(Folder(str(PurePosixPath(log_file).parent), member.slurm_user, only_if_missing=True))
-        stage.files.append(log_rotation("slurmd", log_file, "root"))
+        stage.append(Folder(str(PurePosixPath(log_file).parent), member.slurm_user, only_if_missing=True))
+        stage.append(log_rotation("slurmd", log_file, "root"))
     reads = (unit_path("slurmd"), _GENERATION, *copies)
-    stage.services.append(
+    stage.append(
         Service("slurmd", reads, outdated=outdated, port=_port(live, "SlurmdPort", 6818), log_file=log_file)
     )
 
 
-def _add_slurmrestd(stage: Manifest, member: Member, live: Live, host: Installed) -> None:
+def _add_slurmrestd(stage: list[Resource], member: SlurmHost, live: Live, host: Installed) -> None:
     flags = "-a rest_auth/jwt"
     if not live.settings.get("AccountingStorageType", "").endswith("slurmdbd"):
         # By default it loads the accounting API too, and exits for lack of slurmdbd.
@@ -217,23 +222,23 @@ def _add_slurmrestd(stage: Manifest, member: Member, live: Live, host: Installed
         "NoNewPrivileges=yes",
     )
     command = f"{host.programs['slurmrestd']} {flags} {member.rest_listen}"
-    stage.files.append(unit("slurmrestd", command, after="slurmctld.service", service=service))
+    stage.append(unit("slurmrestd", command, after="slurmctld.service", service=service))
     address, port = member.rest_listen.rsplit(":", 1)
     reads = (unit_path("slurmrestd"), f"{host.conf_dir}/slurm.conf")
-    stage.services.append(Service("slurmrestd", reads, address=local_address(address), port=int(port)))
+    stage.append(Service("slurmrestd", reads, address=local_address(address), port=int(port)))
 
 
-def _add_scripts(stage: Manifest, member: Member) -> None:
+def _add_scripts(stage: list[Resource], member: SlurmHost) -> None:
     for name, (_setting, value, path) in SCRIPTS.items():
         if value.endswith("*"):
             # A pattern that matches nothing fails the job and drains the node, as on one left out by --limit.
             folder = str(PurePosixPath(value).parent)
-            stage.folders.append(Folder(folder))
-            stage.files.append(File(f"{folder}/00-none", f"#!/bin/sh\n{HEADER}", mode="0755"))
+            stage.append(Folder(folder))
+            stage.append(File(f"{folder}/00-none", f"#!/bin/sh\n{HEADER}", mode="0755"))
         if name in member.scripts:
-            stage.files.append(File(path, member.scripts[name], mode="0755"))
+            stage.append(File(path, member.scripts[name], mode="0755"))
         else:
-            stage.unwanted.append(Unwanted(path))
+            stage.append(Unwanted(path))
 
 
 def controller_port(live: Live) -> int:
@@ -249,7 +254,7 @@ def _conf_server(live: Live) -> str:
     return ",".join(f"{address}:{controller_port(live)}" for address in live.controller_addresses)
 
 
-def _for_node(path: str | None, member: Member) -> str | None:
+def _for_node(path: str | None, member: SlurmHost) -> str | None:
     return path and path.replace("%n", member.node_name).replace("%h", member.node_name)
 
 

@@ -1,0 +1,119 @@
+"""From the inventory to each machine's ports, and for those in cluster_base its users, /home, time and names."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from dataclasses import replace
+
+from ..._core.errors import MusterError
+from ..._engine.allegiance import TAKE_OVER
+from ..._engine.family import Spec
+from ..._engine.gate import Consent
+from ..._engine.inventory import FamilyVariables, Inventory
+from ..._engine.machine import Attachment
+from ..._engine.mass_removal import ALLOW
+from ..._engine.schedulers import heads_of
+from ..._host.names import check_address, is_loopback
+from ..._host.network import is_ip_address
+from ..hostname.reaching import reachable_name
+from .declared_users import declared_users
+from .home import NFS_PORT
+from .spec import BaseHost, Machines, Peers
+
+
+class MachinesInventory:
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self._families = [family for family in inventory.families if family.is_used(inventory)]
+        self._groups_of: dict[str, list[str]] = {}
+        for group in (group for family in self._families for group in family.machine_groups):
+            for name in inventory.group(group):
+                self._groups_of.setdefault(name, []).append(group)
+        self._hosts = {host.name: host for host in inventory.checked("cluster_base", self._groups_of)}
+        self._base = dict.fromkeys([*inventory.group("cluster_base"), *inventory.group("cluster_storage")])
+        self._names = {
+            name: host.variables.get("slurm_address") or reachable_name(host.variables)
+            for name, host in self._hosts.items()
+        }
+        self._centre = self._find_centre()
+
+    def describe(self) -> Spec[Machines, BaseHost] | None:
+        if not self._hosts:
+            return None
+        inventory, ports, described = self._inventory, self._ports_by_group(), {}
+        for name in (name for name in self._hosts if name in inventory.in_run):
+            host = self._hosts[name]
+            own = self._base_host(host) if name in self._base else BaseHost(name)
+            all_ports = {*own.ports, *(port for group in self._groups_of[name] for port in ports.get(group, []))}
+            described[name] = replace(own, ports=sorted(all_ports) if host["cluster_firewall"] else [])
+        consent = Consent(
+            may_take=frozenset(name for name in described if self._hosts[name][TAKE_OVER]),
+            may_remove=bool(described) and all(self._hosts[name][ALLOW] for name in described),
+        )
+        if inventory.check_mode:
+            inventory.unnamed.update(inventory.group("cluster_base"))
+        return Spec(Machines(inventory.attach(self._peers()), self._centre), described, [consent])
+
+    def _find_centre(self) -> str:
+        """The host that serves /home and the time. Without one in cluster_base, each host keeps its own."""
+        storage = self._inventory.group("cluster_storage")
+        if len(storage) > 1:
+            raise MusterError(f"The group cluster_storage has {', '.join(storage)}. Keep one host.")
+        candidates = [*storage, *heads_of(self._inventory).values()] or self._base
+        return next((name for name in candidates if name in self._base), "")
+
+    def _ports_by_group(self) -> dict[str, list[str]]:
+        """Each is as in 6817/tcp. A value that is no port is left to its family's own check."""
+        found: dict[str, list[str]] = {}
+        for group, port in (each for family in self._families for each in family.ports(self._inventory)):
+            if re.fullmatch(r"[0-9]+(-[0-9]+)?", str(port)):
+                found.setdefault(group, []).append(f"{port}/tcp")
+        return found
+
+    def _peers(self) -> Peers:
+        names = self._names
+        address_of = {names[name]: _address(host) for name, host in self._hosts.items() if not is_ip_address(names[name])}
+        outside = [name for family in self._families for name in family.outside_peers(self._inventory)]
+        addresses = {each for each in (*address_of.values(), *names.values()) if is_ip_address(each)}
+        networks = _networks(next(iter(self._hosts.values())))
+        return Peers(sorted({*address_of, *outside}), [*sorted(addresses), *networks], address_of)
+
+    def _base_host(self, host: FamilyVariables) -> BaseHost:
+        centre, centre_name = self._hosts.get(self._centre), self._names.get(self._centre, "")
+        is_centre, shares = host is centre, bool(centre and host["cluster_home"] and centre["cluster_home"])
+        for server in host["cluster_time_servers"]:
+            check_address(server, f"An entry of {host.where('cluster_time_servers')}")
+        ports = []
+        if is_centre and shares:
+            ports.append(f"{NFS_PORT}/tcp")
+        if is_centre and host["cluster_time"]:
+            ports.append("123/udp")
+        return BaseHost(
+            host.name,
+            ports,
+            people=self._inventory.derived(self._people, host, "cluster_users", "cluster_groups"),
+            storage=centre_name if shares else "",
+            is_storage=shares and is_centre,
+            keeps_time=host["cluster_time"],
+            time_host=centre_name if centre and not is_centre and centre["cluster_time"] else "",
+            time_servers=host["cluster_time_servers"],
+            keeps_names=host["cluster_names"],
+            nvidia_packages=host["cluster_nvidia_packages"] if host["cluster_nvidia_driver"] else None,
+        )
+
+    def _people(self, host: FamilyVariables) -> Attachment | None:
+        people = declared_users(host)
+        return None if host["cluster_users"] is None else self._inventory.attach(people)
+
+
+def _address(host: FamilyVariables) -> str:
+    given = (str(host.variables.get(name) or "") for name in ("hostname_address", "ansible_host"))
+    return next((each for each in given if is_ip_address(each) and not is_loopback(each)), "")
+
+
+def _networks(host: FamilyVariables) -> list[str]:
+    try:
+        return [str(ipaddress.ip_network(each)) for each in host["cluster_networks"]]
+    except ValueError as error:
+        raise MusterError(f"{host.where('cluster_networks')}: {error}. Give networks such as 10.1.0.0/16.") from None

@@ -1,0 +1,220 @@
+"""The order in which a Slurm cluster is built. The day-two jobs use its steps too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..._core.codec import encode
+from ..._core.errors import MusterError
+from ..._core.hostlist import expand, fold
+from ..._engine.lifecycle import Wanted
+from ..._engine.mass_removal import Removal
+from ..._engine.outcome import Change, Outcome
+from ..._engine.running import converging
+from ..._engine.running.caller import Caller
+from ..._engine.running.run import Changes, Run
+from ..._engine.running.steps import Once, Step, on_one_host
+from ..._engine.schedulers import JOIN_SECONDS, NodeOrder, SchedulerFamily, join_nodes, order_nodes
+from . import head_calls
+from .head import Head
+from .inspection import BASE, DAEMONS_STAGE, INSTALL
+from .keys import KEY_NAMES
+from .live import Live
+from .notes import Objections, PrimaryClock, check_has_cluster
+from .preview import Proposal
+from .spec import CloudNodes, HeadSettings, HostSpec, NodeNow, SlurmCluster, SlurmFacts, Survey
+
+
+@dataclass(frozen=True)
+class ConfigurationChanged:
+    """Noted by the step that changed it, or that would in check mode."""
+
+
+class Building:
+    """With `new_keys`, the keys that the admin supplies may differ from the cluster's, as for a restore."""
+
+    def __init__(self, family: SchedulerFamily[SlurmCluster, HostSpec], run: Run, new_keys: bool = False) -> None:
+        self.family, self.run, self.new_keys = family, run, new_keys
+        self.cluster = run.cluster(family)
+
+    def look_step(self, with_preview: bool = False) -> Once:
+        return Once("Slurm's controller", lambda run: self.look(with_preview), self.cluster.primary, waits_for="slurmctld")
+
+    def preparing_steps(self) -> list[Step]:
+        """Give each host what the daemons need."""
+        primary = self.cluster.primary
+        return [
+            converging.stage_step(self.family, INSTALL),
+            Once("Make Slurm's keys", lambda run: self._make_keys(), primary, lambda run: self._may_lack_keys()),
+            Once("Fetch Slurm's keys", lambda run: self._fetch_keys(), primary, lambda run: self._hands_out(), reveals=True),
+            converging.stage_step(self.family, BASE),
+        ]
+
+    def running_steps(self) -> list[Step]:
+        """Run the daemons."""
+        primary, answer = self.cluster.primary, "slurmctld to take the configuration"
+        steps: list[Step] = [self.slurmdbd_step()] if self.cluster.database else []
+        steps += [
+            Once("Run slurmctld on the wanted configuration", lambda run: self._configure(), primary, waits_for=answer),
+            converging.stage_step(self.family, DAEMONS_STAGE),
+            Once("Join Slurm's nodes", lambda run: self._join(), primary, waits_for="the nodes to answer slurmctld"),
+        ]
+        if self.cluster.has_accounts:
+            steps.append(Once("Apply Slurm's accounts", lambda run: self._apply_accounts(), primary, waits_for="sacctmgr"))
+        return steps
+
+    def slurmdbd_step(self) -> Once:
+        title, answer = "Run slurmdbd on its database", "slurmdbd to answer"
+        return on_one_host(title, lambda run: self._run_slurmdbd(), self.cluster.database, waits_for=answer)
+
+    def on_primary(self, secrets: Mapping[str, str] | None = None, unseen: bool = False) -> Caller[Head]:
+        return self.run.on(self.cluster.primary, secrets, unseen).using(self.cluster.location)
+
+    def hosts_by_node(self) -> dict[str, str]:
+        """Of the compute nodes that are still in the run."""
+        hosts = self.run.hosts(self.family)
+        return {node: name for name in hosts if (node := self.run.host(self.family, name).own.node_name)}
+
+    def supplied_keys(self) -> dict[str, str]:
+        primary = self.run.inventory.variables("slurm", self.cluster.primary)
+        return {name: key for name in KEY_NAMES if (key := primary[f"slurm_{name}_key"])}
+
+    def look(self, with_preview: bool = False) -> None:
+        run, cluster, settings = self.run, self.cluster, self.run.recall(HeadSettings)
+        expected = head_calls.Expected(
+            cluster.shared.slurm_user,
+            cluster.state_folder,
+            {} if self.new_keys else settings.supplied_keys,
+            settings.config["partitions"],
+            settings.config["listed_nodes"],
+        )
+        proposal = Proposal(self.config_options(), settings.prune_nodes, settings.accounts) if with_preview else None
+        caller = self.on_primary()
+        looked = caller.call(head_calls.look, expected, proposal)
+        run.note(PrimaryClock(caller.clock_offset))
+        run.note(Objections(looked.preview.removals, looked.preview.refusal))
+        self._tell_hosts(looked.live, looked.preview.new_programs, looked.preview.jobs_by_node)
+
+    def config_options(self, hosts: Iterable[str] | None = None) -> dict[str, Any]:
+        """Those of slurm_config, with what these hosts have shown so far. By default, all that are still in the run."""
+        run, config = self.run, self.run.recall(HeadSettings).config
+        nodes, hostnames, have_pmix = {}, {}, []
+        for name in run.hosts(self.family) if hosts is None else hosts:
+            host = run.host(self.family, name)
+            facts = converging.facts_of(run, self.family, name, SlurmFacts) or SlurmFacts("")
+            hostnames[name] = facts.hostname
+            if host.own.has("compute", "login"):
+                have_pmix.append(facts.pmix)
+            if host.node:
+                nodes[host.own.node_name] = {**host.node, **_detected(host, facts)}
+        controllers = [{**each, "hostname": hostnames.get(each["name"])} for each in config["controllers"]]
+        pmix = bool(have_pmix) and all(have_pmix)
+        return {**config, "controllers": controllers, "nodes": nodes, "pmix": pmix, "nodes_were_probed": True}
+
+    def _tell_hosts(self, live: Live, new_programs: list[str], jobs_by_node: Mapping[str, list[str]]) -> None:
+        """Notes what each host is sent. If that has changed, each is looked at again."""
+        run, earlier = self.run, self.run.find(Live)
+        if earlier == live:
+            return
+        run.note(live)
+        same_for_all = replace(live, nodes="", removed="", devices={}, files={})
+        run.note(Survey(same_for_all, run.store.attach(live.files), new_programs))
+        defined, removed = set(expand(live.nodes)), set(expand(live.removed))
+        for node, host in self.hosts_by_node().items():
+            run.note(NodeNow(node in defined, node in removed, live.devices.get(node, []), jobs_by_node.get(node, [])), host)
+        converging.forget_looks(run, self.family)
+
+    def _may_lack_keys(self) -> bool:
+        """A primary controller that this run has changed may be a new one, which has yet to find the cluster's state."""
+        lacks_keys = self.run.recall(Survey).live.key_digests.keys() != set(KEY_NAMES)
+        return not self.run.dry_run and (lacks_keys or bool(self.run.recall_or(Changes(), self.cluster.primary).made))
+
+    def _make_keys(self) -> None:
+        run, primary = self.run, self.cluster.primary
+        if not run.is_alive(primary):
+            for host in run.hosts(self.family):
+                try:
+                    check_has_cluster(run, self.cluster, host)
+                except MusterError as fault:
+                    run.fail({host: str(fault)})
+            return
+        if run.on(primary, self.supplied_keys()).call(head_calls.make_keys, self.cluster):
+            run.record(primary, Outcome([Change("make", "the cluster's keys")]))
+        self.look()
+
+    def _hands_out(self) -> bool:
+        hosts = [] if self.run.dry_run else self.run.hosts(self.family)
+        return any(converging.is_due(self.run, self.family, BASE, host) for host in hosts)
+
+    def _fetch_keys(self) -> None:
+        self.run.returned["secrets"] = self.on_primary(unseen=True).call(head_calls.reveal_keys, self.cluster.state_folder)
+
+    def _run_slurmdbd(self) -> None:
+        run, name = self.run, self.cluster.database
+        password = run.inventory.variables("slurm", name)["slurm_database_password"]
+        caller = run.on(name, {"password": password} if password else {})
+        outcome = caller.call(head_calls.run_slurmdbd, self.cluster, run.host(self.family, name))
+        run.record(name, outcome)
+        if outcome.changes and not run.dry_run:
+            converging.forget_looks_at(run, name)
+
+    def _configure(self) -> None:
+        run, was_built = self.run, bool(self.run.recall(Survey).live.slurm_conf_digest)
+        pruned = run.recall(HeadSettings).prune_nodes and self._prune()
+        cloud = run.find(CloudNodes)
+        options = {**self.config_options(), "cloud": cloud.definitions if cloud else None}
+        configured = self.on_primary().call(head_calls.run_slurmctld, options, run.dry_run)
+        run.record(self.cluster.primary, configured.outcome)
+        self._tell_hosts(configured.live, [], {})
+        if configured.outcome.changes or pruned:
+            run.note(ConfigurationChanged())
+            converging.forget_looks(run, self.family)
+        if configured.failed_nodes:
+            hosts = self.hosts_by_node()
+            run.fail({hosts[node]: fault for node, fault in configured.failed_nodes.items() if node in hosts})
+        if not was_built and not run.dry_run:
+            login = (run.inventory.group("slurm_login") or [self.cluster.primary])[0]
+            run.advise(f"Try the new cluster as a user: ssh {login} srun hostname")
+
+    def _prune(self) -> bool:
+        """Removes the nodes that have left the inventory. A busy one stays drained, and a later run removes it."""
+        run, live, listed = self.run, self.run.recall(Live), self.run.recall(HeadSettings).config["listed_nodes"]
+        left = Removal.between("nodes", expand(live.nodes), expand(listed)).going
+        if left and not listed:
+            run.warn(f"The inventory has no compute node at all, so {fold(left)} is not pruned.")
+        if not (left and listed and live.running):
+            return False
+        order = NodeOrder(left, Wanted("absent", "left the inventory"), None, vars(self.cluster.location))
+        result = order_nodes(run, self.family, self.cluster.primary, order, {})
+        busy = [name for name, node in result.nodes.items() if node.state in ("draining", "drained")]
+        faults = " ".join(result.failed_nodes.values())
+        if set(result.failed_nodes) - set(busy):
+            raise MusterError(faults)
+        if busy:
+            run.warn(f"{fold(busy)} is drained, and is pruned by a later run. {faults}")
+        return bool(result.changed_nodes)
+
+    def _join(self) -> None:
+        run, hosts = self.run, self.hosts_by_node()
+        if run.dry_run:
+            # slurmctld can be asked only about the nodes that it has.
+            live = run.recall(Live)
+            known = set() if run.find(ConfigurationChanged) else {*expand(live.nodes), *expand(live.removed)}
+            hosts = {node: host for node, host in hosts.items() if node in known}
+        order = NodeOrder(list(hosts), Wanted("present"), JOIN_SECONDS, vars(self.cluster.location))
+        join_nodes(run, self.family, self.cluster.primary, order, hosts)
+
+    def _apply_accounts(self) -> None:
+        run, accounts = self.run, self.run.recall(HeadSettings).accounts
+        if run.dry_run and run.find(ConfigurationChanged):
+            run.warn("slurm_accounts is not previewed, since it depends on the change to slurm.conf.")
+        elif accounts:
+            run.record(self.cluster.primary, self.on_primary().call(head_calls.apply_accounts, accounts, run.dry_run))
+
+
+def _detected(host: HostSpec, facts: SlurmFacts) -> dict[str, Any]:
+    if not host.detects_hardware:
+        return {"exclusive": True}
+    return {"hardware": encode(facts.hardware), "gpus": encode(facts.gpus)} if facts.hardware else {}

@@ -1,0 +1,102 @@
+"""What a run calls on the primary controller and on the database host."""
+
+from __future__ import annotations
+
+import base64
+from dataclasses import dataclass
+from typing import Any
+
+from ..._core.codec import decode
+from ..._core.errors import MusterError
+from ..._core.files import digest
+from ..._core.hostlist import expand
+from ..._engine.machine import Machine
+from ..._engine.outcome import Change, Outcome
+from . import configure, keys
+from .care.switched_off import check_no_restore
+from .database import Database
+from .head import Head
+from .live import Live, survey
+from .preview import Preview, Proposal, preview
+from .record import Record
+from .request import check_partition_hosts
+from .spec import Accounts, HostSpec, SlurmCluster
+
+DAEMON_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the inventory says that can be checked against the cluster's record."""
+
+    slurm_user: str
+    state_folder: str
+    supplied_keys: dict[str, str]  # their digests
+    partitions: dict[str, Any]
+    listed_nodes: str
+
+
+@dataclass(frozen=True)
+class Looked:
+    live: Live
+    preview: Preview
+
+
+@dataclass(frozen=True)
+class Configured:
+    outcome: Outcome
+    failed_nodes: dict[str, str]
+    live: Live
+
+
+def look(head: Head, expected: Expected, proposal: Proposal | None) -> Looked:
+    """Changes nothing, and refuses now what would otherwise be refused after other hosts have changed."""
+    if proposal:
+        check_no_restore()
+    home = head.home(expected.state_folder)
+    record = head.record_in(home)
+    known = {*expand(expected.listed_nodes), *(record or Record()).nodes, *(record or Record()).removed}
+    check_partition_hosts(expected.partitions, known, "slurm_partitions")
+    for name, key in keys.read_keys(home).items():
+        if expected.supplied_keys.get(name, digest(key)) != digest(key):
+            raise MusterError(
+                f"slurm_{name}_key is not the key that the cluster has, and hosts on different keys cannot talk. "
+                f"Run the playbook rotate_keys, or set it to the output of `base64 -w0 {home}/{name}.key`."
+            )
+    if record and (built := configure.slurm_user_of(record)) != expected.slurm_user:
+        raise MusterError(
+            f"Refused: SlurmUser would change from {built} to {expected.slurm_user}, who owns no state. Keep {built}."
+        )
+    foreseen = preview(head, home, record, proposal) if record and proposal else Preview()
+    return Looked(survey(head, home, record, expected.slurm_user), foreseen)
+
+
+def make_keys(machine: Machine, cluster: SlurmCluster) -> bool:
+    """Those that the admin supplies are the call's secrets."""
+    supplied = {name: keys.decode_key(text, f"slurm_{name}_key") for name, text in machine.secrets.items()}
+    return keys.make_keys(cluster.location.open(machine), cluster.state_folder, cluster.shared.slurm_user, supplied)
+
+
+def reveal_keys(head: Head, state_folder: str) -> dict[str, str]:
+    return {name: base64.b64encode(key).decode() for name, key in keys.read_keys(head.home(state_folder)).items()}
+
+
+def run_slurmdbd(machine: Machine, cluster: SlurmCluster, host: HostSpec) -> Outcome:
+    database = Database(host.location.open(machine), cluster.shared.slurm_user, DAEMON_SECONDS, cluster.keeps_case)
+    result = database.converge(host.dbd_conf, machine.secrets.get("password"), machine.dry_run)
+    return Outcome.of_module(result, Change("restart", "slurmdbd"))
+
+
+def run_slurmctld(head: Head, options: dict[str, Any], dry_run: bool) -> Configured:
+    """`options` are those of the module slurm_config."""
+    result = configure.configure(head, {**options, "timeout": DAEMON_SECONDS}, dry_run)
+    if result["action"] == "none":
+        change = Change("update", "Slurm's record")
+    else:
+        change = Change("reconfigure" if result["action"] == "reconfigure" else "restart", "slurmctld")
+    return Configured(Outcome.of_module(result, change), result["failed_nodes"], decode(Live, result["live"]))
+
+
+def apply_accounts(head: Head, accounts: Accounts, dry_run: bool) -> Outcome:
+    result = configure.apply_accounts(head, accounts, dry_run)
+    return Outcome.of_module(result, *(Change("have sacctmgr", command) for command in result["commands"]))
