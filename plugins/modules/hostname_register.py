@@ -76,21 +76,14 @@ steps:
   sample: [agent_configured, agent_restarted, renamed, reported, republished]
 """
 
-import socket
-from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.clock import Clock
-from ..module_utils._core.files import locked
 from ..module_utils._core.reporting import report
 from ..module_utils._core.runner import Runner
-from ..module_utils._drivers.cyclecloud.jetpack import Jetpack
 from ..module_utils._families.hostname.registration import Registration, Wanted
-from ..module_utils._host.resolver import Resolver
-from ..module_utils._host.systemd import Systemd
-from ..module_utils._host.waagent import find_agent
 
 OPTIONS = {
     "name": {"required": True},

@@ -17,9 +17,14 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 FAMILIES_FOLDER = Path(__file__).parents[1] / "_families"
+# Only on the control node.
+ROLES_FOLDER = FAMILIES_FOLDER.parent.parent.parent / "roles"
 _KINDS = {"str": "text", "int": "a whole number", "bool": "true or false", "dict": "a mapping", "list": "a list"}
 # The words that Ansible takes.
-_SWITCHES = {**dict.fromkeys("y yes on 1 true t".split(), True), **dict.fromkeys("n no off 0 false f".split(), False)}
+_SWITCHES = {
+    **dict.fromkeys(("y", "yes", "on", "1", "true", "t"), True),
+    **dict.fromkeys(("n", "no", "off", "0", "false", "f"), False),
+}
 
 
 @cache

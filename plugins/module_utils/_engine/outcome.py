@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -47,10 +48,16 @@ class Outcome:
     def of_module(cls, result: Mapping[str, Any], *changes: Change) -> Outcome:
         """From a result in a public module's shape. `changes` say what it did beside writing files, if it changed."""
         shown = result.get("diff", [])
-        files = [each for each in (shown if isinstance(shown, list) else [shown]) if "after_header" in each]
-        diffs = [Diff(each["after_header"], each["before"], each["after"]) for each in files]
-        made = [*(each.change for each in diffs), *changes] if result["changed"] else []
+        diffs = [_diff_of(each) for each in (shown if isinstance(shown, list) else [shown])]
+        made = [*(each.change for each in diffs if each.name), *changes] if result["changed"] else []
         return cls(made, diffs, list(result.get("warnings", [])))
+
+
+def _diff_of(shown: Mapping[str, Any]) -> Diff:
+    """From any of the shapes in which Ansible takes a diff."""
+    sides = [shown.get("before", ""), shown.get("after", shown.get("prepared", ""))]
+    texts = [side if isinstance(side, str) else json.dumps(side, indent=1, sort_keys=True) + "\n" for side in sides]
+    return Diff(shown.get("after_header", ""), *texts)
 
 
 def changed_settings(before: str, after: str) -> list[str]:

@@ -7,6 +7,7 @@ from graphlib import TopologicalSorter
 
 from .._engine.calls import resolve
 from .._engine.family import AnyFamily
+from .._engine.schedulers import AnyScheduler
 
 NAMES = (
     "hostname",
@@ -23,6 +24,11 @@ NAMES = (
 
 def family_named(name: str) -> AnyFamily:
     family: AnyFamily = resolve(f"_families.{name}.family:FAMILY")
+    return family
+
+
+def scheduler_named(name: str) -> AnyScheduler:
+    family: AnyScheduler = resolve(f"_families.{name}.family:FAMILY")
     return family
 
 

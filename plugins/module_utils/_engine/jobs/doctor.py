@@ -60,7 +60,9 @@ class Doctor(Job):
         try:
             looks = caller.call(visit.examine, [share_of(run, family, host) for family in families])
         except UnreachableError as error:
-            _add_findings(run, host, [f"Ansible cannot reach it: {error.words}. Check that it is up, and its SSH settings."])
+            _add_findings(
+                run, host, [f"Ansible cannot reach it: {error.words}. Check that it is up, and its SSH settings."]
+            )
         except MusterError as fault:
             _add_findings(run, host, [str(fault)])
         else:

@@ -95,7 +95,8 @@ class Resource:
 def compare(resources: Iterable[Resource], seen: Comparison) -> list[Difference]:
     """In the order in which they are applied: by their kinds' turns, and else as listed."""
     ordered = sorted((part for each in resources for part in each.parts()), key=lambda each: each.turn)
-    return [found for kind, alike in groupby(ordered, type) for found in kind.compare_all(list(alike), seen)]
+    batches = [list(alike) for kind, alike in groupby(ordered, type)]
+    return [found for batch in batches for found in batch[0].compare_all(batch, seen)]
 
 
 def apply(differences: Sequence[Difference], seen: Comparison) -> None:

@@ -78,7 +78,9 @@ class File(Resource):
             staged.write_bytes(self.content.encode())
             reply = seen.machine.runner.run([*self.validator, str(staged)])
         if reply.status:
-            raise MusterError(f"{self.path} stays as it is, since {self.validator[0]} rejects the new one: {reply.words}")
+            raise MusterError(
+                f"{self.path} stays as it is, since {self.validator[0]} rejects the new one: {reply.words}"
+            )
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,9 @@ class Block(Resource):
             return None
         seen.rewritten.add(self.path)
         finding = f"{self.path} does not have the {self.name} that the inventory gives"
-        return Difference(self, Change("edit", f"{self.path} ({self.name})"), finding, Diff(self.path, found.text, wanted))
+        return Difference(
+            self, Change("edit", f"{self.path} ({self.name})"), finding, Diff(self.path, found.text, wanted)
+        )
 
     def apply(self, seen: Comparison) -> None:
         found = seen.path(self.path) or PathState()

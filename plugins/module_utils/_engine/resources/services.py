@@ -107,7 +107,9 @@ class Service(Resource):
             seen.done[:] = [each for each in seen.done if not (each.diff and each.diff.name in replaced)]
             seen.machine.systemd.reload_units()
             seen.machine.systemd.bring_to(self.name, "restarted")
-            raise MusterError(f"{fault}. {', '.join(replaced)} is put back, and {self._after_rollback(seen)}.") from None
+            raise MusterError(
+                f"{fault}. {', '.join(replaced)} is put back, and {self._after_rollback(seen)}."
+            ) from None
 
     def _after_rollback(self, seen: Comparison) -> str:
         try:

@@ -112,6 +112,8 @@ class Command(Resource):
         return Difference(self, self.change, self.finding)
 
     def apply(self, seen: Comparison) -> None:
-        reply = seen.machine.runner.run(self.argv, changing=True, stdin=self.stdin, environment=self.environment, timeout=self.seconds)
+        reply = seen.machine.runner.run(
+            self.argv, changing=True, stdin=self.stdin, environment=self.environment, timeout=self.seconds
+        )
         if reply.status:
             raise MusterError(f"{self.finding}, and {self.argv[0]} could not mend that: {reply.words[-1000:]}")

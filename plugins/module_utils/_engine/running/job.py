@@ -23,8 +23,8 @@ class Asked:
 class Job:
     """Each task makes its own, so what must last is kept with Run.note.
 
-    Every task asks for a list of steps again and takes one by its place. So once a list has been asked for, it must stay
-    the same, and its cost must not grow with the cluster.
+    Every task asks for a list of steps again and takes one by its place. So once it has been asked for, a list must
+    stay the same, and its cost must not grow with the cluster.
     """
 
     def __init__(self, run: Run, asked: Asked) -> None:

@@ -3,62 +3,63 @@
 from __future__ import annotations
 
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-import yaml
+from ..._core.errors import MusterError
+from ..._engine.family import Spec
+from ..._engine.inventory import ROLES_FOLDER, FamilyVariables, Inventory
+from ..._host.names import check_address, check_path
+from ..slurm.host import GROUPS
+from ..slurm.variables import location_of
+from .catalogue import App, Catalogue, parse_app
+from .stages import Apps, AppsHost, Venv
 
-from ..module_utils._core.errors import MusterError
-from ..module_utils._families.apps.catalogue import App, Catalogue, parse_app
-from ..module_utils._families.apps.inspection import Member
-from ..module_utils._host.names import check_address, check_path
-from .program import staged_program
-from .slurm_host import GROUPS, location_of
-from .variables import Inventory, RoleVariables
-
-_SHIPPED = Path(__file__).parents[2] / "roles/apps/files"
+_SHIPPED = ROLES_FOLDER / "apps/files"
 _MOST_BYTES = 256 * 1024
 
 
-def describe_apps(inventory: Inventory) -> dict[str, Any]:
+def describe_apps(inventory: Inventory) -> Spec[Apps, AppsHost]:
     """Every variable but apps_packages and apps_login_address is read from the group's first host."""
-    names = inventory.group("apps")
-    if not names:
-        return {"hosts": {}}
-    first = RoleVariables(inventory.variables_of(names[0]), "apps")
-    apps, folder, program = _apps(first), _session_folder(first), staged_program()
-    compute = {*inventory.group("slurm_compute"), *inventory.group("autoscale_image")}
+    names, nodes = inventory.group("apps"), set(inventory.group("slurm_compute"))
+    first = inventory.variables("apps", names[0])
+    apps, folder = _apps(first), _session_folder(first)
+    compute = nodes.union(inventory.group("autoscale_image"))
     known = compute.union(*map(inventory.group, GROUPS))
-    own_jupyter = first["apps_jupyter_command"] or first["apps_jupyter_venv"]
-    shipped = [name for name in first["apps_shipped"] if not (name == "jupyterlab" and own_jupyter)]
     has_vnc = any(app.type == "vnc" for app in apps.values())
-    maker = next(
-        (name for name in names if name in inventory.group("slurm_compute") and name in inventory.in_run), None
-    )
+    maker = next((name for name in names if name in nodes and name in inventory.in_run), None)
     hosts = {}
     for host in inventory.checked("apps", names):
         if host.name not in known:
             raise MusterError(f"{host.name} is in apps, and no host of Slurm. Add it to slurm_login or slurm_compute.")
         if login := host["apps_login_address"] or "":
             check_address(login, host.where("apps_login_address"))
-        venv = _venv(first) if host.name == maker and "jupyterlab" in first["apps_shipped"] else {}
-        needs = ["vncpasswd"] * has_vnc + (["vnc"] * has_vnc + shipped) * (host.name in compute) + ["venv"] * bool(venv)
-        catalogue = asdict(Catalogue(apps, folder, port_range(first), login, location_of(host.variables)))
-        shared = "/home" if folder.startswith("~") else str(PurePosixPath(folder.partition("%u")[0] + "x").parent)
-        member = Member(host.name, program, catalogue, needs, host["apps_packages"], shared, venv)
-        hosts[host.name] = {"member": vars(member)}
-    return {"hosts": {name: host for name, host in hosts.items() if name in inventory.in_run}}
+        venv = _venv(first) if host.name == maker and "jupyterlab" in first["apps_shipped"] else None
+        needs = _needs(first, has_vnc, host.name in compute, bool(venv))
+        if host.name in inventory.in_run:
+            location = vars(location_of(host.variables))
+            hosts[host.name] = AppsHost(host.name, needs, host["apps_packages"], login, location, venv)
+    shared = "/home" if folder.startswith("~") else str(PurePosixPath(folder.partition("%u")[0] + "x").parent)
+    return Spec(Apps(Catalogue(apps, folder, port_range(first)), shared), hosts)
 
 
-def port_range(host: RoleVariables) -> list[int]:
+def _needs(first: FamilyVariables, has_vnc: bool, runs_sessions: bool, makes_venv: bool) -> list[str]:
+    needs = ["vncpasswd"] if has_vnc else []
+    if runs_sessions:
+        own_jupyter = first["apps_jupyter_command"] or first["apps_jupyter_venv"]
+        needs += ["vnc"] if has_vnc else []
+        needs += [name for name in first["apps_shipped"] if not (name == "jupyterlab" and own_jupyter)]
+    return [*needs, "venv"] if makes_venv else needs
+
+
+def port_range(host: FamilyVariables) -> list[int]:
     match = re.fullmatch(r"\s*([0-9]{4,5})\s*-\s*([0-9]{4,5})\s*", host["apps_ports"])
     if not match or not 1024 <= int(match[1]) < int(match[2]) < 65536:
         raise MusterError(f"{host.where('apps_ports')} is {host['apps_ports']!r}. Give a range such as 20000-20999.")
     return [int(match[1]), int(match[2])]
 
 
-def _session_folder(host: RoleVariables) -> str:
+def _session_folder(host: FamilyVariables) -> str:
     folder: str = host["apps_session_folder"]
     check_path(folder.removeprefix("~"), host.where("apps_session_folder"))
     if not (folder.startswith("~/") or "%u" in folder):
@@ -68,19 +69,19 @@ def _session_folder(host: RoleVariables) -> str:
     return folder
 
 
-def _venv(host: RoleVariables) -> dict[str, Any]:
+def _venv(host: FamilyVariables) -> Venv | None:
     if not (path := host["apps_jupyter_venv"]):
-        return {}
+        return None
     check_path(path, host.where("apps_jupyter_venv"))
     for each in host["apps_jupyter_requirements"]:
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]*==[\w.]+", each):
             raise MusterError(f"{host.where('apps_jupyter_requirements')} has {each!r}. Pin it, as in numpy==2.2.6.")
-    return {"path": path, "requirements": host["apps_jupyter_requirements"]}
+    return Venv(path, host["apps_jupyter_requirements"])
 
 
-def _apps(host: RoleVariables) -> dict[str, App]:
-    for name in set(host["apps_shipped"]) - {path.stem for path in _SHIPPED.iterdir()}:
-        raise MusterError(f"{host.where('apps_shipped')} has {name}. Choose among jupyterlab and desktop.")
+def _apps(host: FamilyVariables) -> dict[str, App]:
+    if unknown := set(host["apps_shipped"]) - {path.stem for path in _SHIPPED.iterdir()}:
+        raise MusterError(f"{host.where('apps_shipped')} has {min(unknown)}. Choose among jupyterlab and desktop.")
     apps = {name: read_app(name, _SHIPPED / f"{name}.yml") for name in host["apps_shipped"]}
     command = host["apps_jupyter_command"] or (_venv(host) and f"{host['apps_jupyter_venv']}/bin/jupyter-lab")
     if command and "jupyterlab" in apps:
@@ -102,6 +103,8 @@ def _apps(host: RoleVariables) -> dict[str, App]:
 
 def read_app(name: str, path: Path) -> App:
     """Never through Ansible, to which a placeholder is a template. Scalars stay text, as `no` does for SCOW."""
+    import yaml
+
     if path.stat().st_size > _MOST_BYTES:
         raise MusterError(f"{path} is over {_MOST_BYTES} bytes. Move its long scripts to files of their own.")
     try:

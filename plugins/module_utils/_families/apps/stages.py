@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from ..._core import stored
-from ..._core.clock import Clock
-from ..._core.codec import decode
 from ..._core.errors import MusterError
-from ..._core.runner import Runner
-from ..._engine.manifest import File, Folder, Manifest, Program
-from ..._engine.probe import in_two_stages
+from ..._engine.family import Contents, Stage, install_stage
+from ..._engine.machine import Machine
+from ..._engine.outcome import Change
+from ..._engine.resources.files import File, Folder, Program
+from ..._engine.resources.system import Command, Package
+from ..._host.installing import proxy_settings
 from ..._host.mounts import mount_of
-from ..._host.packages import Distribution
 from .catalogue import CATALOGUE_FORMAT, CATALOGUE_PATH, Catalogue
 
+INSTALL = install_stage("Install the apps' packages")
+CATALOGUE = Stage("catalogue", "Write the catalogue of apps", "pip")
+_MAKE_VENV = """set -e; umask 022; venv=$1; shift
+[ -x "$venv/bin/pip" ] || /usr/bin/python3 -m venv "$venv"
+"$venv/bin/pip" install --quiet "$@"
+"""
 _PACKAGES = {
     "apt": {
         "jupyterlab": "jupyterlab python3-ipykernel",
@@ -38,34 +44,62 @@ _PACKAGES = {
 
 
 @dataclass(frozen=True)
-class Member:
+class Apps:
+    catalogue: Catalogue
+    shared_folder: str
+
+
+@dataclass(frozen=True)
+class Venv:
+    path: str
+    requirements: list[str]
+
+
+@dataclass(frozen=True)
+class AppsHost:
     name: str
-    program: dict[str, str]
-    catalogue: dict[str, Any]
     needs: list[str]  # of the keys of _PACKAGES
     packages: dict[str, list[str]]
-    shared_folder: str
-    venv: dict[str, Any] = field(default_factory=dict)  # path and requirements, on the one host that makes it
+    login_address: str
+    location: dict[str, str | None]  # of Slurm
+    venv: Venv | None = None  # on the one host that makes it
 
 
-def inspect_apps_host(described: Mapping[str, Any], runner: Runner, clock: Clock) -> dict[str, Any]:
-    member, distribution = Member(**described), Distribution.of_this_host()
-    known = {**{need: text.split() for need, text in _PACKAGES[distribution.manager].items()}, **member.packages}
-    has_jupyter = "jupyterlab" in member.packages or (distribution.name == "debian" and distribution.major >= 13)
-    if "jupyterlab" in member.needs and not has_jupyter:
+@dataclass(frozen=True)
+class AppsFacts:
+    # Tells a local session folder from another host's. Empty for one on the network.
+    storage: str
+
+
+def apps_stages(apps: Apps, host: AppsHost, machine: Machine) -> Iterator[Contents]:
+    distribution = machine.distribution
+    known = {**{need: text.split() for need, text in _PACKAGES[distribution.manager].items()}, **host.packages}
+    has_jupyter = "jupyterlab" in host.packages or (distribution.name == "debian" and distribution.major >= 13)
+    if "jupyterlab" in host.needs and not has_jupyter:
         raise MusterError(
-            f"The distribution of {member.name} has no JupyterLab. Set apps_jupyter_venv to a shared folder, "
+            f"The distribution of {host.name} has no JupyterLab. Set apps_jupyter_venv to a shared folder, "
             "or apps_jupyter_command to your own."
         )
-    install = Manifest(packages={name: name for need in member.needs for name in known[need]})
-    stage = Manifest(
-        folders=[Folder("/etc/muster")],
-        programs=[Program(**member.program)],
-        files=[File(str(CATALOGUE_PATH), stored.text(CATALOGUE_FORMAT, decode(Catalogue, member.catalogue)))],
+    facts = AppsFacts(_storage(Path(apps.shared_folder)))
+    yield Contents(INSTALL, [Package(name) for need in host.needs for name in known[need]], facts)
+    catalogue = replace(apps.catalogue, login_address=host.login_address, location=host.location)
+    text = stored.text(CATALOGUE_FORMAT, catalogue)
+    yield Contents(
+        CATALOGUE, [Folder("/etc/muster"), Program(), File(str(CATALOGUE_PATH), text), *_venv_commands(host.venv)]
     )
-    found = in_two_stages(install, lambda: stage, runner, clock)
-    found["steps"]["venv"] = member.venv if member.venv and not _is_installed(**member.venv) else {}
-    return {**found, "storage": _storage(Path(member.shared_folder))}
+
+
+def _venv_commands(venv: Venv | None) -> list[Command]:
+    if not venv or _is_installed(venv.path, venv.requirements):
+        return []
+    command = Command(
+        ["sh", "-c", _MAKE_VENV, "pip", venv.path, *venv.requirements],
+        f"{venv.path} lacks some of apps_jupyter_requirements",
+        Change(f"install in {venv.path}", ", ".join(venv.requirements)),
+        seconds=3600,
+        environment={**proxy_settings(), **{key: text for key, text in os.environ.items() if key.startswith("PIP_")}},
+    )
+    return [command]
 
 
 def _is_installed(path: str, requirements: list[str]) -> bool:

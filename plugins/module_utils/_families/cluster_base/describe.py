@@ -73,7 +73,9 @@ class MachinesInventory:
 
     def _peers(self) -> Peers:
         names = self._names
-        address_of = {names[name]: _address(host) for name, host in self._hosts.items() if not is_ip_address(names[name])}
+        address_of = {
+            names[name]: _address(host) for name, host in self._hosts.items() if not is_ip_address(names[name])
+        }
         outside = [name for family in self._families for name in family.outside_peers(self._inventory)]
         addresses = {each for each in (*address_of.values(), *names.values()) if is_ip_address(each)}
         networks = _networks(next(iter(self._hosts.values())))

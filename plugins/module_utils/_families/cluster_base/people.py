@@ -17,9 +17,9 @@ from ..._core import stored
 from ..._core.codec import Format
 from ..._core.errors import MusterError, some_of
 from ..._core.files import digest, read_text
+from ..._engine.mass_removal import Removal
 from ..._engine.outcome import Change
 from ..._engine.resources.system import Command
-from ..._engine.mass_removal import Removal
 from ..._host import paths
 from .spec import Person
 
@@ -107,7 +107,9 @@ class _Accounts:
         settings = [f"--shell={person.shell}", f"--comment={person.comment}", f"--groups={','.join(sorted(wanted))}"]
         if not ids:
             own = [f"--uid={person.uid}", f"--gid={name}", f"--home-dir=/home/{name}", "--no-create-home"]
-            yield Command(["useradd", *own, *settings, name], f"The user {name} is missing", Change("add the user", name))
+            yield Command(
+                ["useradd", *own, *settings, name], f"The user {name} is missing", Change("add the user", name)
+            )
             return
         comment, shell = self.users[name][4], self.users[name][6]
         if (has, shell, comment) != (wanted, person.shell, person.comment) or _is_locked(self._shadow, name):
@@ -118,7 +120,9 @@ class _Accounts:
         left = f"{name} has left cluster_users"
         # An expired account is refused with a key too, which one with a locked password is not.
         if not _is_locked(self._shadow, name):
-            yield Command(["usermod", "--expiredate=1", name], f"{left}, and can still log in", Change("lock out", name))
+            yield Command(
+                ["usermod", "--expiredate=1", name], f"{left}, and can still log in", Change("lock out", name)
+            )
         for group in sorted(self._memberships[name].intersection(self._granted.get(name, ()))):
             change = Change("take", f"{name} out of {group}")
             yield Command(["gpasswd", "--delete", name, group], f"{left}, and is in {group}", change)
@@ -127,7 +131,9 @@ class _Accounts:
         if self._now_granted != self._recorded:
             write = ["sh", "-c", 'mkdir -p -m 755 "${1%/*}" && cat > "$1.new" && mv "$1.new" "$1"', "sh", str(GRANTS)]
             text = stored.text(PEOPLE_FORMAT, GrantedGroups(self._now_granted))
-            yield Command(write, f"{GRANTS} does not list the groups of cluster_users", Change("write", str(GRANTS)), text)
+            yield Command(
+                write, f"{GRANTS} does not list the groups of cluster_users", Change("write", str(GRANTS)), text
+            )
 
     def _groups_for(self, person: Person) -> set[str]:
         """Those that are declared, and those that someone else gave the user."""
@@ -183,7 +189,9 @@ def home_commands(host: str, people: Sequence[Person], ansible_user: str) -> Ite
         home = Path(local[name][5] if known else f"/home/{name}")
         if not home.exists():
             copy = 'mkdir -p -m 700 "$1" && cp -rnT /etc/skel "$1"; chown -R "$2:" "$1" && chmod 700 "$1"'
-            yield Command(["sh", "-c", copy, "sh", str(home), name], f"{home} is missing", Change("make the home of", name))
+            yield Command(
+                ["sh", "-c", copy, "sh", str(home), name], f"{home} is missing", Change("make the home of", name)
+            )
         elif home.stat().st_uid != person.uid:
             raise MusterError(
                 f"{home} on {host} belongs to the uid {home.stat().st_uid}, and {name} is to be {person.uid}. "

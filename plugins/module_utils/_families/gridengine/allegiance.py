@@ -11,17 +11,18 @@ from ..._core.files import read_text
 from ..._core.runner import Runner
 from ..._drivers.gridengine.client import DEBIAN_ROOT, GridEngine
 from ..._engine.allegiance import Allegiance
-from ..._engine.joining.hosts import Member, is_same_host, is_this_host
-from ..._engine.manifest import UNIT_FOLDER
+from ..._engine.joining.hosts import is_same_host, is_this_host
+from ..._engine.resources.services import UNIT_FOLDER
 from ..._host import processes
 from ..._host.names import short
 from ..._host.network import short_hostname
+from .spec import GridEngineHost
 
 _DEBIAN_EXECD_SPOOL = Path("/var/spool/gridengine/execd")
 
 
-def gridengine_allegiance(member: Member, runner: Runner) -> Allegiance:
-    cell = Path(member.own["root"] or DEBIAN_ROOT, member.own["cell"])
+def gridengine_allegiance(member: GridEngineHost, runner: Runner) -> Allegiance:
+    cell = Path(member.own.root or DEBIAN_ROOT, member.own.cell)
     jobs = processes.found_in("cmdline", r"\Asge_shepherd-([0-9]+)\0")
     master = (read_text(cell / "common/act_qmaster") or "").strip()
     is_master = bool(master) and is_this_host(master)
@@ -35,7 +36,7 @@ def gridengine_allegiance(member: Member, runner: Runner) -> Allegiance:
         other = "" if member.is_head or lacks else f"the Grid Engine master {master}"
     else:
         # A master that never got a queue names the host that it first ran on, which in an image is another one.
-        unused = not admitted and _qmaster_spool(cell).is_dir() and not member.own["root"]
+        unused = not admitted and _qmaster_spool(cell).is_dir() and not member.own.root
         other = "" if unused else f"the Grid Engine master {master}"
     if former := _former_cell(cell):
         other = f"the Grid Engine cell {former}"
@@ -69,7 +70,7 @@ def _former_cell(cell: Path) -> str:
     return ""
 
 
-def _lacks(member: Member, cell: Path, is_master: bool, runner: Runner) -> str:
+def _lacks(member: GridEngineHost, cell: Path, is_master: bool, runner: Runner) -> str:
     settings = _bootstrap(cell)
     if not settings:
         return f"has no Grid Engine cell in {cell}"
@@ -81,7 +82,7 @@ def _lacks(member: Member, cell: Path, is_master: bool, runner: Runner) -> str:
         return f"has no Grid Engine spool in {_qmaster_spool(cell)}"
     # The package makes an empty spool, and starts a master on it. No host joins before there is a queue.
     with suppress(MusterError):
-        engine = GridEngine(runner, member.own["root"], member.own["cell"])
+        engine = GridEngine(runner, member.own.root, member.own.cell)
         if is_master and processes.folders_of("sge_qmaster") and not engine.names("-sql"):
             return "has a Grid Engine master that knows no queue"
     return ""

@@ -4,59 +4,58 @@ from __future__ import annotations
 
 import shutil
 from pathlib import Path
-from typing import Any
 
-from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._core.files import read_text
-from ..._core.runner import Runner
 from ..._drivers.gridengine.client import DEBIAN_ROOT, search_path
-from ..._engine.joining.hosts import Member, check_room, inspect_member, package_stage, unit
-from ..._engine.manifest import File, Manifest, Service
+from ..._engine.joining.hosts import check_room
+from ..._engine.resources.base import Resource
+from ..._engine.resources.files import File
+from ..._engine.resources.services import Service, unit
+from ..._engine.resources.system import Package
 from ..._host import processes
 from ..._host.names import short
 from ..._host.network import connection_fault
 from ..._host.packages import Distribution
 from .allegiance import spools
+from .spec import GridEngineHost
 
 _DAEMONS = {"master": ("sge_qmaster", 6444), "exec": ("sge_execd", 6445)}
 
 
-def inspect_gridengine_host(member: Member, runner: Runner, clock: Clock) -> dict[str, Any]:
-    return inspect_member(member, install_stage(member), lambda: daemons_stage(member), runner, clock)
-
-
-def install_stage(member: Member) -> Manifest:
-    if not member.own["root"] and Distribution.of_this_host().manager != "apt":
+def install_stage(member: GridEngineHost, distribution: Distribution) -> list[Package]:
+    if member.own.root:
+        return []
+    if distribution.manager != "apt":
         raise MusterError(
             f"The distribution of {member.name} has no Grid Engine. Install one, and give it as gridengine_root."
         )
-    packages = [] if member.own["root"] else [f"gridengine-{part}" for part in ("client", *_parts(member))]
-    return package_stage("gridengine", packages, {})
+    return [Package(f"gridengine-{part}") for part in ("client", *_parts(member))]
 
 
-def _parts(member: Member) -> list[str]:
-    return ["master"] * member.is_head + ["exec"] * member.is_node
+def _parts(member: GridEngineHost) -> list[str]:
+    parts = ["master"] if member.is_head else []
+    return [*parts, "exec"] if member.is_node else parts
 
 
-def daemons_stage(member: Member) -> Manifest:
-    root, cell = member.own["root"] or DEBIAN_ROOT, member.own["cell"]
+def daemons_stage(member: GridEngineHost) -> list[Resource]:
+    root, cell = member.own.root or DEBIAN_ROOT, member.own.cell
     if not Path(root, cell, "common").is_dir():
         raise MusterError(
             f"{member.name} has no cell {root}/{cell}. Correct gridengine_root or gridengine_cell, or mount it."
         )
-    stage = Manifest()
+    stage: list[Resource] = []
     pointer = f"{root}/{cell}/common/act_qmaster"
     # The master writes its own name here, as it resolves it, and a site's cell may be shared and have shadow masters.
-    moved = not member.own["root"] and short((read_text(Path(pointer)) or "").strip()) != short(member.head_name)
+    moved = not member.own.root and short((read_text(Path(pointer)) or "").strip()) != short(member.head_name)
     if moved:
-        stage.files.append(File(pointer, f"{member.head_name}\n", "sgeadmin"))
+        stage.append(File(pointer, f"{member.head_name}\n", "sgeadmin"))
     for part in _parts(member):
         daemon, port = _DAEMONS[part]
-        program = shutil.which(daemon, path=search_path(member.own["root"]))
+        program = shutil.which(daemon, path=search_path(member.own.root))
         if not program:
             raise MusterError(
-                f"{member.name} has no {daemon} in {search_path(member.own['root'])}. Correct gridengine_root."
+                f"{member.name} has no {daemon} in {search_path(member.own.root)}. Correct gridengine_root."
             )
         service = [
             f"Environment=SGE_ND=1 SGE_ROOT={root} SGE_CELL={cell}",
@@ -71,8 +70,8 @@ def daemons_stage(member: Member) -> Manifest:
             if part == "master" and restarts and processes.folders_of(daemon):
                 for spool in spools(Path(root, cell)):
                     check_room(spool, member.name)
-            stage.files.append(file)
-            stage.services.append(
+            stage.append(file)
+            stage.append(
                 Service(f"gridengine-{part}", (file.path,), outdated=moved, awaits_admission=part == "exec", port=port)
             )
     return stage

@@ -17,7 +17,7 @@ from ..._engine.resources.files import Block
 from ..._engine.running import converging
 from ..._engine.running.caller import UnreachableError
 from ..._engine.running.run import Changes, Run
-from ..._engine.running.steps import EachHost, Once, Step
+from ..._engine.running.steps import Once, Step
 from ..._engine.standing import Standing
 from ..._host.names import short
 from .describe import Awaited, NamedHost, Names, describe_names
@@ -85,7 +85,12 @@ class Hostnames(Family[Names, NamedHost]):
         return [
             converging.stage_step(self, HOSTS_FILE),
             replace(converging.stage_step(self, NAME), take=self._register),
-            Once("See that the names have spread", self._conclude, due=lambda run: not run.dry_run, waits_for="CycleCloud"),
+            Once(
+                "See that the names have spread",
+                self._conclude,
+                due=lambda run: not run.dry_run,
+                waits_for="CycleCloud",
+            ),
         ]
 
     def _register(self, run: Run, name: str) -> None:

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import socket
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-import socket
 from pathlib import Path
 from typing import Any
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
+from ..._core.files import locked
 from ..._core.reporting import file_diff
 from ..._core.runner import Runner
 from ..._drivers.cyclecloud.jetpack import Jetpack
 from ..._host.names import canonical_address, check_hostname, short
 from ..._host.resolver import HostsLine, Resolver
-from ..._host.waagent import AzureAgent, find_agent, with_monitoring
 from ..._host.systemd import Systemd
-from ..._core.files import locked
+from ..._host.waagent import AzureAgent, find_agent, with_monitoring
 
 _RECORD_SECONDS = 30
 
@@ -105,8 +105,7 @@ class Registration:
         self.done.append("renamed")
         if self.current_name() != wanted.name:
             raise MusterError(
-                f"hostnamectl took {wanted.name}, but the host is still {self.current_name()}. "
-                "See what else sets it."
+                f"hostnamectl took {wanted.name}, but the host is still {self.current_name()}. See what else sets it."
             )
 
     def _address(self) -> str:

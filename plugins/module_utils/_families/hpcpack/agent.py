@@ -12,7 +12,6 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
@@ -21,18 +20,19 @@ from ..._core.runner import Runner
 from ..._drivers.hpcpack.connection import KEY_SETTING, NODE_CONFIG, Connection, read_node_config
 from ..._drivers.hpcpack.transport import Transport
 from ..._engine.lifecycle import Hold, Step
+from ..._engine.machine import Machine
 from ..._host.network import short_hostname
 from ..._host.systemd import Systemd
 from .allegiance import tasks_here
 from .errands import REMOVED_PATH, SERVICE
-from .inspection import INSTALLED, Member
 from .nodes import Asked, HpcPackNodes
+from .spec import INSTALLED, HpcPackHost
 
 # A default ACL, as the kernel stores it: everything for the owner, and nothing for the group and for others.
 _OWNER_ONLY = struct.pack("<I" + "HHi" * 3, 2, 0x01, 7, -1, 0x04, 0, -1, 0x20, 0, -1)
 
 
-def converge_agent(member: Member, given: Mapping[str, str], runner: Runner, clock: Clock) -> dict[str, Any]:
+def converge_agent(member: HpcPackHost, given: Mapping[str, str], runner: Runner, clock: Clock) -> None:
     """`given` has the key, the certificate and its password."""
     systemd = Systemd(runner, clock)
     if not INSTALLED.exists():
@@ -51,16 +51,15 @@ def converge_agent(member: Member, given: Mapping[str, str], runner: Runner, clo
         os.setxattr(NODE_CONFIG.parent, "system.posix_acl_default", _OWNER_ONLY)
     if not REMOVED_PATH.exists():
         _start(systemd)
-    return {"changed": True}
 
 
-def revive(runner: Runner, clock: Clock, dry_run: bool) -> dict[str, Any]:
-    """For a node that is to be resumed after its removal."""
+def revive(machine: Machine) -> bool:
+    """Starts the agent of a node that was removed and is to be resumed. Says whether it was one."""
     removed = REMOVED_PATH.exists()
-    if removed and not dry_run:
-        _start(Systemd(runner, clock))
+    if removed and not machine.dry_run:
+        _start(machine.systemd)
         REMOVED_PATH.unlink()
-    return {"changed": removed}
+    return removed
 
 
 def _start(systemd: Systemd) -> None:
@@ -69,7 +68,7 @@ def _start(systemd: Systemd) -> None:
     systemd.require(SERVICE, "localhost", Connection.resolve({}).port, 60, None)
 
 
-def _empty_the_node(member: Member, runner: Runner, clock: Clock) -> None:
+def _empty_the_node(member: HpcPackHost, runner: Runner, clock: Clock) -> None:
     """Held as a join holds it, so the join that follows lifts the hold, also after a run that was cut short."""
     nodes = HpcPackNodes(
         Transport(Connection.resolve({}), runner.journal), lambda name: Asked(address="localhost"), "drained", clock
@@ -87,7 +86,7 @@ def _empty_the_node(member: Member, runner: Runner, clock: Clock) -> None:
         )
 
 
-def _install(member: Member, given: Mapping[str, str], runner: Runner) -> None:
+def _install(member: HpcPackHost, given: Mapping[str, str], runner: Runner) -> None:
     """The installer takes a password where ps shows it, so it gets a private copy with one that is used once."""
     once = secrets.token_hex(16)
     with tempfile.TemporaryDirectory(prefix="muster-") as name:
@@ -128,7 +127,14 @@ def _install(member: Member, given: Mapping[str, str], runner: Runner) -> None:
         for each in ("setup.py", "hpcnodeagent.tar.gz"):
             shutil.copy(Path(member.installer, each), folder)
         options = [f"-connectionstring:{','.join(member.heads)}", f"-certfile:{folder}/once.pfx", f"-certpasswd:{once}"]
-        command = ["python3", f"{folder}/setup.py", "-install", *options, *["-managehosts"] * member.manage_hosts]
+        command = [
+            "python3",
+            f"{folder}/setup.py",
+            "-install",
+            *options,
+        ]
+        if member.manage_hosts:
+            command.append("-managehosts")
         reply = runner.run(command, changing=True, timeout=1800)
     if reply.status or not (INSTALLED.exists() and NODE_CONFIG.exists()):
         raise MusterError(f"HPC Pack's installer failed on {member.name}: {reply.words[-600:]}")

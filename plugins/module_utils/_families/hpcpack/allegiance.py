@@ -6,20 +6,19 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..._core.runner import Runner
 from ..._drivers.hpcpack.connection import NODE_CONFIG, read_node_config
 from ..._engine.allegiance import Allegiance
 from ..._engine.joining.hosts import is_same_host
 from ..._host import processes
-from .inspection import INSTALLED, Member
+from .spec import INSTALLED, HpcPackHost
 
 
-def hpcpack_allegiance(member: Mapping[str, Any], runner: Runner) -> Allegiance:
+def hpcpack_allegiance(member: HpcPackHost) -> Allegiance:
     """The agent's archive comes with a sample head's name, which counts for nothing until it is installed."""
     if not INSTALLED.exists():
         return Allegiance()
     present = read_node_config(NODE_CONFIG)
-    heads, ours = _heads(present), _heads(Member(**member).wanted(present))
+    heads, ours = _heads(present), _heads(member.wanted(present))
     joined = any(is_same_host(head, each) for head in heads for each in ours)
     other = f"the HPC Pack head {' and '.join(heads)}" if heads and not joined else ""
     return Allegiance(other, joined, tasks_here())

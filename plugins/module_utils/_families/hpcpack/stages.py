@@ -1,29 +1,32 @@
-"""What an HPC Pack node should have. Its installer and nodemanager.json hold secrets, and are the agent's step."""
+"""What an HPC Pack node should have."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from ..._core.clock import Clock
 from ..._core.errors import MusterError
-from ..._core.files import digest
-from ..._core.runner import Runner
 from ..._drivers.hpcpack.connection import KEY_SETTING, NODE_CONFIG, Connection, read_node_config
 from ..._drivers.hpcpack.head import Head
 from ..._drivers.hpcpack.transport import Transport
-from ..._engine.joining.hosts import HEADER
-from ..._engine.manifest import UNIT_FOLDER, File, Manifest
-from ..._engine.probe import in_two_stages
+from ..._engine.family import Contents, Stage, install_stage
+from ..._engine.machine import Machine
+from ..._engine.outcome import Change
+from ..._engine.resources.base import HEADER, Comparison, Difference, Resource
+from ..._engine.resources.files import File
+from ..._engine.resources.services import UNIT_FOLDER
+from ..._engine.resources.system import Package
 from ..._host import network
 from ..._host.systemd import Systemd
+from .agent import converge_agent
 from .errands import MARK_PATH, REMOVED_PATH, SERVICE
 from .queries import probe_fault
+from .spec import INSTALLED, HpcPackFacts, HpcPackHost
 
-INSTALLED = Path("/etc/init.d/hpcagent")
+INSTALL = install_stage("Install what HPC Pack's node manager needs")
+AGENT = Stage("agent", "Run HPC Pack's node manager on our settings", "its installer, or the node's jobs to end")
 _ACCEPTED = "ubuntu|centos|red ?hat|alma|rocky|suse"
 # The installer starts the agent with no key, and anyone could then run commands as root.
 _GUARD = File(
@@ -35,58 +38,45 @@ ExecCondition=/bin/grep -Eq '"{KEY_SETTING}"[[:space:]]*:[[:space:]]*"[^"]' {NOD
 
 
 @dataclass(frozen=True)
-class Member:
-    name: str
-    heads: list[str]
-    installer: str
-    key_digest: str
-    manage_hosts: bool
-    settings: dict[str, Any]
-    drain_timeout: int
-    examine: bool = False
+class Agent(Resource):
+    """The node manager. Its installer and nodemanager.json need the call's secrets."""
 
-    def wanted(self, present: Mapping[str, Any]) -> dict[str, Any]:
-        """All but the key. None drops a setting, and whatever we do not name stays the agent's."""
-        naming = [f"https://{head}:443/HpcNaming/api/fabric/resolve/singleton/" for head in self.heads]
-        hosts_file = present.get("HostsFileUri") or "https://{0}:443/HpcLinux/api/hostsfile"
-        ours = {"NamingServiceUri": naming, "HostsFileUri": hosts_file if self.manage_hosts else None, **self.settings}
-        return {key: value for key, value in {**present, **ours}.items() if value is not None or key not in ours}
+    host: HpcPackHost
 
-    def differences(self, present: Mapping[str, Any]) -> list[str]:
-        wanted = self.wanted(present)
-        stale_key = digest(str(present.get(KEY_SETTING, "")).encode()) != self.key_digest
-        differing = [key for key in {**present, **wanted} if present.get(key, "") != wanted.get(key, "")]
-        return differing + [KEY_SETTING] * stale_key
+    def compare(self, seen: Comparison) -> Difference | None:
+        due = "; ".join(agent_steps(self.host, seen.machine.systemd))
+        return Difference(self, Change("give the node manager", due), f"Its agent needs: {due}") if due else None
+
+    def apply(self, seen: Comparison) -> None:
+        converge_agent(self.host, seen.machine.secrets, seen.machine.runner, seen.machine.clock)
 
 
-def inspect_hpcpack_host(described: Mapping[str, Any], runner: Runner, clock: Clock) -> dict[str, Any]:
-    member = Member(**described)
+def hpcpack_stages(member: HpcPackHost, machine: Machine) -> Iterator[Contents]:
     if not INSTALLED.exists():
         _check_installable(member)
     if not any(map(network.addresses_of, member.heads)):
         raise MusterError(
             f"{member.name} cannot resolve {' or '.join(member.heads)}. Put the head in DNS or /etc/hosts."
         )
-    install = Manifest(packages={name: name for name in ("python3-requests", "openssl")})
-    found = in_two_stages(install, lambda: Manifest(files=[_GUARD]), runner, clock)
-    due = agent_steps(member, Systemd(runner, clock))
-    found["steps"]["agent"] = due
-    found["diffs"]["daemons"] += [{"prepared": "".join(f"{step}\n" for step in due)}] * bool(due)
-    findings = _findings() if member.examine and found["ready"] and INSTALLED.exists() else []
-    findings += [f"Its agent needs: {'; '.join(due)}. Run site.yml."] * bool(due)
-    return {**found, "hostname": network.short_hostname(), "marked": MARK_PATH.exists(), "findings": findings}
+    facts = HpcPackFacts(network.short_hostname(), MARK_PATH.exists())
+    yield Contents(INSTALL, [Package("python3-requests"), Package("openssl")], facts)
+    yield Contents(AGENT, [_GUARD, Agent(member)])
 
 
-def agent_steps(member: Member, systemd: Systemd) -> list[str]:
+def agent_steps(member: HpcPackHost, systemd: Systemd) -> list[str]:
     if not INSTALLED.exists():
         return ["an installation"]
-    unit, differences = systemd.unit(SERVICE), member.differences(read_node_config())
-    steps = [f"a change of {', '.join(differences)}"] * bool(differences)
-    steps += [f"the mode 0600 on {NODE_CONFIG}"] * bool(NODE_CONFIG.stat().st_mode & 0o077)
-    return steps + ["a start"] * (not (unit.active and unit.enabled) and not REMOVED_PATH.exists())
+    unit, steps = systemd.unit(SERVICE), []
+    if differences := member.differences(read_node_config()):
+        steps.append(f"a change of {', '.join(differences)}")
+    if NODE_CONFIG.stat().st_mode & 0o077:
+        steps.append(f"the mode 0600 on {NODE_CONFIG}")
+    if not (unit.active and unit.enabled) and not REMOVED_PATH.exists():
+        steps.append("a start")
+    return steps
 
 
-def _check_installable(member: Member) -> None:
+def _check_installable(member: HpcPackHost) -> None:
     pretty = "".join(re.findall(r'(?m)^PRETTY_NAME="?([^"\n]*)', Path("/etc/os-release").read_text(encoding="utf-8")))
     if not re.search(_ACCEPTED, pretty, re.IGNORECASE):
         raise MusterError(
@@ -99,7 +89,7 @@ def _check_installable(member: Member) -> None:
             )
 
 
-def _findings() -> list[str]:
+def agent_findings() -> list[str]:
     name, transport = network.short_hostname(), Transport(Connection.resolve({}), len)
     if REMOVED_PATH.exists():
         return []

@@ -11,20 +11,21 @@ from ..._core.runner import Runner
 from ..._drivers.pbs.client import Pbs
 from ..._drivers.pbs.installation import Installation, read_conf
 from ..._engine.allegiance import Allegiance
-from ..._engine.joining.hosts import Member, is_same_host, is_this_host
+from ..._engine.joining.hosts import is_same_host, is_this_host
 from ..._engine.joining.removals import Removals
 from ..._host import processes
+from .spec import PbsHost
 
 _PLACEHOLDER = "CHANGE_THIS_TO_PBS_SERVER_HOSTNAME"
 _SERVER_KEYS = ("PBS_SERVER", "PBS_SERVER_HOST_NAME", "PBS_PRIMARY", "PBS_SECONDARY")
 _HEARD = re.compile(rb"ReplyHello|Hello from server|;Job;[0-9]")
 
 
-def pbs_allegiance(member: Member, runner: Runner) -> Allegiance:
-    found, conf = Installation.find(member.own["prefix"]), read_conf()
+def pbs_allegiance(member: PbsHost, runner: Runner) -> Allegiance:
+    found, conf = Installation.find(member.own.prefix), read_conf()
     jobs, servers = jobs_here(found), _servers(conf)
     lacks = _lacks(found, runner) if member.is_head else ""
-    ours = [member.head_name, *_servers(member.own["conf"])]
+    ours = [member.head_name, *_servers(member.own.conf)]
     if any(is_same_host(name, each) for name in servers for each in ours):
         return Allegiance(joined=bool(jobs) or _may_have_joined(found), jobs=jobs, lacks=lacks)
     # The server's package names the host that it was installed on, which in an image is another one.

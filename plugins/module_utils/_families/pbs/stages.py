@@ -5,9 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._core.files import read_text
 from ..._core.runner import Runner
@@ -15,11 +13,17 @@ from ..._drivers.pbs import installation
 from ..._drivers.pbs.client import Pbs
 from ..._drivers.pbs.installation import Installation, parse_conf, with_settings
 from ..._engine.joining.admission import HOLD_MARK
-from ..._engine.joining.hosts import HEADER, Member, inspect_member, is_same_host, package_stage, unit
-from ..._engine.manifest import File, Folder, Manifest, Service
+from ..._engine.joining.hosts import is_same_host
 from ..._engine.mass_removal import Removal, check_everyday
+from ..._engine.repository import repository_files
+from ..._engine.resources.base import HEADER, Resource
+from ..._engine.resources.files import File, Folder
+from ..._engine.resources.services import Service, unit
+from ..._engine.resources.system import Package, PackageFile
 from ..._host import network
+from ..._host.packages import Distribution
 from . import hazards
+from .spec import PbsHost
 
 _BEGIN, _END = "# BEGIN muster.hpc\n", "# END muster.hpc\n"
 _SYSTEM_USERS = "$restrict_user_maxsysid 999"
@@ -27,23 +31,21 @@ _RESTORE_DRAINS = "/etc/muster/pbs-restore-drains"
 _ONCE = ("Type=oneshot", "RemainAfterExit=yes")
 
 
-def inspect_pbs_host(member: Member, runner: Runner, clock: Clock) -> dict[str, Any]:
-    found = Installation.find(member.own["prefix"])
-    return inspect_member(member, install_stage(member), lambda: daemons_stage(member, found, runner), runner, clock)
-
-
-def install_stage(member: Member) -> Manifest:
-    prefix = Installation.find(member.own["prefix"]).prefix
-    daemon, variable = ("pbs_server", "server_packages") if member.is_head else ("pbs_mom", "execution_packages")
+def install_stage(member: PbsHost, distribution: Distribution) -> list[Resource]:
+    own, prefix = member.own, Installation.find(member.own.prefix).prefix
+    if member.is_head:
+        daemon, part, sources = "pbs_server", "server", own.server_packages
+    else:
+        daemon, part, sources = "pbs_mom", "execution", own.execution_packages
     if (prefix / "sbin" / daemon).exists():
-        return Manifest()
-    if not member.own[variable] and not member.own["repository"]:
+        return []
+    if not sources and not own.repository:
         raise MusterError(
             f"{member.name} has no {prefix}/sbin/{daemon}, and no distribution packages OpenPBS. "
-            f"Give pbs_repository, or a URL or a file in pbs_{variable}."
+            f"Give pbs_repository, or a URL or a file in pbs_{part}_packages."
         )
-    default = "openpbs-server" if member.is_head else "openpbs-execution"
-    return package_stage("pbs", member.own[variable] or [default], member.own["repository"])
+    packages = [PackageFile(each) if "/" in each else Package(each) for each in sources or [f"openpbs-{part}"]]
+    return [Folder("/etc/muster"), *repository_files("pbs", own.repository, distribution), *packages]
 
 
 def mom_config(text: str, server: str, lines: Sequence[str]) -> str:
@@ -56,7 +58,7 @@ def mom_config(text: str, server: str, lines: Sequence[str]) -> str:
     return kept + _BEGIN + "".join(f"{line}\n" for line in ours) + _END
 
 
-def daemons_stage(member: Member, found: Installation, runner: Runner) -> Manifest:
+def daemons_stage(member: PbsHost, found: Installation, runner: Runner) -> list[Resource]:
     conf = read_text(installation.CONF_PATH) or ""
     present = parse_conf(conf)
     wanted = with_settings(conf, _conf_settings(member, present, found))
@@ -65,12 +67,14 @@ def daemons_stage(member: Member, found: Installation, runner: Runner) -> Manife
     # Where the MoM will look once it runs on these settings.
     config = Path(settings.get("PBS_MOM_HOME") or settings["PBS_HOME"], "mom_priv/config")
     lock, before = config.with_name("mom.lock"), read_text(config) or ""
-    text = mom_config(before, member.head_name, member.own["mom_config"]) if member.is_node else before
+    text = mom_config(before, member.head_name, member.own.mom_config) if member.is_node else before
     _check_mom_config(member, before, text)
     hazards.check_mom(member.name, found, keys, _site_lines(before, member) ^ _site_lines(text, member))
     if member.is_head:
         hazards.check_server(member.name, Pbs(runner, found), keys, settings)
-    daemons = ["server", "sched"] * member.is_head + ["mom"] * member.is_node
+    daemons = ["server", "sched"] if member.is_head else []
+    if member.is_node:
+        daemons.append("mom")
     key, usual = ("PBS_BATCH_SERVICE_PORT", 15001) if member.is_head else ("PBS_MOM_SERVICE_PORT", 15002)
     service = Service(
         "pbs",
@@ -78,22 +82,20 @@ def daemons_stage(member: Member, found: Installation, runner: Runner) -> Manife
         incomplete=not all(map(found.pid_of, daemons)),
         port=int(settings[key]) if settings.get(key, "").isdecimal() else usual,
     )
-    stage = Manifest(
-        folders=[Folder("/etc/muster")], files=[File(str(installation.CONF_PATH), wanted)], services=[service]
-    )
+    stage: list[Resource] = [Folder("/etc/muster"), File(str(installation.CONF_PATH), wanted), service]
     if member.is_node:
         reread = f"ExecStart=/bin/sh -c 'if [ {config} -nt {lock} ]; then kill -HUP $$(cat {lock}); fi'"
-        stage.files.extend(
+        stage.extend(
             [
                 File(str(config), text),
                 unit("muster-pbs-reread", "Have the MoM read its configuration", "pbs.service", (*_ONCE, reread)),
             ]
         )
-        stage.services.append(Service("muster-pbs-reread", reads=(str(config),)))
+        stage.append(Service("muster-pbs-reread", reads=(str(config),)))
     if member.is_head:
         retry = (f"ExecStart={_RESTORE_DRAINS}", "TimeoutStartSec=600")
-        stage.files.append(File(_RESTORE_DRAINS, _restore_drains(found), mode="0755"))
-        stage.files.append(
+        stage.append(File(_RESTORE_DRAINS, _restore_drains(found), mode="0755"))
+        stage.append(
             unit(
                 "muster-pbs-drains",
                 "Restore the drains that PBS forgets",
@@ -102,11 +104,11 @@ def daemons_stage(member: Member, found: Installation, runner: Runner) -> Manife
                 "pbs.service",
             )
         )
-        stage.services.append(Service("muster-pbs-drains", reads=(_RESTORE_DRAINS,)))
+        stage.append(Service("muster-pbs-drains", reads=(_RESTORE_DRAINS,)))
     return stage
 
 
-def _conf_settings(member: Member, present: dict[str, str], found: Installation) -> dict[str, str]:
+def _conf_settings(member: PbsHost, present: dict[str, str], found: Installation) -> dict[str, str]:
     settings = {"PBS_EXEC": str(found.prefix), "PBS_HOME": str(found.home), "PBS_START_MOM": str(int(member.is_node))}
     server = present.get("PBS_SERVER", "").partition(":")[0]
     # A server that is set up keeps its name, which is part of every job's id.
@@ -114,7 +116,7 @@ def _conf_settings(member: Member, present: dict[str, str], found: Installation)
         settings["PBS_SERVER"] = member.head_name
     if member.is_head:
         settings |= dict.fromkeys(("PBS_START_SERVER", "PBS_START_SCHED", "PBS_START_COMM"), "1")
-    return {**settings, **member.own["conf"]}
+    return {**settings, **member.own.conf}
 
 
 def _reaches(server: str, head_name: str) -> bool:
@@ -124,15 +126,15 @@ def _reaches(server: str, head_name: str) -> bool:
     return bool(server and network.addresses_of(server)) and server != "localhost" and is_same_host(server, head_name)
 
 
-def _site_lines(config: str, member: Member) -> set[str]:
+def _site_lines(config: str, member: PbsHost) -> set[str]:
     """Without those that Muster and PBS's start script add unasked."""
     return set(config.splitlines()) - {f"$clienthost {member.head_name}", _SYSTEM_USERS}
 
 
-def _check_mom_config(member: Member, before: str, after: str) -> None:
+def _check_mom_config(member: PbsHost, before: str, after: str) -> None:
     block = "".join(re.findall(f"(?s){_BEGIN}(.*?){_END}", before.replace("\r\n", "\n")))
     had, stays = ({line.split()[0] for line in _site_lines(text, member) if line.strip()} for text in (block, after))
-    if not member.own.get("allow_removals"):
+    if not member.own.allow_removals:
         check_everyday([Removal.between(f"settings of pbs_mom_config on {member.name}", had, stays)])
 
 

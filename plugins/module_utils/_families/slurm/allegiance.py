@@ -13,11 +13,11 @@ from ..._drivers.slurm.installation import running_job_ids
 from ..._engine.allegiance import Allegiance
 from ..._host import paths
 from ..._host.systemd import Systemd
+from .host import SlurmHost
 from .keys import MUNGE_KEY_PATH
 from .live import Live
-from .stages import CACHED_CONF
-from .host import SlurmHost
 from .render import HEADER
+from .stages import CACHED_CONF
 from .units import unit_path
 
 _UNIT = unit_path("slurmd")

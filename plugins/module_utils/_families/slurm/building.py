@@ -40,7 +40,9 @@ class Building:
         self.cluster = run.cluster(family)
 
     def look_step(self, with_preview: bool = False) -> Once:
-        return Once("Slurm's controller", lambda run: self.look(with_preview), self.cluster.primary, waits_for="slurmctld")
+        return Once(
+            "Slurm's controller", lambda run: self.look(with_preview), self.cluster.primary, waits_for="slurmctld"
+        )
 
     def preparing_steps(self) -> list[Step]:
         """Give each host what the daemons need."""
@@ -48,7 +50,13 @@ class Building:
         return [
             converging.stage_step(self.family, INSTALL),
             Once("Make Slurm's keys", lambda run: self._make_keys(), primary, lambda run: self._may_lack_keys()),
-            Once("Fetch Slurm's keys", lambda run: self._fetch_keys(), primary, lambda run: self._hands_out(), reveals=True),
+            Once(
+                "Fetch Slurm's keys",
+                lambda run: self._fetch_keys(),
+                primary,
+                lambda run: self._hands_out(),
+                reveals=True,
+            ),
             converging.stage_step(self.family, BASE),
         ]
 
@@ -62,7 +70,9 @@ class Building:
             Once("Join Slurm's nodes", lambda run: self._join(), primary, waits_for="the nodes to answer slurmctld"),
         ]
         if self.cluster.has_accounts:
-            steps.append(Once("Apply Slurm's accounts", lambda run: self._apply_accounts(), primary, waits_for="sacctmgr"))
+            steps.append(
+                Once("Apply Slurm's accounts", lambda run: self._apply_accounts(), primary, waits_for="sacctmgr")
+            )
         return steps
 
     def slurmdbd_step(self) -> Once:
@@ -123,11 +133,13 @@ class Building:
         run.note(Survey(same_for_all, run.store.attach(live.files), new_programs))
         defined, removed = set(expand(live.nodes)), set(expand(live.removed))
         for node, host in self.hosts_by_node().items():
-            run.note(NodeNow(node in defined, node in removed, live.devices.get(node, []), jobs_by_node.get(node, [])), host)
+            run.note(
+                NodeNow(node in defined, node in removed, live.devices.get(node, []), jobs_by_node.get(node, [])), host
+            )
         converging.forget_looks(run, self.family)
 
     def _may_lack_keys(self) -> bool:
-        """A primary controller that this run has changed may be a new one, which has yet to find the cluster's state."""
+        """Also if this run has changed the primary controller: a new one has yet to find the cluster's state."""
         lacks_keys = self.run.recall(Survey).live.key_digests.keys() != set(KEY_NAMES)
         return not self.run.dry_run and (lacks_keys or bool(self.run.recall_or(Changes(), self.cluster.primary).made))
 
@@ -149,7 +161,9 @@ class Building:
         return any(converging.is_due(self.run, self.family, BASE, host) for host in hosts)
 
     def _fetch_keys(self) -> None:
-        self.run.returned["secrets"] = self.on_primary(unseen=True).call(head_calls.reveal_keys, self.cluster.state_folder)
+        self.run.returned["secrets"] = self.on_primary(unseen=True).call(
+            head_calls.reveal_keys, self.cluster.state_folder
+        )
 
     def _run_slurmdbd(self) -> None:
         run, name = self.run, self.cluster.database
@@ -208,7 +222,7 @@ class Building:
 
     def _apply_accounts(self) -> None:
         run, accounts = self.run, self.run.recall(HeadSettings).accounts
-        if run.dry_run and run.find(ConfigurationChanged):
+        if run.dry_run and run.find(ConfigurationChanged) is not None:
             run.warn("slurm_accounts is not previewed, since it depends on the change to slurm.conf.")
         elif accounts:
             run.record(self.cluster.primary, self.on_primary().call(head_calls.apply_accounts, accounts, run.dry_run))

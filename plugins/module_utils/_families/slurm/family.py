@@ -70,7 +70,9 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
 
         member, live = SlurmHost.of(cluster.shared, host.own), live_for(cluster, host)
         conf_dir = Installation(machine.runner, member.prefix, member.conf_dir).conf_dir
-        found = standing.allegiances[self.name] = slurm_allegiance(member, live, conf_dir, host.now.jobs, machine.systemd)
+        found = standing.allegiances[self.name] = slurm_allegiance(
+            member, live, conf_dir, host.now.jobs, machine.systemd
+        )
         if found.joined:
             # A host that lacks one which the cluster has already, or that has yet to join, fails alone at its turn.
             new = [program for program in member.programs if program in cluster.survey.new_programs]

@@ -53,7 +53,9 @@ def slurm_stages(member: SlurmHost, live: Live, machine: Machine) -> Iterator[Co
         machine.check(check)
     has_keys = live.key_digests.keys() == set(KEY_NAMES)
     yield Contents(BASE, stages.base_stage(member, live, host, distribution) if has_keys else [], facts)
-    yield Contents(DAEMONS_STAGE, stages.daemons_stage(member, live, host) if has_keys and live.slurm_conf_digest else [])
+    yield Contents(
+        DAEMONS_STAGE, stages.daemons_stage(member, live, host) if has_keys and live.slurm_conf_digest else []
+    )
 
 
 def _checks_before_any_change(member: SlurmHost, live: Live) -> Iterator[Check]:
@@ -97,7 +99,9 @@ def _checks_of_slurm(
         yield partial(pam.check_possible, member, host.pam)
 
 
-def _look_at_slurm(member: SlurmHost, installation: Installation, machine: Machine, facts: SlurmFacts) -> tuple[stages.Installed, SlurmFacts]:
+def _look_at_slurm(
+    member: SlurmHost, installation: Installation, machine: Machine, facts: SlurmFacts
+) -> tuple[stages.Installed, SlurmFacts]:
     names = ["scontrol", *(DAEMONS[part] for part in member.parts if part in DAEMONS)]
     programs = {name: installation.program(name) for name in names}
     # slurmdbd prints no version without its own configuration, so the clients beside it speak for it.

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..._core.files import digest
 from ..._core.hostlist import fold
@@ -47,23 +46,21 @@ def survey(head: Head, home: Path, record: Record | None, slurm_user: str) -> Li
     record = record or Record()
     conf = head.configuration(record.files).conf
     devices = {name: device_files(gres_lines(node)) for name, node in record.nodes.items()}
-    return (
-        Live(
-            version=head.installation.version_of("slurmctld") or "",
-            running=head.systemd.unit("slurmctld").active,
-            slurm_ids=list(ids_of(slurm_user) or ()),
-            key_digests={name: digest(key) for name, key in read_keys(home).items()},
-            state_folder=str(home.parent),
-            state_witness=state_witness(home),
-            controller_addresses=[address for name, address in conf.controllers],
-            controller_names=[name for name, address in conf.controllers] or [short_hostname()],
-            cluster_name=conf.get("ClusterName").lower(),
-            settings={key: conf.get(key) for key in _SHARED_SETTINGS if conf.get(key)},
-            files=record.files,
-            slurm_conf_digest=digest(record.files["slurm.conf"].encode()) if record.files else "",
-            slurmd_generation=record.slurmd_generation,
-            nodes=fold(record.nodes),
-            removed=fold(record.removed),
-            devices={name: files for name, files in devices.items() if files},
-        )
+    return Live(
+        version=head.installation.version_of("slurmctld") or "",
+        running=head.systemd.unit("slurmctld").active,
+        slurm_ids=list(ids_of(slurm_user) or ()),
+        key_digests={name: digest(key) for name, key in read_keys(home).items()},
+        state_folder=str(home.parent),
+        state_witness=state_witness(home),
+        controller_addresses=[address for name, address in conf.controllers],
+        controller_names=[name for name, address in conf.controllers] or [short_hostname()],
+        cluster_name=conf.get("ClusterName").lower(),
+        settings={key: conf.get(key) for key in _SHARED_SETTINGS if conf.get(key)},
+        files=record.files,
+        slurm_conf_digest=digest(record.files["slurm.conf"].encode()) if record.files else "",
+        slurmd_generation=record.slurmd_generation,
+        nodes=fold(record.nodes),
+        removed=fold(record.removed),
+        devices={name: files for name, files in devices.items() if files},
     )

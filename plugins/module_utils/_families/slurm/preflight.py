@@ -9,8 +9,8 @@ from ..._drivers.slurm.installation import OLDEST_RELEASE, release_of
 from ..._engine.resources.system import User
 from ..._host.cgroups import Cgroups
 from ..._host.names import is_loopback
-from .live import Live
 from .host import SlurmHost
+from .live import Live
 
 # munge allows 300 s, but a job's credential lives for 120 s.
 MAX_CLOCK_SKEW = 120

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from ..._core.hostlist import expand
+from ..._engine.repository import repository_files
 from ..._engine.resources.base import Resource
 from ..._engine.resources.files import File, Folder, Secret, Unwanted
 from ..._engine.resources.services import Service
 from ..._engine.resources.system import Hold, Package, User
-from ..._engine.repository import repository_files
 from ..._host.network import local_address
 from ..._host.packages import Distribution
 from . import health, packages, pam
 from .defaults import JWT_KEY_FILE
+from .host import SCRIPTS, SlurmHost
 from .keys import MUNGE_KEY_PATH
 from .live import Live
-from .host import SCRIPTS, SlurmHost
 from .record import HOME
 from .render import FILE_NAMES, HEADER
 from .units import foreground, log_rotation, unit, unit_path
@@ -56,7 +56,9 @@ def wanted_users(member: SlurmHost, live: Live) -> list[User]:
     return users + ([User(REST_USER)] if member.has("rest") else [])
 
 
-def install_stage(member: SlurmHost, live: Live, distribution: Distribution, installed: dict[str, str]) -> list[Resource]:
+def install_stage(
+    member: SlurmHost, live: Live, distribution: Distribution, installed: dict[str, str]
+) -> list[Resource]:
     slurm = packages.held_at_installed_version(packages.slurm_packages(member, distribution), installed, distribution)
     return [
         *wanted_users(member, live),
@@ -106,9 +108,7 @@ def daemons_stage(member: SlurmHost, live: Live, host: Installed) -> list[Resour
     outdated = fetches and host.cached_conf_digest != live.slurm_conf_digest
     jwt_key = f"{host.conf_dir}/{JWT_KEY_FILE}"
     if member.has("database"):
-        stage.append(
-            Service("slurmdbd", (unit_path("slurmdbd"), jwt_key), log_file=member.database_log or None)
-        )
+        stage.append(Service("slurmdbd", (unit_path("slurmdbd"), jwt_key), log_file=member.database_log or None))
     if member.is_controller:
         _add_slurmctld(stage, member, live, host, (unit_path("slurmctld"), jwt_key, *copies))
     if is_node:
@@ -120,9 +120,7 @@ def daemons_stage(member: SlurmHost, live: Live, host: Installed) -> list[Resour
         stage.extend(pam.files(member, host.pam, host.ansible_users))
     if uses_sackd:
         command = f"{host.programs['sackd']} --systemd --conf-server {_conf_server(live)}"
-        stage.append(
-            unit("sackd", command, kind="notify", service=(f"User={member.slurm_user}", *_KEEP_CACHED_CONF))
-        )
+        stage.append(unit("sackd", command, kind="notify", service=(f"User={member.slurm_user}", *_KEEP_CACHED_CONF)))
         stage.append(Service("sackd", (unit_path("sackd"),), outdated=outdated))
     elif member.has("login") and "sackd" in host.programs:
         # It would hold slurmd's port, or keep a configuration that nothing refreshes.
@@ -137,7 +135,9 @@ def fetches_configuration(member: SlurmHost, host: Installed) -> bool:
     return by_slurmd or (member.wants_sackd and "sackd" in host.programs)
 
 
-def _add_configuration(stage: list[Resource], member: SlurmHost, live: Live, host: Installed, fetches: bool) -> tuple[str, ...]:
+def _add_configuration(
+    stage: list[Resource], member: SlurmHost, live: Live, host: Installed, fetches: bool
+) -> tuple[str, ...]:
     """A host that does not fetch the configuration gets a copy. Gives the copies' paths."""
     if member.has("primary"):
         return ()
@@ -161,7 +161,9 @@ def _slurmctld_unit(member: SlurmHost, host: Installed, home: str) -> File:
     return unit("slurmctld", command, kind=kind, after="slurmdbd.service", service=service)
 
 
-def _add_slurmctld(stage: list[Resource], member: SlurmHost, live: Live, host: Installed, reads: tuple[str, ...]) -> None:
+def _add_slurmctld(
+    stage: list[Resource], member: SlurmHost, live: Live, host: Installed, reads: tuple[str, ...]
+) -> None:
     log_file = live.settings.get("SlurmctldLogFile")
     if member.has("backup"):
         stage.append(_slurmctld_unit(member, host, f"{live.state_folder}/{HOME}"))
@@ -205,9 +207,7 @@ def _add_slurmd(
         stage.append(Folder(str(PurePosixPath(log_file).parent), member.slurm_user, only_if_missing=True))
         stage.append(log_rotation("slurmd", log_file, "root"))
     reads = (unit_path("slurmd"), _GENERATION, *copies)
-    stage.append(
-        Service("slurmd", reads, outdated=outdated, port=_port(live, "SlurmdPort", 6818), log_file=log_file)
-    )
+    stage.append(Service("slurmd", reads, outdated=outdated, port=_port(live, "SlurmdPort", 6818), log_file=log_file))
 
 
 def _add_slurmrestd(stage: list[Resource], member: SlurmHost, live: Live, host: Installed) -> None:

@@ -5,18 +5,16 @@ from __future__ import annotations
 import re
 import shlex
 import urllib.request
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._core.files import give_to, is_private_to, make_folder, read_text, write_atomically
-from ..._core.runner import Runner
 from ..._drivers.slurm.client import Slurm
-from ..._drivers.slurm.installation import Installation
+from ..._engine.machine import Machine
 from ..._host.network import endpoint, local_address
 from ..._host.paths import ids_of
-from ..._host.systemd import Systemd
 from ..slurm.head import Head
 from .config import DATABASE_URL, FOLDER, KNOWN_HOSTS, SSH_KEY, USER, Config
 
@@ -25,11 +23,24 @@ _HIDES_FROM_USERS = {"jobs", "nodes", "partitions"}
 _SECONDS_FOR_A_POLL = 300
 
 
-def keep_secrets(runner: Runner, database_url: str, needs_key: bool, dry_run: bool) -> dict[str, Any]:
-    """The SSH key is made here, and only its public half leaves."""
+@dataclass(frozen=True)
+class KeptSecrets:
+    changed: bool
+    public_key: str = ""
+
+
+@dataclass(frozen=True)
+class Granted:
+    changed: bool
+    host_keys: list[str] = field(default_factory=list)
+
+
+def keep_secrets(machine: Machine, needs_key: bool) -> KeptSecrets:
+    """The database's URL is among the call's secrets. The SSH key is made here, and only its public half leaves."""
+    runner, dry_run = machine.runner, machine.dry_run
     if dry_run and not ids_of(USER):
-        return {"changed": True, "public_key": ""}
-    changed = _keep(DATABASE_URL, database_url, dry_run, secret=True)
+        return KeptSecrets(True)
+    changed = _keep(DATABASE_URL, machine.secrets["database_url"], dry_run, secret=True)
     if needs_key and not (SSH_KEY.exists() and is_private_to(SSH_KEY, USER)):
         changed = True
         if not dry_run:
@@ -38,24 +49,25 @@ def keep_secrets(runner: Runner, database_url: str, needs_key: bool, dry_run: bo
             runner.output(["ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-C", USER, "-f", str(SSH_KEY)], changing=True)
             give_to(SSH_KEY, USER)
     usable = needs_key and SSH_KEY.exists() and is_private_to(SSH_KEY, USER)
-    return {"changed": changed, "public_key": runner.output(["ssh-keygen", "-y", "-f", str(SSH_KEY)]) if usable else ""}
+    return KeptSecrets(changed, runner.output(["ssh-keygen", "-y", "-f", str(SSH_KEY)]) if usable else "")
 
 
-def grant(installation: Installation, public_key: str, lifespan: int, dry_run: bool) -> dict[str, Any]:
-    """On the primary controller. With no `public_key`, no login is left."""
+def grant(head: Head, public_key: str, lifespan: int, dry_run: bool) -> Granted:
+    """Lets that key fetch tokens from the primary controller. With no `public_key`, no login is left."""
     if not ids_of(USER):
         if dry_run:
-            return {"changed": True, "host_keys": []}
+            return Granted(True)
         raise MusterError(f"The controller has no user {USER} yet. Run site.yml with the controller in the run.")
     if public_key and not re.fullmatch(r"[\w-]+ [A-Za-z0-9+/=]+( [\w-]+)?\n?", public_key):
         raise MusterError(f"{SSH_KEY} on the telemetry host is no SSH key. Delete it, and run again.")
+    installation = head.installation
     words = ["env", f"SLURM_CONF={installation.conf_dir}/slurm.conf", installation.program("scontrol"), "token"]
     line = public_key and f'restrict,command="{shlex.join(words)} lifespan={lifespan}" {public_key.strip()}\n'
     changed = _keep(_AUTHORIZED_KEYS, line, dry_run)
-    with Head(installation, Clock()).locked():
-        changed |= _see_all_jobs(Slurm(installation), dry_run)
+    with head.locked():
+        changed |= _see_all_jobs(head.slurm, dry_run)
     keys = [" ".join(path.read_text().split()[:2]) for path in sorted(Path("/etc/ssh").glob("ssh_host_*_key.pub"))]
-    return {"changed": changed, "host_keys": keys if public_key else []}
+    return Granted(changed, keys if public_key else [])
 
 
 def _see_all_jobs(slurm: Slurm, dry_run: bool) -> bool:
@@ -79,12 +91,13 @@ def _see_all_jobs(slurm: Slurm, dry_run: bool) -> bool:
     return True
 
 
-def verify(
-    runner: Runner, clock: Clock, configs: list[Config], host_keys: list[str], refresh: bool, dry_run: bool
-) -> dict[str, Any]:
-    """With `refresh`, or after a fault, a restart brings the next poll forward."""
+def verify(machine: Machine, configs: list[Config], host_keys: list[str], refresh: bool) -> bool:
+    """Sees a poll succeed, and says whether the controller's host keys had to be written.
+
+    With `refresh`, or after a fault, a restart brings the next poll forward.
+    """
+    systemd, clock, dry_run = machine.systemd, machine.clock, machine.dry_run
     changed = _keep(KNOWN_HOSTS, "".join(f"controller {key}\n" for key in host_keys), dry_run)
-    systemd = Systemd(runner, clock)
     for config in [] if dry_run else configs:
         if not (changed or refresh or _failing_parts(config, clock)):
             continue
@@ -93,7 +106,7 @@ def verify(
         systemd.start(config.service)
         if failing := _failing_parts(config, clock):
             raise MusterError(f"{config.service} runs, and fails at: {', '.join(failing)}. It said: {complaints()}")
-    return {"changed": changed}
+    return changed
 
 
 def _failing_parts(config: Config, clock: Clock) -> list[str]:

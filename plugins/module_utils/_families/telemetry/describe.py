@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import asdict, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
-from ..module_utils._core.errors import MusterError
-from ..module_utils._families.slurm.settings import Settings
-from ..module_utils._families.telemetry.config import DATABASE_URL, SCHEDULERS, Config
-from ..module_utils._families.telemetry.member import EXPORTER_PORT, Member, Monitor
-from ..module_utils._families.telemetry.store import check_url
-from ..module_utils._host.names import check_path, is_loopback
-from ..module_utils._host.network import endpoint, is_ip_address
-from . import join_inventory, slurm_host
-from .hostname_inventory import reachable_name
-from .join_inventory import FAMILIES
-from .variables import HostVariables, RoleVariables
+from ..._core.errors import MusterError
+from ..._engine.family import Spec
+from ..._engine.inventory import ROLES_FOLDER, FamilyVariables, HostVariables, Inventory
+from ..._engine.schedulers import AnyScheduler, heads_of
+from ..._host.names import check_path, is_loopback
+from ..._host.network import endpoint, is_ip_address
+from ..hostname.reaching import reachable_name
+from ..slurm.settings import Settings
+from ..slurm.variables import location_of
+from .config import DATABASE_URL, SCHEDULERS, Config
+from .spec import EXPORTER_PORT, Monitor, Target, Telemetry, TelemetryHost
+from .store import check_url
 
-_RULES = Path(__file__).parents[2] / "roles/telemetry/files/alerts.yml"
-_GROUPS = {"slurm": slurm_host.GROUPS, **{name: family.groups for name, family in FAMILIES.items()}}
+_RULES = ROLES_FOLDER / "telemetry/files/alerts.yml"
 _RANGES = {
     "interval": (1, 3600),
     "retention_days": (1, 36500),
@@ -37,44 +34,41 @@ _HOST_AND_PORT = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:]+\]):[0-9]{1,5}", re.ASCI
 class TelemetryInventory:
     """Every variable but telemetry_node_exporter and telemetry_packages is read from the telemetry host."""
 
-    def __init__(self, groups: Mapping[str, list[str]], variables_of: Callable[[str], HostVariables]) -> None:
-        self._groups, self._variables_of = groups, variables_of
-        if len(groups["telemetry"]) > 1:
-            raise MusterError(f"The group telemetry has {', '.join(groups['telemetry'])}. Keep one host in it.")
-        self._monitor = RoleVariables(variables_of(groups["telemetry"][0]), "telemetry")
-        self._heads = {name: groups[own[0]][0] for name, own in _GROUPS.items() if groups.get(own[0])}
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory, self._variables_of, self._group = inventory, inventory.variables_of, inventory.group
+        monitors = inventory.group("telemetry")
+        if len(monitors) > 1:
+            raise MusterError(f"The group telemetry has {', '.join(monitors)}. Keep one host in it.")
+        self._monitor = inventory.variables("telemetry", monitors[0])
+        heads = {family: head for family, head in heads_of(inventory).items() if family.name in SCHEDULERS}
+        self._schedulers: dict[str, AnyScheduler] = {family.name: family for family in heads}
+        self._heads = {family.name: head for family, head in heads.items()}
         if not self._heads:
             raise MusterError(
                 f"{self._monitor.name} is in telemetry, and the inventory has no scheduler. Add its head."
             )
 
-    def describe(self, in_run: Collection[str], program: dict[str, str]) -> dict[str, Any]:
+    def describe(self) -> Spec[Telemetry, TelemetryHost]:
         collectors = {name: self._collector(name, head) for name, head in self._heads.items()}
         scheduler_of = {host: name for name in reversed(self._heads) for host in self._hosts_of(name)}
         scheduler_of.setdefault(self._monitor.name, next(iter(self._heads)))
-        with_user = {host for host, config in collectors.values()}
-        with_user.update(host for group in ("slurm_controller", "slurm_database") for host in self._group(group))
-        members, exporters = {}, []
-        checked_names: set[str] = set()
-        for name, scheduler in scheduler_of.items():
-            host = RoleVariables(self._variables_of(name), "telemetry")
-            host.check_names(checked_names)
+        places = list(dict.fromkeys(host for host, config in collectors.values()))
+        with_user = {*places, *self._group("slurm_controller"), *self._group("slurm_database")}
+        hosts, exporters = {}, []
+        for host in self._inventory.checked("telemetry", scheduler_of):
+            name, scheduler = host.name, scheduler_of[host.name]
             if exporter := host["telemetry_node_exporter"]:
                 labels = {"cluster": collectors[scheduler][1].cluster, "node": self._label(host.variables, scheduler)}
-                exporters.append({"targets": [endpoint(_address(host.variables), EXPORTER_PORT)], "labels": labels})
-            own = [asdict(config) for place, config in collectors.values() if place == name]
+                exporters.append(Target([endpoint(_address(host.variables), EXPORTER_PORT)], labels))
+            own = [config for place, config in collectors.values() if place == name]
             uid = self._number("uid") if name in with_user else None
-            members[name] = Member(name, exporter, uid, own, None, program if own else {}, host["telemetry_packages"])
+            hosts[name] = TelemetryHost(name, exporter, uid, own, None, host["telemetry_packages"])
         targets = {"node": exporters, "muster": [self._target(*each) for each in collectors.values()]}
-        members[self._monitor.name] = replace(
-            members[self._monitor.name], monitor=asdict(self._describe_monitor(targets))
-        )
-        hosts = {
-            name: {"member": asdict(member), "looks_alone": bool(member.uid or member.monitor)}
-            for name, member in members.items()
-            if name in in_run
-        }
-        return {"monitor": self._monitor.name, "primary": self._heads.get("slurm", ""), "hosts": hosts}
+        hosts[self._monitor.name] = replace(hosts[self._monitor.name], monitor=self._describe_monitor(targets))
+        primary = self._heads.get("slurm", "")
+        location = vars(location_of(self._variables_of(primary))) if primary else {}
+        in_run = {name: host for name, host in hosts.items() if name in self._inventory.in_run}
+        return Spec(Telemetry(self._monitor.name, places, primary, location), in_run)
 
     def database_url(self) -> str:
         url: str = (self._monitor["telemetry_database_url"] or "").strip()
@@ -82,20 +76,16 @@ class TelemetryInventory:
             check_url(url, self._monitor.where("telemetry_database_url"))
         return url
 
-    def _group(self, name: str) -> list[str]:
-        return self._groups.get(name, [])
-
     def _hosts_of(self, scheduler: str) -> list[str]:
-        return [host for group in _GROUPS[scheduler] for host in self._group(group)]
+        return [host for group in self._schedulers[scheduler].groups for host in self._group(group)]
 
     def _number(self, name: str) -> int:
         return self._monitor.within(f"telemetry_{name}", *_RANGES[name])
 
     def _label(self, variables: HostVariables, scheduler: str) -> str:
         """As the collector names the node, so that both kinds of series can be joined."""
-        if f"{scheduler}_compute" not in variables.raw["group_names"]:
-            return variables.name
-        return (slurm_host if scheduler == "slurm" else join_inventory).node_name(variables)  # type: ignore[no-any-return]
+        family = self._schedulers[scheduler]
+        return family.node_name(variables) if family.compute_group in variables.raw["group_names"] else variables.name
 
     def _collector(self, scheduler: str, head_name: str) -> tuple[str, Config]:
         """Its host and its settings. PBS and Grid Engine are read through their commands, so on their heads."""
@@ -120,10 +110,10 @@ class TelemetryInventory:
             database_url_file=str(DATABASE_URL) if self.database_url() else "",
         )
         if scheduler == "slurm":
-            return place, self._for_slurm(config, RoleVariables(head, "slurm_install"))
-        return place, replace(config, location=FAMILIES[scheduler].location_of(head))
+            return place, self._for_slurm(config, FamilyVariables(head, "slurm"))
+        return place, replace(config, location=dict(self._schedulers[scheduler].location(head)))
 
-    def _for_slurm(self, config: Config, primary: RoleVariables) -> Config:
+    def _for_slurm(self, config: Config, primary: FamilyVariables) -> Config:
         monitor, conf = self._monitor, Settings.from_yaml(primary["slurm_conf"], primary.where("slurm_conf"))
         has_munge = monitor.name in self._hosts_of("slurm")
         storage = "accounting_storage/slurmdbd" if self._group("slurm_database") else ""
@@ -132,7 +122,7 @@ class TelemetryInventory:
         return replace(
             config,
             cluster=conf.get("ClusterName", primary["slurm_cluster_name"]).lower(),
-            location=slurm_host.location_of(monitor.variables) if has_munge else {},
+            location=vars(location_of(monitor.variables)) if has_munge else {},
             rest_urls=self._rest_urls(),
             ca_path=ca_path,
             validate_certs=monitor["telemetry_validate_certs"],
@@ -153,7 +143,7 @@ class TelemetryInventory:
             return [url]
         urls = []
         for name in self._group("slurm_rest") or [self._heads["slurm"]]:
-            host = RoleVariables(self._variables_of(name), "slurm_install")
+            host = FamilyVariables(self._variables_of(name), "slurm")
             address, _colon, port = host["slurm_rest_listen"].rpartition(":")
             address = _address(host.variables) if address in ("0.0.0.0", "[::]") else address.strip("[]")
             if name == self._monitor.name or not is_loopback(address):
@@ -165,11 +155,11 @@ class TelemetryInventory:
             )
         return urls
 
-    def _target(self, place: str, config: Config) -> dict[str, Any]:
+    def _target(self, place: str, config: Config) -> Target:
         address = _address(self._variables_of(place)) if config.address in ("0.0.0.0", "::") else config.address
-        return {"targets": [endpoint(address, config.port)], "labels": {"cluster": config.cluster}}
+        return Target([endpoint(address, config.port)], {"cluster": config.cluster})
 
-    def _describe_monitor(self, targets: dict[str, list[dict[str, Any]]]) -> Monitor:
+    def _describe_monitor(self, targets: dict[str, list[Target]]) -> Monitor:
         monitor = self._monitor
         listen, alertmanagers = monitor["telemetry_prometheus_listen"], monitor["telemetry_alertmanagers"]
         for variable, values in (("prometheus_listen", [listen]), ("alertmanagers", alertmanagers)):
@@ -178,9 +168,15 @@ class TelemetryInventory:
                     raise MusterError(f"{monitor.where(f'telemetry_{variable}')} has {value!r}. Give address:port.")
         rules, days = _RULES.read_text(encoding="utf-8"), self._number("retention_days")
         return Monitor(
-            targets, rules, monitor["telemetry_prometheus"], listen, days, self._number("interval"), alertmanagers
+            self._inventory.attach(targets),
+            rules,
+            monitor["telemetry_prometheus"],
+            listen,
+            days,
+            self._number("interval"),
+            alertmanagers,
         )
 
 
 def _address(variables: HostVariables) -> str:
-    return RoleVariables(variables, "slurm_install")["slurm_address"] or reachable_name(variables)
+    return FamilyVariables(variables, "slurm")["slurm_address"] or reachable_name(variables)

@@ -1,18 +1,28 @@
-"""What the inventory says that one host is to telemetry."""
+"""What the inventory asks of telemetry."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+
+from ..._engine.machine import Attachment
+from .config import Config
 
 EXPORTER_PORT = 9100
+
+
+@dataclass(frozen=True)
+class Target:
+    """As Prometheus's file_sd reads it."""
+
+    targets: list[str]
+    labels: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Monitor:
     """The host in the group telemetry."""
 
-    targets: dict[str, list[dict[str, Any]]]  # by Prometheus job, as file_sd reads them
+    targets: Attachment  # lists of Target, by Prometheus job
     rules: str
     prometheus: bool
     listen: str
@@ -22,11 +32,19 @@ class Monitor:
 
 
 @dataclass(frozen=True)
-class Member:
+class Telemetry:
+    monitor: str
+    collector_hosts: list[str]
+    # Slurm's primary controller, if there is one, and where Slurm is there.
+    primary: str = ""
+    primary_location: dict[str, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TelemetryHost:
     name: str
     exporter: bool = False
     uid: int | None = None  # where the collector's user is needed
-    collectors: list[dict[str, Any]] = field(default_factory=list)  # each a Config
-    monitor: dict[str, Any] | None = None
-    program: dict[str, str] = field(default_factory=dict)
+    collectors: list[Config] = field(default_factory=list)
+    monitor: Monitor | None = None
     packages: dict[str, list[str]] = field(default_factory=dict)

@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import json
+import shutil
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ..._engine.joining.hosts import HEADER, unit
-from ..._engine.manifest import PROGRAM_PATH, File, Folder, Manifest, Program, Service, User
-from ..._host.network import endpoint, local_address
+from ..._core.codec import encode
+from ..._core.errors import MusterError
+from ..._core.files import read_text
+from ..._core.runner import SYSTEM_PATH
+from ..._engine.family import Contents, Stage, install_stage
+from ..._engine.machine import Machine
+from ..._engine.resources.base import HEADER, Resource
+from ..._engine.resources.files import PROGRAM_PATH, File, Folder, Program
+from ..._engine.resources.services import UNIT_FOLDER, Service, unit
+from ..._engine.resources.system import Package, User
+from ..._host import paths
+from ..._host.network import connection_fault, endpoint, local_address
 from .config import FOLDER, USER, Config
-from .dashboard import dashboard
-from .member import EXPORTER_PORT, Member, Monitor
+from .spec import EXPORTER_PORT, Monitor, Target, TelemetryHost
 
+INSTALL = install_stage("Install telemetry's packages")
+DAEMONS = Stage("daemons", "Run telemetry's services")
 EXPORTER = "prometheus-node-exporter"
 PROMETHEUS_FOLDER = "/etc/muster/prometheus"
 GRAFANA_PROVISIONING = "/etc/grafana/provisioning"
@@ -44,42 +57,76 @@ class Found:
     foreign_exporter: bool = False
     grafana: bool = False
     grafana_running: bool = False
+    promtool: str | None = None
 
 
-def packages_of(member: Member, manager: str) -> dict[str, list[str]]:
-    return {**_PACKAGES[manager], **member.packages}
+def telemetry_stages(member: TelemetryHost, machine: Machine) -> Iterator[Contents]:
+    packages = {**_PACKAGES[machine.distribution.manager], **member.packages}
+    _check_user(member)
+    found = _look(member, packages["exporter"], machine)
+    yield Contents(INSTALL, install_resources(member, packages, found))
+    targets = machine.read(member.monitor.targets, dict[str, list[Target]]) if member.monitor else {}
+    yield Contents(DAEMONS, daemon_resources(member, found, targets))
 
 
-def install_stage(member: Member, manager: str, found: Found) -> Manifest:
+def _check_user(member: TelemetryHost) -> None:
+    """munge passes on a number, so the user must have the same one on every host."""
+    if not member.uid:
+        return
+    own = paths.ids_of(USER)
+    holder = None if own else paths.user_with(member.uid) or paths.group_with(member.uid)
+    if (own and own[0] != member.uid) or holder not in (None, USER):
+        fault = f"{USER} has the uid {own[0]}" if own else f"{holder} has the id {member.uid}"
+        raise MusterError(
+            f"{fault} on {member.name}, and telemetry_uid is {member.uid}. Set it to one that fits every host."
+        )
+
+
+def _look(member: TelemetryHost, exporter_packages: list[str], machine: Machine) -> Found:
+    ours = machine.distribution.installed(machine.runner, exporter_packages)
+    foreign_exporter = member.exporter and not ours and not connection_fault("localhost", EXPORTER_PORT)
+    if not member.monitor:
+        return Found(foreign_exporter)
+    units = machine.systemd.units(["prometheus", "grafana-server"])
+    our_unit = (read_text(Path(UNIT_FOLDER, "prometheus.service")) or "").startswith(HEADER)
+    if member.monitor.prometheus and units["prometheus"].active and not our_unit:
+        raise MusterError(
+            f"{member.name} runs a Prometheus that Muster did not set up. Stop it, or set telemetry_prometheus: false "
+            f"and have it read the targets and rules in {PROMETHEUS_FOLDER}."
+        )
+    grafana = Path(GRAFANA_PROVISIONING).is_dir()
+    promtool = shutil.which("promtool", path=SYSTEM_PATH)
+    return Found(foreign_exporter, grafana, grafana and units["grafana-server"].active, promtool)
+
+
+def install_resources(member: TelemetryHost, packages: Mapping[str, list[str]], found: Found) -> list[Resource]:
     applies = {
         "exporter": member.exporter and not found.foreign_exporter,
         "collector": bool(member.collectors),
-        "postgresql": any(each["database_url_file"] for each in member.collectors),
-        "prometheus": bool(member.monitor and member.monitor["prometheus"]),
+        "postgresql": any(each.database_url_file for each in member.collectors),
+        "prometheus": bool(member.monitor and member.monitor.prometheus),
     }
-    names = [name for part, names in packages_of(member, manager).items() if applies[part] for name in names]
-    # sshd runs a forced command through the user's shell.
-    users = [User(USER, member.uid, member.uid, home=str(FOLDER), shell="/bin/sh")] if member.uid else []
-    return Manifest(
-        users=users,
-        folders=[Folder("/etc/muster"), Folder(str(FOLDER))] if users else [],
-        packages={name: name for name in names},
-    )
-
-
-def daemons_stage(member: Member, found: Found) -> Manifest:
-    stage = Manifest(programs=[Program(**member.program)] if member.collectors else [])
-    if member.exporter and not found.foreign_exporter:
-        stage.services.append(Service(EXPORTER, port=EXPORTER_PORT))
-    for described in member.collectors:
-        _add_collector(stage, Config(**described))
-    if member.monitor:
-        _add_prometheus(stage, Monitor(**member.monitor))
-        _add_grafana(stage, Monitor(**member.monitor), found)
+    stage: list[Resource] = [Package(name) for part, names in packages.items() if applies[part] for name in names]
+    if member.uid:
+        # sshd runs a forced command through the user's shell.
+        user = User(USER, member.uid, member.uid, home=str(FOLDER), shell="/bin/sh")
+        stage += [user, Folder("/etc/muster"), Folder(str(FOLDER))]
     return stage
 
 
-def _add_collector(stage: Manifest, config: Config) -> None:
+def daemon_resources(member: TelemetryHost, found: Found, targets: Mapping[str, list[Target]]) -> list[Resource]:
+    stage: list[Resource] = [Program()] if member.collectors else []
+    if member.exporter and not found.foreign_exporter:
+        stage.append(Service(EXPORTER, port=EXPORTER_PORT))
+    for config in member.collectors:
+        _add_collector(stage, config)
+    if member.monitor:
+        _add_prometheus(stage, member.monitor, targets, found)
+        _add_grafana(stage, member.monitor, found)
+    return stage
+
+
+def _add_collector(stage: list[Resource], config: Config) -> None:
     service = [
         *(f"User={USER}", f"ExecStart={PROGRAM_PATH} collect --scheduler {config.scheduler}", *_RESTARTED),
         *(f"StateDirectory={config.state_folder.removeprefix('/var/lib/')}", "StateDirectoryMode=0700", *_CONFINED),
@@ -88,17 +135,17 @@ def _add_collector(stage: Manifest, config: Config) -> None:
     ]
     after = "network-online.target nss-user-lookup.target"
     files = [File(str(config.path), config.text()), unit(config.service, "Muster's collector", after, service)]
-    stage.files.extend(files)
+    stage.extend(files)
     reads = (PROGRAM_PATH, *(each.path for each in files))
-    stage.services.append(Service(config.service, reads, address=local_address(config.address), port=config.port))
+    stage.append(Service(config.service, reads, address=local_address(config.address), port=config.port))
 
 
-def _add_prometheus(stage: Manifest, monitor: Monitor) -> None:
+def _add_prometheus(stage: list[Resource], monitor: Monitor, targets: Mapping[str, list[Target]], found: Found) -> None:
     folder = PROMETHEUS_FOLDER
     rules = File(f"{folder}/alerts.yml", monitor.rules)
-    stage.folders.extend([Folder("/etc/muster"), Folder(folder)])
+    stage.extend([Folder("/etc/muster"), Folder(folder)])
     # Prometheus notices a change to these by itself.
-    stage.files.extend([rules, *(File(f"{folder}/{job}.json", _json(each)) for job, each in monitor.targets.items())])
+    stage.extend([rules, *(File(f"{folder}/{job}.json", _json(each)) for job, each in targets.items())])
     if not monitor.prometheus:
         return
     every = f"{min(monitor.interval, 30)}s"
@@ -107,11 +154,12 @@ def _add_prometheus(stage: Manifest, monitor: Monitor) -> None:
         "rule_files": [rules.path],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": monitor.alertmanagers}]}]},
         "scrape_configs": [
-            {"job_name": job, "file_sd_configs": [{"files": [f"{folder}/{job}.json"]}]} for job in monitor.targets
+            {"job_name": job, "file_sd_configs": [{"files": [f"{folder}/{job}.json"]}]} for job in targets
         ],
     }
     # JSON is YAML too.
-    conf = File(f"{folder}/prometheus.yml", HEADER + _json(settings))
+    validator = (found.promtool, "check", "config") if found.promtool else ()
+    conf = File(f"{folder}/prometheus.yml", HEADER + _json(settings), validator=validator)
     command = (
         f"/usr/bin/prometheus --config.file={conf.path} --web.listen-address={monitor.listen} "
         f"--storage.tsdb.path=/var/lib/muster-prometheus --storage.tsdb.retention.time={monitor.retention_days}d"
@@ -119,15 +167,17 @@ def _add_prometheus(stage: Manifest, monitor: Monitor) -> None:
     service = ["User=prometheus", f"ExecStart={command}", "StateDirectory=muster-prometheus", "LimitNOFILE=65536"]
     service += [*_RESTARTED, *_CONFINED, *_WITHOUT_PRIVILEGES]
     own_unit = unit("prometheus", "Prometheus, on Muster's targets", "network-online.target", service)
-    stage.files.extend([conf, own_unit])
+    stage.extend([conf, own_unit])
     address, port = monitor.listen.rsplit(":", 1)
     reads = (conf.path, rules.path, own_unit.path)
-    stage.services.append(Service("prometheus", reads, address=local_address(address), port=int(port)))
+    stage.append(Service("prometheus", reads, address=local_address(address), port=int(port)))
 
 
-def _add_grafana(stage: Manifest, monitor: Monitor, found: Found) -> None:
-    stage.folders.append(Folder(_DASHBOARDS))
-    stage.files.append(File(f"{_DASHBOARDS}/muster.json", _json(dashboard())))
+def _add_grafana(stage: list[Resource], monitor: Monitor, found: Found) -> None:
+    from .dashboard import dashboard
+
+    stage.append(Folder(_DASHBOARDS))
+    stage.append(File(f"{_DASHBOARDS}/muster.json", _json(dashboard())))
     if not found.grafana:
         return
     provided: dict[str, Any] = {
@@ -142,11 +192,11 @@ def _add_grafana(stage: Manifest, monitor: Monitor, found: Found) -> None:
         File(f"{GRAFANA_PROVISIONING}/{kind}/muster.yml", HEADER + _json({"apiVersion": 1, **settings}))
         for kind, settings in provided.items()
     ]
-    stage.folders.extend(Folder(f"{GRAFANA_PROVISIONING}/{kind}", only_if_missing=True) for kind in provided)
-    stage.files.extend(files)
+    stage.extend(Folder(f"{GRAFANA_PROVISIONING}/{kind}", only_if_missing=True) for kind in provided)
+    stage.extend(files)
     if found.grafana_running:
-        stage.services.append(Service("grafana-server", tuple(each.path for each in files)))
+        stage.append(Service("grafana-server", tuple(each.path for each in files)))
 
 
 def _json(value: Any) -> str:
-    return json.dumps(value, indent=1, sort_keys=True) + "\n"
+    return json.dumps(encode(value), indent=1, sort_keys=True) + "\n"

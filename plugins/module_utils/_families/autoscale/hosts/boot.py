@@ -1,4 +1,4 @@
-"""What a VM does at each boot to become a node. It applies the same manifests as site.yml would."""
+"""What a VM does at each boot to become a node. It applies the same stages as site.yml would."""
 
 from __future__ import annotations
 
@@ -7,38 +7,21 @@ import random
 import socket
 import ssl
 from collections.abc import Callable, Mapping
-from dataclasses import fields
 from http.client import HTTPException, HTTPSConnection
-from pathlib import Path
 from typing import Any
 
 from ...._core import stored
 from ...._core.clock import Clock
-from ...._core.codec import Format
 from ...._core.errors import MusterError
 from ...._core.runner import Runner
 from ...._drivers.cyclecloud.connection import NODE_CONFIG, read_node_config
-from ...._drivers.cyclecloud.jetpack import Jetpack
 from ...._drivers.cyclecloud.replies import Node, setting
-from ...._engine.apply import carry_out
 from ...._engine.cloud.naming import has_standalone_dns, wanted_hostname
-from ...._engine.joining.hosts import Member
-from ...._host.resolver import Resolver
-from ...._host.systemd import Systemd
-from ...._host.waagent import find_agent
-from ...gridengine.inspection import inspect_gridengine_host
+from ...._engine.machine import Machine
 from ...hostname.registration import Registration, Wanted
-from ...pbs.inspection import inspect_pbs_host
-from ...slurm.inspection import inspect_host
-from ...slurm.live import Live
-from ...slurm.member import Member as SlurmMember
-from ..settings import FOLDER
+from ...registry import scheduler_named
 from .key_server import PRIVILEGED_PORTS
-
-JOIN_PATH, HEAD_CERTIFICATE = FOLDER / "join.json", FOLDER / "head.crt"
-JOIN_FORMAT = Format(dict[str, Any])
-NODE_SERVICES = {"slurm": "slurmd", "pbs": "pbs", "gridengine": "gridengine-exec"}
-READS = {"member": [each.name for each in fields(SlurmMember)], "live": [each.name for each in fields(Live)]}
+from .spec import HEAD_CERTIFICATE, JOIN_FORMAT, JOIN_PATH, JoinSettings
 
 
 def join(runner: Runner, clock: Clock, timeout: float, log: Callable[[str], object]) -> None:
@@ -54,61 +37,38 @@ def join(runner: Runner, clock: Clock, timeout: float, log: Callable[[str], obje
             NODE_CONFIG.chmod(NODE_CONFIG.stat().st_mode & 0o770)
             vm = Node(str(setting(own, "cyclecloud.node.name", "")), configuration=own)
             if vm != named:
-                _register(vm, image["scheduler"], runner, clock)
+                _register(vm, image.scheduler, runner, clock)
                 named = vm
-            _start(vm, image, runner, clock)
+            _start(vm, image, Machine(runner, clock))
         except MusterError as fault:
             if str(fault) != last:
                 log(f"waiting: {(last := str(fault))}")
         else:
-            log(f"{NODE_SERVICES[image['scheduler']]} is started")
+            log(f"{scheduler_named(image.scheduler).node_service} is started")
             return
     raise MusterError(f"This VM has not joined after {timeout:g} s: {last}")
 
 
-def read_answer(answer: Mapping[str, Any], in_image: Mapping[str, Any], name: str) -> tuple[SlurmMember, Live]:
-    """The head may be newer than this image, so a field that is unknown here is skipped."""
-    member = {**in_image, **answer["member"], "name": name, "node_name": name}
-    return (
-        SlurmMember(**{key: value for key, value in member.items() if key in READS["member"]}),
-        Live(**{key: value for key, value in answer["live"].items() if key in READS["live"]}),
-    )
-
-
 def _register(vm: Node, scheduler: str, runner: Runner, clock: Clock) -> None:
     name = wanted_hostname(vm) if scheduler == "slurm" else ""
-    systemd = Systemd(runner, clock)
     if name or not has_standalone_dns(vm):
         wanted = Wanted(
             name or socket.gethostname(), setting(vm.configuration, "ipaddress"), report="always" if name else "changed"
         )
-        registration = Registration(
-            wanted, runner, clock, Resolver(runner), Jetpack(runner), find_agent(systemd), socket.gethostname
-        )
-        registration.converge(dry_run=False)
+        Registration.on_this_host(wanted, runner, clock).converge(dry_run=False)
 
 
-def _start(vm: Node, image: Mapping[str, Any], runner: Runner, clock: Clock) -> None:
-    scheduler, secrets = image["scheduler"], {}
-    if scheduler == "slurm":
-        login = {key: setting(vm.configuration, f"cyclecloud.config.{key}") for key in ("username", "password")}
-        answer = _ask_head(image["head"], image["port"], {"name": vm.name, "reads": READS, **login})
-        member, live = read_answer(answer, image["member"], vm.name)
-        found, secrets = inspect_host(member, live, runner, clock), {"munge": answer["munge"]}
-    else:
-        inspect = inspect_pbs_host if scheduler == "pbs" else inspect_gridengine_host
-        found = inspect(Member(**image["member"]), runner, clock)
-    if not found["ready"]:
-        raise MusterError("The image lacks packages or users that the cluster needs now. Make it again.")
-    for steps in filter(None, found["steps"].values()):
-        carry_out(steps, secrets, runner, clock, lambda path: _label(path, runner))
+def _start(vm: Node, image: JoinSettings, machine: Machine) -> None:
+    family = scheduler_named(image.scheduler)
+    login = {key: setting(vm.configuration, f"cyclecloud.config.{key}") for key in ("username", "password")}
+    family.boot(
+        image.member,
+        vm.name,
+        machine,
+        lambda more: _ask_head(image.head, image.port, {"name": vm.name, **more, **login}),
+    )
     # After a deallocation it must again wait for its name and its address.
-    Systemd(runner, clock).set_enabled(NODE_SERVICES[scheduler], False)
-
-
-def _label(path: str, runner: Runner) -> None:
-    if Path("/sys/fs/selinux/enforce").exists():
-        runner.run(["restorecon", path], changing=True)
+    machine.systemd.set_enabled(family.node_service, False)
 
 
 def _ask_head(address: str, port: int, asked: Mapping[str, Any]) -> Any:

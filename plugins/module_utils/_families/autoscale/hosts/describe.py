@@ -2,65 +2,49 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import Any
 
-from ..module_utils._core.errors import MusterError
-from ..module_utils._engine.joining.hosts import Member as JoiningMember
-from ..module_utils._families.autoscale.hosts.inspection import Member
-from ..module_utils._families.autoscale.settings import LOGIN_PATH, Settings, merged
-from ..module_utils._families.slurm.cloud_nodes import HOOKS
-from ..module_utils._families.slurm.settings import Settings as SlurmSettings
-from .join_inventory import FAMILIES, HEAD_GROUPS, location_for, node_name, own_variables
-from .program import staged_program
-from .slurm_host import GROUPS, SlurmHost
-from .slurm_inventory import SlurmInventory
-from .variables import Inventory, RoleVariables
-
-_CLUSTER_GROUPS = (*GROUPS, *(group for family in FAMILIES.values() for group in family.groups))
+from ...._core.codec import encode
+from ...._core.errors import MusterError
+from ...._engine.family import Spec
+from ...._engine.inventory import FamilyVariables, Inventory
+from ...._engine.schedulers import AnyScheduler, heads_of, schedulers_of
+from ...slurm.cloud_nodes import HOOKS
+from ...slurm.describe import SlurmInventory
+from ...slurm.settings import Settings as SlurmSettings
+from ...slurm.variables import SlurmVariables
+from ..settings import LOGIN_PATH, Settings, merged
+from .spec import Autoscale, AutoscaleHost, JoinSettings
 
 
-def describe_autoscale(inventory: Inventory) -> dict[str, Any]:
-    heads, members = {}, []
-    program = staged_program() if inventory.group("autoscale") else {}
+def describe_autoscale(inventory: Inventory) -> Spec[Autoscale, AutoscaleHost]:
+    schedulers = {family.name: family for family in schedulers_of(inventory) if family.node_service}
+    heads, hosts = {}, {}
     for host in inventory.checked("autoscale", inventory.group("autoscale")):
-        leads = [name for name, group in HEAD_GROUPS.items() if inventory.group(group)[:1] == [host.name]]
-        scheduler = _one_of(
-            leads, host, f"is in autoscale, and must be the first host of {' or '.join(HEAD_GROUPS.values())}"
-        )
-        heads[scheduler] = host
-        interval = host.within("autoscale_interval", 1, 3600)
-        members.append(
-            Member(
-                host.name,
-                "head",
-                scheduler,
-                program,
-                host["autoscale_mode"],
-                interval,
-                _config(inventory, host, scheduler),
-            )
-        )
+        leads = [family.name for family, head in heads_of(inventory).items() if head == host.name]
+        groups = " or ".join(family.head_group for family in schedulers.values())
+        scheduler = _one_of(leads, host, f"is in autoscale, and must be the first host of {groups}")
+        heads[scheduler], interval = host, host.within("autoscale_interval", 1, 3600)
+        config = _config(inventory, host, schedulers[scheduler])
+        hosts[host.name] = AutoscaleHost(host.name, "head", scheduler, host["autoscale_mode"], interval, config)
         backups = inventory.group("slurm_controller")[1:] if scheduler == "slurm" else []
-        members += [Member(name, "backup", scheduler, program) for name in backups]
+        hosts |= {name: AutoscaleHost(name, "backup", scheduler) for name in backups}
+    cluster_groups = [group for family in schedulers.values() for group in family.groups]
     for host in inventory.checked("autoscale", inventory.group("autoscale_image")):
-        if taken := [group for group in _CLUSTER_GROUPS if group in host.variables.raw["group_names"]]:
+        if taken := [group for group in cluster_groups if group in host.variables.raw["group_names"]]:
             raise MusterError(
                 f"{host.name} is in autoscale_image and {taken[0]}. An image holds no key: use another host."
             )
         scheduler = _one_of(list(heads), host, "is in autoscale_image, and needs its head in autoscale")
-        members.append(
-            Member(host.name, "image", scheduler, program, config=_image(inventory, host, heads[scheduler], scheduler))
-        )
-    hosts = {
-        each.name: {"member": asdict(each), "head": heads[each.scheduler].name, "looks_alone": True}
-        for each in members
-        if each.name in inventory.in_run
-    }
-    return {"hosts": hosts}
+        join = _join_settings(inventory, host.name, heads[scheduler], schedulers[scheduler])
+        hosts[host.name] = AutoscaleHost(host.name, "image", scheduler, join=join)
+    in_run = {name: host for name, host in hosts.items() if name in inventory.in_run}
+    needs_key = any(host.join and host.join.head for host in in_run.values())
+    running = [head.name for head in heads.values() if head["autoscale_mode"] != "off"]
+    return Spec(Autoscale(running, heads["slurm"].name if needs_key else ""), in_run)
 
 
-def _one_of(schedulers: list[str], host: RoleVariables, otherwise: str) -> str:
+def _one_of(schedulers: list[str], host: FamilyVariables, otherwise: str) -> str:
     chosen = [name for name in schedulers if host["autoscale_scheduler"] in (None, name)]
     if len(chosen) > 1:
         raise MusterError(f"{host.name} could scale {' or '.join(chosen)}. Set its autoscale_scheduler.")
@@ -69,20 +53,21 @@ def _one_of(schedulers: list[str], host: RoleVariables, otherwise: str) -> str:
     return chosen[0]
 
 
-def _config(inventory: Inventory, host: RoleVariables, scheduler: str) -> dict[str, Any]:
+def _config(inventory: Inventory, host: FamilyVariables, family: AnyScheduler) -> dict[str, Any]:
     given, where = host["autoscale_settings"], host.where("autoscale_settings")
-    for key in {"password", "include", "muster", "format"} & given.keys():
-        raise MusterError(f"{where} has {key}, which the role sets. A password goes in autoscale_password.")
+    if reserved := {"password", "include", "muster", "format"} & given.keys():
+        raise MusterError(f"{where} has {min(reserved)}, which the role sets. A password goes in autoscale_password.")
     own = {
-        "scheduler": scheduler,
+        "scheduler": family.name,
         **{key: host[f"autoscale_{key}"] for key in ("ca_path", "nodearrays")},
         "capacity_backoff": host.within("autoscale_capacity_backoff", 0, 86400),
-        "location": location_for(scheduler, host.variables),
+        "location": dict(family.location(host.variables)),
     }
-    if scheduler == "slurm":
+    if family.name == "slurm":
         _check_power_saving(host)
         own["port"] = host.within("autoscale_port", 1024, 65535)
-        own["node"] = SlurmInventory(inventory.groups, inventory.variables_of).shared_by_cloud_nodes()
+        # The controller tells a new VM these, so that a change to them needs no new image.
+        own["node"] = encode(SlurmInventory(inventory).shared())
     ours = {
         **{key: host[f"autoscale_{key}"] for key in ("url", "username", "idle_timeout", "boot_timeout")},
         "cluster_name": host["autoscale_cluster"],
@@ -95,32 +80,19 @@ def _config(inventory: Inventory, host: RoleVariables, scheduler: str) -> dict[s
     return {**config, "include": [LOGIN_PATH.name]}
 
 
-def _check_power_saving(host: RoleVariables) -> None:
+def _check_power_saving(host: FamilyVariables) -> None:
     where = host.where("slurm_conf")
-    conf = SlurmSettings.from_yaml(SlurmHost(host.variables)["slurm_conf"], where)
-    for key in filter(conf.get, (*HOOKS, "SuspendTime") if host["autoscale_mode"] == "active" else ()):
+    conf = SlurmSettings.from_yaml(SlurmVariables(host.variables)["slurm_conf"], where)
+    key = next(filter(conf.get, (*HOOKS, "SuspendTime")), None)
+    if key and host["autoscale_mode"] == "active":
         raise MusterError(
             f"{where} has {key}: {conf.get(key)}, so something else powers nodes up and down. "
             "Drop it, or set autoscale_mode: shadow."
         )
 
 
-def _image(inventory: Inventory, host: RoleVariables, head: RoleVariables, scheduler: str) -> dict[str, Any]:
-    if scheduler != "slurm":
-        family = FAMILIES[scheduler]
-        own = own_variables(family, family.variables(host.variables))
-        return {
-            "scheduler": scheduler,
-            "member": asdict(JoiningMember(host.name, node_name(head.variables), False, True, own)),
-        }
-    slurm = SlurmInventory(inventory.groups, inventory.variables_of)
-    member = SlurmHost(host.variables).describe(["slurm_compute"], slurm.shared())["member"]
-    if member["health"]:
-        # Its path on the control node differs from run to run.
-        member["health"]["program"] = {**member["health"]["program"], "source": ""}
-    return {
-        "scheduler": scheduler,
-        "member": member,
-        "head": SlurmHost(head.variables).address,
-        "port": head["autoscale_port"],
-    }
+def _join_settings(inventory: Inventory, name: str, head: FamilyVariables, family: AnyScheduler) -> JoinSettings:
+    member = encode(family.describe_image(inventory, name))
+    if family.name != "slurm":
+        return JoinSettings(family.name, member)
+    return JoinSettings(family.name, member, SlurmVariables(head.variables).address, head["autoscale_port"])

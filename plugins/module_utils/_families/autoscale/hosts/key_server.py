@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...._core.clock import Clock
+from ...._core.codec import encode
 from ...._core.errors import MusterError
 from ...._core.files import digest
 from ...._core.runner import Runner
@@ -58,7 +59,7 @@ class Doorkeeper:
             raise MusterError(f"Slurm has no cloud node {name} at {address} yet. `muster scale demand` says why.")
         self._check_login(str(asked.get("username")), str(asked.get("password")))
         home, shared = head.home(STATE_FOLDER), self._settings.get("muster", "node")
-        live = survey(head, home, head.record_in(home), shared["slurm_user"])
+        live = encode(survey(head, home, head.record_in(home), shared["slurm_user"]))
         live.update(nodes="", devices={name: live["devices"].get(name, [])})
         described = readable({"member": shared, "live": live}, asked.get("reads"))
         return {**described, "munge": base64.b64encode(read_keys(home)["munge"]).decode()}

@@ -1,9 +1,9 @@
-"""The role's steps beside its manifests: the head's secrets, its look at CycleCloud, and the image's trust in it."""
+"""What a run calls on the autoscaler's head: its look at CycleCloud, its secrets, and its certificate."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,26 @@ from ...._core.errors import MusterError, did_you_mean
 from ...._core.files import keep_file, make_folder, read_text
 from ...._core.runner import Runner
 from ...._drivers.cyclecloud.client import CycleCloud
+from ...._engine.machine import Machine
+from ...._engine.outcome import Change, Outcome
 from ...._host.tls import make_certificate
 from ..buckets import Buckets
 from ..rivals import cron_jobs
 from ..settings import FOLDER, LOGIN_PATH, Settings
 from ..slurm_nodes import definitions
-from .boot import HEAD_CERTIFICATE
 from .key_server import CERTIFICATE, TLS_KEY
 
 
-def prepare_head(config: Mapping[str, Any], password: str | None, runner: Runner, dry_run: bool) -> dict[str, Any]:
-    """Nothing is written until CycleCloud has answered. `cloud` is Slurm's nodes, or None to leave them as they are."""
-    login = {"password": password} if password else {}
+@dataclass(frozen=True)
+class Prepared:
+    outcome: Outcome
+    # Slurm's cloud nodes, or None to leave them as they are.
+    cloud: dict[str, Any] | None
+
+
+def prepare_head(machine: Machine, config: dict[str, Any]) -> Prepared:
+    """Reads the node arrays. The password is among the call's secrets, and is kept once CycleCloud has taken it."""
+    login, dry_run = dict(machine.secrets), machine.dry_run
     settings = Settings.of({key: v for key, v in {**config, **login}.items() if key != "include"}, "autoscale_settings")
     acts, cloud = not settings.get("read_only"), CycleCloud(settings.connection())
     if acts and (rivals := cron_jobs()):
@@ -30,7 +38,8 @@ def prepare_head(config: Mapping[str, Any], password: str | None, runner: Runner
             f"Another autoscaler is enabled: {'; '.join(rivals)}. Switch it off, or set autoscale_mode: shadow."
         )
     cluster = cloud.cluster()
-    for name in settings.nodearrays_named() - {"default", *cluster.nodearrays}:
+    if unknown := settings.nodearrays_named() - {"default", *cluster.nodearrays}:
+        name = min(unknown)
         raise MusterError(
             f"The autoscale variables name the node array {name}, which {cloud.connection.cluster} lacks. "
             f"It has: {', '.join(cluster.nodearrays)}.{did_you_mean(name, cluster.nodearrays)}"
@@ -39,22 +48,18 @@ def prepare_head(config: Mapping[str, Any], password: str | None, runner: Runner
     if settings.scheduler == "slurm" and acts:
         nodes, left_out = definitions(Buckets(cluster, [], settings, "slurm", {}), settings)
         warnings += left_out
-    changed = keep_file(LOGIN_PATH, json.dumps(login).encode(), 0o600, dry_run)
+    changes = []
+    if keep_file(LOGIN_PATH, json.dumps(login).encode(), 0o600, dry_run):
+        changes.append(Change("write", str(LOGIN_PATH)))
     if nodes is not None and not CERTIFICATE.exists():
-        changed = True
+        changes.append(Change("make", "the certificate of muster-keys"))
         if not dry_run:
-            _make_certificate(runner)
-    return {"changed": changed, "cloud": nodes, "warnings": warnings}
+            _make_certificate(machine.runner)
+    return Prepared(Outcome(changes, warnings=warnings), nodes)
 
 
-def certificate() -> dict[str, Any]:
-    return {"changed": False, "certificate": read_text(CERTIFICATE) or ""}
-
-
-def trust(text: str, dry_run: bool) -> dict[str, Any]:
-    if not (text or dry_run):
-        raise MusterError("The head has no certificate yet. Run site.yml with the head, and autoscale_mode: active.")
-    return {"changed": keep_file(HEAD_CERTIFICATE, text.encode(), 0o644, dry_run)}
+def certificate(machine: Machine) -> str:
+    return read_text(CERTIFICATE) or ""
 
 
 def _make_certificate(runner: Runner) -> None:

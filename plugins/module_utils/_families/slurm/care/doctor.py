@@ -50,7 +50,9 @@ def examine_cluster(head: Head) -> Diagnosis:
         return Diagnosis([*findings, f"slurmctld does not answer: {fault}. Check munge and its log."])
     with ThreadPoolExecutor(32) as pool:
         seen = dict(zip((node.name for node in statuses), pool.map(lambda node: _seen_from_head(node, conf), statuses)))
-    return Diagnosis(findings, {name: each[0] for name, each in seen.items()}, {name: each[1] for name, each in seen.items()})
+    return Diagnosis(
+        findings, {name: each[0] for name, each in seen.items()}, {name: each[1] for name, each in seen.items()}
+    )
 
 
 def examine_host(cluster: SlurmCluster, host: HostSpec, machine: Machine, facts: SlurmFacts) -> Iterator[str]:

@@ -15,7 +15,10 @@ from . import doctor
 
 class Examining(Building):
     def before_hosts(self) -> list[Once]:
-        return [self.look_step(), Once("Slurm's nodes, as the controller sees them", self._examine, self.cluster.primary)]
+        return [
+            self.look_step(),
+            Once("Slurm's nodes, as the controller sees them", self._examine, self.cluster.primary),
+        ]
 
     def after_hosts(self) -> list[Once]:
         return [Once("Compare Slurm's configuration with the inventory", self._compare, self.cluster.primary)]

@@ -1,0 +1,54 @@
+"""Metrics, alerts and job history, for every scheduler that has a head here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ..._engine.family import Contents, Family, Spec
+from ..._engine.inventory import Inventory
+from ..._engine.machine import Machine
+from .config import SCHEDULERS
+from .spec import EXPORTER_PORT, Telemetry, TelemetryHost
+from .stages import DAEMONS, INSTALL, telemetry_stages
+
+if TYPE_CHECKING:
+    from ..._engine.running.run import Run
+    from ..._engine.running.steps import Step
+
+
+class TelemetryFamily(Family[Telemetry, TelemetryHost]):
+    name = role = "telemetry"
+    groups = ("telemetry",)
+    after = SCHEDULERS
+    secrets = ("telemetry_database_url",)
+    stands_alone = False
+    cluster_type, host_type = Telemetry, TelemetryHost
+    stage_order = (INSTALL, DAEMONS)
+
+    def ports(self, inventory: Inventory) -> Iterator[tuple[str, object]]:
+        from ..._engine.schedulers import schedulers_of
+
+        monitor = inventory.variables(self.name, inventory.group("telemetry")[0])
+        if monitor["telemetry_node_exporter"]:
+            yield from ((group, EXPORTER_PORT) for family in inventory.families for group in family.machine_groups)
+        for family in (family for family in schedulers_of(inventory) if family.name in SCHEDULERS):
+            # Slurm is read through its REST API, and the others through their commands, so on their heads.
+            group = "telemetry" if family.name == "slurm" else family.head_group
+            yield group, monitor["telemetry_port"] + SCHEDULERS.index(family.name)
+
+    def describe(self, inventory: Inventory) -> Spec[Telemetry, TelemetryHost]:
+        from .describe import TelemetryInventory
+
+        return TelemetryInventory(inventory).describe()
+
+    def stages(self, cluster: Telemetry, host: TelemetryHost, machine: Machine) -> Iterator[Contents]:
+        return telemetry_stages(host, machine)
+
+    def steps(self, run: Run) -> list[Step]:
+        from .building import telemetry_steps
+
+        return telemetry_steps(self, run.cluster(self))
+
+
+FAMILY = TelemetryFamily()
