@@ -71,7 +71,7 @@ OPTIONS = {
 
 def main() -> None:
     module = AnsibleModule({**CONNECTION_OPTIONS, **OPTIONS}, supports_check_mode=True)
-    report(module, lambda: overview(transport_of(module), module.params))
+    report(module, lambda: overview(transport_of(module), module.params["gather"], module.params["probe"]))
 
 
 if __name__ == "__main__":

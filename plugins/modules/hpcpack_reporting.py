@@ -41,7 +41,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.reporting import report
 from ..module_utils._families.hpcpack.options import CONNECTION_OPTIONS, NODE_OPTIONS, manager_of
-from ..module_utils._families.hpcpack.queries import repoint
+from ..module_utils._families.hpcpack.queries import Reporting, set_reporting
 
 COUNTER = {
     "path": {"required": True},
@@ -59,7 +59,7 @@ def main() -> None:
         required_by={"counters": ["metric_url"]},
         supports_check_mode=True,
     )
-    report(module, lambda: repoint(manager_of(module), module.params, module.check_mode))
+    report(module, lambda: set_reporting(manager_of(module), Reporting.of(module.params), module.check_mode))
 
 
 if __name__ == "__main__":

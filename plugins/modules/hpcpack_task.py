@@ -99,9 +99,10 @@ OPTIONS = {
 
 
 def work(module: AnsibleModule) -> dict[str, Any]:
+    asked = tasks.TaskRequest(**{name: module.params[name] for name in OPTIONS if name != "state"})
     if module.params["state"] == "ended":
-        return tasks.end(manager_of(module), module.params, module.check_mode)
-    return tasks.run_task(manager_of(module), module.params, Runner(module.log), Clock(), module.check_mode)
+        return tasks.end(manager_of(module), asked, module.check_mode)
+    return tasks.run_task(manager_of(module), asked, Runner(module.log), Clock(), module.check_mode)
 
 
 def main() -> None:

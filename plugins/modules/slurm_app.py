@@ -80,7 +80,7 @@ pruned:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.reporting import report
-from ..module_utils._families.apps.as_user import as_user, change
+from ..module_utils._families.apps.as_user import AppRequest, as_user, change
 
 OPTIONS = {
     "state": {"default": "started", "choices": ["started", "connected", "stopped", "pruned"]},
@@ -96,8 +96,8 @@ REQUIRED = [("state", "started", ["app"]), ("state", "connected", ["name"]), ("s
 
 def main() -> None:
     module = AnsibleModule(OPTIONS, required_if=REQUIRED, supports_check_mode=True)
-    given, dry_run = module.params, module.check_mode
-    report(module, lambda: as_user(given["user"], lambda sessions, runner: change(sessions, given, runner, dry_run)))
+    user, asked, dry_run = module.params["user"], AppRequest.of(module.params), module.check_mode
+    report(module, lambda: as_user(user, lambda sessions, runner: change(sessions, asked, runner, dry_run)))
 
 
 if __name__ == "__main__":

@@ -89,7 +89,7 @@ def launch(template, project, inventory, folder, environment, **answers):
     (folder / "env").mkdir(parents=True)
     (folder / "env/extravars").write_text(json.dumps({**survey, "awx_user_name": "researcher"}))
     (folder / "env/envvars").write_text(json.dumps(environment))
-    (folder / "env/cmdline").write_text("--diff" + " --check" * (template["job_type"] == "check"))
+    (folder / "env/cmdline").write_text("--diff --check" if template["job_type"] == "check" else "--diff")
     (folder / "inventory").mkdir()
     (folder / "inventory/hosts.json").write_text(json.dumps(inventory))
     run = Run.of(["ansible-runner", "run", folder, "--project-dir", project, "-p", template["playbook"]], cwd=folder)

@@ -101,7 +101,7 @@ class Master:
 
         queues = "".join(
             f"<Queue-List><name>{name}</name><slots_total>{slots}</slots_total>"
-            f"{'<state>d</state>' * (name in self.disabled)}{jobs(name.partition('@')[2])}</Queue-List>"
+            f"{'<state>d</state>' if name in self.disabled else ''}{jobs(name.partition('@')[2])}</Queue-List>"
             for name, slots in self.slots().items()
         )
         return f"<job_info><queue_info>{queues}</queue_info><job_info>{jobs(None)}</job_info></job_info>"

@@ -123,5 +123,5 @@ class Slurmrestd:
             found = [each for each in self.accounted if _lies_in(each, since, until)]
             if cluster := query.get("cluster", "lab" if version >= 40 else None):
                 found = [each for each in found if each.get("cluster", "lab") == cluster]
-            return 200, {name: found, "errors": [{"error": "Nothing found"}] * (old and not found)}
+            return 200, {name: found, "errors": [{"error": "Nothing found"}] if old and not found else []}
         return 200, {"statistics": {"dbd_agent_queue_size": 0}} if name == "diag" else {name: getattr(self, name)}

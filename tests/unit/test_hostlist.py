@@ -28,7 +28,7 @@ names = st.lists(st.from_regex(r"(c|gpu-|r1n|a\.b)(0{0,2}[0-9]{1,2})?(-ib)?", fu
         ("", ""),
     ],
 )
-def test_case_5_folding_neither_drops_nor_invents_zeros(hosts, folded):
+def test_folding_neither_drops_nor_invents_zeros(hosts, folded):
     assert fold(hosts.split()) == folded
     assert sorted(expand(folded)) == sorted(hosts.split())
 

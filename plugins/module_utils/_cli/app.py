@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from .._core.clock import Clock
+from .._core.codec import encode
 from .._core.errors import MusterError
 from .._core.runner import Runner
 from .._families.apps.as_user import own_sessions
@@ -38,6 +39,7 @@ def add_to(commands: Any) -> None:
 
     command(_apps, "catalogue", "list the apps and their attributes")
     start = command(_start, "start", "start a session", "app")
+    start.set_defaults(format="text")
     start.add_argument("--name", help="a session of this name is started only once")
     for key, flag in RESOURCES.items():
         start.add_argument(f"--{key}", help=f"as sbatch's {flag}")
@@ -62,7 +64,7 @@ def _run(given: argparse.Namespace, out: TextIO, err: TextIO) -> int:
 
 
 def _apps(sessions: Sessions, given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
-    for app in map(sessions.catalogue.app, sessions.catalogue.apps):
+    for app in sessions.catalogue.apps.values():
         out.write(f"{app.id}: {app.name}\n")
         for each in app.attributes:
             default = f"by default {each.default}" if each.default else "required" if each.required else "optional"
@@ -75,7 +77,8 @@ def _start(sessions: Sessions, given: argparse.Namespace, out: TextIO, err: Text
     attributes = dict(each.split("=", 1) for each in given.set)
     given.name, started = sessions.start(given.app, given.name, vars(given), attributes, dry_run=False)
     out.write(f"{given.name}\n")
-    err.write("" if started else f"{given.name} was started before, and is left as it is.\n")
+    if not started:
+        err.write(f"{given.name} was started before, and is left as it is.\n")
     if given.wait is not None:
         out.flush()
         sessions.await_ready(given.name, given.wait, lambda why: err.write(f"{visible(why)}\n"))
@@ -99,14 +102,16 @@ def _cells(status: Status) -> list[Any]:
 
 
 def _connect(sessions: Sessions, given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
-    found = connect(sessions, given.name, Runner(syslog.syslog))
-    if getattr(given, "format", None) == "json":
-        out.write(json.dumps(found, indent=2) + "\n")
+    details = connect(sessions, given.name, Runner(syslog.syslog))
+    if given.format == "json":
+        out.write(json.dumps(encode(details), indent=2) + "\n")
         return
-    lines = {"On your own machine, run": found["ssh"], "Then open": found["url"], "Password": found["password"]}
-    lines |= {
-        "It runs on": f"{found['host']}, port {found['port']}",
-        **{f"Form field {k}": v for k, v in found["form"].items()},
+    lines = {
+        "On your own machine, run": details.ssh,
+        "Then open": details.url,
+        "Password": details.password,
+        "It runs on": f"{details.host}, port {details.port}",
+        **{f"Form field {name}": value for name, value in details.form.items()},
     }
     out.writelines(f"{label}: {visible(text)}\n" for label, text in lines.items())
 

@@ -21,7 +21,7 @@ def add_to(commands: Any) -> None:
 
     def question(name: str, meaning: str, answer: Any, since: str | None) -> Any:
         parser = questions.add_parser(name, help=meaning, description=meaning)
-        parser.set_defaults(run=run, answer=answer)
+        parser.set_defaults(run=run, answer=answer, at=None)
         parser.add_argument("--format", choices=FORMATS, default="table")
         arguments.add_collector(parser)
         if since:
@@ -47,7 +47,7 @@ def run(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
         missing = queries.missing_jobs(store, *_window(given), config.interval) if lists_jobs else []
     if missing:
         start, end = (_shown(missing[0][key], "table") for key in ("start", "end"))
-        more = f" `muster history gaps` shows {len(missing) - 1} more." if missing[1:] else ""
+        more = f" `muster history gaps` shows {len(missing) - 1} more." if len(missing) > 1 else ""
         err.write(f"muster: warning: jobs may be missing from {start} to {end}. {missing[0]['reason']}{more}\n")
     if not last or last < arguments.moment("now") - max(10 * config.interval, 60):
         seen = f"ends at {_shown(last, 'table')}" if last else "is empty"
@@ -81,7 +81,7 @@ def _gaps(store: Store, given: argparse.Namespace) -> Answer:
 
 
 def _window(given: argparse.Namespace) -> tuple[int, int]:
-    return arguments.window(given) if getattr(given, "at", None) is None else (given.at, given.at)
+    return arguments.window(given) if given.at is None else (given.at, given.at)
 
 
 def _shown(seconds: int, form: str) -> str:

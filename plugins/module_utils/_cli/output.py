@@ -16,16 +16,16 @@ def write_rows(out: TextIO, form: str, fields: Sequence[str], rows: Sequence[Map
     elif form == "csv":
         # Text is quoted, since some spreadsheets split at a semicolon too.
         writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        writer.writerows([fields, *([_inert(row[field]) for field in fields] for row in rows)])
+        writer.writerows([fields, *([_spreadsheet_safe(row[field]) for field in fields] for row in rows)])
     else:
         lines = [[field.upper() for field in fields], *([visible(row[field]) for field in fields] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*lines)]
-        out.writelines(
-            "  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines[form == "table_headerless" :]
-        )
+        if form == "table_headerless":
+            del lines[0]
+        out.writelines("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
 
 
-def _inert(value: Any) -> Any:
+def _spreadsheet_safe(value: Any) -> Any:
     """A spreadsheet runs a cell that starts like a formula, quoted or not."""
     if not isinstance(value, str):
         return value

@@ -138,7 +138,7 @@ def _initconfig(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
     }
     plain = ("cluster_name", "username", "password", "url", "lock_file", "idle_timeout", "boot_timeout")
     config = {
-        **{key: getattr(given, key) for key in (*plain, "disable_default_resources")},
+        **{key: vars(given)[key] for key in (*plain, "disable_default_resources")},
         "verify_certificates": True,
         "default_resources": given.default_resource,
         **{name: own for name, each in sections.items() if (own := {key: v for key, v in each.items() if v})},

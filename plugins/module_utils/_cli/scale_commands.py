@@ -22,7 +22,7 @@ from .._families.autoscale.assembly import described, scaler_for
 from .._families.autoscale.cycle import BatchScaler
 from .._families.autoscale.explain import explain, explain_slurm
 from .._families.autoscale.gridengine import GridEngineBatch
-from .._families.autoscale.plan import Plan, Seat
+from .._families.autoscale.plan import NodePair, Plan
 from .._families.autoscale.settings import CONFIG_PATH, Settings
 from .._families.autoscale.slurm_cycle import SlurmScaler
 from .._families.autoscale.support import write_archive
@@ -30,7 +30,6 @@ from .output import visible, write_rows
 
 _NODE_COLUMNS = ("name", "hostname", "job_ids", "state", "exists", "managed", "vm_size", "placement_group")
 _BUCKET_COLUMNS = ("nodearray", "placement_group", "vm_size", "vcpu_count", "pcpu_count", "memory", "available_count")
-_CHANGING = ("join_nodes", "join_cluster", "drain_node", "offline", "online", "remove_nodes", "delete_nodes")
 
 
 class Commands:
@@ -41,15 +40,16 @@ class Commands:
         self._scaler = scaler_for(self._settings, given.scheduler, self._runner, Clock())
 
     def run(self) -> int:
-        command = getattr(self, self._given.command)
-        if self._given.command in _CHANGING:
+        name = self._given.command
+        if name in _ON_NAMED_NODES:
             scaler = self._batch_scaler()
             if self._settings.get("read_only"):
                 raise MusterError("The settings have read_only, as in shadow mode, so nothing is changed.")
             with scaler.locked():
-                command(scaler, orders.chosen_seats(scaler.look(), self._given.hostnames, self._given.node_names))
+                pairs = orders.chosen_pairs(scaler.look(), self._given.hostnames, self._given.node_names)
+                _ON_NAMED_NODES[name](self, scaler, pairs)
         else:
-            command()
+            _OTHER_COMMANDS[name](self)
         self._say(self._err, (f"warning: {each}" for each in self._scaler.warnings))
         self._say(self._err, (f"error: {each}" for each in self._scaler.faults))
         return int(bool(self._scaler.faults))
@@ -58,8 +58,8 @@ class Commands:
         """Its service has the journal, where a table for each cycle would bury the decisions."""
         shadow = self._settings.get("read_only")
         plan = self._scaler.shadow() if shadow else self._scaler.cycle(dry_run=False)
-        steps = (f"{'would ' * bool(shadow)}{each.kind} {each.name}: {each.reason}" for each in plan.actions)
-        self._say(self._err, steps)
+        would = "would " if shadow else ""
+        self._say(self._err, (f"{would}{each.kind} {each.name}: {each.reason}" for each in plan.actions))
         if self._out.isatty() or self._given.output_format or self._given.output_columns:
             self._show_nodes(views.node_rows(plan, with_new=True))
 
@@ -97,7 +97,8 @@ class Commands:
     def validate(self) -> None:
         plan, scaler, settings = self._scaler.look(), self._scaler, self._settings
         scaler.faults += [f"Another autoscaler is enabled: {each}." for each in scaler.rivals()]
-        scaler.faults += ["No node array is managed. Check autoscale.enabled in the template."] * (not plan.offers)
+        if not plan.offers:
+            scaler.faults.append("No node array is managed. Check autoscale.enabled in the template.")
         arrays = {"default", *scaler.cloud.cluster().nodearrays}
         scaler.faults += [
             f"The settings name the node array {name}, which the cluster lacks."
@@ -105,7 +106,8 @@ class Commands:
         ]
         if isinstance(scaler, BatchScaler) and isinstance(scaler.batch, GridEngineBatch):
             scaler.faults += scaler.batch.check(plan.offers)
-        self._say(self._out, [] if scaler.faults else ["The settings are valid."])
+        if not scaler.faults:
+            self._say(self._out, ["The settings are valid."])
 
     def queues(self) -> None:
         cell = self._gridengine().layout.cell
@@ -159,25 +161,26 @@ class Commands:
 
         serve(self._settings, self._runner, lambda line: self._say(self._err, [line]))
 
-    def join_nodes(self, scaler: BatchScaler, seats: Sequence[Seat]) -> None:
-        orders.join(scaler, seats, self._given.include_permanent)
+    def join_nodes(self, scaler: BatchScaler, pairs: Sequence[NodePair]) -> None:
+        orders.join(scaler, pairs, self._given.include_permanent)
 
-    def join_cluster(self, scaler: BatchScaler, seats: Sequence[Seat]) -> None:
-        orders.join(scaler, seats, include_removed=True)
+    def join_cluster(self, scaler: BatchScaler, pairs: Sequence[NodePair]) -> None:
+        orders.join(scaler, pairs, include_removed=True)
 
-    def offline(self, scaler: BatchScaler, seats: Sequence[Seat]) -> None:
-        self._show_states(orders.bring_to(scaler, seats, Wanted("drained", getattr(self._given, "comment", None))))
+    def offline(self, scaler: BatchScaler, pairs: Sequence[NodePair]) -> None:
+        self._show_states(orders.bring_to(scaler, pairs, Wanted("drained", self._given.comment)))
 
-    drain_node = offline
+    def drain_node(self, scaler: BatchScaler, pairs: Sequence[NodePair]) -> None:
+        self._show_states(orders.bring_to(scaler, pairs, Wanted("drained")))
 
-    def online(self, scaler: BatchScaler, seats: Sequence[Seat]) -> None:
-        self._show_states(orders.bring_to(scaler, seats, Wanted("online")))
+    def online(self, scaler: BatchScaler, pairs: Sequence[NodePair]) -> None:
+        self._show_states(orders.bring_to(scaler, pairs, Wanted("online")))
 
-    def remove_nodes(self, scaler: BatchScaler, seats: Sequence[Seat]) -> None:
-        self._show_states(orders.bring_to(scaler, seats, Wanted("absent", force=self._given.force)))
+    def remove_nodes(self, scaler: BatchScaler, pairs: Sequence[NodePair]) -> None:
+        self._show_states(orders.bring_to(scaler, pairs, Wanted("absent", force=self._given.force)))
 
-    def delete_nodes(self, scaler: BatchScaler, seats: Sequence[Seat]) -> None:
-        orders.delete(scaler, seats, self._given.force)
+    def delete_nodes(self, scaler: BatchScaler, pairs: Sequence[NodePair]) -> None:
+        orders.delete(scaler, pairs, self._given.force)
 
     def _batch_scaler(self) -> BatchScaler:
         if not isinstance(self._scaler, BatchScaler):
@@ -185,7 +188,7 @@ class Commands:
         return self._scaler
 
     def _gridengine(self) -> GridEngineBatch:
-        batch = getattr(self._scaler, "batch", None)
+        batch = self._scaler.batch if isinstance(self._scaler, BatchScaler) else None
         if not isinstance(batch, GridEngineBatch):
             raise MusterError(f"{self._given.command} is for Grid Engine alone.")
         batch.read()
@@ -195,8 +198,8 @@ class Commands:
         if isinstance(self._scaler, SlurmScaler):
             plan: Plan = self._scaler.look()
             fields = ("label", "state", "reason", "partitions", "nodes", "cpus")
-            jobs = [{key: getattr(job, key) for key in fields} for job in self._scaler.jobs]
-            return {"jobs": jobs, "nodes": [views.entry_record(seat.entry) for seat in plan.seats if seat.entry]}
+            jobs = [{key: vars(job)[key] for key in fields} for job in self._scaler.jobs]
+            return {"jobs": jobs, "nodes": [views.entry_record(pair.entry) for pair in plan.pairs if pair.entry]}
         queue = self._batch_scaler().batch.read()
         return {
             "jobs": list(map(views.job_record, queue.requests)),
@@ -204,11 +207,8 @@ class Commands:
         }
 
     def _own_columns(self) -> tuple[str, ...]:
-        return (
-            ("/slots", "hostgroups")
-            if (self._given.scheduler or self._settings.scheduler) == "gridengine"
-            else ("/ncpus",)
-        )
+        scheduler = self._given.scheduler or self._settings.scheduler
+        return ("/slots", "hostgroups") if scheduler == "gridengine" else ("/ncpus",)
 
     def _show_nodes(self, rows: Iterable[views.Row]) -> None:
         own = self._settings.get("output_columns", default=(*_NODE_COLUMNS, *self._own_columns(), "reason"))
@@ -228,3 +228,31 @@ class Commands:
     def _say(stream: TextIO, lines: Iterable[str]) -> None:
         stream.writelines(f"{visible(line)}\n" for line in lines)
         stream.flush()
+
+
+_ON_NAMED_NODES: dict[str, Callable[[Commands, BatchScaler, Sequence[NodePair]], None]] = {
+    "join_nodes": Commands.join_nodes,
+    "join_cluster": Commands.join_cluster,
+    "drain_node": Commands.drain_node,
+    "offline": Commands.offline,
+    "online": Commands.online,
+    "remove_nodes": Commands.remove_nodes,
+    "delete_nodes": Commands.delete_nodes,
+}
+_OTHER_COMMANDS: dict[str, Callable[[Commands], None]] = {
+    "autoscale": Commands.autoscale,
+    "demand": Commands.demand,
+    "buckets": Commands.buckets,
+    "limits": Commands.limits,
+    "nodes": Commands.nodes,
+    "jobs": Commands.jobs,
+    "scheduler_nodes": Commands.scheduler_nodes,
+    "jobs_and_nodes": Commands.jobs_and_nodes,
+    "analyze": Commands.analyze,
+    "validate": Commands.validate,
+    "queues": Commands.queues,
+    "complexes": Commands.complexes,
+    "support_archive": Commands.support_archive,
+    "shell": Commands.shell,
+    "serve": Commands.serve,
+}

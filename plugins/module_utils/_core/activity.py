@@ -100,7 +100,9 @@ def node_state(*, down: bool, held: bool, cpus: int, allocated_cpus: int) -> str
         return "down"
     if held:
         return "draining" if allocated_cpus else "drained"
-    return "idle" if not allocated_cpus else "mixed" if allocated_cpus < cpus else "allocated"
+    if not allocated_cpus:
+        return "idle"
+    return "mixed" if allocated_cpus < cpus else "allocated"
 
 
 def count_tasks(tasks: str) -> int:

@@ -108,7 +108,9 @@ def _step_in(node: Node, wanted: Wanted) -> Step | None:
     if node.refusal:
         return None
     if node.stale:
-        return Step.HOLD if node.hold is Hold.NONE else None if node.jobs else Step.REPLACE
+        if node.hold is Hold.NONE:
+            return Step.HOLD
+        return None if node.jobs else Step.REPLACE
     if node.outdated:
         return Step.UPDATE
     liftable = {Hold.JOIN} if node.releasable else set()
@@ -122,9 +124,9 @@ def _step_out(node: Node, wanted: Wanted) -> Step | None:
         return None
     if node.lapsed:
         return Step.RESTORE
-    # A playbook lifts the drains that it has signed, so one that is asked for meanwhile must lose that signature.
-    is_due = wanted.reason is not None or node.reason.startswith((ROLLING_REASON, UPGRADE_REASON))
-    reworded = node.hold is Hold.OURS and is_due and node.reason != wanted.marked_reason
+    # rolling and upgrade lift the drains that have their reason, so a drain that is asked for meanwhile replaces it.
+    needs_new_reason = wanted.reason is not None or node.reason.startswith((ROLLING_REASON, UPGRADE_REASON))
+    reworded = node.hold is Hold.OURS and needs_new_reason and node.reason != wanted.marked_reason
     if node.hold in (Hold.NONE, Hold.JOIN) or reworded:
         return Step.DRAIN
     if wanted.state == "drained":
@@ -136,10 +138,10 @@ def _step_out(node: Node, wanted: Wanted) -> Step | None:
 
 def plan(observed: Sequence[Node], wanted: Wanted) -> list[tuple[str, Step]]:
     """The steps that can be taken without waiting for a job."""
-    return [(node.name, step) for node in observed for step in _foresee(node, wanted)[0]]
+    return [(node.name, step) for node in observed for step in _predict(node, wanted)[0]]
 
 
-def _foresee(node: Node, wanted: Wanted) -> tuple[list[Step], Node]:
+def _predict(node: Node, wanted: Wanted) -> tuple[list[Step], Node]:
     steps = []
     while step := next_step(node, wanted):
         steps.append(step)
@@ -217,7 +219,7 @@ def converge(
     progress = _Progress(before)
     if dry_run:
         progress.taken = dict.fromkeys(plan(before, wanted), "")
-        progress.nodes = [_foresee(node, wanted)[1] for node in before]
+        progress.nodes = [_predict(node, wanted)[1] for node in before]
     else:
         for attempt, _poll in enumerate(clock.polls(wait or 0, longest_pause=5)):
             if attempt:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from .._core.errors import MusterError, some_of
 
 ALLOW = "cluster_allow_removals"
-_EVERYDAY = 5
+_MOST_WITHOUT_ASKING = 5
 _MOST_LISTED = 50
 
 
@@ -31,7 +31,9 @@ class Removal:
     @property
     def is_large(self) -> bool:
         count = len(self.going)
-        return (count > _EVERYDAY and 4 * count > self.of) or (self.are_hosts and count > 1 and 2 * count >= self.of)
+        return (count > _MOST_WITHOUT_ASKING and 4 * count > self.of) or (
+            self.are_hosts and count > 1 and 2 * count >= self.of
+        )
 
     @property
     def empties(self) -> bool:

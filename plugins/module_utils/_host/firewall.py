@@ -53,45 +53,26 @@ def closed(wanted: Iterable[Opening], present: Collection[Opening]) -> list[Open
 def commands_to_open(
     firewall: str, wanted: Collection[Opening], runner: Runner
 ) -> Iterator[tuple[list[str], list[Opening]]]:
-    """Each with what it opens."""
-    if firewall == "ufw":
-        missing = closed(
-            wanted,
-            parse_ufw_rules("".join(read_text(Path("/etc/ufw", name)) or "" for name in ("user.rules", "user6.rules"))),
-        )
-        for each in missing:
-            port, protocol = each.port.replace("-", ":").split("/")
-            yield (
-                [
-                    "ufw",
-                    "allow",
-                    "proto",
-                    protocol,
-                    "from",
-                    str(each.source),
-                    "to",
-                    "any",
-                    "port",
-                    port,
-                    "comment",
-                    "muster",
-                ],
-                [each],
-            )
-        return
+    """The commands that open whatever is still closed, each with what it opens."""
+    return _ufw_commands(wanted) if firewall == "ufw" else _firewalld_commands(wanted, runner)
+
+
+def _ufw_commands(wanted: Collection[Opening]) -> Iterator[tuple[list[str], list[Opening]]]:
+    rules = "".join(read_text(Path("/etc/ufw", name)) or "" for name in ("user.rules", "user6.rules"))
+    for each in closed(wanted, parse_ufw_rules(rules)):
+        port, protocol = each.port.replace("-", ":").split("/")
+        rule = ["proto", protocol, "from", str(each.source), "to", "any", "port", port]
+        yield ["ufw", "allow", *rule, "comment", "muster"], [each]
+
+
+def _firewalld_commands(wanted: Collection[Opening], runner: Runner) -> Iterator[tuple[list[str], list[Opening]]]:
     for zone, running in parse_zones(runner.output(["firewall-cmd", "--list-all-zones"])).items():
         for flags, present in (([], running), (["--permanent"], _saved_rules(zone))):
             missing = closed(wanted, present)
-            for batch in (missing[at : at + _RULES_PER_COMMAND] for at in range(0, len(missing), _RULES_PER_COMMAND)):
-                yield (
-                    [
-                        "firewall-cmd",
-                        *flags,
-                        f"--zone={zone}",
-                        *(f"--add-rich-rule={_rich_rule(each)}" for each in batch),
-                    ],
-                    batch,
-                )
+            for at in range(0, len(missing), _RULES_PER_COMMAND):
+                batch = missing[at : at + _RULES_PER_COMMAND]
+                rules = [f"--add-rich-rule={_rich_rule(each)}" for each in batch]
+                yield ["firewall-cmd", *flags, f"--zone={zone}", *rules], batch
 
 
 def parse_zones(printed: str) -> dict[str, list[Opening]]:
@@ -99,10 +80,9 @@ def parse_zones(printed: str) -> dict[str, list[Opening]]:
     blocks = re.findall(r"(?m)^(\S+)(?: \((.*)\))?\n((?:[ \t].*\n?)*)", printed)
     used = [block for block in blocks if block[1]]
     if "default" not in "".join(block[1] for block in used):
-        default = re.findall(r"(?m)^DefaultZone=(\S+)", read_text(Path("/etc/firewalld/firewalld.conf")) or "") or [
-            "public"
-        ]
-        used += [block for block in blocks if block[0] == default[-1]]
+        named = re.findall(r"(?m)^DefaultZone=(\S+)", read_text(Path("/etc/firewalld/firewalld.conf")) or "")
+        default = named[-1] if named else "public"
+        used += [block for block in blocks if block[0] == default]
     rule = (
         r'(?m)^\s*rule family="ipv[46]" source address="([0-9a-f.:/]+)" port port="([0-9-]+)" protocol="(\w+)" accept$'
     )
@@ -127,9 +107,8 @@ def parse_ufw_rules(text: str) -> list[Opening]:
 
 def _saved_rules(zone: str) -> list[Opening]:
     found = []
-    for rule in ElementTree.fromstring(
-        (read_text(Path(f"/etc/firewalld/zones/{zone}.xml")) or "<zone/>").encode()
-    ).iter("rule"):
+    text = read_text(Path(f"/etc/firewalld/zones/{zone}.xml")) or "<zone/>"
+    for rule in ElementTree.fromstring(text.encode()).iter("rule"):
         parts = {each.tag: each.attrib for each in rule}
         if parts.keys() == {"source", "port", "accept"} and parts["source"].keys() == {"address"}:
             source = ipaddress.ip_network(parts["source"]["address"], strict=False)

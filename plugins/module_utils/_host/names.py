@@ -32,7 +32,8 @@ def compile_patterns(valid_hostnames: str | Sequence[str] | None) -> tuple[re.Pa
     compiled = []
     for pattern in listed:
         try:
-            compiled += [re.compile(pattern)] if pattern != "" else []
+            if pattern != "":
+                compiled.append(re.compile(pattern))
         except (re.error, TypeError, OverflowError, RecursionError) as error:
             raise MusterError(
                 f"valid_hostnames has {pattern!r}, which is no regular expression: {error}. Correct it."

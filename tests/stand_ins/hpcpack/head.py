@@ -80,6 +80,9 @@ class Head:
         if path == "auto-scale/grow-decision":
             waiting = sum("running" not in job for job in self.jobs.values())
             return {"Default": {"CoresToGrow": waiting / 2, "NodesToGrow": 0.0, "SocketsToGrow": 0.0}}
+        return self._change_nodes(path, body)
+
+    def _change_nodes(self, path, body):
         kind, _slash, what = path.partition("/")
         if kind == "node-groups" and what in self.groups:
             taken = [node for node in self._named(body) if node["NodeState"] == "Offline"]

@@ -12,7 +12,7 @@ SETTING = re.compile(rf"\s*([\w.-]*\w)\s*([-+]?=)\s*({VALUE})\s*(?:,|$)")
 
 def qmgr(server, arguments, stdin, user="root"):
     text = arguments[arguments.index("-c") + 1] if "-c" in arguments else stdin
-    out, err, status = ["Max open servers: 49\n"] * ("-c" not in arguments), [], 0
+    out, err, status = [] if "-c" in arguments else ["Max open servers: 49\n"], [], 0
     if "-c" in arguments and ";" in re.sub(r"""(["']).*?\1""", "", text):
         return 4, "", f"qmgr: Syntax error\n{text}\n"
     # Any line break starts a new directive, even inside quotes.
@@ -25,12 +25,12 @@ def qmgr(server, arguments, stdin, user="root"):
                 return (
                     1 if status == 1 and "Syntax" in "".join(err) else 2,
                     "".join(out),
-                    "".join(err) * ("-z" not in arguments),
+                    "" if "-z" in arguments else "".join(err),
                 )
     return (
         3 if status == 1 and "-c" in arguments and "Syntax" in "".join(err) else status,
         "".join(out),
-        "".join(err) * ("-z" not in arguments),
+        "" if "-z" in arguments else "".join(err),
     )
 
 
@@ -83,7 +83,7 @@ def _listing(server, kind, name, only):
     if kind == "node" and not server.nodes:
         raise PbsError(15064)
     known = {"node": server.nodes, "resource": server.resources, **server.objects}[kind]
-    text = "#\n# Create resources and set their properties.\n#\n" * (kind == "resource" and not name and bool(known))
+    text = "#\n# Create resources and set their properties.\n#\n" if kind == "resource" and not name and known else ""
     for each in known if name in ("", "@default") else [name]:
         attributes = server.definition(each) if kind == "resource" else known.get(each)
         if attributes is None:

@@ -59,7 +59,7 @@ def stored(text, kind):
     forms = {
         "long": lambda: str(int(text)),
         "float": lambda: f"{float(text):g}",
-        "size": lambda: text.lower() + "b" * (text[-1].lower() not in "bw"),
+        "size": lambda: text.lower() if text[-1].lower() in "bw" else f"{text.lower()}b",
         "boolean": lambda: str(text[0].lower() in "ty1"),
         "string_array": lambda: ",".join(item.strip() for item in text.split(",")),
     }
@@ -107,9 +107,11 @@ class Server:
         available = {**(report or {}), **node["resources"]}
         used = sum(cpus_of(self.jobs[key]) for key in jobs)
         full = jobs and used >= int(available.get("ncpus", 1))
-        states = (
-            ["state-unknown", "down"] * (report is None) + ["offline"] * node["offline"] + ["job-busy"] * bool(full)
-        )
+        states = ["state-unknown", "down"] if report is None else []
+        if node["offline"]:
+            states.append("offline")
+        if full:
+            states.append("job-busy")
         optional = {"jobs": jobs, "comment": node["comment"], "queue": node["queue"], "resv": node.get("resv")}
         return {
             **{"Mom": node["Mom"], "Port": "15002", "ntype": "PBS", "state": ",".join(states) or "free"},

@@ -1,7 +1,7 @@
 import base64
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -10,8 +10,8 @@ from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Rep
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.client import Slurm
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import JOB_FIELDS
-from ansible_collections.muster.hpc.plugins.module_utils._families.apps.catalogue import Catalogue, parse_app
-from ansible_collections.muster.hpc.plugins.module_utils._families.apps.connecting import web_details
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.catalogue import Catalogue, WebLogin, parse_app
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.connecting import web_link
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.processes import Ports
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.session import Session
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.sessions import Sessions
@@ -85,7 +85,7 @@ class Controller:
 def test_a_timeout_leaves_no_job_unrecorded(tmp_path, reply, up):
     slurm = Controller(tmp_path)
     slurm.reply, slurm.up = reply, up
-    with suppress(*[MusterError] * (not up)):
+    with nullcontext() if up else suppress(MusterError):
         slurm.start()
     slurm.up = True
     assert (slurm.states(), slurm.start()) == ([("PENDING", 7)], ("a", False))
@@ -165,17 +165,17 @@ def test_any_document_is_an_app_or_gets_a_message(document):
 
 
 def test_a_variable_stays_text_in_the_path_the_query_and_the_page():
-    way = {
+    request = {
         "method": "POST",
         "path": "{{ A }}{{ NONE }}",
         "query": {"q": "{{ A }}"},
         "form": {"f": "{{ A }}"},
         "absolute": False,
     }
-    found = web_details(way, {"A": '"><b>&?'}, "http://x")
-    page = base64.b64decode(found["url"].partition(",")[2]).decode()
+    url, form = web_link(WebLogin(**request), {"A": '"><b>&?'}, "http://x")
+    page = base64.b64decode(url.partition(",")[2]).decode()
     assert 'action="http://x/%22%3E%3Cb%3E%26%3F?q=%22%3E%3Cb%3E%26%3F"' in page
-    assert ("<b>" in page, found["form"]) == (False, {"f": '"><b>&?'})
+    assert ("<b>" in page, form) == (False, {"f": '"><b>&?'})
 
 
 def test_two_sessions_never_claim_one_port():

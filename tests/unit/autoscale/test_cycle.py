@@ -158,10 +158,10 @@ def test_an_entry_with_an_unknown_id_is_cleared_only_after_a_long_silence(burst)
 def test_a_removed_node_stays_out_until_it_is_named(burst):
     with_idle_node(burst)
     scaler = burst.scaler()
-    orders.bring_to(scaler, orders.chosen_seats(scaler.look(), [], ["HTC-1"]), Wanted("absent"))
+    orders.bring_to(scaler, orders.chosen_pairs(scaler.look(), [], ["HTC-1"]), Wanted("absent"))
     assert burst.cycles(2, seconds=4000) == []
     scaler = burst.scaler()
-    orders.join(scaler, orders.chosen_seats(scaler.look(), ["*"], []), include_removed=True)
+    orders.join(scaler, orders.chosen_pairs(scaler.look(), ["*"], []), include_removed=True)
     assert (scaler.faults, list(burst.server.nodes)) == ([], [HOST])
 
 
@@ -169,7 +169,7 @@ def test_delete_nodes_leaves_a_busy_node_its_vm(burst):
     burst.submit()
     burst.cycles(3)
     scaler = burst.scaler()
-    orders.delete(scaler, orders.chosen_seats(scaler.look(), [HOST.upper()], []), force=False)
+    orders.delete(scaler, orders.chosen_pairs(scaler.look(), [HOST.upper()], []), force=False)
     assert "still runs there" in scaler.faults[0]
     assert list(burst.live) == ["htc-1"]
 

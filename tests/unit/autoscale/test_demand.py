@@ -154,4 +154,4 @@ def test_the_lists_of_a_queue_on_any_host_are_among_those_that_a_job_is_tried_ag
     access = Access.at(queue, places)
     assert access in Access.anywhere(queue)
     assert access.user_lists == (("a", "b") if "n1" in places else () if "@lab" in places else ("staff",))
-    assert ("projects=vision,speech" in access.door("all.q")) == ("@gpu" in places)
+    assert ("projects=vision,speech" in access.queue_key("all.q")) == ("@gpu" in places)

@@ -17,7 +17,11 @@ from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack impor
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.inspection import Member
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.listener import Reports
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.nodes import Asked, HpcPackNodes
-from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.queries import repoint
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.queries import (
+    Counter,
+    Reporting,
+    set_reporting,
+)
 from ansible_collections.muster.hpc.plugins.module_utils._host import processes
 from ansible_collections.muster.hpc.plugins.modules.hpcpack_task import OPTIONS
 from hypothesis import given
@@ -54,12 +58,8 @@ def manager(site, **changes):
 
 
 def run(site, command, **options):
-    asked = {
-        **{name: each.get("default") for name, each in OPTIONS.items()},
-        "command": command,
-        "user": "ann",
-        **options,
-    }
+    defaults = {name: each.get("default") for name, each in OPTIONS.items() if name != "state"}
+    asked = tasks.TaskRequest(**{**defaults, "command": command, "user": "ann", **options})
     return tasks.run_task(manager(site), asked, Runner(len), Clock(), dry_run=False)
 
 
@@ -115,7 +115,7 @@ def test_a_callback_that_never_comes(site):
 def test_a_kept_job_takes_more_tasks_until_it_is_ended(site):
     job_id = run(site, "true", keep_job=True)["job_id"]
     assert run(site, "echo second", job_id=job_id)["stdout"] == "second\n"
-    assert [tasks.end(manager(site), {"job_id": job_id, "task_id": None}, False)["changed"] for _try in "12"] == [
+    assert [tasks.end(manager(site), tasks.TaskRequest(job_id=job_id), False)["changed"] for _try in "12"] == [
         True,
         False,
     ]
@@ -145,23 +145,23 @@ def test_the_listener_takes_only_its_own_tasks_report():
 
 
 def test_reporting_sends_only_what_is_asked_and_never_an_empty_address(site):
-    counters = [{"path": "\\Memory", "instance_name": "", "metric_id": 3, "instance_id": 0}]
-    repoint(manager(site), {"heartbeat_url": None, "metric_url": "udp://x:1/a", "counters": counters}, dry_run=False)
+    counters = [Counter("\\Memory", metric_id=3)]
+    set_reporting(manager(site), Reporting(metric_url="udp://x:1/a", counters=counters), dry_run=False)
     assert (site.agent.seen[1:], site.agent.counters) == (["metricconfig", "metric"], [("\\Memory", 3, 0)])
     with pytest.raises(MusterError, match="would stop hearing"):
-        repoint(manager(site), {"heartbeat_url": "", "metric_url": None, "counters": None}, dry_run=False)
+        set_reporting(manager(site), Reporting(heartbeat_url=""), dry_run=False)
 
 
 def test_a_busy_nodes_heartbeat_is_not_sent_away_from_its_head(site):
     site.head.add("N1", "Online")
     site.head.jobs[1] = {"node": "n1", "running": "N1"}
-    asked = {"heartbeat_url": "https://{0}:443/beat", "metric_url": None, "counters": None}
-    repoint(manager(site), asked, dry_run=False)
+    asked = Reporting(heartbeat_url="https://{0}:443/beat")
+    set_reporting(manager(site), asked, dry_run=False)
     with pytest.raises(MusterError, match="end the job that runs there"):
-        repoint(manager(site), {**asked, "heartbeat_url": "https://127.0.0.2/beat"}, dry_run=False)
-    assert site.agent.config["HeartbeatUri"] == asked["heartbeat_url"]
+        set_reporting(manager(site), Reporting(heartbeat_url="https://127.0.0.2/beat"), dry_run=False)
+    assert site.agent.config["HeartbeatUri"] == asked.heartbeat_url
     site.head.jobs.clear()
-    assert repoint(manager(site), {**asked, "heartbeat_url": "https://127.0.0.2/beat"}, dry_run=False)["changed"]
+    assert set_reporting(manager(site), Reporting(heartbeat_url="https://127.0.0.2/beat"), dry_run=False)["changed"]
 
 
 def test_a_restart_waits_for_a_task_that_the_head_does_not_know(site, tmp_path, monkeypatch):

@@ -62,12 +62,12 @@ def test_the_default_memory_gives_way_to_the_admins(conf, own, expected):
 
 
 @pytest.mark.parametrize("memory", [128516, 126000, 129000])
-def test_case_6_a_drift_in_memory_changes_nothing(memory):
+def test_a_drift_in_memory_changes_nothing(memory):
     result = edit(BASE, nodes={"c01": node(memory=memory)})
     assert (result.record, result.failed_nodes) == (BASE, {})
 
 
-def test_case_7_each_node_has_its_own_hardware_and_address():
+def test_each_node_has_its_own_hardware_and_address():
     nodes = {"c01": node(32, address="c01-ib"), "c02": node(24), "c3": node(32, address="c3-ib")}
     written = files(built(nodes=nodes)).conf.nodes
     assert {name: (each["cpus"], each.get("nodeaddr")) for name, each in written.items()} == {
@@ -86,7 +86,7 @@ def test_case_7_each_node_has_its_own_hardware_and_address():
         (node(memory=64000, gpus=8), "64000 MB"),
     ],
 )
-def test_case_8_detection_never_shrinks_a_node_unless_asked(seen, words):
+def test_detection_never_shrinks_a_node_unless_asked(seen, words):
     result = edit(BASE, nodes={"g01": seen})
     assert result.record == BASE
     assert words in result.failed_nodes["g01"]
@@ -97,7 +97,7 @@ def test_more_memory_is_taken_up():
     assert files(built(BASE, nodes={"c01": node(memory=200000)})).conf.nodes["c01"]["realmemory"] == "194000"
 
 
-def test_case_10_gres_lines_are_scoped_and_count_cores_not_threads():
+def test_gres_lines_are_scoped_and_count_cores_not_threads():
     written = files(built(nodes={"c01": node(), "g[01-02]": node(32, gpus=8, threads=2)}, database_address="head"))
     assert written.files["gres.conf"].splitlines()[1:] == [
         "NodeName=g[01-02] Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-15",
@@ -138,7 +138,7 @@ def test_detected_processors_never_contradict_an_override(conf, kept):
     assert files(built(nodes={"c": node(threads=2, conf=conf)})).conf.nodes["c"].keys() - {"realmemory"} == kept
 
 
-def test_case_1_a_node_that_left_the_inventory_keeps_its_definition_and_partitions():
+def test_a_node_that_left_the_inventory_keeps_its_definition_and_partitions():
     before = built(BASE, partitions={"all": {"hosts": "c01,g01"}, "gpu": {"hosts": "g01"}})
     result = edit(before, nodes={"c01": node()}, listed_nodes="c01", partitions={"all": {"hosts": "c01"}, "gpu": {}})
     assert files(result.record) == files(before)
@@ -157,12 +157,12 @@ def test_without_exclusive_a_change_keeps_the_rest():
     assert [written.partitions["p"][key] for key in ("nodes", "maxtime", "state")] == ["c01", "5", "DOWN"]
 
 
-def test_case_17_a_built_cluster_keeps_its_paths_whatever_a_later_release_prefers():
+def test_a_built_cluster_keeps_its_paths_whatever_a_later_release_prefers():
     earlier = replace(BASE, built_with={**BASE.built_with, "SlurmdSpoolDir": "/old"})
     assert files(built(earlier)).conf.get("SlurmdSpoolDir") == "/old"
 
 
-def test_case_18_backups_repeat_the_key_and_the_primary_stays_first():
+def test_backups_repeat_the_key_and_the_primary_stays_first():
     pair = [{"name": "head", "hostname": "head"}, {"name": "head2", "hostname": "h2", "address": "10.0.0.2"}]
     record = built(BASE, controllers=pair)
     assert files(built(record)).conf.settings["slurmctldhost"] == ["head", "h2(10.0.0.2)"]
@@ -182,7 +182,7 @@ def test_case_18_backups_repeat_the_key_and_the_primary_stays_first():
         ({"conf": {"SlurmdPort": 7000}}, [Action.RESTART_ALL] * 3),
     ],
 )
-def test_case_2_the_action_is_the_least_that_this_version_needs(asked, actions):
+def test_the_action_is_the_least_that_this_version_needs(asked, actions):
     after = files(built(BASE, **asked))
     assert [changes.action_for(files(BASE), after, release) for release in (OLD, MIDDLE, NEW)] == actions
 

@@ -53,7 +53,7 @@ class Controller:
         )
 
 
-def test_case_13_slurmctld_waits_for_a_slow_slurmdbd(tmp_path):
+def test_slurmctld_waits_for_a_slow_slurmdbd(tmp_path):
     controller = Controller(tmp_path, database_seconds=100)
     assert controller.build().edit.record == load_record(tmp_path / "state/muster")
     assert controller.state == "active"

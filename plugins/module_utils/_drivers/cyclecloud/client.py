@@ -44,9 +44,12 @@ class CycleCloud:
 
     @property
     def warnings(self) -> list[str]:
-        skipped = f"CycleCloud lists {self._skipped} nodes with no name. They are left out."
-        plain = f"{self.connection.url} is plain HTTP, so the password travels unencrypted. Use https."
-        return [skipped] * bool(self._skipped) + [plain] * self.connection.url.startswith("http:")
+        found = []
+        if self._skipped:
+            found.append(f"CycleCloud lists {self._skipped} nodes with no name. They are left out.")
+        if self.connection.url.startswith("http:"):
+            found.append(f"{self.connection.url} is plain HTTP, so the password travels unencrypted. Use https.")
+        return found
 
     def nodes(self) -> list[Node]:
         return self._nodes_in(self._read("/nodes", "nodes"))
@@ -76,13 +79,13 @@ class CycleCloud:
             ignored = {node.name for node in self.nodes()} - obeyed
             return {node.name: "CycleCloud left it out" for node in nodes if node.name in ignored}
         answers = {setting(each, "name"): each for each in reply["nodes"]}
-        return {
-            node.name: str(setting(answers[node.name], "error", "no reason given"))
-            if node.name in answers
-            else "CycleCloud left it out"
-            for node in nodes
-            if node.name not in answers or setting(answers[node.name], "status") == "Error"
-        }
+        refused = {}
+        for node in nodes:
+            if node.name not in answers:
+                refused[node.name] = "CycleCloud left it out"
+            elif setting(answers[node.name], "status") == "Error":
+                refused[node.name] = str(setting(answers[node.name], "error", "no reason given"))
+        return refused
 
     def _change(self, action: str, body: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         """The request's id, and the reply, which is empty where it was lost and the change is known to be made."""

@@ -12,7 +12,7 @@ from typing import Any
 from ..._core.errors import MusterError, NoAnswerError, innermost
 from .connection import Connection
 
-_PASSING_FAULTS = (429, 500, 502, 503, 504)
+_RETRIED_STATUSES = (429, 500, 502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Transport:
             total=connection.retries,
             other=0,
             allowed_methods=None,
-            status_forcelist=_PASSING_FAULTS,
+            status_forcelist=_RETRIED_STATUSES,
             backoff_factor=backoff,
             raise_on_status=False,
             respect_retry_after_header=False,

@@ -37,11 +37,9 @@ def batches(items: Iterable[str]) -> list[list[str]]:
 
 
 def search_path(root: str | None) -> str:
-    return (
-        ":".join(map(str, sorted(Path(root).glob("bin/*")))) or f"{root}/bin/*"
-        if root
-        else f"{SYSTEM_PATH}:{os.environ.get('PATH', '')}"
-    )
+    if not root:
+        return f"{SYSTEM_PATH}:{os.environ.get('PATH', '')}"
+    return ":".join(map(str, sorted(Path(root).glob("bin/*")))) or f"{root}/bin/*"
 
 
 class GridEngine:
@@ -71,12 +69,14 @@ class GridEngine:
                 reply = self._run("qconf", *(word for name in batch for word in ("-se", name)))
                 lost = next((name for name in batch if f'resolve hostname "{name}"' in reply.stderr), None)
                 found |= replies.parse_objects(reply.stdout if lost else self._output(reply), "hostname")
-                unresolved += [lost] if lost else []
-                batch = batch[batch.index(lost) + 1 :] if lost else []
+                if not lost:
+                    break
+                unresolved.append(lost)
+                batch = batch[batch.index(lost) + 1 :]
         values = replies.parse_qhost(self._output(self._run("qhost", "-xml", "-F"))) if unresolved else {}
-        return found | {
-            name: {"hostname": name, "complex_values": values.get(name) or "NONE"} for name in unresolved
-        }, unresolved
+        for name in unresolved:
+            found[name] = {"hostname": name, "complex_values": values.get(name) or "NONE"}
+        return found, unresolved
 
     def show(self, *arguments: str) -> str:
         return self._output(self._run("qconf", *arguments))
@@ -144,9 +144,9 @@ class GridEngine:
     @staticmethod
     def _output(reply: Reply) -> str:
         if reply.status:
-            fix = " Start sge_qmaster, and check that both hosts agree on each other's names." * (
-                "commlib" in reply.stderr
-            )
+            fix = ""
+            if "commlib" in reply.stderr:
+                fix = " Start sge_qmaster, and check that both hosts agree on each other's names."
             # Word of what went well comes first, on the same stream.
             said = [
                 line

@@ -75,10 +75,10 @@ def understood(text: str, kind: str) -> Any:
     match = _NUMBER.fullmatch(text) if kind in NUMERIC else None
     if not match:
         return text
-    # Capitals count by 1024, and small letters by 1000.
-    number = Decimal(match[1]) * (
-        (1024 if match[2].isupper() else 1000) ** ("kmgt".index(match[2].lower()) + 1) if match[2] else 1
-    )
+    number, suffix = Decimal(match[1]), match[2]
+    if suffix:
+        base = 1024 if suffix.isupper() else 1000
+        number *= base ** ("kmgt".index(suffix.lower()) + 1)
     return float(number) if kind == "DOUBLE" or (kind == "INT" and number % 1) else int(number)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from xml.etree import ElementTree
 
 from ..._core.activity import count_tasks
@@ -150,14 +150,8 @@ def _time(text: str) -> int | None:
 
 
 def _merged(first: Job, second: Job) -> Job:
-    """A parallel job is listed under each queue instance that it uses, with its slots there."""
-    return Job(
-        **{
-            **vars(first),
-            "slots": first.slots + second.slots,
-            "hosts": tuple(dict.fromkeys(first.hosts + second.hosts)),
-        }
-    )
+    """One parallel job from two of its listings: qstat lists it under each queue instance, with its slots there."""
+    return replace(first, slots=first.slots + second.slots, hosts=tuple(dict.fromkeys(first.hosts + second.hosts)))
 
 
 def _xml(printed: str, tag: str) -> ElementTree.Element:

@@ -55,8 +55,9 @@ class Connection:
             check_key(self.authentication_key, "authentication_key")
         for head in self.heads:
             check_host(head, "A head's name")
-        for name in ("client_cert", "client_key", "ca_path"):
-            if (path := getattr(self, name)) and not Path(path).exists():
+        paths = {"client_cert": self.client_cert, "client_key": self.client_key, "ca_path": self.ca_path}
+        for name, path in paths.items():
+            if path and not Path(path).exists():
                 raise MusterError(f"{name} is {path}, which does not exist here. Give a PEM file on this host.")
 
 

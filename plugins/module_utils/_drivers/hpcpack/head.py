@@ -45,8 +45,8 @@ def parse_statuses(records: Sequence[Any]) -> dict[str, NodeStatus]:
 class Head:
     def __init__(self, transport: Transport) -> None:
         self._transport, self._heads = transport, list(transport.connection.heads)
-        for option in ("heads", "client_cert"):
-            if not getattr(transport.connection, option):
+        for option, value in (("heads", self._heads), ("client_cert", transport.connection.client_cert)):
+            if not value:
                 raise MusterError(f"HPC Pack's {option} is not given. Set it, or run this on a node that has joined.")
 
     def nodes(self) -> dict[str, NodeStatus]:
@@ -104,6 +104,6 @@ class Head:
             try:
                 return self._transport.send(who, url, body, repeatable=not changing, changing=changing)
             except UnreachableError:
-                if not self._heads[1:]:
+                if len(self._heads) == 1:
                     raise
                 del self._heads[0]

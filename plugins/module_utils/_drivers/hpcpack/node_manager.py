@@ -51,7 +51,8 @@ class NodeManager:
         self.port = given.port or (40002 if given.use_tls else 40000)
         # Any other form of its name would be relayed, back to itself and without end.
         own_name = "localhost" if is_ip_address(node) else node.partition(".")[0]
-        self.transport, self._url = transport, f"http{'s' * given.use_tls}://{self.address}:{self.port}/api/{own_name}"
+        scheme = "https" if given.use_tls else "http"
+        self.transport, self._url = transport, f"{scheme}://{self.address}:{self.port}/api/{own_name}"
 
     @property
     def key(self) -> str:

@@ -107,7 +107,11 @@ class Transport:
                 return given.retry_pause
 
         retry = EvenRetry(
-            total=_RETRIES, read=_RETRIES * repeatable, other=0, allowed_methods=None, respect_retry_after_header=False
+            total=_RETRIES,
+            read=_RETRIES if repeatable else 0,
+            other=0,
+            allowed_methods=None,
+            respect_retry_after_header=False,
         )
         adapter, session = requests.adapters.HTTPAdapter(max_retries=retry), requests.Session()
         if not given.validate_hostname:

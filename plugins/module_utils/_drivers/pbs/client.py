@@ -23,9 +23,9 @@ class Pbs:
 
     def vnodes(self) -> list[replies.Vnode]:
         reply = self._run("pbsnodes", "-av", "-F", "json")
-        return (
-            [] if "Server has no node list" in reply.stderr else replies.parse_vnodes(self._output("pbsnodes", reply))
-        )
+        if "Server has no node list" in reply.stderr:
+            return []
+        return replies.parse_vnodes(self._output("pbsnodes", reply))
 
     def jobs(self) -> tuple[list[replies.Job], list[str]]:
         """With an array's subjobs. Also gives the ids of the jobs that could not be read."""
@@ -89,6 +89,7 @@ class Pbs:
     def _output(program: str, reply: Reply) -> str:
         """With its server down, qstat still prints valid JSON with no jobs."""
         if reply.status:
-            fix = " Start the PBS server, or correct PBS_SERVER in /etc/pbs.conf." * ("cannot connect" in reply.stderr)
+            is_down = "cannot connect" in reply.stderr
+            fix = " Start the PBS server, or correct PBS_SERVER in /etc/pbs.conf." if is_down else ""
             raise MusterError(f"{program} failed: {reply.words}.{fix}")
         return reply.stdout

@@ -70,12 +70,10 @@ def written(value: Any, kind: str) -> str:
 
 def same(old: str, new: str, kind: str) -> bool:
     first, second = understood(old, kind), understood(new, kind)
-    # PBS prints a float with six digits.
-    return (
-        math.isclose(first, second, rel_tol=1e-5)
-        if isinstance(first, float) and isinstance(second, float)
-        else bool(first == second)
-    )
+    if isinstance(first, float) and isinstance(second, float):
+        # PBS prints a float with six digits.
+        return math.isclose(first, second, rel_tol=1e-5)
+    return bool(first == second)
 
 
 def quotable(text: str) -> str:

@@ -83,7 +83,8 @@ class Slurm:
     def submit(self, options: Sequence[str], script: Path) -> int:
         """Raises NoAnswerError where there may be a job all the same."""
         reply = self._run("sbatch", *options, "--parsable", str(script))
-        if number := not reply.status and re.search(r"(?m)^[0-9]+(?=;|$)", reply.stdout):
+        number = re.search(r"(?m)^[0-9]+(?=;|$)", reply.stdout)
+        if number and not reply.status:
             return int(number[0])
         lost = not reply.status or re.search("timed out|Zero Bytes|receive failure|reset by peer", reply.stderr)
         raise (NoAnswerError if lost else MusterError)(f"sbatch said: {reply.words}.")

@@ -125,7 +125,8 @@ class SlurmConf:
         hosts = []
         for name_key, address_key in (("controlmachine", "controladdr"), ("backupcontroller", "backupaddr")):
             (name,), (address,) = (self.settings.pop(key, [""]) for key in (name_key, address_key))
-            hosts += [f"{name}({address})" if address else name] if name else []
+            if name:
+                hosts.append(f"{name}({address})" if address else name)
         if hosts:
             self.settings.setdefault("slurmctldhost", hosts)
 

@@ -50,7 +50,10 @@ class Blob:
 
     @property
     def expected(self) -> str:
-        return self.checksum.rpartition(":")[2].strip().lower() or "?" if self.checksum else ""
+        if not self.checksum:
+            return ""
+        # An empty digest must fail the check of its form, and not pass for no checksum.
+        return self.checksum.rpartition(":")[2].strip().lower() or "?"
 
     def digest_of(self, path: Path) -> str | None:
         if not path.is_file():
@@ -70,7 +73,8 @@ def fetch(blob: Blob, jetpack: Jetpack, *, force: bool, timeout: float, dry_run:
         if not source.is_file():
             raise MusterError(f"{source} does not exist. Put the blob there, or correct src.")
         wanted = _verified(blob, source, str(source))
-    if have and have == (wanted or have) and (wanted or not force):
+    is_current = have == wanted if wanted else not force
+    if have and is_current:
         return _result(blob, have, have)
     if dry_run:
         return _result(blob, have, wanted or "(from jetpack)")

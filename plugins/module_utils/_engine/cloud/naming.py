@@ -36,13 +36,11 @@ def groups_of(node: Node) -> list[str]:
     """From Slurm's `slurm.role`, from a Chef run list as the other projects have, and from `muster.groups`."""
     configuration = node.configuration
     groups = scheduler_groups(configuration)
-    if (
-        "slurm_controller" in groups
-        and is_primary(node)
-        and switch(setting(configuration, "slurm.accounting.enabled"), False)
-    ):
-        # With a server of its own, accounting needs a password, which the inventory must not carry.
-        groups += [] if setting(configuration, "slurm.accounting.url") else ["slurm_database"]
+    has_accounting = switch(setting(configuration, "slurm.accounting.enabled"), False)
+    # With a server of its own, accounting needs a password, which the inventory must not carry.
+    has_own_server = setting(configuration, "slurm.accounting.url")
+    if "slurm_controller" in groups and is_primary(node) and has_accounting and not has_own_server:
+        groups.append("slurm_database")
     return list(dict.fromkeys([*groups, *re.findall(r"[\w-]+", str(setting(configuration, "muster.groups", "")))]))
 
 
@@ -73,11 +71,8 @@ def wanted_hostname(node: Node) -> str:
         return ""
     # CycleCloud's stock scheduler keeps its VM's name, and says nothing of it.
     by_default = "slurm_controller" not in groups_of(node)
-    return (
-        scheduler_name(node)
-        if switch(setting(node.configuration, "slurm.use_nodename_as_hostname"), by_default)
-        else ""
-    )
+    is_renamed = switch(setting(node.configuration, "slurm.use_nodename_as_hostname"), by_default)
+    return scheduler_name(node) if is_renamed else ""
 
 
 def reachable_name(node: Node) -> str:
@@ -113,10 +108,8 @@ class HostnameRules:
             valid = any(pattern.match(node.hostname) for pattern in self.patterns)
             expected = "a match of " + " or ".join(pattern.pattern for pattern in self.patterns)
         elif has_standalone_dns(node) and _family(node) != "gridengine":
-            valid, expected = (
-                bool(_STANDALONE_NAME.fullmatch(node.hostname)),
-                "ip- and eight characters, as standalone DNS needs",
-            )
+            valid = bool(_STANDALONE_NAME.fullmatch(node.hostname))
+            expected = "ip- and eight characters, as standalone DNS needs"
         else:
             expected = scheduler_name(node)
             valid = _family(node) != "slurm" or node.hostname.partition(".")[0].lower() == expected

@@ -97,7 +97,8 @@ def _plan_total(listed: Sequence[Node], wanted: Wanted, total: int) -> Plan:
     ]
     resting = [node for node in alike if node.heading != "Started"]
     lacking = max(0, total - len(alike) + len(resting)) if wanted.state == "started" else 0
-    return Plan(alike, acted_on=resting[:lacking], create=[wanted.new_nodes(total - len(alike))] * (total > len(alike)))
+    create = [wanted.new_nodes(total - len(alike))] if total > len(alike) else []
+    return Plan(alike, acted_on=resting[:lacking], create=create)
 
 
 def _refusal(node: Node, wanted: Wanted) -> str:
@@ -106,11 +107,9 @@ def _refusal(node: Node, wanted: Wanted) -> str:
             f"{node.name} belongs to the node array {node.nodearray}, not {wanted.nodearray}. Correct one of the names."
         )
     if wanted.state not in _STOPS:
-        return (
-            f"{node.name} is still being terminated. Run again once it is gone, or set wait."
-            if _is_leaving(node)
-            else ""
-        )
+        if _is_leaving(node):
+            return f"{node.name} is still being terminated. Run again once it is gone, or set wait."
+        return ""
     if wanted.state == "deallocated" and node.heading == "Terminated":
         return f"{node.name} is terminated, and has no VM to deallocate. Use state: shutdown to accept either."
     if node.keep_alive and not wanted.ignore_keep_alive and node.heading not in _STOPS[wanted.state][1]:
@@ -133,7 +132,7 @@ def converge(cloud: CycleCloud, wanted: Wanted, waiting: Waiting | None, dry_run
     if leaving and waiting and wanted.state not in _STOPS:
         # Its name is free only once it has gone.
         if not dry_run:
-            waiting.until(lambda node: "is not gone" * _is_leaving(node), leaving, cloud.nodes, may_go=True)
+            waiting.until(lambda node: "is not gone" if _is_leaving(node) else "", leaving, cloud.nodes, may_go=True)
         listed = [node for node in listed if node not in leaving] if dry_run else cloud.nodes()
     steps = plan(listed, wanted, cloud.connection.cluster)
     if steps.create:

@@ -33,20 +33,19 @@ class Selection:
         """The nodes, and what was asked for and matches none. Whole names match, in any letter case."""
         picked: dict[str, Node] = {}
         missing = []
-        selectors: list[tuple[Sequence[str] | None, str, Callable[[str], str]]] = [
-            (self.names, "name", str.lower),
-            (self.ids, "id", str.lower),
-            (self.hostnames, "hostname", short),
+        selectors: list[tuple[Sequence[str] | None, Callable[[Node], str], Callable[[str], str]]] = [
+            (self.names, lambda node: node.name, str.lower),
+            (self.ids, lambda node: node.id, str.lower),
+            (self.hostnames, lambda node: node.hostname, short),
         ]
-        for asked, field, key in selectors:
-            # A stopped node may keep a hostname that a live one has taken over, so live ones come last and win.
-            index = (
-                {key(getattr(n, field)): n for n in sorted(nodes, key=lambda n: n.heading == "Started")}
-                if asked
-                else {}
-            )
-            for word in asked or ():
-                if node := index.get(key(word)):
+        # A stopped node may keep a hostname that a live one has taken over, so live ones come last and win.
+        live_last = sorted(nodes, key=lambda node: node.heading == "Started")
+        for asked, value_of, normalised in selectors:
+            if not asked:
+                continue
+            index = {normalised(value_of(node)): node for node in live_last}
+            for word in asked:
+                if node := index.get(normalised(word)):
                     picked[node.name] = node
                 else:
                     missing.append(word)

@@ -24,7 +24,8 @@ def settings_by_node(
     for name, given in per_node.items():
         if not isinstance(given, Mapping) or not isinstance(given.get(merged, {}), Mapping):
             raise MusterError(f"per_node of {name} is {given!r}. Give a mapping, with a mapping under {merged}.")
-        for key in given.keys() - {*shared, "node_id"}:
+        if unknown := given.keys() - {*shared, "node_id"}:
+            key = min(map(str, unknown))
             raise MusterError(
                 f"per_node of {name} has the key {key}. Use node_id, {', '.join(shared)}.{did_you_mean(key, shared)}"
             )

@@ -10,7 +10,7 @@ from typing import Any
 from ..._core import stored
 from ..._core.codec import Format
 from ..._host.names import short
-from .turns import turn
+from .locking import cluster_lock
 
 FOLDER = Path("/var/lib/muster")
 
@@ -51,7 +51,7 @@ class Removals:
             self._change({}, leaving)
 
     def _change(self, added: Mapping[str, dict[str, Any]], dropped: Iterable[str]) -> None:
-        with turn(self.lock):
+        with cluster_lock(self.lock):
             removed = {**added, **self.read()}
             for name in dropped:
                 removed.pop(name, None)

@@ -8,10 +8,11 @@ import pwd
 import syslog
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..._core.clock import Clock
+from ..._core.codec import encode
 from ..._core.errors import MusterError
 from ..._core.runner import Runner
 from ..._drivers.slurm.client import Slurm
@@ -33,17 +34,17 @@ def own_sessions(runner: Runner) -> Sessions:
 
 def as_user(user: str | None, work: Callable[[Sessions, Runner], dict[str, Any]]) -> dict[str, Any]:
     """In a child, since Ansible still needs root's files to return the result."""
-    heard, told = os.pipe()
+    reading_end, writing_end = os.pipe()
     if not (child := os.fork()):
         try:
-            with os.fdopen(told, "w") as stream:
+            with os.fdopen(writing_end, "w") as stream:
                 json.dump(_answer(user, work), stream)
         except Exception:
             traceback.print_exc()
         finally:
             os._exit(0)
-    os.close(told)
-    with os.fdopen(heard) as stream:
+    os.close(writing_end)
+    with os.fdopen(reading_end) as stream:
         answer: dict[str, Any] = json.loads(stream.read())
     os.waitpid(child, 0)
     return answer
@@ -64,26 +65,56 @@ def _answer(user: str | None, work: Callable[[Sessions, Runner], dict[str, Any]]
         return {"changed": False, "errors": [f"{short_hostname()}: {fault}"]}
 
 
-def change(sessions: Sessions, asked: Mapping[str, Any], runner: Runner, dry_run: bool) -> dict[str, Any]:
-    name, state = asked["name"], asked["state"]
-    if state == "pruned":
-        pruned = sessions.prune(asked["older_than_days"], dry_run)
+@dataclass(frozen=True)
+class AppRequest:
+    """slurm_app's options."""
+
+    state: str
+    name: str  # empty has one made up
+    app: str
+    resources: Mapping[str, Any]  # by the keys of RESOURCES
+    attributes: Mapping[str, Any]
+    wait_timeout: float | None  # None does not wait
+    older_than_days: float
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> AppRequest:
+        return cls(
+            state=options["state"],
+            name=options["name"] or "",
+            app=options["app"] or "",
+            resources={key: options[key] for key in RESOURCES},
+            attributes=options["attributes"],
+            wait_timeout=options["wait_timeout"] if options["wait"] else None,
+            older_than_days=options["older_than_days"],
+        )
+
+
+def change(sessions: Sessions, asked: AppRequest, runner: Runner, dry_run: bool) -> dict[str, Any]:
+    if asked.state == "pruned":
+        pruned = sessions.prune(asked.older_than_days, dry_run)
         return {"changed": bool(pruned), "pruned": pruned}
-    if state == "stopped":
+    if asked.state == "stopped":
         try:
-            return {"changed": sessions.stop(name, dry_run)}
+            return {"changed": sessions.stop(asked.name, dry_run)}
         except NoSuchSessionError as fault:
             return {"changed": False, "warnings": [str(fault)]}
-    if state == "connected":
-        changed = sessions.session(name).app.type == "vnc"
-        return {"changed": changed, **({} if dry_run else {"connection": connect(sessions, name, runner)})}
-    name, changed = sessions.start(
-        asked["app"], name, {key: asked[key] for key in RESOURCES}, asked["attributes"], dry_run
-    )
+    if asked.state == "connected":
+        changed = sessions.session(asked.name).app.type == "vnc"
+        if dry_run:
+            return {"changed": changed}
+        return {"changed": changed, "connection": encode(connect(sessions, asked.name, runner))}
+    return _start(sessions, asked, dry_run)
+
+
+def _start(sessions: Sessions, asked: AppRequest, dry_run: bool) -> dict[str, Any]:
+    name, changed = sessions.start(asked.app, asked.name, asked.resources, asked.attributes, dry_run)
     if dry_run and changed:
         return {"changed": True}
-    waits = asked["wait"] and not dry_run
-    status = sessions.await_ready(name, asked["wait_timeout"], len) if waits else sessions.statuses([name])[0]
+    if dry_run or asked.wait_timeout is None:
+        status = sessions.statuses([name])[0]
+    else:
+        status = sessions.await_ready(name, asked.wait_timeout, progress=lambda why: None)
     return {"changed": changed, "session": asdict(status)}
 
 

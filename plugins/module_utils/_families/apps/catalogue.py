@@ -44,6 +44,18 @@ class Attribute:
 
 
 @dataclass(frozen=True)
+class WebLogin:
+    """The request that logs a browser in to a web app. Its texts may hold placeholders."""
+
+    method: str = "GET"
+    path: str = ""
+    query: dict[str, str] = field(default_factory=dict)
+    form: dict[str, str] = field(default_factory=dict)
+    absolute: bool = False  # the path starts with /HOST/PORT
+    private: str = ""  # a path that must be refused to a visitor who has not logged in
+
+
+@dataclass(frozen=True)
 class App:
     id: str
     name: str
@@ -52,21 +64,18 @@ class App:
     script: str
     options: list[str] = field(default_factory=list)
     attributes: list[Attribute] = field(default_factory=list)
-    connect: dict[str, Any] = field(default_factory=dict)  # method, path, query, form, absolute and private
+    connect: WebLogin = field(default_factory=WebLogin)
 
     @property
     def variables(self) -> list[str]:
         """Those of the script before, which connecting needs."""
-        texts = [
-            self.connect.get("path", ""),
-            *self.connect.get("query", {}).values(),
-            *self.connect.get("form", {}).values(),
-        ]
+        texts = [self.connect.path, *self.connect.query.values(), *self.connect.form.values()]
         return sorted({"PORT", "PASSWORD", *(name for text in texts for name in PLACEHOLDER.findall(text))})
 
     def values(self, given: Mapping[str, Any]) -> dict[str, str]:
         known = [each.name for each in self.attributes]
-        for name in given.keys() - set(known):
+        if unknown := given.keys() - set(known):
+            name = min(map(str, unknown))
             raise MusterError(
                 f"{self.id} has no attribute {name}. It has: {', '.join(known) or 'none'}.{did_you_mean(name, known)}"
             )
@@ -157,15 +166,15 @@ def parse_app(app_id: str, document: Any, where: str) -> App:
             app_id, top.get("name"), kind, own.get("beforeScript", str, ""), own.get("xstartup"), options, attributes
         )
     own = top.section("web", "beforeScript script proxyType connect privatePath")
-    way = own.section("connect", "method path query formData")
-    connect = {
-        "method": way.choice("method", "GET POST"),
-        "path": way.get("path"),
-        "query": way.texts("query", dict),
-        "form": way.texts("formData", dict),
-        "absolute": own.choice("proxyType", "relative absolute", "relative") == "absolute",
-        "private": own.get("privatePath", str, ""),
-    }
+    request = own.section("connect", "method path query formData")
+    connect = WebLogin(
+        method=request.choice("method", "GET POST"),
+        path=request.get("path"),
+        query=request.texts("query", dict),
+        form=request.texts("formData", dict),
+        absolute=own.choice("proxyType", "relative absolute", "relative") == "absolute",
+        private=own.get("privatePath", str, ""),
+    )
     return App(app_id, top.get("name"), kind, own.get("beforeScript"), own.get("script"), options, attributes, connect)
 
 

@@ -21,7 +21,7 @@ from ..._core.clock import Clock
 from ..._core.errors import MusterError, NoAnswerError
 from ..._core.files import write_atomically
 from ..._core.runner import Runner
-from . import processes, stranger
+from . import login_check, processes
 from .connecting import new_vnc_password
 from .session import CONNECTION, CONNECTION_FORMAT, ENDING, ENDING_FORMAT, VNC_PASSWORD, Connection, Ending, Session
 
@@ -65,7 +65,9 @@ class SessionJob:
         self._children: dict[int, subprocess.Popen[bytes]] = {}
         self._variables: dict[str, str] = {}
         self._unread = b""
-        (self._asked, self._ask), (self._answer, self._answered) = os.pipe(), os.pipe()
+        # The scripts write to _ask and read from _answer. This process has the other ends.
+        self._asked, self._ask = os.pipe()
+        self._answer, self._answered = os.pipe()
 
     def run(self) -> int:
         os.chdir(self._session.folder)
@@ -75,7 +77,7 @@ class SessionJob:
             try:
                 status, why = self._serve(self._environment(runtime))
             except (MusterError, OSError) as fault:
-                status, why = int(not isinstance(fault, _StoppedError)), str(fault)
+                status, why = 0 if isinstance(fault, _StoppedError) else 1, str(fault)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             try:
                 Path(CONNECTION).unlink(missing_ok=True)
@@ -115,7 +117,7 @@ class SessionJob:
         names = {"MUSTER_WANTED": " ".join(wanted), "MUSTER_PRIVATE": "XDG_RUNTIME_DIR"}
         self._start_script({**environment, **names}, [*_LOGIN_SHELL, "./script.sh"])
         for _poll in self._clock.polls(_START_SECONDS, longest_pause=0):
-            ended = self._attend(0.5)
+            ended = self._answer_scripts(0.5)
             if len(self._variables) == len(wanted):
                 break
             if ended is not None:
@@ -133,15 +135,15 @@ class SessionJob:
         write_atomically(
             runtime / "Xauthority", b"\xff\xff" + b"".join(struct.pack("!H", len(f)) + f for f in fields), 0o600
         )
-        heard, told = os.pipe()
+        reading_end, writing_end = os.pipe()
         display = self._displays.claim()
-        server = [shutil.which("Xtigervnc") or "Xvnc", f":{display}", "-displayfd", str(told)]
+        server = [shutil.which("Xtigervnc") or "Xvnc", f":{display}", "-displayfd", str(writing_end)]
         server += ["-auth", str(runtime / "Xauthority"), "-nolisten", "tcp", "-nolisten", "local"]
         server += ["-rfbport", str(vnc_port), "-SecurityTypes", "VncAuth", "-geometry", "1280x800"]
-        self._spawn([*server, "-PasswordFile", str(self._session.folder / VNC_PASSWORD)], environment, [told])
-        os.close(told)
-        with os.fdopen(heard) as stream:
-            said = stream.readline().strip() if select.select([heard], [], [], _START_SECONDS)[0] else ""
+        self._spawn([*server, "-PasswordFile", str(self._session.folder / VNC_PASSWORD)], environment, [writing_end])
+        os.close(writing_end)
+        with os.fdopen(reading_end) as stream:
+            said = stream.readline().strip() if select.select([reading_end], [], [], _START_SECONDS)[0] else ""
         if not said:
             self._check_not_taken(vnc_port)
             raise MusterError(self._exit_words("the X server", 1))
@@ -164,7 +166,7 @@ class SessionJob:
         """Until the app ends, which Slurm's time limit sees to."""
         port, seen, was_ready = connection.port, set[str](), False
         deadline: float | None = None  # while a listener has yet to be tried
-        while (ended := self._attend(2 if was_ready else 0.3)) is None:
+        while (ended := self._answer_scripts(2 if was_ready else 0.3)) is None:
             if (sockets := processes.listeners(port)) != seen:
                 seen, deadline = sockets, None
                 Path(CONNECTION).unlink(missing_ok=True)
@@ -172,27 +174,27 @@ class SessionJob:
                     deadline = self._clock.monotonic() + _ANSWER_SECONDS
                 elif not was_ready:
                     self._check_not_taken(port)
-            if deadline is not None and self._refuses_strangers(connection, deadline):
+            if deadline is not None and self._has_passed_login_check(connection, deadline):
                 stored.save(Path(CONNECTION), CONNECTION_FORMAT, connection)
                 was_ready, deadline = True, None
         if not was_ready:
             self._check_not_taken(port)
         return ended, self._exit_words("the app", ended)
 
-    def _refuses_strangers(self, connection: Connection, deadline: float) -> bool:
+    def _has_passed_login_check(self, connection: Connection, deadline: float) -> bool:
         """False while the app gives no answer. One that lets a stranger in ends the session."""
         try:
             if connection.vnc_port:
-                way_in = stranger.way_into_desktop(connection.vnc_port)
+                login_fault = login_check.desktop_fault(connection.vnc_port)
             else:
-                way_in = stranger.way_into_web_app(self._address, self._session.app.connect, self._variables)
+                login_fault = login_check.web_app_fault(self._address, self._session.app.connect, self._variables)
         except NoAnswerError as fault:
             if self._clock.monotonic() < deadline:
                 return False
             raise MusterError(f"it was stopped, since it gave no answer for {_ANSWER_SECONDS} s: {fault}") from None
-        if way_in:
+        if login_fault:
             raise MusterError(
-                f"it was stopped, since it let in a visitor who has no password: {way_in}. "
+                f"it was stopped, since it let in a visitor who has no password: {login_fault}. "
                 "Look for a setting of yours that switches its login off, or tell your admin"
             )
         return True
@@ -201,7 +203,7 @@ class SessionJob:
         if (sockets := processes.listeners(port)) and not processes.are_ours(sockets):
             raise _PortTakenError
 
-    def _attend(self, seconds: float) -> int | None:
+    def _answer_scripts(self, seconds: float) -> int | None:
         """Answers the scripts. Gives the exit status, once one of the programs that we started has ended."""
         ended = processes.reap()
         for pid in ended.keys() & self._children.keys():
@@ -212,7 +214,8 @@ class SessionJob:
                 if message == "port":
                     os.write(self._answered, f"{self._ports.claim()}\n".encode())
                 else:
-                    self._variables.update([message[1:].partition("=")[::2]])
+                    name, _equals, value = message[1:].partition("=")
+                    self._variables[name] = value
         return next((child.returncode for child in self._children.values() if child.returncode is not None), None)
 
     def _start_script(self, environment: dict[str, str], command: Sequence[str]) -> None:
@@ -228,7 +231,8 @@ class SessionJob:
 
     def _without_secrets(self, text: str) -> str:
         for name, value in self._variables.items():
-            text = text.replace(value, "(hidden)") if value and name not in ("HOST", "PORT") else text
+            if value and name not in ("HOST", "PORT"):
+                text = text.replace(value, "(hidden)")
         return text[-1000:]
 
 

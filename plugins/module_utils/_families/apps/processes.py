@@ -28,7 +28,8 @@ def descendants() -> list[int]:
     for path in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, ValueError):
             state, parent = path.read_bytes().rpartition(b")")[2].split()[:2]
-            children.setdefault(int(parent), []).extend([int(path.parent.name)] * (state != b"Z"))
+            if state != b"Z":
+                children.setdefault(int(parent), []).append(int(path.parent.name))
     found = [os.getpid()]
     for pid in found:
         found += children.get(pid, [])

@@ -52,7 +52,7 @@ class Status:
     id: str
     folder: str
     state: str = UNKNOWN
-    why: str = ""  # it is not ready
+    why: str = ""  # why it is not ready
     app: str = ""
     job_id: int | None = None
     submit_time: int | None = None
@@ -90,7 +90,7 @@ class Sessions:
         options += words_of(values.get(OWN_OPTIONS, ""), f"The attribute {OWN_OPTIONS}")
         if dry_run and not folder.exists():
             return name, True
-        if not folder.exists() and self._claim(session):
+        if not folder.exists() and self._create_folder(session):
             self._submit(session, options)
             return name, True
         if not (folder / METADATA).exists():
@@ -99,7 +99,7 @@ class Sessions:
             raise MusterError(f"The session {name} is one of {other}. Choose another name.")
         return name, False
 
-    def _claim(self, session: Session) -> bool:
+    def _create_folder(self, session: Session) -> bool:
         """The folder appears whole, and before the job: a start that is cut short leaves no job without its record,
         and no name taken by half a session. False when another start was first."""
         drafts, script = self._base / ".new", "script.sh" if session.app.type == "web" else "xstartup"
@@ -144,11 +144,11 @@ class Sessions:
         else:
             folders = sorted(path.parent for path in self._base.glob(f"*/{METADATA}"))
         try:
-            jobs, silence = self._jobs() if folders else {}, ""
+            jobs, slurm_fault = self._jobs() if folders else {}, ""
         except MusterError as fault:
-            jobs, silence = {}, f"Slurm does not answer: {fault}"
+            jobs, slurm_fault = {}, f"Slurm does not answer: {fault}"
         with ThreadPoolExecutor(16) as pool:
-            return list(pool.map(lambda folder: self._status(folder, jobs, silence), folders))
+            return list(pool.map(lambda folder: self._status(folder, jobs, slurm_fault), folders))
 
     def await_ready(self, name: str, timeout: float, progress: Callable[[str], object]) -> Status:
         last = ""
@@ -193,7 +193,7 @@ class Sessions:
     def _jobs(self) -> dict[str, Job]:
         return {job.name: job for job in self.slurm.jobs(self.user)}
 
-    def _status(self, folder: Path, jobs: Mapping[str, Job], silence: str) -> Status:
+    def _status(self, folder: Path, jobs: Mapping[str, Job], slurm_fault: str) -> Status:
         status, now = Status(folder.name, str(folder.resolve())), self._clock.now()
         try:
             session = Session.load(folder)
@@ -205,20 +205,20 @@ class Sessions:
                 job_id=job.id if job else metadata.job_id,
                 submit_time=metadata.submit_time,
             )
-            if silence or not (job or metadata.job_id or now - metadata.submit_time > _UNCONFIRMED_SECONDS):
-                return replace(status, why=silence or "sbatch has not confirmed its job")
+            if slurm_fault or not (job or metadata.job_id or now - metadata.submit_time > _UNCONFIRMED_SECONDS):
+                return replace(status, why=slurm_fault or "sbatch has not confirmed its job")
             if not job:
                 ran = (folder / OUTPUT).exists()
                 unseen = "it ended with no output: it never started, or its node does not share this folder"
                 return replace(status, state=ENDED, why=ending or ("it has ended" if ran else unseen))
-            why = (
-                (ending or _silence(session))
-                if job.state == "RUNNING"
-                else f"{job.state.lower()} ({job.reason or 'no reason yet'})"
-            )
+            if job.state == "RUNNING":
+                why = ending or _why_not_answering(session)
+            else:
+                why = f"{job.state.lower()} ({job.reason or 'no reason yet'})"
         except (MusterError, OSError) as fault:
             known = next((job for job in jobs.values() if job.name.rpartition("@")[0] == folder.name), None)
-            return replace(status, state=known.state if known else UNKNOWN if silence else ENDED, why=str(fault))
+            without_job = UNKNOWN if slurm_fault else ENDED
+            return replace(status, state=known.state if known else without_job, why=str(fault))
         ran_for = max(int(now - job.start_time), 0) if job.start_time else None
         return replace(
             status, state=job.state, why=why, run_seconds=ran_for, limit_seconds=job.time_limit_seconds, ready=not why
@@ -233,7 +233,7 @@ def require_ready(status: Status) -> Status:
     return status
 
 
-def _silence(session: Session) -> str:
+def _why_not_answering(session: Session) -> str:
     """The job keeps that file only while a process of its own has the port. VNC's port is never tried: a look there
     counts as a failed login."""
     if not (found := session.connection()):

@@ -55,7 +55,7 @@ def described(plan: Plan) -> list[dict[str, str]]:
             "action": each.kind,
             "name": each.name,
             "reason": each.reason,
-            "nodearray": each.offer.nodearray if each.offer else each.vm.nodearray if each.vm else "",
+            "nodearray": each.nodearray,
             "placement_group": each.offer.placement_group if each.offer else "",
         }
         for each in plan.actions

@@ -60,7 +60,8 @@ def within_limits(queued: Iterable[Admitted], running: Iterable[Sequence[Limit]]
     for request, limits in queued:
         granted, binding = budget.grant(limits, request.tasks) if limits and not request.blocked else (0, None)
         if binding:
-            requests += [request._replace(tasks=granted)] * bool(granted)
+            if granted:
+                requests.append(request._replace(tasks=granted))
             request = request._replace(tasks=request.tasks - granted, blocked=f"it is over {binding.name}")
         requests.append(request)
     return requests

@@ -136,15 +136,17 @@ class Buckets:
 
 def _quotas(array: NodeArray, bucket: Bucket) -> Iterator[Limit]:
     """CycleCloud does not name a family, so those with the same figures count as one. Spot has a quota of its own."""
-    cost, region = bucket.quota_vcpus or bucket.vcpus or 0, f"{array.region}{' for spot' * array.spot}"
+    cost = bucket.quota_vcpus or bucket.vcpus or 0
+    region = f"{array.region} for spot" if array.spot else array.region
     figures = {scope: (each["cores"], each["used_cores"] or 0) for scope, each in bucket.quota.items()}
     quotas = [("regional", "regional quota", f"region {region}")]
     if not array.spot:
         quotas.insert(
             0, ("family", f"quota for the family of {bucket.machine_type}", f"family {region} {figures['family']}")
         )
-        # An older server gives one figure, and any other bucket of the region may draw on it.
-        quotas += [("effective", "quota", f"region {region}")] * (figures["regional"][0] is None)
+        if figures["regional"][0] is None:
+            # An older server gives one figure, and any other bucket of the region may draw on it.
+            quotas.append(("effective", "quota", f"region {region}"))
     for scope, name, counter in quotas:
         cores, used = figures[scope]
         if cores is not None:

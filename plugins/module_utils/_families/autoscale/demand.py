@@ -40,15 +40,14 @@ def calculate(requests: Sequence[Request], machines: Sequence[Machine], offers: 
 
 def misfit(chunk: Chunk, values: Values) -> str:
     """Why even an empty machine with these values cannot hold the chunk."""
-    if want := next((want for want in chunk.wants if not want.holds(values)), None):
-        return want.fault(values)
+    for want in chunk.wants:
+        if not want.holds(values):
+            return want.fault(values)
     has = amounts(values)
-    short = next(((name, amount) for name, amount in chunk.uses if has.get(name, 0) < amount), None)
-    return (
-        f"the job needs {short[1]:.15g} of {short[0]} on one node, and it has {has.get(short[0], 0):.15g}"
-        if short
-        else ""
-    )
+    for name, amount in chunk.uses:
+        if has.get(name, 0) < amount:
+            return f"the job needs {amount:.15g} of {name} on one node, and it has {has.get(name, 0):.15g}"
+    return ""
 
 
 @dataclass
@@ -81,12 +80,12 @@ class _Packer:
         self._largest = tuple(map(max, zip(*self._free.values(), *(size for offer, size in self._offers))))
         self._pools: dict[tuple[Any, ...], tuple[Values, Pool]] = {}
         self._sources: dict[Any, tuple[list[Pool], list[tuple[Offer, Pool]], list[tuple[Offer, Vector]]]] = {}
-        self._awake: set[Machine] = set()
-        self._resting: dict[tuple[Any, ...], tuple[Values, Offer, Pool]] = {}
+        self._started: set[Machine] = set()
+        self._deallocated: dict[tuple[Any, ...], tuple[Values, Offer, Pool]] = {}
         for values in (*(each.values for each in machines), *(offer.values for offer in offers)):
             self._pools.setdefault(self._kind(values), (values, Pool(self._least)))
         for machine in machines:
-            self._shelve(machine)
+            self._put_in_pool(machine)
 
     def weight(self, shape: Shape) -> tuple[Any, ...]:
         """Jobs that can run in few places go first, and then those that take the largest share of a machine."""
@@ -131,11 +130,11 @@ class _Packer:
     def _fill(self, shape: Shape, chunk: Chunk, place: Any, held: list[_Held], may_start: bool) -> bool:
         need, left = self._needs[chunk.uses], chunk.copies
         own = [] if shape.scatter else [h for h in held if all(want.holds(h.machine.values) for want in chunk.wants)]
-        more = self._more(shape, chunk, place, (float(shape.exclusive), *need[1:]), may_start)
+        candidates = self._candidates(shape, chunk, place, (float(shape.exclusive), *need[1:]), may_start)
         while left:
             if own:
                 each = own.pop()
-            elif found := next(more, None):
+            elif found := next(candidates, None):
                 held.append(each := found)
             else:
                 return False
@@ -146,15 +145,15 @@ class _Packer:
                 each.chunks, left = each.chunks + fit, left - fit
         return True
 
-    def _more(self, shape: Shape, chunk: Chunk, place: Any, need: Vector, may_start: bool) -> Iterator[_Held]:
+    def _candidates(self, shape: Shape, chunk: Chunk, place: Any, need: Vector, may_start: bool) -> Iterator[_Held]:
         """Machines that are up or on their way, then deallocated ones, then new ones."""
-        pools, resting, offers = self._sources_for(chunk.wants, shape.group, place)
+        pools, deallocated, offers = self._sources_for(chunk.wants, shape.group, place)
         named = [want for want in chunk.wants if want.name == HOSTNAME]
         only = [each for each in self._machines if all(want.holds(each.values) for want in named)] if named else None
         for pool in filter(None, pools):
             while machine := pool.take(need, only):
                 yield _Held(machine, self._free[machine], self._free[machine], started=False)
-        for offer, pool in resting if may_start else ():
+        for offer, pool in deallocated if may_start else ():
             while pool and self._affordable(shape, offer) and (machine := pool.take(need, only)):
                 self._budget.charge(offer.limits)
                 yield _Held(machine, self._free[machine], self._free[machine], started=True)
@@ -180,7 +179,7 @@ class _Packer:
         if (wants, group, place) not in self._sources:
             self._sources[wants, group, place] = (
                 [pool for values, pool in self._pools.values() if suits(values)],
-                [(offer, pool) for values, offer, pool in self._resting.values() if suits(values)],
+                [(offer, pool) for values, offer, pool in self._deallocated.values() if suits(values)],
                 [(offer, size) for offer, size in self._offers if suits(offer.values)],
             )
         return self._sources[wants, group, place]
@@ -191,20 +190,20 @@ class _Packer:
             self._demand.new.append(machine)
         machine.job_ids += job_ids
         self._free[machine] = held.free
-        self._awake.add(machine)
+        self._started.add(machine)
         if not closed:
-            self._shelve(machine)
+            self._put_in_pool(machine)
 
     def _give_back(self, held: _Held) -> None:
         if held.started and held.machine.dormant:
             self._budget.charge(held.machine.dormant.limits, -1)
         if held.machine in self._free:
-            self._shelve(held.machine)
+            self._put_in_pool(held.machine)
 
-    def _shelve(self, machine: Machine) -> None:
+    def _put_in_pool(self, machine: Machine) -> None:
         kind, offer = self._kind(machine.values), machine.dormant
-        if offer and machine not in self._awake:
-            pool = self._resting.setdefault((kind, offer.limits), (machine.values, offer, Pool(self._least)))[2]
+        if offer and machine not in self._started:
+            pool = self._deallocated.setdefault((kind, offer.limits), (machine.values, offer, Pool(self._least)))[2]
         else:
             pool = self._pools[kind][1]
         pool.put(machine, self._free[machine])

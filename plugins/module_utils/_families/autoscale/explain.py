@@ -20,9 +20,9 @@ def explain(job_id: str, requests: Sequence[Request], plan: Plan) -> Iterator[st
     own = [each for each in requests if job_id in (each.job_id, *(each.job_id.partition(mark)[0] for mark in ".["))]
     ids = {each.job_id for each in own}
     running = [
-        seat.entry.node.name
-        for seat in plan.seats
-        if seat.entry and job_id in {j.partition(".")[0] for j in seat.jobs} | {*seat.jobs}
+        pair.entry.node.name
+        for pair in plan.pairs
+        if pair.entry and job_id in {j.partition(".")[0] for j in pair.jobs} | {*pair.jobs}
     ]
     if not (own or running):
         raise MusterError(f"There is no queued or running job {job_id}. `muster scale jobs` lists the queued ones.")
@@ -30,11 +30,10 @@ def explain(job_id: str, requests: Sequence[Request], plan: Plan) -> Iterator[st
         yield f"Job {job_id} runs on {some_of(running)}."
     for why, tasks in _sums((each.blocked, each.tasks) for each in own if each.blocked):
         yield f"Job {job_id} starts no node for {_tasks(tasks)}: {why}."
-    if present := [seat.machine.name for seat in plan.seats if seat.machine and ids.intersection(seat.machine.job_ids)]:
+    if present := [pair.machine.name for pair in plan.pairs if pair.machine and ids.intersection(pair.machine.job_ids)]:
         yield f"Job {job_id} has room on {some_of(present)}."
-    for label, count in Counter(
-        m.dormant.label for m in plan.demand.new if m.dormant and ids.intersection(m.job_ids)
-    ).items():
+    new = Counter(each.dormant.label for each in plan.demand.new if each.dormant and ids.intersection(each.job_ids))
+    for label, count in new.items():
         yield f"Job {job_id} gets {count} new of {label}."
     waiting = {each.job_id: each.shape for each in own if not each.blocked}
     for shape, tasks in _sums((shape, plan.demand.unplaced.get(key, 0)) for key, shape in waiting.items()):
@@ -50,13 +49,12 @@ def explain_slurm(job_id: str, jobs: Sequence[Job], plan: Plan) -> Iterator[str]
     if not own:
         raise MusterError(f"There is no queued or running job {job_id}. `squeue` lists them.")
     for job in own[:10]:
-        yield (
-            f"Job {job.label} is {job.state} in {','.join(job.partitions)}" + (job.reason and f" ({job.reason})") + "."
-        )
+        reason = f" ({job.reason})" if job.reason else ""
+        yield f"Job {job.label} is {job.state} in {','.join(job.partitions)}{reason}."
     names = {name for job in own for name in job.nodes}
-    for seat in plan.seats:
-        if seat.entry and seat.note and (seat.entry.node.name in names if names else seat.entry.node.reason):
-            yield f"  {seat.entry.node.name}: {seat.note}"
+    for pair in plan.pairs:
+        if pair.entry and pair.note and (pair.entry.node.name in names if names else pair.entry.node.reason):
+            yield f"  {pair.entry.node.name}: {pair.note}"
     for offer in plan.offers if not names else ():
         full = next((limit for limit in offer.limits if limit.room < limit.cost), None)
         yield f"  {offer.label}: {offer.closed or (f'no room in {full.name}' if full else 'has room for more VMs')}"
@@ -77,4 +75,4 @@ def _sums(pairs: Iterator[tuple[Key, int]]) -> list[tuple[Key, int]]:
 
 
 def _tasks(count: int) -> str:
-    return f"{count} task{'s' * (count != 1)}"
+    return "1 task" if count == 1 else f"{count} tasks"

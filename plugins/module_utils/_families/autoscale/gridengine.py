@@ -30,8 +30,8 @@ from .model import FABRIC, HOSTNAME, Chunk, Limit, Machine, Offer, Request, Shap
 from .settings import Settings, group_names
 
 _ROUTES, _FORCED = "@queue", "@forced"
-# What an execution daemon reports, as far as a VM's size foretells it. No other load value keeps a VM from starting.
-_FORETOLD = {"num_proc": "vcpu_count", "m_core": "pcpu_count"} | dict.fromkeys(
+# What an execution daemon reports, as far as a VM's size predicts it. No other load value keeps a VM from starting.
+_PREDICTED = {"num_proc": "vcpu_count", "m_core": "pcpu_count"} | dict.fromkeys(
     ("mem_total", "mem_free", "virtual_total", "virtual_free"), "memory"
 )
 _REPORTED = re.compile(r"arch|cpu|calendar|display_win_gui|(np_)?load_.*|m_(socket|thread|topology.*)|swap_.*|.*_used")
@@ -50,7 +50,7 @@ class GridEngineBatch:
         cell, self.table = Cell.read(self._engine), self._engine.complexes()
         self.layout = Layout(cell, self._engine.objects("pe"))
         self._limits, self._shapes = RunLimits(self._engine, self.table, self.layout), {}
-        self._elsewhere = set(self._limits.global_values).union(
+        self._limited_elsewhere = set(self._limits.global_values).union(
             *(re.findall(r"([\w.-]+)=[^\[\]=,]*(?:$|[,\]])", queue["complex_values"]) for queue in cell.queues.values())
         )
         running = {job.id: job for job in cell.jobs if job.hosts}
@@ -70,9 +70,11 @@ class GridEngineBatch:
         for in_placement_group in (False, True):
             for groups, for_parallel_jobs in memberships:
                 routes = self.layout.routes(self.layout.closure(groups))
-                tight = any(self._is_tight(route.partition("/")[2]) for route in routes)
-                if tight if in_placement_group else not (tight and for_parallel_jobs):
-                    offer = buckets.offer(array, bucket, re.sub(r"\W", "_", groups[0][1:]) * in_placement_group)
+                needs_group = any(self._needs_placement_group(route.partition("/")[2]) for route in routes)
+                is_offered = needs_group if in_placement_group else not (needs_group and for_parallel_jobs)
+                if is_offered:
+                    placement_group = re.sub(r"\W", "_", groups[0][1:]) if in_placement_group else ""
+                    offer = buckets.offer(array, bucket, placement_group)
                     rules = [self._settings.hostgroup_constraints.get(name) for name in self.layout.closure(groups)]
                     if all(rule(offer.values) for rule in rules if rule):
                         yield self.completed(replace(offer, hostgroups=groups), None)
@@ -85,7 +87,7 @@ class GridEngineBatch:
             for name, value in {"slots": offer.values["node.vcpu_count"], **usual, **offer.values}.items()
             if (each := self.table.find(name)) and each.name not in ("hostname", NODE_ID)
         }
-        values = {name: offer.values[f"node.{source}"] for name, source in _FORETOLD.items()}
+        values = {name: offer.values[f"node.{source}"] for name, source in _PREDICTED.items()}
         values |= {**offer.values, **self._as_host(given), "@given": tuple(given)}
         return replace(
             offer, hostgroups=groups, values={**values, _ROUTES: self.layout.routes(self.layout.closure(groups))}
@@ -133,7 +135,7 @@ class GridEngineBatch:
         chosen = (name for select, names in self._settings.default_hostgroups if select(offer.values) for name in names)
         return tuple(dict.fromkeys(group_names(configuration.get("gridengine_hostgroups") or "") or chosen))
 
-    def _is_tight(self, environment: str) -> bool:
+    def _needs_placement_group(self, environment: str) -> bool:
         spans = self.layout.environments.get(environment, {}).get("allocation_rule", "$pe_slots") != "$pe_slots"
         return spans and self._settings.get("gridengine", "pes", environment, "requires_placement_groups", default=True)
 
@@ -141,7 +143,9 @@ class GridEngineBatch:
         """A consumable that only the cell or a queue limits, or that jobs use unasked, sets a host no limit."""
         table = self.table
         unlimited = [
-            n for n, each in table.consumables.items() if n in self._elsewhere or understood(each.default, each.type)
+            n
+            for n, each in table.consumables.items()
+            if n in self._limited_elsewhere or understood(each.default, each.type)
         ]
         forced = frozenset(name for name in given if table.by_name[name].requestable == "FORCED")
         return {**dict.fromkeys(set(unlimited) - {"slots"}, math.inf), **given, _FORCED: forced}
@@ -149,7 +153,7 @@ class GridEngineBatch:
     def _entry(self, host: Host, running: Mapping[str, Job]) -> Entry:
         node, table = host.standing(), self.table
         reported = assignments(self.layout.cell.hosts[host.stored].get("load_values", ""))
-        texts = {name: reported.get(name.replace("_free", "_total"), "") for name in _FORETOLD if reported}
+        texts = {name: reported.get(name.replace("_free", "_total"), "") for name in _PREDICTED if reported}
         given = {
             name: understood(text, table.by_name[name].type)
             for name, text in host.values.items()
@@ -157,13 +161,15 @@ class GridEngineBatch:
         }
         values = {name: understood(text, "MEMORY") for name, text in texts.items() if text} | self._as_host(given)
         # Our own drain is lifted for a job that needs the node, and a daemon's silence is the planner's to judge.
-        instances = [each for each in host.instances if not set(each.state) - set("ua" + "d" * bool(host.mark[0]))]
+        harmless_states = set("uad" if host.mark[0] else "ua")
+        instances = [each for each in host.instances if set(each.state) <= harmless_states]
         free = amounts(values)
         for job in (running[job_id] for job_id in node.jobs):
             per_slot, once = usage(job, table)
             for name in free:
                 free[name] -= per_slot.get(name, 0) * job.slots / len(job.hosts)
-                free[name] -= once.get(name, 0) * (job.hosts[0] == host.stored)
+                if job.hosts[0] == host.stored:
+                    free[name] -= once.get(name, 0)
             if any(
                 table.by_name[name].relop == "EXCL" and understood(text, "BOOL") for name, text in job.requests.items()
             ):
@@ -172,7 +178,8 @@ class GridEngineBatch:
         free["slots"] = min(free.get("slots", math.inf), in_queues)
         places = self.layout.closure([host.stored])
         values |= {HOSTNAME: short(host.name), _ROUTES: self.layout.routes(places, [each.queue for each in instances])}
-        values |= {} if NODE_ID in host.values else {FABRIC: "on premises"}
+        if NODE_ID not in host.values:
+            values[FABRIC] = "on premises"
         return Entry(node, host.values.get(NODE_ID, ""), Machine(short(host.name), values, free, empty=not node.jobs))
 
     def _requests(self, jobs: list[Job], not_yet_due: set[str]) -> Iterator[Admitted]:
@@ -183,7 +190,8 @@ class GridEngineBatch:
             shape, environment, quotas, blocked = self._shapes[key]
             if job.state not in ("qw", "Rq"):
                 blocked = "it is held, or waits for another job" if "h" in job.state else f"its state is {job.state}"
-            blocked = blocked or "its start time has not come" * (job.id in not_yet_due)
+            if not blocked and job.id in not_yet_due:
+                blocked = "its start time has not come"
             yield Request(job.id, shape, job.tasks, blocked), [*self._limits.of(job, environment), *quotas]
 
     def _shape(self, job: Job) -> tuple[Shape, str, list[Limit], str]:
@@ -194,14 +202,14 @@ class GridEngineBatch:
             for name, text in job.requests.items()
             if (each := self.table.find(name)) and not (relevant and {each.name, each.shortcut}.isdisjoint(relevant))
         }
-        doors = {
-            access.door(name): name
+        queue_keys = {
+            access.queue_key(name): name
             for name, queue in layout.cell.queues.items()
             if all(_queue_allows(queue, *each) for each in asked.values())
             for access in Access.anywhere(queue)
             if self._limits.admits(job, access)
         }
-        routes, hosts = layout.asked_routes(job.queues, doors)
+        routes, hosts = layout.asked_routes(job.queues, queue_keys)
         environments = [
             name
             for name, each in layout.environments.items()
@@ -213,18 +221,19 @@ class GridEngineBatch:
         ways = frozenset(route + end for route in routes for end in (ends if job.parallel_environment else [""]))
 
         wants = [Want(_ROUTES, "any", ways), Want(_FORCED, "within", frozenset(job.requests))]
-        wants += [Want(HOSTNAME, "like", tuple(hosts))] * bool(hosts)
+        if hosts:
+            wants.append(Want(HOSTNAME, "like", tuple(hosts)))
         wants += [want for each, text in asked.values() for want in self._wants(each, text)]
         per_slot, once = (
             {name: amount for name, amount in part.items() if name in (*asked, "slots") or name not in job.requests}
             for part in usage(job, self.table)
         )
-        each_host = int(rule) if rule.isdecimal() and int(rule) else job.slots if rule == "$pe_slots" else 1
+        each_host = _slots_per_host(rule, job.slots)
         uses, count = {name: amount * each_host for name, amount in per_slot.items()}, math.ceil(job.slots / each_host)
         parts = [(1, {**uses, **once}), (count - 1, uses)] if once else [(count, uses)]
         chunks = tuple(Chunk(count, tuple(sorted(own.items())), tuple(wants)) for count, own in parts if count)
         exclusive = any(each.relop == "EXCL" and understood(text, "BOOL") is True for each, text in asked.values())
-        shape = Shape(chunks, rule.isdecimal(), exclusive, FABRIC * self._is_tight(environment))
+        shape = Shape(chunks, rule.isdecimal(), exclusive, FABRIC if self._needs_placement_group(environment) else "")
         quotas = [*self._limits.quota_limits(job, environment, ways)]
         return shape, environment, quotas, "" if ways else "no queue or parallel environment admits it"
 
@@ -232,13 +241,21 @@ class GridEngineBatch:
         value, queue = understood(text, each.type), next(iter(self.layout.cell.queues.values()), {})
         if each.name == "hostname":
             yield Want(HOSTNAME, "like", tuple(map(short, text.split("|"))))
-        elif each.consumable != "NO" or each.name in (*queue, *self._elsewhere) or _REPORTED.fullmatch(each.name):
+        elif (
+            each.consumable != "NO" or each.name in (*queue, *self._limited_elsewhere) or _REPORTED.fullmatch(each.name)
+        ):
             return
         elif isinstance(value, str):
             # An expression with ! or & is left to Grid Engine.
             yield Want(each.name, "like", ("*",) if re.search("[!&(]", text) else tuple(text.split("|")))
         else:
             yield Want(each.name, _FROM_THE_HOST.get(each.relop, each.relop), value)
+
+
+def _slots_per_host(allocation_rule: str, slots: int) -> int:
+    if allocation_rule.isdecimal() and int(allocation_rule):
+        return int(allocation_rule)
+    return slots if allocation_rule == "$pe_slots" else 1
 
 
 def _queue_allows(queue: Mapping[str, str], each: Complex, text: str) -> bool:

@@ -33,7 +33,7 @@ class Access(NamedTuple):
         choices = ((setting_at(queue[key], ()), *overrides(queue[key]).values()) for key in cls._fields)
         return {cls(*each) for each in product(*({tuple(listed(text)) for text in texts} for texts in choices))}
 
-    def door(self, queue: str) -> str:
+    def queue_key(self, queue: str) -> str:
         """The queue's name with its lists, so that hosts on which they differ have different routes."""
         lists = " ".join(f"{key}={','.join(names)}" for key, names in self._asdict().items() if names)
         return f"{queue}[{lists}]" if lists else queue
@@ -60,10 +60,11 @@ class Layout:
         queues = self.queues_at(places) if queues is None else queues
         for name, queue in self.cell.queues.items():
             if name in queues:
-                door = Access.at(queue, places).door(name)
-                ways = [door, *(f"{door}@{place}" for place in places if place.startswith("@"))]
-                serial = "BATCH" in setting_at(queue["qtype"], places)
-                ends = [*[""] * serial, *(f"/{each}" for each in listed(setting_at(queue["pe_list"], places)))]
+                queue_key = Access.at(queue, places).queue_key(name)
+                ways = [queue_key, *(f"{queue_key}@{place}" for place in places if place.startswith("@"))]
+                ends = [f"/{each}" for each in listed(setting_at(queue["pe_list"], places))]
+                if "BATCH" in setting_at(queue["qtype"], places):
+                    ends.append("")
                 found.update(way + end for way in ways for end in ends)
         return frozenset(found)
 
@@ -81,16 +82,16 @@ class Layout:
         ranked = sorted(found.items(), key=lambda each: each[1]) or [((DEFAULT_GROUP,), (False, 0))]
         return ((groups, parallel) for groups, (parallel, order) in ranked)
 
-    def asked_routes(self, patterns: Collection[str], doors: Mapping[str, str]) -> tuple[set[str], list[str]]:
-        """Of -q, the routes that it allows through `doors`, which lead to queues, and the hosts that it names."""
+    def asked_routes(self, patterns: Collection[str], queue_keys: Mapping[str, str]) -> tuple[set[str], list[str]]:
+        """Of -q, the routes that it allows through `queue_keys`, which lead to queues, and the hosts that it names."""
         routes: set[str] = set()
         hosts = []
         for name, place in (pattern.partition("@")[::2] for pattern in patterns or ["*"]):
-            matching = [door for door, queue in doors.items() if fnmatchcase(queue, name)]
+            matching = [queue_key for queue_key, queue in queue_keys.items() if fnmatchcase(queue, name)]
             groups = (
                 [f"@{group}" for group in self.cell.groups if fnmatchcase(group, place)] if place[:1] == "@" else [""]
             )
-            routes |= {door + group for door in matching for group in groups}
+            routes |= {queue_key + group for queue_key in matching for group in groups}
             hosts.append("*" if place[:1] in ("", "@") else short(place))
         return routes, [] if "*" in hosts else hosts
 

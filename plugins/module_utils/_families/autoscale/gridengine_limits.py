@@ -67,7 +67,7 @@ class RunLimits:
 
     def quota_limits(self, job: Job, environment: str, routes: Collection[str]) -> Iterator[Limit]:
         """With what running jobs have left. Where a job has the choice of several caps, their room adds up."""
-        for caps in self._quotas.binding(job.user, job.project, environment, self._quotas.spots(routes)):
+        for caps in self._quotas.binding(job.user, job.project, environment, self._quotas.locations(routes)):
             amounts = {cap.name: most for cap in caps if (most := self._amount(cap)) is not None}
             if len(amounts) == len(caps):
                 name, room = " and ".join(amounts), sum(max(most - self._used[key], 0) for key, most in amounts.items())
@@ -75,10 +75,10 @@ class RunLimits:
 
     def _charge_quotas(self, job: Job) -> None:
         """A parallel job counts as evenly spread."""
-        spots = [self._quotas.spot(queue, host) for queue in job.running_in for host in job.hosts]
-        for spot in spots:
-            for _set, cap in self._quotas.caps(job.user, job.project, job.parallel_environment, spot):
-                self._used[cap.name] += self._cost(job, cap.resource) / len(spots)
+        locations = [self._quotas.location(queue, host) for queue in job.running_in for host in job.hosts]
+        for location in locations:
+            for _set, cap in self._quotas.caps(job.user, job.project, job.parallel_environment, location):
+                self._used[cap.name] += self._cost(job, cap.resource) / len(locations)
 
     def _amount(self, cap: Cap) -> float | None:
         most = (each := self._table.find(cap.resource)) and understood(cap.most, each.type)

@@ -16,7 +16,7 @@ from .gridengine_layout import Layout
 _FILTERS = ("users", "projects", "pes", "queues", "hosts")
 
 
-class Spot(NamedTuple):
+class Location(NamedTuple):
     """A queue on some hosts, as far as the rules can tell them apart."""
 
     queue: str
@@ -35,7 +35,7 @@ class Quotas:
         self._host_filters = {each["hosts"] for rules in self.sets.values() for each, _caps in rules if "hosts" in each}
         self._places = cache(lambda *members: layout.closure(members))
 
-    def spot(self, queue: str, *members: str) -> Spot:
+    def location(self, queue: str, *members: str) -> Location:
         """Of a host, or of the groups that a new VM would join."""
         places = self._places(*members) if self._host_filters else ()
 
@@ -44,43 +44,45 @@ class Quotas:
                 return any(fnmatchcase(place, word) for place in places)
             return word == "*" or any(fnmatchcase(short(place), short(word)) for place in places if place[0] != "@")
 
-        return Spot(queue, frozenset(text for text in self._host_filters if _passes(text, matches)))
+        return Location(queue, frozenset(text for text in self._host_filters if _passes(text, matches)))
 
-    def spots(self, routes: Collection[str]) -> frozenset[Spot]:
-        return frozenset(spot for route in routes if self.sets for spot in self._spots_by_route[route])
+    def locations(self, routes: Collection[str]) -> frozenset[Location]:
+        return frozenset(location for route in routes if self.sets for location in self._locations_by_route[route])
 
     @cached_property
-    def _spots_by_route(self) -> Mapping[str, set[Spot]]:
+    def _locations_by_route(self) -> Mapping[str, set[Location]]:
         found, layout = defaultdict(set), self._layout
         for members in (*((host,) for host in layout.cell.hosts), *(groups for groups, _own in layout.memberships())):
             for queue in layout.queues_at(places := self._places(*members)):
                 for route in layout.routes(places, [queue]):
-                    found[route].add(self.spot(queue, *members))
+                    found[route].add(self.location(queue, *members))
         return found
 
-    def caps(self, user: str, project: str, environment: str, spot: Spot) -> Iterator[tuple[str, Cap]]:
+    def caps(self, user: str, project: str, environment: str, location: Location) -> Iterator[tuple[str, Cap]]:
         """By set, of the first rule that applies. A rule for each host binds nothing, since a new VM brings room."""
-        job = {"users": user, "projects": project, "pes": environment, "queues": spot.queue}
+        job = {"users": user, "projects": project, "pes": environment, "queues": location.queue}
         for name, rules in self.sets.items():
             for number, (filters, caps) in enumerate(rules, 1):
                 if all(
-                    text in spot.host_filters if key == "hosts" else self._admits(text, job[key])
+                    text in location.host_filters if key == "hosts" else self._admits(text, job[key])
                     for key, text in filters.items()
                 ):
                     each = [key for key, text in filters.items() if text.startswith("{")]
                     if "hosts" not in each:
-                        whom = f" for {', '.join(job[key] for key in each)}" * bool(each)
+                        whom = f" for {', '.join(job[key] for key in each)}" if each else ""
                         for resource, most in caps.items():
                             yield name, Cap(f"{resource}={most} of the quota {name}/{number}{whom}", resource, most)
                     break
 
-    def binding(self, user: str, project: str, environment: str, spots: Collection[Spot]) -> Iterator[list[Cap]]:
-        """Caps that between them cover every spot: the job needs room in one of each list."""
+    def binding(
+        self, user: str, project: str, environment: str, locations: Collection[Location]
+    ) -> Iterator[list[Cap]]:
+        """Caps that between them cover every location: the job needs room in one of each list."""
         found: dict[tuple[str, str], list[Cap]] = defaultdict(list)
-        for spot in spots:
-            for name, cap in self.caps(user, project, environment, spot):
+        for location in locations:
+            for name, cap in self.caps(user, project, environment, location):
                 found[name, cap.resource].append(cap)
-        return (sorted(set(caps)) for caps in found.values() if len(caps) == len(spots))
+        return (sorted(set(caps)) for caps in found.values() if len(caps) == len(locations))
 
     def _admits(self, text: str, value: str) -> bool:
         return _passes(

@@ -55,11 +55,14 @@ class PbsBatch:
         entries = [self._entry(name, own) for name, own in by_host.items() if not self._settings.ignores(name)]
         limits = RunLimits(listing, jobs, self._resources)
         running = ([*limits.of(job)] for job in jobs if job.state in ("R", "E") and not job.is_array)
+        warnings = []
+        if unreadable:
+            warnings.append(f"What qstat prints for job {some_of(unreadable)} cannot be read. It starts no node.")
         return Queue(
             [entry for entry in entries if entry.node_id or not self._settings.get("pbspro", "ignore_onprem")],
             within_limits(self._requests(jobs, listing, {vnode.queue for vnode in vnodes}, limits), running),
             {each.get("node_id", "") for each in self._removals.read().values()},
-            [f"What qstat prints for job {some_of(unreadable)} cannot be read. It starts no node."] * bool(unreadable),
+            warnings,
         )
 
     def offers(self, buckets: Buckets, array: NodeArray, bucket: Bucket) -> Iterator[Offer]:
@@ -100,7 +103,7 @@ class PbsBatch:
         return Entry(node, own.available.get(NODE_ID, ""), machine)
 
     def _requests(
-        self, jobs: list[Job], listing: Mapping[str, Any], tied: set[str], limits: RunLimits
+        self, jobs: list[Job], listing: Mapping[str, Any], queues_with_nodes: set[str], limits: RunLimits
     ) -> Iterator[Admitted]:
         shape_of = cache(self._shape)
         ignored = self._settings.get("pbspro", "ignore_queues", default=[])
@@ -112,7 +115,7 @@ class PbsBatch:
         for job in jobs:
             if job.state in ("Q", "H", "W") and not job.is_array:
                 place, ungrouped = job.resources.get("place", ""), job.resources.get(_UNGROUPED, "")
-                shape = shape_of(job.select, place, ungrouped, job.queue * (job.queue in tied))
+                shape = shape_of(job.select, place, ungrouped, job.queue if job.queue in queues_with_nodes else "")
                 blocked = _WAITS.get(job.state) or closed.get(job.queue, "")
                 yield Request(job.id, shape, 1, blocked), [*limits.of(job)]
 

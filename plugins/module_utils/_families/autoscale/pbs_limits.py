@@ -33,11 +33,10 @@ class RunLimits:
                 text = by_name.get(who, by_name.get("PBS_GENERIC", ""))
                 most, cost = (self._number(resource, text), self._number(resource, job.resources.get(resource, "0")))
                 if most is not None:
-                    what = {"stock": f"resources_available.{resource}"}.get(
-                        kind
-                    ) or f"max_run{resource and '_res.' + resource}"
-                    name = f"{what}={text} of {f'the queue {queue}' if queue else 'the server'}"
-                    name += f" for the {kind} {who}" * (who != "PBS_ALL")
+                    owner = f"the queue {queue}" if queue else "the server"
+                    name = f"{_attribute(resource, kind)}={text} of {owner}"
+                    if who != "PBS_ALL":
+                        name += f" for the {kind} {who}"
                     yield Limit(name, name, most, (cost or 0) if resource else 1)
         if self._subjobs and (most := self._subjobs.get(parent := _parent(job.id))):
             yield Limit(f"max_run_subjobs={most} of {parent}", parent, most)
@@ -45,6 +44,13 @@ class RunLimits:
     def _number(self, resource: str, text: str) -> float | None:
         value = understood(text, self._resources[resource].type if resource in self._resources else "long")
         return value if isinstance(value, (int, float)) and not isinstance(value, bool) else None
+
+
+def _attribute(resource: str, kind: str) -> str:
+    """PBS's name for a limit."""
+    if kind == "stock":
+        return f"resources_available.{resource}"
+    return f"max_run_res.{resource}" if resource else "max_run"
 
 
 def _parent(job_id: str) -> str:

@@ -16,5 +16,6 @@ def cron_jobs(root: Path = Path("/")) -> list[str]:
     # cron skips a file in cron.d that is named as a backup is.
     active = (path for path in files if not path.name.endswith(("~", ".bak", ".disabled", ".rpmsave", ".dpkg-old")))
     found = [f"a cron job in {path}" for path in active if _CYCLE.search(read_text(path) or "")]
-    enabled = root / "etc/systemd/system/multi-user.target.wants/azslurmd.service"
-    return found + ["the service azslurmd"] * enabled.is_symlink()
+    if (root / "etc/systemd/system/multi-user.target.wants/azslurmd.service").is_symlink():
+        found.append("the service azslurmd")
+    return found

@@ -162,7 +162,7 @@ def _read(path: Path, read: list[Path]) -> dict[str, Any]:
         raise MusterError(f"{path} is not JSON, which has no comments or trailing commas: {error}.") from None
     except (UnicodeError, RecursionError):
         raise MusterError(f"{path} is not JSON in UTF-8, or is nested too deep. Correct it.") from None
-    included = given.pop("include", None) or [] if isinstance(given, dict) else None
+    included = (given.pop("include", None) or []) if isinstance(given, dict) else None
     if not isinstance(included, list):
         raise MusterError(f"{path} is to hold one JSON object, in which include is a list of files. Correct it.")
     for name in included:

@@ -24,17 +24,17 @@ class SlurmScaler(Scaler):
     slurm: Slurm
     jobs: list[Job] = field(default_factory=list)
     _config: dict[str, str] = field(default_factory=dict)
-    _fragile: set[str] = field(default_factory=set)
+    _without_requeue: set[str] = field(default_factory=set)
 
     def look(self) -> Plan:
         self.memory, self._config = Memory.load(self.memory_path), self.slurm.config()
         statuses, self.jobs = self.slurm.nodes(), self.slurm.jobs()
         waking = any("POWERING_UP" in status.flags for status in statuses)
-        self._fragile = self.slurm.nodes_of_jobs_without_requeue() if waking else set()
+        self._without_requeue = self.slurm.nodes_of_jobs_without_requeue() if waking else set()
         cluster, vms = self.cloud.cluster(), self.cloud.nodes()
         self.warnings = self.cloud.warnings
         buckets = Buckets(cluster, vms, self.settings, "slurm", self.memory.paused(self.clock.now()))
-        plan = SlurmPlanner(buckets, self.settings, self.memory).plan(statuses, self.jobs, vms, self._fragile)
+        plan = SlurmPlanner(buckets, self.settings, self.memory).plan(statuses, self.jobs, vms, self._without_requeue)
         if release_of(self._config["SLURM_VERSION"]) < (23, 2):
             self.warnings += [
                 f"{each.name} has KeepAlive, which this Slurm cannot be told. Add it to SuspendExcNodes in slurm_conf."
@@ -48,8 +48,9 @@ class SlurmScaler(Scaler):
 
     def rivals(self) -> list[str]:
         program = self.slurm.config().get("ResumeProgram", "")
-        foreign = [f"Slurm's ResumeProgram is {program}"] * (program not in ("", HOOKS["ResumeProgram"]))
-        return [*self.cron_jobs(), *foreign]
+        if program in ("", HOOKS["ResumeProgram"]):
+            return self.cron_jobs()
+        return [*self.cron_jobs(), f"Slurm's ResumeProgram is {program}"]
 
     def carry_out(self, actions: Sequence[Action]) -> None:
         slurm, failed = self.slurm, {each.name: each.reason for each in of_kind(actions, "fail")}
@@ -65,9 +66,9 @@ class SlurmScaler(Scaler):
         for each in of_kind(actions, "drain"):
             with self.step():
                 slurm.drain([each.name], OUR_DRAIN + each.reason)
-        doomed = {name: why for name, why in failed.items() if name not in self._fragile}
-        for why in dict.fromkeys(doomed.values()):
-            names = [name for name in doomed if doomed[name] == why]
+        going_down = {name: why for name, why in failed.items() if name not in self._without_requeue}
+        for why in dict.fromkeys(going_down.values()):
+            names = [name for name in going_down if going_down[name] == why]
             with self.step():
                 slurm.mark_down(names, OUR_DRAIN + " ".join(why.split())[:200])
                 slurm.power_down(names)

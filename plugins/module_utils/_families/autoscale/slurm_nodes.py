@@ -47,7 +47,7 @@ def node_ranges(buckets: Buckets) -> dict[str, NodeRange]:
                     f"The node arrays {ranges[stem].array.name} and {array.name} would both have nodes named "
                     f"{stem}-1. Rename one, or give it its own slurm.node_prefix."
                 )
-            group = f"{bucket.machine_type}_pg0" * switch(setting(own, "slurm.hpc"), True)
+            group = f"{bucket.machine_type}_pg0" if switch(setting(own, "slurm.hpc"), True) else ""
             ranges[stem] = NodeRange(stem, array, bucket, buckets.offer(array, bucket, group))
     return ranges
 
@@ -66,7 +66,7 @@ def definitions(buckets: Buckets, settings: Settings) -> tuple[dict[str, Any], l
         if not each.count:
             warnings.append(f"{where} has no room for a {each.bucket.machine_type}, so Slurm gets no nodes of it.")
             continue
-        if each.array.buckets[1:] or each.option("dynamic_feature", ""):
+        if len(each.array.buckets) > 1 or each.option("dynamic_feature", ""):
             warnings.append(f"{where} gives Slurm only fixed nodes of its first size, {each.bucket.machine_type}.")
         hosts = fold(f"{each.stem}-{number}" for number in range(1, each.count + 1))
         partition = str(each.option("partition", name))

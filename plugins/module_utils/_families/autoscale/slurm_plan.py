@@ -13,14 +13,14 @@ from .buckets import Buckets
 from .budget import Budget
 from .memory import Memory
 from .model import Machine, amounts
-from .plan import OUR_DRAIN, Action, Plan, Seat
+from .plan import OUR_DRAIN, Action, NodePair, Plan
 from .settings import Settings
 from .slurm_nodes import NodeRange, node_ranges, range_of
 
 _GONE = "its VM is gone"
 _TIMED_OUT = "ResumeTimeout reached"
 # What slurmctld itself says of a VM that has gone since.
-_LAPSES = (OUR_DRAIN, "Not responding", "Node unexpectedly rebooted")
+_OUTDATED_REASONS = (OUR_DRAIN, "Not responding", "Node unexpectedly rebooted")
 
 
 class SlurmPlanner:
@@ -29,14 +29,14 @@ class SlurmPlanner:
         self._budget, self._actions = Budget(), list[Action]()
 
     def plan(
-        self, statuses: Sequence[NodeStatus], jobs: Sequence[Job], vms: Sequence[Vm], fragile: Collection[str]
+        self, statuses: Sequence[NodeStatus], jobs: Sequence[Job], vms: Sequence[Vm], without_requeue: Collection[str]
     ) -> Plan:
-        """`fragile` are the nodes of batch jobs that may not be requeued."""
+        """`without_requeue` are the nodes of batch jobs that may not be requeued."""
         by_name, on_node = {vm.name.lower(): vm for vm in vms}, dict[str, list[str]]()
         for job in jobs:
             for name in job.nodes:
                 on_node.setdefault(name, []).append(job.label)
-        seats = []
+        pairs = []
         for status in statuses:
             own, vm = range_of(status.name, self._ranges), by_name.get(status.name)
             if not own or "CLOUD" not in status.flags or (vm and vm.nodearray != own.array.name):
@@ -44,18 +44,24 @@ class SlurmPlanner:
             machine = Machine(status.name, own.offer.values, amounts(own.offer.values))
             machine.free["ncpus"] = status.cpus - status.allocated_cpus
             node = Node(status.name, reason=status.reason, jobs=tuple(on_node.get(status.name, ())))
-            seat, before = Seat(vm, Entry(node, vm.id if vm else "", machine), own.offer, machine), len(self._actions)
+            pair, before = (
+                NodePair(vm, Entry(node, vm.id if vm else "", machine), own.offer, machine),
+                len(self._actions),
+            )
             if "POWERING_UP" in status.flags:
-                seat.note = self._wake(status, vm, own, node.jobs, status.name in fragile)
+                pair.note = self._plan_powering_up(status, vm, own, node.jobs, status.name in without_requeue)
             elif {"POWERED_DOWN", "POWERING_DOWN"} & set(status.flags):
-                self._rest(status, vm)
+                self._plan_powered_down(status, vm)
             else:
-                self._watch(status, vm, node.jobs)
-            seat.note = "; ".join(f"{a.kind}: {a.reason}" for a in self._actions[before:]) or seat.note or status.reason
-            seats += [seat] if vm or seat.note or node.jobs else []
-        return Plan(seats, [each.offer for each in self._ranges.values()], actions=self._actions)
+                self._plan_powered_up(status, vm, node.jobs)
+            pair.note = "; ".join(f"{a.kind}: {a.reason}" for a in self._actions[before:]) or pair.note or status.reason
+            if vm or pair.note or node.jobs:
+                pairs.append(pair)
+        return Plan(pairs, [each.offer for each in self._ranges.values()], actions=self._actions)
 
-    def _wake(self, status: NodeStatus, vm: Vm | None, own: NodeRange, jobs: Sequence[str], fragile: bool) -> str:
+    def _plan_powering_up(
+        self, status: NodeStatus, vm: Vm | None, own: NodeRange, jobs: Sequence[str], without_requeue: bool
+    ) -> str:
         name, offer, fault = status.name, own.offer, ""
         if status.state == "DOWN":
             self._act("power_down", name, status.reason)
@@ -65,7 +71,7 @@ class SlurmPlanner:
                 self._act("join", name, f"{short(vm.hostname)} is at {vm.private_ip}", vm)
             # Any other failure of a boot may be retried by CycleCloud, until Slurm's own timeout.
             if not (vm.failed and offer.closed.startswith("Azure lacked")):
-                return f"is {vm.progress}" + (waits and f", and {waits}")
+                return f"is {vm.progress}" + (f", and {waits}" if waits else "")
             fault = vm.progress
         elif vm and vm.status not in ("Deallocated", "Terminated", "Off"):
             return "waits until its earlier VM has stopped"
@@ -79,11 +85,11 @@ class SlurmPlanner:
                 vm,
                 own,
             )
-        if fault and not fragile:
+        if fault and not without_requeue:
             self._act("fail", name, fault)
-        return fault and f"{fault}. It is tried until ResumeTimeout, since its job cannot be requeued"
+        return f"{fault}. It is tried until ResumeTimeout, since its job cannot be requeued" if fault else ""
 
-    def _rest(self, status: NodeStatus, vm: Vm | None) -> None:
+    def _plan_powered_down(self, status: NodeStatus, vm: Vm | None) -> None:
         name, live = status.name, vm and vm.heading == "Started"
         if status.address != name:
             self._act("reset", name, "its address may go to another VM")
@@ -99,10 +105,10 @@ class SlurmPlanner:
             return
         elif status.takes_jobs and "POWERING_DOWN" in status.flags:
             self._act("resume", name, "its VM has stopped")
-        elif not status.takes_jobs and status.reason.startswith(_LAPSES) and name not in self._memory.pauses:
+        elif not status.takes_jobs and status.reason.startswith(_OUTDATED_REASONS) and name not in self._memory.pauses:
             self._act("resume", name, "it may be tried again")
 
-    def _watch(self, status: NodeStatus, vm: Vm | None, jobs: Sequence[str]) -> None:
+    def _plan_powered_up(self, status: NodeStatus, vm: Vm | None, jobs: Sequence[str]) -> None:
         """A list of VMs may be wrong, so a node with a job is left until slurmctld itself has lost it."""
         name, ours = status.name, status.reason.startswith(OUR_DRAIN)
         if vm and vm.heading == "Started":
@@ -110,13 +116,13 @@ class SlurmPlanner:
                 self._act("power_down", name, status.reason)
             elif ours and not status.takes_jobs:
                 self._act("resume", name, "its VM is there")
-            if vm.keep_alive or name in self._memory.kept_alive:
-                self._act(
-                    "keep" if vm.keep_alive else "let_go", name, f"its VM has {'no ' * (not vm.keep_alive)}KeepAlive"
-                )
+            if vm.keep_alive:
+                self._act("keep", name, "its VM has KeepAlive")
+            elif name in self._memory.kept_alive:
+                self._act("let_go", name, "its VM has no KeepAlive")
         elif status.takes_jobs:
             self._act("drain", name, _GONE)
-        elif not jobs and status.reason.startswith(_LAPSES):
+        elif not jobs and status.reason.startswith(_OUTDATED_REASONS):
             self._act("fail", name, _GONE)
 
     def _act(self, kind: str, name: str, reason: str, vm: Vm | None = None, own: NodeRange | None = None) -> None:

@@ -11,7 +11,7 @@ from ..._core.errors import MusterError
 from .batch import Entry
 from .budget import Budget
 from .model import Machine, Offer, Request, Size, Values, amounts
-from .plan import Plan, Seat
+from .plan import NodePair, Plan
 
 _COLUMN = re.compile(r"(?:([^@]+)@)?([*/]?)([\w.-]+)(?:\[(-?[0-9]{0,9})(:(-?[0-9]{0,9}))?\])?(?::(.*))?")
 
@@ -57,22 +57,22 @@ def _cell(row: Row, column: re.Match[str], whole: bool) -> Any:
 
 
 def node_rows(plan: Plan, with_new: bool) -> Iterator[Row]:
-    yield from map(_seat_row, plan.seats)
+    yield from map(_pair_row, plan.pairs)
     for machine in plan.demand.new if with_new else ():
         own = {"name": f"{machine.dormant and machine.dormant.nodearray}-new", "exists": False, "reason": "create"}
         yield _row(machine.dormant, machine, {**own, "hostname": "tbd", "managed": True, "state": "Off"})
 
 
-def _seat_row(seat: Seat) -> Row:
-    vm, node = seat.vm, seat.entry and seat.entry.node
-    own: dict[str, Any] = {"exists": bool(vm), "managed": bool(seat.offer), "reason": seat.note}
+def _pair_row(pair: NodePair) -> Row:
+    vm, node = pair.vm, pair.entry and pair.entry.node
+    own: dict[str, Any] = {"exists": bool(vm), "managed": bool(pair.offer), "reason": pair.note}
     if node:
         own |= {"name": node.name, "hostname": node.name, "scheduler_state": node.state, "job_ids": node.jobs}
     if vm:
         own |= {"name": vm.name, "hostname": vm.hostname or vm.private_ip or "tbd", "private_ip": vm.private_ip}
         own |= {"state": vm.status, "keep_alive": vm.keep_alive, "nodearray": vm.nodearray, "vm_size": vm.machine_type}
         own["ccnodeid"] = vm.id
-    return _row(seat.offer, seat.machine or (seat.entry.machine if seat.entry else None), own)
+    return _row(pair.offer, pair.machine or (pair.entry.machine if pair.entry else None), own)
 
 
 def _row(offer: Offer | None, machine: Machine | None, own: Mapping[str, Any]) -> Row:

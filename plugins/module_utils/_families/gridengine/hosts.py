@@ -74,28 +74,43 @@ def marked(reason: str, already_disabled: list[str]) -> str:
 def hosts_of(cell: Cell, names: list[str]) -> dict[str, Host]:
     """By short name in lower case, since the master stores a name as it resolves."""
     hosts = {short(name): Host(name) for name in names}
-    nobody = Host("")
+    # Takes what belongs to the hosts that were not asked for.
+    discarded = Host("")
     for stored, attributes in cell.hosts.items():
-        host = hosts.get(short(stored), nobody)
+        host = hosts.get(short(stored), discarded)
         host.stored, host.values = stored, assignments(attributes["complex_values"])
     for group, members in cell.groups.items():
         for member in members:
-            hosts.get(short(member), nobody).groups.append(group)
-    for queue, attributes in cell.queues.items():
-        for place, slots in overrides(attributes["slots"]).items():
-            hosts.get(short(place), nobody).slots[queue] = slots
-            for member in cell.reached_from([place]) if place.startswith("@") else ():
-                hosts.get(short(member), nobody).group_slots.add(queue)
+            hosts.get(short(member), discarded).groups.append(group)
+    _add_slots(cell, hosts)
     for instance in cell.instances:
-        hosts.get(short(instance.host), nobody).instances.append(instance)
+        hosts.get(short(instance.host), discarded).instances.append(instance)
     for role, members in (("admin", cell.admin_hosts), ("submit", cell.submit_hosts)):
         for member in members:
-            hosts.get(short(member), nobody).roles.add(role)
-    for job in (job for job in cell.jobs if not job.hosts):
-        places = {short(queue.partition("@")[2]) for queue in job.queues}
-        for place in {short(job.requests.get("hostname", "")), *(places if len(places) == 1 else ())}:
-            hosts.get(place, nobody).required_by.append(job.id)
+            hosts.get(short(member), discarded).roles.add(role)
+    _add_waiting_jobs(cell, hosts)
     return hosts
+
+
+def _add_slots(cell: Cell, hosts: Mapping[str, Host]) -> None:
+    for queue, attributes in cell.queues.items():
+        for place, slots in overrides(attributes["slots"]).items():
+            if short(place) in hosts:
+                hosts[short(place)].slots[queue] = slots
+            if place.startswith("@"):
+                for name in hosts.keys() & map(short, cell.reached_from([place])):
+                    hosts[name].group_slots.add(queue)
+
+
+def _add_waiting_jobs(cell: Cell, hosts: Mapping[str, Host]) -> None:
+    """Notes each queued job on the one host that it asks for, by hostname or by its queue instances."""
+    for job in (job for job in cell.jobs if not job.hosts):
+        named = {short(job.requests.get("hostname", ""))}
+        places = {short(queue.partition("@")[2]) for queue in job.queues}
+        if len(places) == 1:
+            named |= places
+        for name in named & hosts.keys():
+            hosts[name].required_by.append(job.id)
 
 
 @dataclass
@@ -120,12 +135,12 @@ def value_changes(host: Host, asked: Mapping[str, Any], table: ComplexTable) -> 
         if not each or each.name == HOLD_MARK:
             undefined.append(str(word))
         elif value is None:
-            changes.unset += [each.name] * (each.name in host.values)
+            if each.name in host.values:
+                changes.unset.append(each.name)
         else:
             text = _written(each.name, value, each.type)
-            if each.name not in host.values or understood(host.values[each.name], each.type) != understood(
-                text, each.type
-            ):
+            has = host.values.get(each.name)
+            if has is None or understood(has, each.type) != understood(text, each.type):
                 changes.values[each.name] = text
     if asked.get("node_id") and NODE_ID not in host.values:
         changes.values[NODE_ID] = _written(NODE_ID, asked["node_id"], "RESTRING")
@@ -146,8 +161,8 @@ def add_membership(
     slots, chosen = asked.get("slots"), _as_list(asked.get("queues", list(reach)))
     if slots is not None and not (str(slots).isdecimal() and len(str(slots)) < 8):
         raise MusterError(f"its slots are {slots!r}. Give a whole number.")
-    for queue in set(chosen) - reach.keys():
-        raise MusterError(f"its queue {queue!r} does not exist. Use one of {', '.join(reach)}.")
+    if unknown := [queue for queue in chosen if queue not in reach]:
+        raise MusterError(f"its queue {unknown[0]!r} does not exist. Use one of {', '.join(reach)}.")
     changes.roles = [role for role in ("admin", "submit") if asked.get(f"{role}_host", True) and role not in host.roles]
     changes.groups = [group for group in groups if group not in host.groups]
     present = [each.queue for each in host.instances]

@@ -13,7 +13,7 @@ from ..._core.reporting import file_diff
 from ..._drivers.gridengine.client import GridEngine
 from ..._drivers.gridengine.complexes import NUMERIC, Complex, ComplexTable, understood, written
 from ..._drivers.gridengine.replies import format_object, parse_objects
-from ..._engine.joining.turns import turn
+from ..._engine.joining.locking import cluster_lock
 
 DEFAULT_GROUP = "@allhosts"
 CHOICES = {
@@ -52,7 +52,7 @@ def converge_complexes(
     engine: GridEngine, wanted: Mapping[str, Mapping[str, str] | None], lock: Path, dry_run: bool
 ) -> dict[str, Any]:
     """None deletes one. What is not given stays, as does every other complex: qconf replaces the whole list."""
-    with turn(lock, dry_run):
+    with cluster_lock(lock, dry_run):
         return _converge_complexes(engine, wanted, dry_run)
 
 
@@ -93,7 +93,7 @@ def _check_unused(engine: GridEngine, table: ComplexTable, after: Mapping[str, C
 def _harm(has: Complex, new: Complex | None) -> str:
     if new is None:
         return "delete"
-    keys = [key for key in ("type", "relop", "consumable") if getattr(has, key) != getattr(new, key)]
+    keys = [key for key in ("type", "relop", "consumable") if vars(has)[key] != vars(new)[key]]
     if new.requestable == "NO" and has.requestable != "NO":
         keys.append("requestable")
     return f"change {' and '.join(keys)} of" if keys else ""
@@ -102,19 +102,22 @@ def _harm(has: Complex, new: Complex | None) -> str:
 def _new_complex(name: str, fields: Mapping[str, str]) -> Complex:
     if "type" not in fields:
         raise MusterError(f"The complex {name} does not exist yet. Give its type.")
-    counts = fields["type"] in (*NUMERIC, "RSMAP")
-    relop = "<=" if counts else "EXCL" if fields["type"] == "BOOL" and fields.get("consumable", "NO") != "NO" else "=="
-    return Complex(
-        name, name, fields["type"], relop, "YES", "NO", "0" if counts or fields["type"] == "BOOL" else "NONE", "0"
-    )
+    kind = fields["type"]
+    if kind in (*NUMERIC, "RSMAP"):
+        relop, default = "<=", "0"
+    elif kind == "BOOL":
+        relop, default = "==" if fields.get("consumable", "NO") == "NO" else "EXCL", "0"
+    else:
+        relop, default = "==", "NONE"
+    return Complex(name, name, kind, relop, requestable="YES", consumable="NO", default=default, urgency="0")
 
 
 def _amended(has: Complex, fields: Mapping[str, str]) -> Complex:
     kind = fields.get("type", has.type)
     same = {
         key
-        for key, as_kind in (("default", kind), ("urgency", "DOUBLE"))
-        if key in fields and understood(fields[key], as_kind) == understood(getattr(has, key), as_kind)
+        for key, old, as_kind in (("default", has.default, kind), ("urgency", has.urgency, "DOUBLE"))
+        if key in fields and understood(fields[key], as_kind) == understood(old, as_kind)
     }
     differing: dict[str, Any] = {key: value for key, value in fields.items() if key not in same}
     return replace(has, **differing)
@@ -124,7 +127,7 @@ def prepare_master(
     engine: GridEngine, master: str, own: Mapping[str, Any], lock: Path, dry_run: bool
 ) -> dict[str, Any]:
     """A master that has a queue is set up, and keeps its settings. The queue is therefore made last."""
-    with turn(lock, dry_run):
+    with cluster_lock(lock, dry_run):
         return _prepare_master(engine, master, own, dry_run)
 
 

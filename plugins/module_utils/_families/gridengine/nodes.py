@@ -15,8 +15,8 @@ from ..._drivers.gridengine.cell import Cell
 from ..._drivers.gridengine.client import GridEngine, UnresolvedError, batches
 from ..._drivers.gridengine.replies import assignments, format_object, listed, overrides, parse_objects
 from ..._engine.joining.admission import HOLD_MARK, NODE_ID, Admission, check_distinct, id_refusal
+from ..._engine.joining.locking import apply_under_lock
 from ..._engine.joining.removals import Removals, still_removed
-from ..._engine.joining.turns import step_in_turn
 from ..._engine.lifecycle import JOIN_REASON, Hold, Node, Step
 from ..._host.names import short
 from ..._host.network import short_hostname
@@ -26,7 +26,7 @@ from .stranding import stranded
 
 _OUR_COMPLEXES = {HOLD_MARK: {"type": "RESTRING", "requestable": "NO"}, NODE_ID: {"type": "RESTRING"}}
 _REPORTED_ONLY = ("load_values", "processors")
-_REMEMBERED = (
+_FAILED_LOOKUP_CACHED = (
     "its name resolves here, but not for sge_qmaster, which remembers a failed lookup for a minute. "
     "Run again then, or set wait: true. If it lasts, correct DNS or /etc/hosts on the master."
 )
@@ -59,13 +59,8 @@ class GridEngineNodes:
         removals: Removals,
         state: str,
     ) -> None:
-        self._engine, self._settings_of, self._admission, self._removals, self._state = (
-            engine,
-            settings_of,
-            admission,
-            removals,
-            state,
-        )
+        self._engine, self._settings_of, self._admission = engine, settings_of, admission
+        self._removals, self._state = removals, state
         self._table = engine.complexes()
         self._cell = Cell({}, [], {}, {}, [], [], [], [])
         self._hosts: dict[str, Host] = {}
@@ -74,8 +69,8 @@ class GridEngineNodes:
         self._closed: set[str] = set()
         self._left_disabled: dict[str, set[str]] = {}
         # By host and queue, the slots that are at 0 for a moment, with what they are to be.
-        self._owed_path = removals.path.with_name("gridengine-slots.json")
-        self._owed: dict[str, dict[str, str | None]] = {}
+        self._saved_slots_path = removals.path.with_name("gridengine-slots.json")
+        self._saved_slots: dict[str, dict[str, str | None]] = {}
 
     @property
     def warnings(self) -> list[str]:
@@ -93,7 +88,7 @@ class GridEngineNodes:
         self._hosts, removed = hosts_of(cell, list(names)), self._removals.read()
         holders = {assignments(each["complex_values"]).get(NODE_ID, ""): name for name, each in cell.hosts.items()}
         reach = {queue: cell.reached_from(listed(each["hostlist"])) for queue, each in cell.queues.items()}
-        self._closed, self._owed = closed_queues(cell), self._read_owed()
+        self._closed, self._saved_slots = closed_queues(cell), self._read_saved_slots()
         nodes = []
         for key, host in self._hosts.items():
             node, given = host.standing(), self._settings_of(host.name)
@@ -103,12 +98,12 @@ class GridEngineNodes:
                 node = self._compared(node, host, given or removed.get(key, {}), reach, holders)
             nodes.append(node)
         if self._state in ("drained", "absent") or any(node.stale for node in nodes):
-            return self._with_keeps(nodes)
+            return self._with_removal_refusals(nodes)
         return nodes
 
     def apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
         try:
-            step_in_turn(
+            apply_under_lock(
                 self._removals.lock,
                 step,
                 nodes,
@@ -117,12 +112,12 @@ class GridEngineNodes:
             )
         except UnresolvedError as error:
             lost = set(map(short, error.hosts))
-            mended = [
+            resolvable = [
                 each.name for each in nodes if short(each.name) in lost and self._admission.addresses_of(each.name)
             ]
-            if not mended:
+            if not resolvable:
                 raise
-            raise NotYetError(_REMEMBERED, mended) from None
+            raise NotYetError(_FAILED_LOOKUP_CACHED, resolvable) from None
 
     def _apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
         hosts = [self._hosts[short(node.name)] for node in nodes]
@@ -136,17 +131,20 @@ class GridEngineNodes:
         elif step is Step.RELEASE:
             self._release(hosts)
         elif step is Step.END_JOBS:
-            jobs = dict.fromkeys(
-                ("-f" * bool(node.fault), job) for node in nodes for job in (*node.jobs, *node.required_by)
-            )
-            for force, batch in _grouped(jobs):
-                self._engine.change(*filter(None, [force]), *batch, program="qdel")
+            self._end_jobs(nodes)
         elif step in (Step.REMOVE, Step.REPLACE):
             self._remove(hosts, remember=step is Step.REMOVE)
         else:
             self._drain(hosts, {Step.HOLD: JOIN_REASON, Step.RESTORE: None}.get(step, reason))
 
-    def _with_keeps(self, nodes: list[Node]) -> list[Node]:
+    def _end_jobs(self, nodes: Sequence[Node]) -> None:
+        """Deletes the nodes' jobs. Those on a host that the master does not hear from need -f."""
+        jobs = (("-f" if node.fault else "", job) for node in nodes for job in (*node.jobs, *node.required_by))
+        for flag, batch in _grouped(dict.fromkeys(jobs)):
+            flags = [flag] if flag else []
+            self._engine.change(*flags, *batch, program="qdel")
+
+    def _with_removal_refusals(self, nodes: list[Node]) -> list[Node]:
         """The master lets a host go that a reservation holds. force cancels only jobs that name the one host."""
         reserved: dict[str, dict[str, None]] = {}
         for number, names in self._engine.reservations().items():
@@ -181,7 +179,8 @@ class GridEngineNodes:
         for name in undefined:
             self._skipped.setdefault(name, set()).add(host.name)
         self._keep_closed(node, host, changes, is_cloud_node=bool(node_id))
-        changes.unset += [HOLD_MARK] * (node.hold is Hold.NONE and HOLD_MARK in host.values)
+        if node.hold is Hold.NONE and HOLD_MARK in host.values:
+            changes.unset.append(HOLD_MARK)
         self._changes[host.name] = changes
         stale = bool(node_id) and host.values.get(NODE_ID, node_id) != node_id
         refusal = id_refusal(host.name, node_id, holders)
@@ -200,7 +199,7 @@ class GridEngineNodes:
         reason, theirs = host.mark
         if node.hold in (Hold.JOIN, Hold.OURS) and set(changes.closed_queues) - set(theirs):
             changes.values[HOLD_MARK] = marked(reason, sorted({*theirs, *changes.closed_queues}))
-        for queue, count in self._owed.get(short(host.name), {}).items():
+        for queue, count in self._saved_slots.get(short(host.name), {}).items():
             if host.slots.get(queue) != "0" or queue not in (*present, *changes.new_queues):
                 continue
             if changes.slots.get(queue, "0") == "0":
@@ -230,7 +229,7 @@ class GridEngineNodes:
         opening = {(queue, host.stored) for host in held for queue in self._changes[host.name].new_queues}
         opening |= {(queue, host.stored) for host, changes in work for queue in changes.closed_queues}
         slots = {(queue, host.stored): count for host, changes in work for queue, count in changes.slots.items()}
-        self._owe(hosts, {place: slots[place] for place in opening})
+        self._save_slots(hosts, {place: slots[place] for place in opening})
         self._set_slots({place: "0" if place in opening else count for place, count in slots.items()})
         for group, batch in _grouped((group, host.stored) for host, changes in work for group in changes.groups):
             if group not in self._cell.groups:
@@ -239,20 +238,20 @@ class GridEngineNodes:
             change("-aattr", "hostgroup", "hostlist", " ".join(batch), group)
         self._switch("-d", sorted(opening))
         self._set_slots({place: slots[place] for place in sorted(opening)}, existing=True)
-        self._owe(hosts, {})
+        self._save_slots(hosts, {})
 
-    def _read_owed(self) -> dict[str, dict[str, str | None]]:
-        found = stored.load(self._owed_path, SLOTS_FORMAT, "Delete it, and check the hosts' slots.")
+    def _read_saved_slots(self) -> dict[str, dict[str, str | None]]:
+        found = stored.load(self._saved_slots_path, SLOTS_FORMAT, "Delete it, and check the hosts' slots.")
         return found.slots if found else {}
 
-    def _owe(self, hosts: list[Host], slots: Mapping[tuple[str, str], str | None]) -> None:
+    def _save_slots(self, hosts: list[Host], slots: Mapping[tuple[str, str], str | None]) -> None:
         """In place of whatever was written down for these hosts."""
-        before, names = self._read_owed(), {short(host.name) for host in hosts}
-        owed = {name: each for name, each in before.items() if name not in names}
+        before, names = self._read_saved_slots(), {short(host.name) for host in hosts}
+        saved = {name: each for name, each in before.items() if name not in names}
         for (queue, host), count in slots.items():
-            owed.setdefault(short(host), {})[queue] = count
-        if owed != before:
-            stored.save(self._owed_path, SLOTS_FORMAT, SavedSlots(owed), 0o644)
+            saved.setdefault(short(host), {})[queue] = count
+        if saved != before:
+            stored.save(self._saved_slots_path, SLOTS_FORMAT, SavedSlots(saved), 0o644)
 
     def _set_slots(self, slots: Mapping[tuple[str, str], str | None], existing: bool = False) -> None:
         for queue, batch in _grouped((queue, f"[{host}={count}]") for (queue, host), count in slots.items() if count):
@@ -281,7 +280,7 @@ class GridEngineNodes:
         )
         self._unset((HOLD_MARK, host.stored) for host in hosts if HOLD_MARK in host.values)
         self._removals.forget(host.name for host in hosts)
-        self._owe(hosts, {})
+        self._save_slots(hosts, {})
 
     def _remove(self, hosts: list[Host], remember: bool) -> None:
         """The execution host goes last, so that a removal that is cut short can be found and finished."""

@@ -29,7 +29,7 @@ class Mark:
 MARK_FORMAT = Format(Mark)
 
 
-class Errands:
+class NodeCommands:
     def __init__(self, manager: NodeManager, clock: Clock) -> None:
         self._manager, self._clock = manager, clock
 
@@ -64,13 +64,13 @@ class Errands:
 
     def _run(self, command: str) -> str:
         """A peek sees nothing of a task that has ended, so ours waits to be ended."""
-        edge, job_id, task_id = secrets.token_hex(8), unused_id(), unused_id()
-        start = Start(job_id, task_id, f"echo {edge}; {command}; echo {edge}; exec sleep {_SECONDS}")
+        delimiter, job_id, task_id = secrets.token_hex(8), unused_id(), unused_id()
+        start = Start(job_id, task_id, f"echo {delimiter}; {command}; echo {delimiter}; exec sleep {_SECONDS}")
         with suppress(NoAnswerError):
             self._manager.start_job(start, Login())
         try:
             for _poll in self._clock.polls(_SECONDS):
-                if len(parts := self._manager.peek(job_id, task_id).split(edge)) > 2:
+                if len(parts := self._manager.peek(job_id, task_id).split(delimiter)) > 2:
                     return parts[1]
             raise MusterError(
                 f"The node manager of {self._manager.node} ran no command within {_SECONDS} s. See its log."

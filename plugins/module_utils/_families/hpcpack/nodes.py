@@ -16,11 +16,11 @@ from ..._drivers.hpcpack.transport import Transport, UnreachableError
 from ..._engine.joining.admission import check_distinct
 from ..._engine.lifecycle import JOIN_REASON, Hold, Node, Step
 from ..._host.names import short
-from .errands import SERVICE, Errands
+from .errands import SERVICE, NodeCommands
 
 # A group with no member. It counts while its node is not approved, so it need never be deleted.
 _REMOVED = "muster-removed-{}"
-_UNTOUCHABLE = ("HeadNodes", "WCFBrokerNodes")
+_PROTECTED_GROUPS = ("HeadNodes", "WCFBrokerNodes")
 _UNAPPROVED = ("unknown", "rejected", "notdeployed")
 _SOME_JOB = ("(HPC Pack does not say which)",)
 
@@ -67,9 +67,9 @@ class HpcPackNodes:
 
         def read(name: str) -> None:
             self._marks[name] = ""
-            self._marks[name] = self._errands(name).read_mark()
+            self._marks[name] = self._commands_on(name).read_mark()
 
-        unread = [name for name in approved if name not in self._marks and not self._is_untouchable(name)]
+        unread = [name for name in approved if name not in self._marks and not self._is_head_or_broker(name)]
         may_have = [
             n
             for n in unread
@@ -87,7 +87,7 @@ class HpcPackNodes:
         faults = {
             n.name: f"{n.name} is a head or a broker, which Muster never touches."
             for n in nodes
-            if self._is_untouchable(n.name)
+            if self._is_head_or_broker(n.name)
         }
         names = [node.name for node in nodes if node.name not in faults]
         if step is Step.JOIN:
@@ -98,7 +98,7 @@ class HpcPackNodes:
             faults |= self._order("bringOnline", names, ("online",))
             faults |= self._mark([name for name in names if name not in faults], "")
         elif step is Step.END_JOBS:
-            faults |= self._on_each(names, lambda name: self._errands(name).restart_agent())
+            faults |= self._on_each(names, lambda name: self._commands_on(name).restart_agent())
         elif step is Step.REMOVE:
             faults |= self._remove(names)
         else:
@@ -118,9 +118,9 @@ class HpcPackNodes:
 
     def _standing(self, name: str, status: NodeStatus, idle: bool) -> Node:
         mark, lacking = self._marks.get(name, ""), self._lacking_groups(name)
-        fault = f"the head has its health as Error. Check that {SERVICE} runs there, with the head's key." * (
-            status.health == "error"
-        )
+        fault = ""
+        if status.health == "error":
+            fault = f"the head has its health as Error. Check that {SERVICE} runs there, with the head's key."
         if status.state == "online":
             if lacking and self.state == "present":
                 self._warn(
@@ -128,7 +128,7 @@ class HpcPackNodes:
                     {name: f"{name} joins {', '.join(lacking)} only when offline. Drain it, and run again."},
                 )
             return Node(name, jobs=() if idle else _SOME_JOB, fault=fault, outdated=bool(mark))
-        hold = Hold.JOIN if mark == JOIN_REASON else Hold.OURS if mark else Hold.FOREIGN
+        hold = {JOIN_REASON: Hold.JOIN, "": Hold.FOREIGN}.get(mark, Hold.OURS)
         node = Node(name, hold=hold, reason=mark or "taken offline on the head", fault=fault)
         if status.state in ("draining", "stopping"):
             return replace(node, jobs=_SOME_JOB)
@@ -160,7 +160,7 @@ class HpcPackNodes:
     def _remove(self, names: list[str]) -> dict[str, str]:
         def retire(name: str) -> None:
             try:
-                self._errands(name).retire_agent()
+                self._commands_on(name).retire_agent()
             except UnreachableError as fault:
                 self._warn("If it comes back it registers again, and stays unapproved.", {name: str(fault)})
 
@@ -195,7 +195,7 @@ class HpcPackNodes:
 
     def _mark(self, names: list[str], reason: str) -> dict[str, str]:
         def write(name: str) -> None:
-            self._errands(name).write_mark(reason)
+            self._commands_on(name).write_mark(reason)
             self._marks[name] = reason
 
         return self._on_each(names, write)
@@ -214,20 +214,20 @@ class HpcPackNodes:
             return {name: fault for name, fault in zip(names, pool.map(attempt, names)) if fault}
 
     def _warn(self, consequence: str, faults: Mapping[str, str]) -> None:
-        if (
-            faults
-            and (text := f"{fold(faults)}: {next(iter(faults.values()))} {consequence}".strip()) not in self.warnings
-        ):
+        if not faults:
+            return
+        text = f"{fold(faults)}: {next(iter(faults.values()))} {consequence}".strip()
+        if text not in self.warnings:
             self.warnings.append(text)
 
-    def _errands(self, name: str) -> Errands:
-        return Errands(NodeManager(self.transport, name, self.asked_of(name).address), self.clock)
+    def _commands_on(self, name: str) -> NodeCommands:
+        return NodeCommands(NodeManager(self.transport, name, self.asked_of(name).address), self.clock)
 
     def _state_of(self, name: str) -> str:
         return self._statuses[short(name)].state if short(name) in self._statuses else ""
 
-    def _is_untouchable(self, name: str) -> bool:
-        return short(name) in self._statuses and any(map(self._statuses[short(name)].is_in, _UNTOUCHABLE))
+    def _is_head_or_broker(self, name: str) -> bool:
+        return short(name) in self._statuses and any(map(self._statuses[short(name)].is_in, _PROTECTED_GROUPS))
 
     def _lacking_groups(self, name: str) -> list[str]:
         return [group for group in self.asked_of(name).groups if not self._statuses[short(name)].is_in(group)]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..._core.errors import MusterError
@@ -19,13 +19,13 @@ from ..._host.names import short
 SUBSETS = ("nodes", "groups", "growth")
 
 
-def overview(transport: Transport, asked: Mapping[str, Any]) -> dict[str, Any]:
+def overview(transport: Transport, subsets: Sequence[str], probed: Sequence[str]) -> dict[str, Any]:
     found: dict[str, Any] = {"changed": False}
-    if asked["gather"]:
+    if subsets:
         head = Head(transport)
         readers = {"nodes": lambda: _nodes(head), "groups": head.groups, "growth": head.growth}
-        found |= {name: readers[name]() for name in asked["gather"]}
-    names = expand(",".join(asked["probe"]))
+        found |= {name: readers[name]() for name in subsets}
+    names = expand(",".join(probed))
     with ThreadPoolExecutor(32) as pool:
         faults = pool.map(lambda name: probe_fault(transport, name), names)
         return {
@@ -48,31 +48,55 @@ def _nodes(head: Head) -> dict[str, Any]:
     return {key: {**asdict(each), "id": ids.get(key), "idle": key in idle} for key, each in statuses.items()}
 
 
-def repoint(manager: NodeManager, asked: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
-    """What a node has stored cannot be read through its API, so this always counts as a change."""
-    for option, schemes in (("heartbeat_url", "https?"), ("metric_url", "udp|https?")):
-        if asked[option] is not None and not re.fullmatch(rf"({schemes})://[!-~]+", asked[option]):
-            raise MusterError(
-                f"{option} is {asked[option]!r}, and the head would stop hearing from {manager.node}. Give a URL."
-            )
+@dataclass(frozen=True)
+class Counter:
+    path: str
+    metric_id: int
+    instance_name: str = ""
+    instance_id: int = 0
+
+    def as_request(self) -> dict[str, Any]:
+        return {
+            "Path": self.path,
+            "InstanceName": self.instance_name,
+            "MetricId": self.metric_id,
+            "InstanceId": self.instance_id,
+        }
+
+
+@dataclass(frozen=True)
+class Reporting:
+    """Where a node is to report, and what. None leaves that part as it is."""
+
+    heartbeat_url: str | None = None
+    metric_url: str | None = None
+    counters: Sequence[Counter] | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Reporting:
+        counters = None if options["counters"] is None else [Counter(**each) for each in options["counters"]]
+        return cls(options["heartbeat_url"], options["metric_url"], counters)
+
+
+def set_reporting(manager: NodeManager, asked: Reporting, dry_run: bool) -> dict[str, Any]:
+    """Tells a node where to report. Its API cannot read that back, so this always counts as a change."""
+    for option, url, schemes in (
+        ("heartbeat_url", asked.heartbeat_url, "https?"),
+        ("metric_url", asked.metric_url, "udp|https?"),
+    ):
+        if url is not None and not re.fullmatch(rf"({schemes})://[!-~]+", url):
+            raise MusterError(f"{option} is {url!r}, and the head would stop hearing from {manager.node}. Give a URL.")
     manager.probe()
-    if asked["heartbeat_url"]:
-        _check_heartbeat(manager, asked["heartbeat_url"])
-    if not dry_run and asked["counters"] is not None:
-        counters = [
-            {
-                "Path": each["path"],
-                "InstanceName": each["instance_name"],
-                "MetricId": each["metric_id"],
-                "InstanceId": each["instance_id"],
-            }
-            for each in asked["counters"]
-        ]
-        manager.choose_counters(counters, asked["metric_url"])
-    if not dry_run and asked["metric_url"]:
-        manager.send_metrics_to(asked["metric_url"])
-    if not dry_run and asked["heartbeat_url"]:
-        manager.send_heartbeat_to(asked["heartbeat_url"])
+    if asked.heartbeat_url:
+        _check_heartbeat(manager, asked.heartbeat_url)
+    if dry_run:
+        return {"changed": True}
+    if asked.counters is not None:
+        manager.choose_counters([each.as_request() for each in asked.counters], asked.metric_url or "")
+    if asked.metric_url:
+        manager.send_metrics_to(asked.metric_url)
+    if asked.heartbeat_url:
+        manager.send_heartbeat_to(asked.heartbeat_url)
     return {"changed": True}
 
 

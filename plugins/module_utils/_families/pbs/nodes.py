@@ -13,15 +13,15 @@ from ..._drivers.pbs import values
 from ..._drivers.pbs.client import Pbs
 from ..._drivers.pbs.replies import Job, Vnode
 from ..._engine.joining.admission import HOLD_MARK, NODE_ID, Admission, check_distinct, id_refusal
+from ..._engine.joining.locking import apply_under_lock
 from ..._engine.joining.removals import Removals, still_removed
-from ..._engine.joining.turns import step_in_turn
 from ..._engine.lifecycle import JOIN_REASON, MARK, Hold, Node, Step
 from ..._host.names import short
 
 _READ_ONLY = ("host", "vnode", HOLD_MARK)
 _SILENT = {"down", "state-unknown", "Stale", "unresolvable"}
 # The mark of one of a host's further vnodes that was offline before our drain, and stays so after it.
-_THEIRS = "offline before the drain"
+_ALREADY_OFFLINE = "offline before the drain"
 _NAME = re.compile(r"[A-Za-z][\w-]*", re.ASCII)
 
 
@@ -67,13 +67,8 @@ class PbsNodes:
         removals: Removals,
         state: str,
     ) -> None:
-        self._pbs, self._settings_of, self._admission, self._removals, self._state = (
-            pbs,
-            settings_of,
-            admission,
-            removals,
-            state,
-        )
+        self._pbs, self._settings_of, self._admission = pbs, settings_of, admission
+        self._removals, self._state = removals, state
         self._resources: dict[str, values.Resource] = {}
         self._queues: list[str] = []
         self._entries: dict[str, _Entry] = {}
@@ -116,7 +111,7 @@ class PbsNodes:
         return nodes
 
     def apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
-        step_in_turn(
+        apply_under_lock(
             self._removals.lock,
             step,
             nodes,
@@ -150,7 +145,9 @@ class PbsNodes:
             values.quotable(entry.node_id)
         except MusterError as fault:
             return replace(node, refusal=str(fault))
-        refusal = id_refusal(entry.name, entry.node_id, holders) or (node.keeps if stale else self._stranding(entry))
+        refusal = id_refusal(entry.name, entry.node_id, holders) or (
+            node.keeps if stale else self._queue_change_refusal(entry)
+        )
         if not refusal and (stale or not node.joined):
             refusal = self._admission.refusal(entry.name)
         # While a join holds the node, its id waits for the directive that releases it.
@@ -191,12 +188,12 @@ class PbsNodes:
         required = [job.id for job in self._jobs().asking_for(entry)] if self._state == "absent" else []
         return replace(node, jobs=tuple(dict.fromkeys([*node.jobs, *placed])), required_by=tuple(required))
 
-    def _stranding(self, entry: _Entry) -> str:
+    def _queue_change_refusal(self, entry: _Entry) -> str:
         """A node that has a queue runs no other queue's jobs."""
         queue = entry.settings.get("queue")
-        jobs = (
-            [job.id for job in self._jobs().asking_for(entry) if job.queue != queue] if queue and entry.vnodes else []
-        )
+        if not (queue and entry.vnodes):
+            return ""
+        jobs = [job.id for job in self._jobs().asking_for(entry) if job.queue != queue]
         if not jobs:
             return ""
         return (
@@ -247,19 +244,24 @@ def _directives(step: Step, node: Node, entry: _Entry, reason: str) -> list[str]
     if step is Step.UPDATE:
         unset = ",".join(key for key, text in entry.settings.items() if not text)
         given = {key: text for key, text in entry.settings.items() if text}
-        return [f"set node {own} {_listed(given)}"] * bool(given) + [f"unset node {own} {unset}"] * bool(unset)
+        directives = [f"set node {own} {_listed(given)}"] if given else []
+        if unset:
+            directives.append(f"unset node {own} {unset}")
+        return directives
     if step is Step.RELEASE:
         node_id = _listed({f"resources_available.{NODE_ID}": entry.node_id}) + "," if entry.node_id else ""
         last = f"set node {own} {node_id}state-=offline,{_listed({'comment': '', mark: ''})}"
-        theirs = [vnode.name for vnode in entry.vnodes[1:] if vnode.available.get(HOLD_MARK) == _THEIRS]
-        opened = [f"set node {name} state-=offline" for name in others if name not in theirs]
-        return [*opened, last, *(f"unset node {name} {mark}" for name in theirs)]
+        already_offline = [
+            vnode.name for vnode in entry.vnodes[1:] if vnode.available.get(HOLD_MARK) == _ALREADY_OFFLINE
+        ]
+        opened = [f"set node {name} state-=offline" for name in others if name not in already_offline]
+        return [*opened, last, *(f"unset node {name} {mark}" for name in already_offline)]
     if step in (Step.REMOVE, Step.REPLACE):
         return [f"delete node {name}" for name in (*others, own)]
     why = {Step.HOLD: JOIN_REASON, Step.RESTORE: node.reason}.get(step, reason)
     first = f"set node {own} state+=offline,{_listed({'comment': why, mark: why})}"
-    theirs = [vnode.name for vnode in entry.vnodes[1:] if node.hold is Hold.NONE and "offline" in vnode.states]
-    noted = [f"set node {name} {_listed({mark: _THEIRS})}" for name in theirs]
+    already_offline = [vnode.name for vnode in entry.vnodes[1:] if node.hold is Hold.NONE and "offline" in vnode.states]
+    noted = [f"set node {name} {_listed({mark: _ALREADY_OFFLINE})}" for name in already_offline]
     return [*noted, first, *(f"set node {name} state+=offline" for name in others)]
 
 

@@ -14,7 +14,7 @@ from ..._core.reporting import file_diff
 from ..._drivers.pbs.client import Pbs
 from ..._drivers.pbs.replies import Job
 from ..._drivers.pbs.values import TYPES, Resource, quoted
-from ..._engine.joining.turns import turn
+from ..._engine.joining.locking import cluster_lock
 
 GROUP_ID = "group_id"
 _PLACEMENT = {
@@ -68,7 +68,7 @@ def converge_resources(
     pbs: Pbs, wanted: Mapping[str, Resource | None], scheduled: Iterable[str], lock: Path, dry_run: bool
 ) -> dict[str, Any]:
     """None deletes one."""
-    with turn(lock, dry_run):
+    with cluster_lock(lock, dry_run):
         return _converge_resources(pbs, wanted, scheduled, dry_run)
 
 
@@ -97,10 +97,9 @@ def _converge_resources(
         for side in ({n: present.get(n.lower()) for n in wanted}, wanted)
     ]
     diff: list[Any] = [{"before": shown[0], "after": shown[1]}] if directives else []
-    return {
-        "changed": bool(directives) or after != before,
-        "diff": diff + [file_diff(path, before, after)] * (after != before),
-    }
+    if after != before:
+        diff.append(file_diff(path, before, after))
+    return {"changed": bool(diff), "diff": diff}
 
 
 def _check_unused(pbs: Pbs, changing: list[str]) -> None:
@@ -128,12 +127,13 @@ def _directives(name: str, has: Resource | None, wanted: Resource | None) -> lis
     flag = f",flag={wanted.flag}" if wanted.flag else ""
     if not has:
         return [f"create resource {name} type={wanted.type}{flag}"]
-    return [f"unset resource {name} flag"] * (not flag) + [f"set resource {name} type={wanted.type}{flag}"]
+    setting = f"set resource {name} type={wanted.type}{flag}"
+    return [setting] if flag else [f"unset resource {name} flag", setting]
 
 
 def prepare_server(pbs: Pbs, own: Mapping[str, Any], lock: Path, dry_run: bool) -> dict[str, Any]:
     """Placement is checked only on a server that has placement groups."""
-    with turn(lock, dry_run):
+    with cluster_lock(lock, dry_run):
         return _prepare_server(pbs, own, dry_run)
 
 
@@ -145,13 +145,14 @@ def _prepare_server(pbs: Pbs, own: Mapping[str, Any], dry_run: bool) -> dict[str
     listing, resources = pbs.settings()
     live = {"server": next(iter(listing["Server"].values())), "sched": listing["Sched"].get("default", {})}
     wrong = [
-        f"set {kind} {key}={_beside(live[kind].get(key, ''), value) if value == GROUP_ID else value}"
+        f"set {kind} {key}={_appended(live[kind].get(key, ''), value) if value == GROUP_ID else value}"
         for kind, settings in _PLACEMENT.items()
         for key, value in settings.items()
         if value not in live[kind].get(key, "").split(",")
     ]
     if own["set_placement"]:
-        pbs.direct([] if dry_run else wrong)
+        if not dry_run:
+            pbs.direct(wrong)
         return {
             "changed": result["changed"] or bool(wrong),
             "diff": [*result["diff"], *({"prepared": f"{x}\n"} for x in wrong)],
@@ -164,6 +165,6 @@ def _prepare_server(pbs: Pbs, own: Mapping[str, Any], dry_run: bool) -> dict[str
     return {**result, "warnings": [warning] if wrong and GROUP_ID in resources else []}
 
 
-def _beside(listed: str, added: str) -> str:
+def _appended(listed: str, added: str) -> str:
     """The site's own entries stay."""
     return quoted(f"{listed},{added}") if listed else added

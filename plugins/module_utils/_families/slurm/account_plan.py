@@ -53,7 +53,8 @@ def _leaves_first(keys: Iterable[Key], found: Tree) -> list[Key]:
 
 def plan(found: Tree, wanted: Tree, pruned: Surplus, cluster: str) -> list[list[str]]:
     """In batches, since one sacctmgr process does not see the QOS that it has added."""
-    for name in _qos_named_in(wanted) - {*found.qos, *wanted.qos}:
+    if unknown := _qos_named_in(wanted) - {*found.qos, *wanted.qos}:
+        name = min(unknown)
         raise MusterError(
             f"There is no QOS {name}. Declare it under qos.{did_you_mean(name, [*found.qos, *wanted.qos])}"
         )

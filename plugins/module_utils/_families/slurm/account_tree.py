@@ -78,8 +78,9 @@ def checked_name(name: object, where: str) -> str:
 
 
 def declared_tree(given: Mapping[str, Any], where: str) -> Tree:
-    for key in given.keys() - set(_PARTS):
-        raise MusterError(f"{where} has the key {key}. Use qos, accounts and users.{did_you_mean(str(key), _PARTS)}")
+    if unknown := given.keys() - set(_PARTS):
+        key = min(map(str, unknown))
+        raise MusterError(f"{where} has the key {key}. Use qos, accounts and users.{did_you_mean(key, _PARTS)}")
     tree = Tree()
     for name, settings in _named(given.get("qos"), f"{where}: qos").items():
         tree.qos[name.lower()] = _values(settings, limits.QOS, f"{where}: QOS {name}")

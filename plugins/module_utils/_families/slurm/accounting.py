@@ -118,12 +118,13 @@ def check_unused(
     pruned: Surplus, jobs: Sequence[Job], partition_qos: Collection[str], reservations: Sequence[Reservation]
 ) -> None:
     gone = set(pruned.associations)
-    for name in set(pruned.qos).intersection(partition_qos):
+    if named := set(pruned.qos).intersection(partition_qos):
+        name = min(named)
         raise MusterError(f"Refused: a partition names the QOS {name}, so it cannot be pruned. Declare it under qos.")
     for reservation in reservations:
-        for account in (each for each in reservation.accounts if (each, "") in gone):
+        if accounts := [each for each in reservation.accounts if (each, "") in gone]:
             raise MusterError(
-                f"Refused: pruning {account} would delete the reservation {reservation.name}, which names it. "
+                f"Refused: pruning {accounts[0]} would delete the reservation {reservation.name}, which names it. "
                 f"Nothing is changed. {RELEASE_RESERVATION}"
             )
     stranded: dict[str, list[str]] = {}

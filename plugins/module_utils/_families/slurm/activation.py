@@ -22,7 +22,7 @@ from .head import Head, copy_state, discard_copied_state
 from .partitions import with_states
 from .record import HOME
 
-_WITNESSES = 8
+_SAMPLE_SIZE = 8
 # Of a key that is given twice, the last counts.
 _NO_DECAY = "PriorityDecayHalfLife=0\nPriorityUsageResetPeriod=NONE\n"
 _SLURMD_SECONDS = 30
@@ -44,10 +44,10 @@ class Activation:
         on_disk = head.files_on_disk({**(before.files if before else {}), **after.files})
         old_state, new_state = home.parent, Path(after.conf.get("StateSaveLocation"))
         moving = old_state.resolve() != new_state.resolve()
-        witnesses = self._witnesses(before, after)
-        sites = {name: text for name, text in on_disk.items() if not before or name not in before.files}
+        sample = self._sample_of_slurmds(before, after)
+        foreign_files = {name: text for name, text in on_disk.items() if not before or name not in before.files}
         cluster_id = ClusterId.read(old_state, after.conf.get("SlurmUser"))
-        head.keep_copies(sites)
+        head.keep_copies(foreign_files)
         try:
             if action > Action.RECONFIGURE:
                 # Stopped first, so that no reconfigure from elsewhere meets a file that needs a restart.
@@ -61,9 +61,9 @@ class Activation:
             if before and gains_tracked_resources(before, after):
                 self._register_resources(closed)
             self.load(after.conf, action, closed)
-            self._check_slurmds(witnesses, after.conf)
+            self._check_slurmds(sample, after.conf)
         except (MusterError, OSError) as fault:
-            head.write_files({**sites, **(before.files if before else {})}, replacing=after.files)
+            head.write_files({**foreign_files, **(before.files if before else {})}, replacing=after.files)
             if moving or not before:
                 head.systemd.stop("slurmctld")
             if moving:
@@ -138,7 +138,7 @@ class Activation:
             return str(fault)
         return ""
 
-    def _witnesses(self, before: Configuration | None, after: Configuration) -> list[NodeStatus]:
+    def _sample_of_slurmds(self, before: Configuration | None, after: Configuration) -> list[NodeStatus]:
         """A few slurmds that are up now, and that should outlive the change."""
         if (
             not before
@@ -148,22 +148,22 @@ class Activation:
             return []
         with self.head.client_on(before.files) as slurm:
             staying = [node for node in slurm.nodes() if node.responding and node.name in after.conf.nodes]
-        witnesses = [node for node in staying[:_WITNESSES] if _listens(node, before.conf)]
-        if witnesses and self.release >= REEXEC_RELEASE:
+        sample = [node for node in staying[:_SAMPLE_SIZE] if _listens(node, before.conf)]
+        if sample and self.release >= REEXEC_RELEASE:
             # Start times are whole seconds, and a new one must differ.
             self.head.clock.sleep(1)
-        return witnesses
+        return sample
 
-    def _check_slurmds(self, witnesses: Sequence[NodeStatus], conf: SlurmConf) -> None:
+    def _check_slurmds(self, sample: Sequence[NodeStatus], conf: SlurmConf) -> None:
         """Nodes that stay silent for SlurmdTimeout lose their jobs, so a file that kills slurmd must not stay."""
-        if not witnesses:
+        if not sample:
             return
-        started = {node.name: node.slurmd_started for node in witnesses}
+        started = {node.name: node.slurmd_started for node in sample}
         if self.release < REEXEC_RELEASE:
             self.head.clock.sleep(_OLD_SLURMD_SECONDS)
         for _poll in self.head.clock.polls(_SLURMD_SECONDS, longest_pause=1):
             if self.release < REEXEC_RELEASE:
-                survived = any(_listens(node, conf) for node in witnesses)
+                survived = any(_listens(node, conf) for node in sample)
             else:
                 now = (node for node in self.head.slurm.nodes() if node.name in started)
                 survived = any(node.slurmd_started not in (None, started[node.name]) for node in now)

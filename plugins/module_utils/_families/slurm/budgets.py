@@ -23,9 +23,13 @@ Limit = tuple[Scope, str, str]
 def enforced(setting: str) -> set[str]:
     """What AccountingStorageEnforce comes to, since one word implies others."""
     words = {{"1": "associations", "2": "limits"}.get(word, word) for word in setting.lower().split(",")}
-    words |= {"safe"} if "all" in words else set()
-    words |= {"limits"} if "safe" in words else set()
-    return words | ({"associations"} if words & {"limits", "qos", "wckeys"} else set())
+    if "all" in words:
+        words.add("safe")
+    if "safe" in words:
+        words.add("limits")
+    if words & {"limits", "qos", "wckeys"}:
+        words.add("associations")
+    return words
 
 
 def ends_running_jobs(enforce: str) -> bool:

@@ -38,11 +38,13 @@ def with_cloud(record: Record, partitions: dict[str, PartitionDefinition]) -> Re
             )
         if record.partitions or record.nodes or conf.get("MaxNodeCount"):
             merged[name] = each
-    chosen = any("Default" in Settings(each.conf) for each in merged.values())
+    has_default = any("Default" in Settings(each.conf) for each in merged.values())
     for name, each in record.cloud["partitions"].items():
-        sites, ours = merged.get(name, PartitionDefinition()), Settings(each["conf"]).without(*["Default"] * chosen)
-        hosts = fold([*expand(sites.hosts), *expand(each["hosts"])])
-        merged[name] = PartitionDefinition(hosts, Settings(sites.conf).over(ours).as_dict())
+        declared, ours = merged.get(name, PartitionDefinition()), Settings(each["conf"])
+        if has_default:
+            ours = ours.without("Default")
+        hosts = fold([*expand(declared.hosts), *expand(each["hosts"])])
+        merged[name] = PartitionDefinition(hosts, Settings(declared.conf).over(ours).as_dict())
     # SuspendTime is each cloud partition's own. A cloud node's address is not known to other nodes, so none relays.
     conf = conf.over(Settings.of(**HOOKS, ResumeTimeout=1800, SuspendTimeout=600, TreeWidth=65533))
     if excluded := ",".join(filter(None, [conf.get("SuspendExcNodes"), fold(record.nodes)])):

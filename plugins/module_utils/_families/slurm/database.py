@@ -158,7 +158,7 @@ class Database:
     def _settings(self, given: Mapping[str, Any], password: str) -> Settings:
         ours = Settings.of(DbdHost=short_hostname(), SlurmUser=self.slurm_user, StoragePass=password or None)
         settings = database_settings(given).over(ours)
-        settings = settings.including("Parameters", ["PreserveCaseUser"] * self.keeps_case)
+        settings = settings.including("Parameters", ["PreserveCaseUser"] if self.keeps_case else [])
         if "auth_jwt" in self.installation.plugins and ("AuthAltTypes" not in settings or settings.get("AuthAltTypes")):
             settings = settings.including("AuthAltTypes", ["auth/jwt"])
             settings = settings.including("AuthAltParameters", [f"jwt_key={self.installation.conf_dir}/{JWT_KEY_FILE}"])

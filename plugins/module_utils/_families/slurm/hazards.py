@@ -62,13 +62,15 @@ def hazards(before: Configuration, after: Configuration) -> list[Hazard]:
 def reshaping(before: Configuration, after: Configuration) -> list[Hazard]:
     """Apart from the rest, since a node of the record fails alone with it."""
     names = reshaped_nodes(before, after)
-    return [Hazard(f"changing the processors or GRES of {fold(names)}", _on(names), _DRAIN_IT)] if names else []
+    return (
+        [Hazard(f"changing the processors or GRES of {fold(names)}", _ends_jobs_on(names), _DRAIN_IT)] if names else []
+    )
 
 
 def reserved(change: str, holds: Callable[[Reservation], bool]) -> Hazard:
     def harm(queue: Queue) -> str:
         names = some_of(each.name for each in queue.reservations if holds(each))
-        return names and f"shrink or delete the reservation {names}, and leave its jobs waiting for good"
+        return f"shrink or delete the reservation {names}, and leave its jobs waiting for good" if names else ""
 
     return Hazard(change, harm, RELEASE_RESERVATION)
 
@@ -89,10 +91,10 @@ def _lost_state(before: Configuration, after: Configuration) -> Iterator[Hazard]
             continue
         if key in _ENDS_EVERY_JOB:
             way = "Keep the old value until the queue is empty."
-            yield Hazard(_changing(key, old, new), _ending(lambda job: True), way, everywhere)
+            yield Hazard(_changing(key, old, new), _ends_jobs_that(lambda job: True), way, everywhere)
         else:
             way = "Drain every node first."
-            yield Hazard(_changing(key, old, new), _ending(lambda job: bool(job.nodes)), way, everywhere)
+            yield Hazard(_changing(key, old, new), _ends_jobs_that(lambda job: bool(job.nodes)), way, everywhere)
 
 
 def _lost_places(before: Configuration, after: Configuration) -> Iterator[Hazard]:
@@ -101,14 +103,21 @@ def _lost_places(before: Configuration, after: Configuration) -> Iterator[Hazard
         change = f"dropping partition {', '.join(dropped)}"
         yield reserved(change, lambda each: each.partition in dropped)
         way = "Keep it with State: DRAIN until its jobs have ended, or move them with scontrol update."
-        yield Hazard(change, _using(dropped, "partitions"), way, dropped)
+        yield Hazard(change, _ends_jobs_using(dropped, lambda job: job.partitions), way, dropped)
     if gone := old.nodes.keys() - new.nodes.keys():
         yield reserved(f"removing {fold(gone)}", lambda each: not gone.isdisjoint(each.nodes))
         way = "Remove it with slurm_node, which drains first."
-        yield Hazard(f"removing {fold(gone)}", _using(gone, "nodes", "required_nodes"), way)
+        yield Hazard(
+            f"removing {fold(gone)}", _ends_jobs_using(gone, lambda job: (*job.nodes, *job.required_nodes)), way
+        )
     if lost := sorted(set(old.get("GresTypes").split(",")) - {*new.get("GresTypes").split(","), ""}):
         way = "Keep it in GresTypes until those jobs have ended."
-        yield Hazard(f"dropping {', '.join(lost)} from GresTypes", _using(lost, "gres"), way, tuple(old.partitions))
+        yield Hazard(
+            f"dropping {', '.join(lost)} from GresTypes",
+            _ends_jobs_using(lost, lambda job: job.gres),
+            way,
+            tuple(old.partitions),
+        )
     if licenses := set(license_names(old.get("Licenses"))) - set(license_names(new.get("Licenses"))):
         change = f"dropping {', '.join(sorted(licenses))} from Licenses"
         yield reserved(change, lambda each: not licenses.isdisjoint(each.licenses))
@@ -120,7 +129,7 @@ def _node_states(before: Configuration, after: Configuration) -> Iterator[Hazard
     for state in ("DOWN", "FUTURE", "CLOUD"):
         names = [name for name in before.conf.nodes if new.get(name, "").startswith(state)]
         if names := [name for name in names if state == "DOWN" or not old[name].startswith(state)]:
-            yield Hazard(f"giving {fold(names)} the state {state}", _on(names), _DRAIN_IT)
+            yield Hazard(f"giving {fold(names)} the state {state}", _ends_jobs_on(names), _DRAIN_IT)
 
 
 def _declared_states(conf: SlurmConf) -> dict[str, str]:
@@ -139,7 +148,7 @@ def _moved_nodes(before: Configuration, after: Configuration) -> Iterator[Hazard
         busy = {name for job in queue.jobs for name in job.nodes if name in moved}
         # A node that cannot be reached where it is has nothing to lose.
         lost = [name for name in busy if name not in queue.silent_nodes and not _same_place(*moved[name])]
-        return _on(lost)(queue)
+        return _ends_jobs_on(lost)(queue)
 
     if moved:
         shown = some_of(f"{name} from {':'.join(old)} to {':'.join(new)}" for name, (old, new) in moved.items())
@@ -163,7 +172,7 @@ def _lower_limits(before: Configuration, after: Configuration) -> Iterator[Hazar
         yield Hazard(_changing("MaxJobCount", old, new), partial(_overflow, most), way, tuple(old.partitions))
     if (_number(new.get("SlurmdTimeout"), 300) or math.inf) < (_number(old.get("SlurmdTimeout"), 300) or math.inf):
         way = "Those jobs are on nodes that do not answer. Bring them back first."
-        yield Hazard(_changing("SlurmdTimeout", old, new), lambda queue: _on(queue.silent_nodes)(queue), way)
+        yield Hazard(_changing("SlurmdTimeout", old, new), lambda queue: _ends_jobs_on(queue.silent_nodes)(queue), way)
     grace = {name: _overtime(new, name) for name in old.partitions if _overtime(new, name) < _overtime(old, name)}
     if grace:
         way = "Keep the old value until they have ended, or raise their time limits with scontrol update."
@@ -190,7 +199,7 @@ def _overrun(grace: Mapping[str, float], queue: Queue) -> str:
         minutes = min((grace[name] for name in job.partitions if name in grace), default=math.inf)
         return used.get(job.id, 0) >= (job.time_limit_seconds or math.inf) + 60 * minutes
 
-    return _ending(is_over)(queue)
+    return _ends_jobs_that(is_over)(queue)
 
 
 def _enforcement(before: Configuration, after: Configuration) -> Iterator[Hazard]:
@@ -214,8 +223,10 @@ def _enforcement(before: Configuration, after: Configuration) -> Iterator[Hazard
         lost = [
             j for j in waiting if not ((j.account, j.user.lower()) in known if j.account else j.user.lower() in users)
         ]
+        if not lost:
+            return ""
         whose = some_of(sorted({job.user for job in lost}))
-        return whose and f"strand job {some_of(job.label for job in lost)}, since {whose} has no such association"
+        return f"strand job {some_of(job.label for job in lost)}, since {whose} has no such association"
 
     if budgets.ends_running_jobs(new) and not budgets.ends_running_jobs(old):
         yield Hazard(_changing(key, before.conf, after.conf), over_budget, budgets.WAY_THROUGH)
@@ -238,18 +249,18 @@ def _number(text: str, default: int) -> float:
     return int(digits) * (1 if digits == text else 1024) if digits.isdecimal() else default
 
 
-def _ending(ends: Callable[[Job], bool]) -> Callable[[Queue], str]:
+def _ends_jobs_that(ends: Callable[[Job], bool]) -> Callable[[Queue], str]:
     def harm(queue: Queue) -> str:
         labels = some_of(job.label for job in queue.jobs if ends(job))
-        return labels and f"end job {labels}"
+        return f"end job {labels}" if labels else ""
 
     return harm
 
 
-def _using(names: Collection[str], *fields: str) -> Callable[[Queue], str]:
+def _ends_jobs_using(names: Collection[str], used_by: Callable[[Job], Collection[str]]) -> Callable[[Queue], str]:
     lost = frozenset(names)
-    return _ending(lambda job: any(not lost.isdisjoint(getattr(job, field)) for field in fields))
+    return _ends_jobs_that(lambda job: not lost.isdisjoint(used_by(job)))
 
 
-def _on(nodes: Collection[str]) -> Callable[[Queue], str]:
-    return _using(nodes, "nodes")
+def _ends_jobs_on(nodes: Collection[str]) -> Callable[[Queue], str]:
+    return _ends_jobs_using(nodes, lambda job: job.nodes)

@@ -138,9 +138,8 @@ def _has_queue(state_folder: Path) -> bool:
 
 
 def _has_run_in(home: Path) -> bool:
-    return (_has_queue(home.parent) or (home / f"{RECORD_FILE}.previous").exists()) and not Unfinished.read(
-        home
-    ).building
+    has_traces = _has_queue(home.parent) or (home / f"{RECORD_FILE}.previous").exists()
+    return has_traces and not Unfinished.read(home).building
 
 
 def check_has_queue(state_folder: Path) -> None:

@@ -18,7 +18,7 @@ from .settings import Settings
 from .transaction import transact
 
 # slurmctld sets these by itself, and lifts them when the node registers.
-_SILENCE = ("Not responding", "Node unexpectedly rebooted", "NO NETWORK ADDRESS FOUND")
+_NOT_HEARD_REASONS = ("Not responding", "Node unexpectedly rebooted", "NO NETWORK ADDRESS FOUND")
 _ASLEEP = {"POWERED_DOWN", "POWERING_DOWN"}
 
 
@@ -70,8 +70,8 @@ class SlurmNodes:
         elif step is Step.DRAIN:
             self._slurm.drain(names, reason)
         elif step is Step.END_JOBS:
-            doomed = {label for node in nodes for label in (*node.jobs, *node.required_by)}
-            self._slurm.cancel([job.id for job in self.jobs if job.label in doomed])
+            labels = {label for node in nodes for label in (*node.jobs, *node.required_by)}
+            self._slurm.cancel([job.id for job in self.jobs if job.label in labels])
         else:
             self._remove(names)
 
@@ -150,12 +150,17 @@ class SlurmNodes:
 
 
 def _joined(status: NodeStatus) -> Node:
-    held = {"DRAIN", "FAIL"} & set(status.flags) or (status.state == "DOWN" and not status.reason.startswith(_SILENCE))
+    held = {"DRAIN", "FAIL"} & set(status.flags) or (
+        status.state == "DOWN" and not status.reason.startswith(_NOT_HEARD_REASONS)
+    )
     if status.dynamic and status.state == "FUTURE" and not held:
         return Node(status.name, hold=Hold.JOIN)
-    hold = Hold.NONE if not held else Hold.OURS if status.reason.startswith(MARK) else Hold.FOREIGN
-    if held and status.reason == JOIN_REASON:
+    if not held:
+        hold = Hold.NONE
+    elif status.reason == JOIN_REASON:
         hold = Hold.JOIN
+    else:
+        hold = Hold.OURS if status.reason.startswith(MARK) else Hold.FOREIGN
     silent = (not status.responding or status.state == "DOWN") and not _ASLEEP & set(status.flags)
     fault = ""
     if "INVALID_REG" in status.flags:

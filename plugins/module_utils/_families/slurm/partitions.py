@@ -70,7 +70,7 @@ def shut_meanwhile(
             slurm.set_partition_state(name, _SHUT)
         yield {**by_hand, **dict.fromkeys(shut, _SHUT)}
     except (MusterError, OSError):
-        # That failure is the news, and slurmctld may be down.
+        # The first failure is the one to report, and slurmctld may be down.
         with suppress(MusterError, OSError):
             _set_states(slurm, {**by_hand, **shut})
             Unfinished().write(head.link)
@@ -106,7 +106,7 @@ def drift(slurm: Slurm, conf: SlurmConf, home: Path) -> Drift:
         changes = {key: was[key] for key in was if key not in _NOT_COMPARED and live[name].get(key, "") != was[key]}
         if "Nodes" in changes and _static(slurm, changes["Nodes"]) == _static(slurm, live[name]["Nodes"]):
             del changes["Nodes"]
-        if live[name]["State"] == _OPEN != _declared_state(conf, name):
+        if live[name]["State"] == _OPEN and _declared_state(conf, name) != _OPEN:
             changes["State"] = _declared_state(conf, name)
         edits += [
             f"Partition {name} runs with {key}={live[name].get(key, '')}, and slurm.conf makes that {value}."

@@ -56,8 +56,8 @@ def missing(programs: Iterable[str], conf_dir: Path) -> list[str]:
 
 
 def check_present(host: str, programs: Mapping[str, str], conf_dir: Path) -> None:
-    for program in missing(programs, conf_dir):
-        raise MusterError(f"{host} {lack(program, programs[program])}")
+    if absent := missing(programs, conf_dir):
+        raise MusterError(f"{host} {lack(absent[0], programs[absent[0]])}")
 
 
 def lack(program: str, key: str) -> str:
@@ -97,9 +97,9 @@ def check_nodes_were_asked(new: Mapping[str, str], unasked: Collection[str], slu
 
 
 def check_this_host_has(new: Mapping[str, str], conf_dir: Path) -> None:
-    for program in missing(new, conf_dir):
+    if absent := missing(new, conf_dir):
         raise MusterError(
-            f"Refused: this host {lack(program, new[program])} "
+            f"Refused: this host {lack(absent[0], new[absent[0]])} "
             "If only the nodes are to have it, set it with site.yml, which asks them."
         )
 

@@ -52,7 +52,7 @@ def cluster_settings(record: Record, abilities: defaults.Abilities, nodes: Mappi
         # Else each reconfigure opens a partition that an admin has closed, and jobs start there.
         settings = settings.including("ReconfigFlags", ["KeepPartState"])
     if not record.defaults:
-        return settings.including("SlurmctldParameters", ["enable_configless"] * record.configless)
+        return settings.including("SlurmctldParameters", ["enable_configless"] if record.configless else [])
     hostless = SlurmConf.parse("\n".join(line for line in given.lines() if line.lower().startswith("nodename="))).nodes
     described = [*(node.get("Gres") for node in nodes.values()), *(node.get("gres", "") for node in hostless.values())]
     gres = sorted({entry[:2] for each in described for entry in gres_entries(each)})

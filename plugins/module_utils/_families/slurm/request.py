@@ -58,7 +58,8 @@ def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
     """`prefix` turns the keys into the role's variable names, for messages."""
     if not isinstance(given, Mapping):
         raise MusterError(f"Node {name} is {given!r}. Give a mapping with any of {', '.join(_NODE_KEYS)}.")
-    for key in given.keys() - set(_NODE_KEYS):
+    if unknown := given.keys() - set(_NODE_KEYS):
+        key = min(map(str, unknown))
         raise MusterError(
             f"Node {name} has the key {key}. Slurm's settings go under conf.{did_you_mean(key, _NODE_KEYS)}"
         )
@@ -67,7 +68,8 @@ def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
         raise MusterError(f"{prefix}memory_margin of {name} is {margin!r}. Give a whole percentage from 0 to 50.")
     address = str(given.get("address") or name)
     check_address(address, f"{prefix}address of {name}")
-    conf = Settings.from_yaml(given.get("conf") or {}, f"{prefix and prefix + 'node_'}conf of {name}", one_line=True)
+    conf_variable = f"{prefix}node_conf" if prefix else "conf"
+    conf = Settings.from_yaml(given.get("conf") or {}, f"{conf_variable} of {name}", one_line=True)
     lines = lines_from_yaml(given.get("gres_conf") or [], f"{prefix}gres_conf of {name}")
     if any("NodeName" in each for each in [conf, *lines]):
         raise MusterError(f"The settings of {name} have NodeName. Drop it: each line is given this node's name.")
@@ -76,7 +78,7 @@ def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
         gpus = tuple(_gpu(**gpu) for gpu in given.get("gpus") or ())
     except (TypeError, ValueError, AttributeError) as error:
         raise MusterError(f"hardware or gpus of {name} is not as slurm_config documents it: {error}") from None
-    return NodeDefinition(address, hardware, gpus, margin, conf.as_dict(), tuple(line.as_dict() for line in lines))
+    return NodeDefinition(address, hardware, gpus, int(margin), conf.as_dict(), tuple(line.as_dict() for line in lines))
 
 
 def _gpu(file: Any, type: Any = "", socket: Any = None) -> Gpu:
@@ -133,9 +135,12 @@ def merge(record: Record, asked: Mapping[str, Any], *, pmix: bool, resolves: Cal
         check_cluster_name(changes["cluster_name"], "cluster_name")
     if changes.get("database_address"):
         check_address(changes["database_address"], "database_address")
-    for key, read in (("conf", cluster_conf), ("cgroup_conf", Settings.from_yaml)):
+    for key, recorded, read in (
+        ("conf", record.conf, cluster_conf),
+        ("cgroup_conf", record.cgroup_conf, Settings.from_yaml),
+    ):
         if asked.get(key) is not None:
-            base = Settings({} if asked.get("exclusive") else getattr(record, key))
+            base = Settings({} if asked.get("exclusive") else recorded)
             changes[key] = read(asked[key], key).over(base).as_dict()
     if asked.get("topology_conf") is not None:
         changes["topology_conf"] = tuple(
@@ -206,7 +211,7 @@ def _with_nodes(edit: Edit, given: Mapping[str, Any], resolves: Callable[[str], 
 
 def _amended(known: NodeDefinition, seen: NodeDefinition, given: Mapping[str, Any]) -> NodeDefinition:
     """Without a fresh look at the hardware, what is not given stays."""
-    parts = {key: getattr(seen, key) for key in ("address", "gpus", "memory_margin", "gres_conf") if key in given}
+    parts = {key: vars(seen)[key] for key in ("address", "gpus", "memory_margin", "gres_conf") if key in given}
     return replace(known, conf=Settings(seen.conf).over(Settings(known.conf)).as_dict(), **parts)
 
 

@@ -52,7 +52,7 @@ class Collector:
 
     def poll(self) -> None:
         started, snapshot = self._clock.monotonic(), None
-        with self._watching("scheduler"):
+        with self._recording_faults("scheduler"):
             snapshot = self._source.read()
             self._metrics, self._read_at = cluster_metrics(snapshot, self._clock.now()), self._clock.monotonic()
             self._skipped.update(snapshot.skipped)
@@ -62,12 +62,12 @@ class Collector:
             self._gap_reason = self._gap_reason or fault
             if self._sweep:
                 self._sweep.hurry()
-        with self._watching("database"):
+        with self._recording_faults("database"):
             self._recorder.flush()
         # A batch that still waits would overwrite what slurmdbd says with something older.
         is_written = not (self._faults["spool"] or self._faults["database"] or self._recorder.spool.size)
         if snapshot and self._sweep and is_written:
-            with self._watching("accounting"):
+            with self._recording_faults("accounting"):
                 self._skipped["job"] += self._sweep.run(snapshot, self._clock)
         self._polls, self._poll_seconds = self._polls + 1, self._clock.monotonic() - started
 
@@ -100,14 +100,14 @@ class Collector:
         yield family("controller_up", "Whether the scheduler's daemon answers", ("host",), controllers)
 
     def _record(self, snapshot: Snapshot, moment: int) -> None:
-        with self._watching("spool"):
-            lost_sight = self._recorder.record(snapshot, moment, self._gap_reason)
+        with self._recording_faults("spool"):
+            has_vanished_runs = self._recorder.record(snapshot, moment, self._gap_reason)
             self._gap_reason = ""
-            if self._sweep and lost_sight:
+            if self._sweep and has_vanished_runs:
                 self._sweep.hurry()
 
     @contextmanager
-    def _watching(self, part: str) -> Iterator[None]:
+    def _recording_faults(self, part: str) -> Iterator[None]:
         """A part's failure is logged and counted, and stops no other part."""
         try:
             yield

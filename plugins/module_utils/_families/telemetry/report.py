@@ -139,7 +139,7 @@ def _cell(key: str, value: object) -> str:
 
 
 def _moment(seconds: int, zone: bool = False) -> str:
-    return datetime.fromtimestamp(seconds).astimezone().strftime("%Y-%m-%d %H:%M" + " %Z" * zone)
+    return datetime.fromtimestamp(seconds).astimezone().strftime("%Y-%m-%d %H:%M %Z" if zone else "%Y-%m-%d %H:%M")
 
 
 def _quantile(ordered: Sequence[int], share: float) -> int:

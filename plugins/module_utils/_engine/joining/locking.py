@@ -13,21 +13,21 @@ from ..._core.hostlist import fold
 from ..lifecycle import Node, Step
 
 # A PBS server takes minutes over a large batch of nodes.
-_PATIENCE_SECONDS = 900
+_LOCK_SECONDS = 900
 _TAKE_OUT = (Step.REMOVE, Step.REPLACE)
 
 
 @contextmanager
-def turn(lock: Path, dry_run: bool = False) -> Iterator[None]:
+def cluster_lock(lock: Path, dry_run: bool = False) -> Iterator[None]:
     if dry_run:
         yield
         return
     make_folder(lock.parent, 0o755)
-    with locked(lock, Clock(), _PATIENCE_SECONDS):
+    with locked(lock, Clock(), _LOCK_SECONDS):
         yield
 
 
-def step_in_turn(
+def apply_under_lock(
     lock: Path,
     step: Step,
     planned: Sequence[Node],
@@ -35,7 +35,7 @@ def step_in_turn(
     take: Callable[[Sequence[Node]], None],
 ) -> None:
     """Another run may have had its turn since the plan. A step that opens a node or ends something looks again."""
-    with turn(lock):
+    with cluster_lock(lock):
         if step not in (Step.RELEASE, Step.END_JOBS, *_TAKE_OUT):
             take(planned)
             return

@@ -8,10 +8,10 @@ import socket
 from contextlib import closing
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
-from typing import Any
 from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 from ..._core.errors import NoAnswerError
+from .catalogue import WebLogin
 from .connecting import web_request
 
 _SECONDS = 20
@@ -34,7 +34,7 @@ class _Page:
         return 200 <= self.status < 300 and not _PASSWORD_FIELD.search(self.body)
 
 
-def way_into_desktop(vnc_port: int) -> str:
+def desktop_fault(vnc_port: int) -> str:
     try:
         with socket.create_connection(("127.0.0.1", vnc_port), _SECONDS) as channel, channel.makefile("rb") as stream:
             stream.read(len(_VNC_VERSION))
@@ -45,38 +45,38 @@ def way_into_desktop(vnc_port: int) -> str:
     return "VNC asks for none" if _VNC_NO_LOGIN in logins else ""
 
 
-def way_into_web_app(address: str, way: dict[str, Any], variables: dict[str, str]) -> str:
+def web_app_fault(address: str, login: WebLogin, variables: dict[str, str]) -> str:
     try:
         try:
-            return _way_in(address, way, variables)
+            return _web_fault_at(address, login, variables)
         except ConnectionRefusedError:
             # The node's other users reach an app that listens only there.
-            return _way_in("localhost", way, variables)
+            return _web_fault_at("localhost", login, variables)
     except (OSError, HTTPException) as error:
         raise NoAnswerError(f"port {variables['PORT']}: {error!r}") from None
 
 
-def _way_in(host: str, way: dict[str, Any], variables: dict[str, str]) -> str:
-    private = way.get("private") or _JUPYTER_FILES
-    plain = {**way, "method": "GET", "path": private, "query": {}, "form": {}}
+def _web_fault_at(host: str, login: WebLogin, variables: dict[str, str]) -> str:
+    private = login.private or _JUPYTER_FILES
+    plain = WebLogin(path=private, absolute=login.absolute)
     page = _visit(host, plain, {**variables, "PASSWORD": ""})
-    if page.is_content and (way.get("private") or _JUPYTER_LISTING.search(page.body)):
+    if page.is_content and (login.private or _JUPYTER_LISTING.search(page.body)):
         return f"{private} answers {page.status}"
-    if way.get("private"):
+    if login.private:
         return ""
     wrong = {**variables, "PASSWORD": secrets.token_hex(16)}
-    page = _visit(host, way, wrong)
+    page = _visit(host, login, wrong)
     # With no password in its link an app has a login of its own, or another secret, and there is nothing to compare.
-    has_password = web_request(way, wrong) != web_request(way, variables)
-    if has_password and page.is_content and page == _visit(host, way, variables):
+    has_password = web_request(login, wrong) != web_request(login, variables)
+    if has_password and page.is_content and page == _visit(host, login, variables):
         return "a wrong one gets the same page as the right one"
     return ""
 
 
-def _visit(host: str, way: dict[str, Any], variables: dict[str, str]) -> _Page:
+def _visit(host: str, login: WebLogin, variables: dict[str, str]) -> _Page:
     """As a browser at the end of the tunnel, with cookies and redirects. It never leaves the app's port."""
-    target, form = web_request(way, variables)
-    method, port = way["method"], int(variables["PORT"])
+    target, form = web_request(login, variables)
+    method, port = login.method, int(variables["PORT"])
     cookies: dict[str, str] = {}
     for _redirect in range(_MOST_REDIRECTS):
         headers = {"Host": f"localhost:{port}", "Content-Type": "application/x-www-form-urlencoded"}

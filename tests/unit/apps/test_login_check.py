@@ -1,18 +1,20 @@
 import socket
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import NoAnswerError
-from ansible_collections.muster.hpc.plugins.module_utils._families.apps.stranger import (
-    way_into_desktop,
-    way_into_web_app,
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.catalogue import WebLogin
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.login_check import (
+    desktop_fault,
+    web_app_fault,
 )
 
-LINK = {"method": "GET", "path": "/", "query": {"token": "{{ PASSWORD }}"}, "form": {}, "absolute": False}
-FORM = {**LINK, "method": "POST", "path": "/login", "query": {}, "form": {"password": "{{ PASSWORD }}"}}
-PRIVATE = {**LINK, "private": "/files"}
+LINK = WebLogin("GET", "/", query={"token": "{{ PASSWORD }}"})
+FORM = WebLogin("POST", "/login", form={"password": "{{ PASSWORD }}"})
+PRIVATE = replace(LINK, private="/files")
 LOGIN = '<input type="password">'
 
 
@@ -63,7 +65,7 @@ def always_a_login_form(path, request):
     return 200, {}, LOGIN
 
 
-@pytest.mark.parametrize("way", [LINK, FORM, PRIVATE])
+@pytest.mark.parametrize("login", [LINK, FORM, PRIVATE])
 @pytest.mark.parametrize(
     ("app", "is_open"),
     [
@@ -74,9 +76,9 @@ def always_a_login_form(path, request):
         (always_a_login_form, False),
     ],
 )
-def test_a_web_app_is_open_when_it_serves_a_visitor_who_has_no_password(way, app, is_open):
+def test_a_web_app_is_open_when_it_serves_a_visitor_who_has_no_password(login, app, is_open):
     with web_app(app) as variables:
-        assert bool(way_into_web_app("127.0.0.1", way, variables)) == is_open
+        assert bool(web_app_fault("127.0.0.1", login, variables)) == is_open
 
 
 def test_an_open_jupyter_is_found_also_where_its_file_names_no_private_path():
@@ -84,17 +86,17 @@ def test_an_open_jupyter_is_found_also_where_its_file_names_no_private_path():
         return (200, {}, '{"name": "", "path": "", "content": []}') if path == "/api/contents" else (404, {}, "")
 
     with web_app(jupyter) as variables:
-        assert way_into_web_app("127.0.0.1", FORM, variables) == "/api/contents answers 200"
+        assert web_app_fault("127.0.0.1", FORM, variables) == "/api/contents answers 200"
 
 
 def test_an_app_that_listens_only_on_the_loopback_address_is_tried_there():
     with web_app(open_to_all) as variables:
-        assert way_into_web_app("127.0.0.2", PRIVATE, variables) == "/files answers 200"
+        assert web_app_fault("127.0.0.2", PRIVATE, variables) == "/files answers 200"
 
 
 def test_an_app_that_is_still_starting_is_not_taken_for_closed():
     with web_app(lambda path, request: (503, {}, "")) as variables, pytest.raises(NoAnswerError, match="503"):
-        way_into_web_app("127.0.0.1", PRIVATE, variables)
+        web_app_fault("127.0.0.1", PRIVATE, variables)
 
 
 @pytest.mark.parametrize(("logins", "is_open"), [(b"\x02", False), (b"\x02\x01", True)])
@@ -107,4 +109,4 @@ def test_a_desktop_is_open_when_vnc_offers_a_login_with_no_password(logins, is_o
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=greet).start()
-        assert bool(way_into_desktop(server.getsockname()[1])) == is_open
+        assert bool(desktop_fault(server.getsockname()[1])) == is_open
