@@ -100,7 +100,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
                 self._add(node, not rules.fault(node), source)
 
     def client_for(self, loader: Any, path: str, inventory: InventoryData | None = None) -> CycleCloud:
-        """Also for the role `hostname`, which asks CycleCloud again as this source does."""
+        """The client for the cluster that an inventory source names. The role `hostname` uses it too."""
         super().parse(inventory or InventoryData(), loader, path)
         self._read_config_data(path)
         options = {name: plain(self.templar.template(self.get_option(name)), name) for name in OPTION_NAMES}

@@ -16,7 +16,7 @@ TIME_HELP = "now, a time ago such as 90m, 12h or 7d, a date and time such as '20
 
 
 def moment(text: str) -> int:
-    """A date and time with no zone is local."""
+    """Unix seconds, from any form of TIME_HELP. A date and time with no zone is local."""
     text = text.strip()
     if text.lower() == "now":
         return int(time.time())

@@ -26,7 +26,7 @@ def write_rows(out: TextIO, form: str, fields: Sequence[str], rows: Sequence[Map
 
 
 def _spreadsheet_safe(value: Any) -> Any:
-    """A spreadsheet runs a cell that starts like a formula, quoted or not."""
+    """The value as a CSV cell. Text that starts like a formula gets a leading ', since a spreadsheet would run it."""
     if not isinstance(value, str):
         return value
     text = visible(value) if value else ""
@@ -34,6 +34,7 @@ def _spreadsheet_safe(value: Any) -> Any:
 
 
 def visible(value: Any) -> str:
+    """The value as text for a terminal, with control characters escaped."""
     value = ",".join(value) if isinstance(value, list) else value
     if value is None or value == "":
         return "-"

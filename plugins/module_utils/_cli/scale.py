@@ -92,7 +92,7 @@ def _run(given: argparse.Namespace, out: TextIO, err: TextIO) -> int:
 
 
 def _wake(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
-    """SlurmUser has no credential. On a backup controller there is nothing to wake, and the timer sees to it."""
+    """Has a cycle start now, since SlurmUser has no credential to run one. On a backup controller it does nothing."""
     with suppress(FileNotFoundError):
         WAKE_PATH.touch()
 

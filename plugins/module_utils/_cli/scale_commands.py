@@ -55,7 +55,7 @@ class Commands:
         return int(bool(self._scaler.faults))
 
     def autoscale(self) -> None:
-        """Its service has the journal, where a table for each cycle would bury the decisions."""
+        """Runs one cycle. The table is left out unless asked for or on a terminal, since it would flood the journal."""
         shadow = self._settings.get("read_only")
         plan = self._scaler.shadow() if shadow else self._scaler.cycle(dry_run=False)
         would = "would " if shadow else ""

@@ -39,11 +39,11 @@ class NodeSample:
         return not self.is_closed and self.state not in (*TROUBLE_STATES, "future")
 
     def closed(self, state: str = "blocked") -> NodeSample:
-        """`state` takes the place of idle, and of no other."""
+        """This node as closed to ordinary jobs. An idle one gets `state`, and any other keeps its own."""
         return replace(self, state=state if self.state == "idle" else self.state, is_closed=True)
 
     def with_closed_partitions(self, closed: Container[str]) -> NodeSample:
-        """A node with no open partition is closed itself."""
+        """This node, with those of its partitions that are closed. If all are, the node is closed too."""
         own = tuple(name for name in self.partitions if name in closed)
         node = replace(self, closed_partitions=own) if own else self
         return node.closed() if own == self.partitions else node
@@ -60,7 +60,7 @@ class Suspension:
 
 @dataclass(frozen=True)
 class JobRun:
-    """A requeue keeps the id and ids get reused, so a run is known by its id and its submit time."""
+    """One run of a job. A requeue keeps the id and ids get reused, so a run is known by its id and its submit time."""
 
     job_id: str
     submit_time: int
@@ -106,6 +106,6 @@ def node_state(*, down: bool, held: bool, cpus: int, allocated_cpus: int) -> str
 
 
 def count_tasks(tasks: str) -> int:
-    """Of an array such as 1,4-10:2%3, where the last number only limits how many run at once."""
+    """The number of tasks in an array such as 1,4-10:2%3, where the last number only limits how many run at once."""
     spans = re.findall(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?", tasks.partition("%")[0])
     return sum(len(range(int(low), int(high or low) + 1, int(step or 1) or 1)) for low, high, step in spans) or 1

@@ -36,6 +36,7 @@ def some_of(items: Iterable[str], most: int = 10, separator: str = ", ") -> str:
 
 
 def innermost(error: BaseException) -> str:
+    """The message of the error at the bottom of a chain of causes."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return str(error) or type(error).__name__

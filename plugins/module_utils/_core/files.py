@@ -20,7 +20,7 @@ _held_locks: set[tuple[int, Path]] = set()
 
 
 def read_text(path: Path) -> str | None:
-    """None for a missing file. Line ends stay as they are, since the text is compared."""
+    """The file's text, or None if it is missing. Line ends stay as they are, since the text is compared."""
     try:
         return path.read_bytes().decode("utf-8", errors="replace")
     except FileNotFoundError:
@@ -40,7 +40,10 @@ def give_to(path: Path, owner: str) -> None:
 
 
 def write_atomically(path: Path, content: bytes, mode: int, owner: str | None = None) -> None:
-    """Readers see the old content or the new, and nobody else can open the file before its mode is set."""
+    """Replaces a file in one step.
+
+    Readers see the old content or the new, and nobody else can open the file before its mode is set.
+    """
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     staged = Path(name)
     try:
@@ -57,7 +60,7 @@ def write_atomically(path: Path, content: bytes, mode: int, owner: str | None = 
 
 
 def make_folder(path: Path, mode: int, owner: str | None = None) -> None:
-    """Missing parents can be entered by anyone, whatever the umask. A folder that exists is left as it is."""
+    """Makes a folder, unless it exists. Missing parents can be entered by anyone, whatever the umask."""
     if path.is_dir():
         return
     make_folder(path.parent, 0o755)
@@ -68,7 +71,10 @@ def make_folder(path: Path, mode: int, owner: str | None = None) -> None:
 
 
 def keep_file(path: Path, content: bytes, mode: int, dry_run: bool) -> bool:
-    """Whether it had to be written. For a secret, which no manifest may hold."""
+    """Writes a file unless it is right already, and says whether it had to.
+
+    For a secret, which no manifest may hold.
+    """
     if path.exists() and path.read_bytes() == content and path.stat().st_mode & 0o777 == mode:
         return False
     if not dry_run:
@@ -78,7 +84,7 @@ def keep_file(path: Path, content: bytes, mode: int, dry_run: bool) -> bool:
 
 
 def make_log_file(path: Path, owner: str) -> None:
-    """The daemon runs as `owner`, who may not be allowed to create files in that folder."""
+    """Makes an empty log for a daemon that runs as `owner`, who may not be allowed to create files in that folder."""
     if not path.exists():
         make_folder(path.parent, 0o755, owner)
         write_atomically(path, b"", 0o600, owner)
@@ -86,7 +92,7 @@ def make_log_file(path: Path, owner: str) -> None:
 
 @contextmanager
 def locked(path: Path, clock: Clock, timeout: float) -> Iterator[None]:
-    """A change that is part of another one goes on under the lock which that has."""
+    """Holds an exclusive lock on the file. A thread that holds it already may take it again."""
     holder = (threading.get_ident(), path)
     if holder in _held_locks:
         yield

@@ -36,7 +36,10 @@ def expand(hostlist: str) -> list[str]:
 
 
 def fold(names: Iterable[str]) -> str:
-    """Sorted and without repeats. Only trailing numbers fold, since Slurm 22.05 reads no text after a bracket."""
+    """The names as a host list, sorted and without repeats.
+
+    Only trailing numbers fold, since Slurm 22.05 reads no text after a bracket.
+    """
     numbers_by_prefix: dict[tuple[str, bool], list[str]] = {}
     for name in set(names):
         if not re.fullmatch(r"[^\[\],\s]+", name):

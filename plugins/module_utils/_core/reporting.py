@@ -10,7 +10,10 @@ from .errors import MusterError, some_of
 
 
 def report(module: Any, work: Callable[[], dict[str, Any]]) -> None:
-    """`module` is an AnsibleModule. A result that has `failed_nodes` or `errors` fails, and is returned whole."""
+    """Runs `work`, and ends the AnsibleModule with its result.
+
+    One that has `failed_nodes` or `errors` fails, and is returned whole.
+    """
     try:
         result = work()
     except PermissionError as error:

@@ -26,7 +26,7 @@ class Reply:
 
 
 class Runner:
-    """Secrets go in `stdin` or `environment`, which are neither journalled nor shown by ps."""
+    """Runs commands. Secrets go in `stdin` or `environment`, which are neither journalled nor shown by ps."""
 
     def __init__(self, journal: Callable[[str], object]) -> None:
         self.journal = journal

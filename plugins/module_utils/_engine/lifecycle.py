@@ -27,7 +27,7 @@ class Hold(Enum):
 
 
 class Step(Enum):
-    """In the order in which they are applied."""
+    """The steps of the lifecycle, in the order in which they are applied."""
 
     RESTORE = "restore_drain"
     HOLD = "hold"
@@ -142,6 +142,7 @@ def plan(observed: Sequence[Node], wanted: Wanted) -> list[tuple[str, Step]]:
 
 
 def _predict(node: Node, wanted: Wanted) -> tuple[list[Step], Node]:
+    """The steps that the node needs, and the node as it would be after them."""
     steps = []
     while step := next_step(node, wanted):
         steps.append(step)
@@ -160,7 +161,7 @@ def _predict(node: Node, wanted: Wanted) -> tuple[list[Step], Node]:
 
 
 def _refusal(node: Node, wanted: Wanted) -> str:
-    """What no wait can mend."""
+    """Why the node cannot reach the wanted state, however long we wait."""
     if not node.joined:
         if wanted.state == "absent" or (node.removed and wanted.state != "online"):
             return ""
@@ -183,7 +184,7 @@ def _refusal(node: Node, wanted: Wanted) -> str:
 
 
 def _unfinished(node: Node, wanted: Wanted, waited: float) -> str:
-    """What a longer wait may mend."""
+    """What the node still lacks, where a longer wait may help."""
     if not node.joined:
         return ""
     if node.stale:
@@ -238,7 +239,10 @@ def converge(
 
 
 def _take_steps(scheduler: Scheduler, progress: _Progress, wanted: Wanted) -> None:
-    """Looks again after every step: it may have failed, or a job may have started in between."""
+    """Takes every step that is due.
+
+    Looks again after every step: it may have failed, or a job may have started in between.
+    """
     progress.put_off.clear()
     while True:
         due: dict[Step, list[Node]] = {}

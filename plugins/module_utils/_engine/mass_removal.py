@@ -41,7 +41,7 @@ class Removal:
 
 
 def merged(removals: Iterable[Removal]) -> list[Removal]:
-    """One of each kind, since users and settings are found in several places."""
+    """The removals, joined into one of each kind, since users and settings are found in several places."""
     kinds: dict[str, Removal] = {}
     for each in removals:
         known = kinds.get(each.kind, each)
@@ -51,6 +51,7 @@ def merged(removals: Iterable[Removal]) -> list[Removal]:
 
 
 def check_everyday(removals: Sequence[Removal]) -> None:
+    """Refuses removals that are too large to be an everyday edit."""
     if any(each.is_large for each in removals) or sum(each.empties for each in removals) > 1:
         listed = "; ".join(
             f"{len(each.going)} of {each.of} {each.kind} ({some_of(each.going, _MOST_LISTED)})"

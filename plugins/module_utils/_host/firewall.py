@@ -25,20 +25,21 @@ class Opening:
 
 
 def active_firewall(systemd: Systemd) -> str:
-    """Empty if there is none."""
+    """firewalld, ufw, or empty text if neither is on."""
     if Path("/etc/firewalld").is_dir() and systemd.unit("firewalld").active:
         return "firewalld"
     return "ufw" if re.search(r"(?mi)^ENABLED=[\"']?yes", read_text(Path("/etc/ufw/ufw.conf")) or "") else ""
 
 
 def merged_networks(addresses: Iterable[str]) -> list[Network]:
-    """As few as cover exactly these."""
+    """The fewest networks that cover exactly these addresses."""
     networks = [ipaddress.ip_network(each, strict=False) for each in addresses]
     by_version = ([each for each in networks if each.version == version] for version in (4, 6))
     return [each for same in by_version for each in ipaddress.collapse_addresses(same)]  # type: ignore[type-var]
 
 
 def closed(wanted: Iterable[Opening], present: Collection[Opening]) -> list[Opening]:
+    """The wanted openings that no present rule covers."""
     covered = {
         port: merged_networks(str(each.source) for each in present if each.port == port)
         for port in {each.port for each in present}
@@ -76,7 +77,10 @@ def _firewalld_commands(wanted: Collection[Opening], runner: Runner) -> Iterator
 
 
 def parse_zones(printed: str) -> dict[str, list[Opening]]:
-    """Those in use. An interface that no zone names is the default zone's, which only firewalld 2 marks."""
+    """The openings of each zone in use.
+
+    An interface that no zone names is the default zone's, which only firewalld 2 marks.
+    """
     blocks = re.findall(r"(?m)^(\S+)(?: \((.*)\))?\n((?:[ \t].*\n?)*)", printed)
     used = [block for block in blocks if block[1]]
     if "default" not in "".join(block[1] for block in used):

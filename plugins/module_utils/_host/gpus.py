@@ -27,7 +27,7 @@ class Gpu:
 
 
 def gpu_type(product: str) -> str:
-    """'NVIDIA A100-SXM4-40GB' is a100, and 'NVIDIA GeForce RTX 4090' is rtx_4090."""
+    """A product's name as a GRES type: 'NVIDIA A100-SXM4-40GB' is a100, and 'NVIDIA GeForce RTX 4090' is rtx_4090."""
     words = [word for word in re.findall(r"[a-z0-9]+", product.lower()) if word not in _BRAND_WORDS]
     model = next((at for at, word in enumerate(words) if re.search("[0-9]", word)), len(words))
     return "_".join(words[: model + 1])
@@ -55,7 +55,10 @@ def find_gpus(runner: Runner, nvidia_smi: str | None, root: Path = Path("/")) ->
 
 
 def _ask_nvidia_smi(runner: Runner, command: str, root: Path, warnings: list[str]) -> dict[int, Gpu]:
-    """Asking also makes the device files, which the driver does not make by itself at boot."""
+    """NVIDIA's GPUs, by minor number.
+
+    Asking also makes the device files, which the driver does not make by itself at boot.
+    """
     try:
         reply = runner.run([command, "--query", "--xml-format"])
         if "<gpu " not in reply.stdout:

@@ -32,7 +32,7 @@ class MariaDB:
         return bool(self._query(f"SELECT 1 FROM information_schema.schemata WHERE schema_name IN ({granted})"))
 
     def provide(self, user: str, stored_hash: str, database: str) -> None:
-        """The database is made here because slurmdbd 24.11 dies if it has to make it."""
+        """Makes the user, its database and its grant. slurmdbd 24.11 dies if it has to make the database itself."""
         account = f"'{_name(user)}'@'localhost'"
         self._query(
             f"CREATE DATABASE IF NOT EXISTS `{_name(database)}`; CREATE USER IF NOT EXISTS {account} ACCOUNT LOCK;"

@@ -46,7 +46,7 @@ def parse_mounts(text: str) -> list[Mount]:
 
 
 def mount_of(path: Path) -> Mount:
-    """Of two on one folder, the later hides the earlier."""
+    """The mount that holds the path. Of two on one folder, the later hides the earlier."""
     mounts = parse_mounts(Path("/proc/self/mountinfo").read_text(encoding="utf-8", errors="replace"))
     return max(
         reversed([each for each in mounts if path.is_relative_to(each.target)]), key=lambda each: len(each.target)

@@ -25,7 +25,7 @@ def check_hostname(name: str, where: str) -> None:
 
 
 def compile_patterns(valid_hostnames: str | Sequence[str] | None) -> tuple[re.Pattern[str], ...]:
-    """Text is one pattern, even if it has a comma."""
+    """valid_hostnames as regular expressions. Text is one pattern, even if it has a comma."""
     listed = [valid_hostnames] if isinstance(valid_hostnames, str) else valid_hostnames or []
     if not isinstance(listed, (list, tuple)):
         raise MusterError(f"valid_hostnames is {listed!r}. Give a regular expression, or a list of them.")
@@ -62,6 +62,6 @@ def is_loopback(address: str) -> bool:
 
 
 def check_path(path: str, where: str) -> None:
-    """For a path that goes into unit files and logrotate's, which each have their own quoting."""
+    """Refuses a path that would need quoting, since unit files and logrotate's each have their own."""
     if not re.fullmatch(r"(/[A-Za-z0-9_.+@%-]+)+/?", path):
         raise MusterError(f"{where} is {path!r}. Give an absolute path of letters, digits and _ . + @ -")

@@ -25,7 +25,7 @@ def name_of(address: str) -> str | None:
 
 
 def connection_fault(address: str, port: int, timeout: float = 5) -> str:
-    """Nothing when the port accepts a connection, else why not."""
+    """Why the port accepts no connection, or nothing if it does."""
     try:
         socket.create_connection((address, port), timeout).close()
     except OSError as error:

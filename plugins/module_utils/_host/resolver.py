@@ -49,7 +49,7 @@ class Resolver:
         return self.runner.run(["getent", "--service=dns", "hosts", address]).stdout.split()[1:]
 
     def own_addresses(self) -> list[str]:
-        """That of the default route first, which on Azure is the one that gets the name."""
+        """This host's addresses. That of the default route is first, which on Azure is the one that gets the name."""
         routes = json.loads(self.runner.output(["ip", "-json", "route", "show", "default"]) or "[]")
         links = json.loads(self.runner.output(["ip", "-json", "address", "show", "up"]))
         first = [route.get("dev") for route in routes[:1]]
@@ -62,7 +62,7 @@ class Resolver:
         return [each[2] for each in sorted(found, key=lambda each: each[:2])]
 
     def _behind_systemd_resolved(self) -> bool:
-        """Its stub makes up answers too, and keeps a failed lookup in its cache."""
+        """Whether DNS goes through systemd-resolved's stub, which makes up answers too, and caches a failed lookup."""
         return bool(re.search(r"^nameserver\s+127\.0\.0\.53\b", read_text(self.root / "etc/resolv.conf") or "", re.M))
 
     def _ask_resolved(self, query: str, *options: str) -> list[str]:

@@ -15,13 +15,18 @@ _UNPUBLISHED = "unpublished.invalid"
 
 
 def conf_value(conf: bytes, key: str) -> str | None:
-    """As the agent reads it: keys are case-sensitive, the last one wins, and quotes and a comment are dropped."""
+    """A key's value as the agent reads it: keys are case-sensitive, the last one wins, and quotes and a comment are
+    dropped.
+    """
     values = [line.partition(b"=")[2] for line in conf.split(b"\n") if _sets(line, key)]
     return values[-1].partition(b"#")[0].strip(b'" ').strip().decode(errors="replace") if values else None
 
 
 def with_monitoring(conf: bytes) -> bytes:
-    """Only the value that counts is replaced, or one line is added. Every other byte stays."""
+    """The configuration with hostname monitoring on.
+
+    Only the value that counts is replaced, or one line is added. Every other byte stays.
+    """
     if conf_value(conf, MONITOR) in ("y", "Y"):
         return conf
     lines = conf.split(b"\n")
@@ -66,7 +71,7 @@ class AzureAgent:
         return read_text(self.record_path)
 
     def needs_restart(self) -> bool:
-        """Also where an interrupted run edited the file and got no further."""
+        """Whether the agent is stopped or older than its file, as after a run that edited it and was interrupted."""
         unit = self.systemd.unit(self.service)
         return not unit.active or unit.started < self.conf_path.stat().st_mtime <= self.systemd.clock.now()
 
@@ -74,7 +79,10 @@ class AzureAgent:
         write_atomically(self.conf_path.resolve(), conf, self.conf_path.stat().st_mode & 0o777)
 
     def restart(self, believing: str | None = None) -> None:
-        """`believing` becomes its record. Deleting the record would make it adopt the current name unpublished."""
+        """Restarts the agent, with `believing` as the name that it last published.
+
+        Deleting that record would make it adopt the current name unpublished.
+        """
         self.systemd.stop(self.service)
         if believing is not None:
             self.record_path.parent.mkdir(parents=True, exist_ok=True)
@@ -83,14 +91,14 @@ class AzureAgent:
         self.systemd.require(self.service, "", None, 60, None)
 
     def publish_again(self) -> None:
-        """A publish can fail in silence, and the agent never repeats one."""
+        """Has the agent publish the name again. A publish can fail in silence, and the agent never repeats one."""
         self.restart(believing=_UNPUBLISHED)
         if self.networkd_needs_restart:
             self.systemd.restart_if_running("systemd-networkd")
 
 
 def find_agent(systemd: Systemd) -> AzureAgent | None:
-    """None off Azure."""
+    """The Azure agent, or None on a host that is not on Azure."""
     if not AzureAgent(systemd, "").conf_path.exists():
         return None
     distribution = Distribution.of_this_host()

@@ -104,7 +104,7 @@ class CycleCloud:
         return request_id, {}
 
     def _nodes_of(self, request_id: str) -> list[Node] | None:
-        """None if CycleCloud never took that request."""
+        """The nodes that a request made or changed, or None if CycleCloud never took it."""
         try:
             answer = self._transport.send(f"{self._path}/nodes", {"request_id": request_id})
         except NoAnswerError as error:
@@ -123,7 +123,7 @@ class CycleCloud:
         return self._listing(answer.body, key, answer.words)
 
     def _listing(self, body: dict[str, Any], key: str, words: str) -> dict[str, Any]:
-        """A reply without its list never reads as an empty cluster."""
+        """The reply, if it has a list under `key`. One without must not pass for an empty cluster."""
         if not isinstance(body.get(key), list):
             raise MusterError(
                 f"CycleCloud at {self.connection.url} sent no list of {key}: {words or 'it is missing'}. Check url."

@@ -36,7 +36,10 @@ class Connection:
 
     @classmethod
     def resolve(cls, options: Mapping[str, Any], environment: Mapping[str, str]) -> Connection:
-        """An option wins over its CYCLECLOUD_* variable, and that over the node's own configuration."""
+        """The connection that the options describe.
+
+        An option wins over its CYCLECLOUD_* variable, and that over the node's own configuration.
+        """
         given = {name: environment.get(f"CYCLECLOUD_{name.upper()}") or None for name in OPTION_NAMES[:-2]}
         given |= {name: options[name] for name in OPTION_NAMES if options.get(name) not in (None, "")}
         path = given.pop("node_config")

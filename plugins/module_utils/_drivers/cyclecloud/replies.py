@@ -102,13 +102,14 @@ class Cluster:
 
 
 def setting(configuration: Any, dotted: str, default: Any = None) -> Any:
+    """The value under a dotted key such as slurm.hpc, or the default."""
     for key in dotted.split("."):
         configuration = configuration.get(key) if isinstance(configuration, Mapping) else None
     return default if configuration is None else configuration
 
 
 def switch(value: Any, default: bool) -> bool:
-    """A template's parameter may arrive as text."""
+    """The value as a boolean. A template's parameter may arrive as text."""
     return {"true": True, "false": False}.get(str(value).lower(), default)
 
 

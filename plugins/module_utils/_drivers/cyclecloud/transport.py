@@ -23,7 +23,10 @@ class Answer:
 
 
 class Transport:
-    """Every request is retried, since each change carries an id that CycleCloud carries out only once."""
+    """Sends requests to CycleCloud.
+
+    Every request is retried, since each change carries an id that CycleCloud carries out only once.
+    """
 
     def __init__(self, connection: Connection, backoff: float = 1) -> None:
         try:
@@ -110,7 +113,7 @@ class Transport:
             ) from None
 
     def _shown(self, text: str) -> str:
-        """An error page may repeat the request's own headers."""
+        """A reply's text for a message, without the login, since an error page may repeat the request's headers."""
         login = f"{self._connection.username}:{self._connection.password}"
         for secret in (base64.b64encode(login.encode()).decode(), self._connection.password):
             text = text.replace(secret, "(hidden)")

@@ -49,7 +49,7 @@ class GridEngine:
         self._environment |= {name: value for name, value in (("SGE_ROOT", root), ("SGE_CELL", cell)) if value}
 
     def names(self, switch: str) -> list[str]:
-        """An empty list exits 1, and so does a dead master."""
+        """The names that a switch of qconf lists. An empty list exits 1 as a dead master does, so the words decide."""
         reply = self._run("qconf", switch)
         return [] if re.search(r"^no .* defined", reply.stderr + reply.stdout, re.M) else self._output(reply).split()
 
@@ -125,7 +125,7 @@ class GridEngine:
         self._output(reply)
 
     def submit(self, switch: str, texts: Sequence[str]) -> None:
-        """For the switches that read an object from a file."""
+        """Runs qconf with a switch that reads an object from a file, once for each text."""
         with tempfile.TemporaryDirectory(prefix="muster-") as folder:
             paths = [Path(folder, str(number)) for number in range(len(texts))]
             for path, text in zip(paths, texts):

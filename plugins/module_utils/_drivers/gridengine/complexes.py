@@ -58,14 +58,20 @@ class ComplexTable:
         return self.by_name.get(word) or next((each for each in self.by_name.values() if each.shortcut == word), None)
 
     def text(self, complexes: Iterable[Complex]) -> str:
-        """A column of another vendor's gets its usual value where a new complex has none."""
+        """The complexes as qconf reads them.
+
+        A column of another vendor's gets its usual value where a new complex has none.
+        """
         usual: Mapping[str, str] = {"aapre": "NO", "do_report": "YES", "is_static": "NO"}
         rows = ({**each.more, **vars(each)} for each in complexes)
         return "".join(" ".join(row.get(key, usual.get(key, "0")) for key in self.columns) + "\n" for row in rows)
 
 
 def understood(text: str, kind: str) -> Any:
-    """MEMORY is bytes, and TIME seconds. NONE is None, and what does not fit the type stays text."""
+    """A complex's text as a Python value.
+
+    MEMORY is bytes, and TIME seconds. NONE is None, and what does not fit the type stays text.
+    """
     if text.upper() == "NONE":
         return None
     if kind == "BOOL":
@@ -83,6 +89,7 @@ def understood(text: str, kind: str) -> Any:
 
 
 def written(value: Any, kind: str) -> str:
+    """A value as Grid Engine takes it for a complex of that type. Raises if it does not fit."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if isinstance(value, (list, dict)) or not re.fullmatch(r"[!-~]+", text) or set(text) & set(",=;\"'\\[]#"):
         raise MusterError("Grid Engine takes one word here, in ASCII and without any of , = ; \" ' \\ [ ] #")

@@ -97,7 +97,7 @@ def parse_job_numbers(printed: str) -> set[str]:
 
 
 def parse_reservations(printed: str) -> dict[str, list[str]]:
-    """Each one's id, with its hosts. Only the long form has those."""
+    """Each reservation's id, with its hosts. Only qrstat's long form has the hosts."""
     return {
         each.findtext("id", ""): [
             granted.get("queue_instance", "").partition("@")[2] for granted in each.iter("granted_slots")
@@ -145,7 +145,7 @@ def _job(element: ElementTree.Element, host: str, queue: str = "") -> Job:
 
 
 def _time(text: str) -> int | None:
-    """Some vendors add milliseconds."""
+    """Unix seconds, from qstat's local time. Some vendors add milliseconds."""
     return local_time(text.partition(".")[0], "%Y-%m-%dT%H:%M:%S")
 
 

@@ -35,7 +35,10 @@ class Connection:
 
     @classmethod
     def resolve(cls, options: Mapping[str, Any]) -> Connection:
-        """An option wins over its HPCPACK_* variable, and that over this node's configuration."""
+        """The connection that the options describe.
+
+        An option wins over its HPCPACK_* variable, and that over this node's configuration.
+        """
         given: dict[str, Any] = {
             name: text for name in _FROM_ENVIRONMENT if (text := os.environ.get(f"HPCPACK_{name.upper()}"))
         }
@@ -72,7 +75,7 @@ def check_host(name: str, where: str) -> None:
 
 
 def read_node_config(path: Path = NODE_CONFIG) -> dict[str, Any]:
-    """Empty where there is none."""
+    """The node manager's configuration, which is empty if there is no file."""
     try:
         return dict(json.loads((read_text(path) or "{}").lstrip("\ufeff")))
     except (ValueError, TypeError, RecursionError) as error:

@@ -28,7 +28,7 @@ class NodeStatus:
 
 
 def parse_statuses(records: Sequence[Any]) -> dict[str, NodeStatus]:
-    """By name in lower case."""
+    """The nodes' statuses, by name in lower case."""
     named = (each for each in records if isinstance(each, dict) and isinstance(each.get("Name"), str))
     return {
         each["Name"].lower(): NodeStatus(
@@ -68,7 +68,10 @@ class Head:
         return list(map(str, self._list("node-groups")))
 
     def growth(self) -> dict[str, dict[str, int]]:
-        """By group, rounded up. What any node could serve is under `any`."""
+        """The cores, nodes and sockets that the queue lacks, by group and rounded up.
+
+        What any node could serve is under `any`.
+        """
         found: dict[str, dict[str, int]] = {}
         for group, asked in (self._send("auto-scale/grow-decision", b"") or {}).items():
             own = found.setdefault("any" if group.lower() in _ANY_NODE else group, {})
@@ -87,18 +90,18 @@ class Head:
         self._send("nodes/assignTemplate", {"nodeNames": list(names), "templateName": template}, changing=True)
 
     def order(self, verb: str, names: Sequence[str]) -> None:
-        """bringOnline, takeOffline or remove."""
+        """Has the head bringOnline, takeOffline or remove the nodes."""
         if names:
             self._send(f"nodes/{verb}", list(names), changing=True)
 
     def _list(self, path: str, body: Any = ...) -> list[Any]:
-        """A reply without its list never reads as an empty cluster."""
+        """Asks for a list. A reply that is none must not pass for an empty cluster."""
         if not isinstance(found := self._send(path, body), list):
             raise MusterError(f"The head {self._heads[0]} sent no list for {path}. Check that it is HPC Pack's.")
         return found
 
     def _send(self, path: str, body: Any = ..., changing: bool = False) -> Any:
-        """The first head that can be reached is kept."""
+        """Sends a request to the first head that can be reached, which later requests then use too."""
         while True:
             who, url = f"The head {self._heads[0]}", f"https://{self._heads[0]}/HpcManager/api/{path}"
             try:

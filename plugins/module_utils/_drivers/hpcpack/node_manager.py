@@ -14,13 +14,16 @@ from .transport import Transport
 
 
 def unused_id() -> int:
-    """The agent knows a process by its task's id alone, so ours stay far from the head's small ones."""
+    """An id for a job or task of ours.
+
+    The agent knows a process by its task's id alone, so ours stay far from the head's small ones.
+    """
     return 2**30 + secrets.randbelow(2**30)
 
 
 @dataclass(frozen=True)
 class Login:
-    """With no user, the task runs as root."""
+    """The user that a task runs as. With none, it runs as root."""
 
     user: str = ""
     password: str = field(default="", repr=False)
@@ -59,21 +62,24 @@ class NodeManager:
         return self.transport.connection.authentication_key
 
     def probe(self) -> None:
-        """Shows that TLS, the key and the name are right, and changes nothing, which cannot be said of ping."""
+        """Checks that TLS, the key and the name are right.
+
+        It does not use ping, which changes where the node reports.
+        """
         self.peek(unused_id(), unused_id())
 
     def start_job(self, start: Start, login: Login, callback: str = "") -> None:
-        """Never sent twice: a repeat runs a task again once it has ended."""
+        """Starts a job with its first task. The request is never repeated, since that would run an ended task again."""
         items = (login.user, login.password, login.private_key, login.public_key)
         body = {**start.as_request(), **{f"m_Item{at}": text for at, text in enumerate(items, 3)}}
         self._post("startjobandtask", body, callback, repeatable=False)
 
     def start_task(self, start: Start, callback: str) -> None:
-        """In a job that has started here, as that job's user."""
+        """Starts a task in a job that has started here, as that job's user."""
         self._post("starttask", start.as_request(), callback, repeatable=False)
 
     def end_task(self, job_id: int, task_id: int, grace: int, callback: str = "") -> dict[str, Any] | None:
-        """The task, or None if the agent does not know it."""
+        """Ends a task. Gives its record, or None if the agent does not know it."""
         return self._record(
             self._post("endtask", {"JobId": job_id, "TaskId": task_id, "TaskCancelGracePeriod": grace}, callback)
         )

@@ -31,7 +31,10 @@ class Transport:
         changing: bool,
         headers: Mapping[str, str] | None = None,
     ) -> Any:
-        """Without `headers` it is for a head, which wants the client certificate."""
+        """Sends one request, and gives the reply's JSON.
+
+        Without `headers` it is for a head, which wants the client certificate.
+        """
         outcome = "no answer"
         try:
             response = self._request(who, url, body, repeatable, headers)

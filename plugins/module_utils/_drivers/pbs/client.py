@@ -28,7 +28,7 @@ class Pbs:
         return replies.parse_vnodes(self._output("pbsnodes", reply))
 
     def jobs(self) -> tuple[list[replies.Job], list[str]]:
-        """With an array's subjobs. Also gives the ids of the jobs that could not be read."""
+        """The jobs, an array's subjobs included, and the ids of those that could not be read."""
         return replies.parse_jobs(self._output("qstat", self._run("qstat", "-f", "-t", "-F", "json")))
 
     def settings(
@@ -54,7 +54,7 @@ class Pbs:
         }
 
     def enabled_hooks(self) -> list[str]:
-        """The server is listed last, since qmgr's status is the last directive's."""
+        """The names of the enabled hooks. The server is listed last, since qmgr's status is the last directive's."""
         printed = self._output("qmgr", self._run("qmgr", stdin="list hook\nlist server\n"))
         return [
             name
@@ -63,7 +63,10 @@ class Pbs:
         ]
 
     def direct(self, directives: Sequence[str]) -> None:
-        """All are tried, in one process. Some fail in silence, so callers read the result back."""
+        """Runs qmgr's directives.
+
+        All are tried, in one process. Some fail in silence, so callers read the result back.
+        """
         if not directives:
             return
         timeout = _READ_SECONDS + _SECONDS_PER_WRITE * len(directives)
@@ -87,7 +90,10 @@ class Pbs:
 
     @staticmethod
     def _output(program: str, reply: Reply) -> str:
-        """With its server down, qstat still prints valid JSON with no jobs."""
+        """What a command printed.
+
+        Its status is checked, since with its server down qstat prints valid JSON with no jobs.
+        """
         if reply.status:
             is_down = "cannot connect" in reply.stderr
             fix = " Start the PBS server, or correct PBS_SERVER in /etc/pbs.conf." if is_down else ""

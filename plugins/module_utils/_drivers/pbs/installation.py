@@ -22,7 +22,10 @@ def read_conf() -> dict[str, str]:
 
 
 def with_settings(text: str, settings: Mapping[str, str]) -> str:
-    """The other lines stay. A shell reads this file, so a carriage return would become part of a value."""
+    """The text of pbs.conf with these settings.
+
+    The other lines stay. A shell reads this file, so a carriage return would become part of a value.
+    """
     text = text.lstrip("\ufeff").replace("\r\n", "\n")
     present = parse_conf(text)
     for key, value in settings.items():
@@ -50,11 +53,14 @@ class Installation:
 
     @property
     def has_datastore(self) -> bool:
-        """The server's first start makes it, and it holds every job, node and queue."""
+        """Whether the server has ever started.
+
+        Its first start makes the datastore, which holds every job, node and queue.
+        """
         return any(self.home.glob("datastore/*"))
 
     def private(self, daemon: str) -> Path:
-        """The own folder of server, sched or mom."""
+        """The private folder of server, sched or mom."""
         return (self.mom_home if daemon == "mom" and self.mom_home else self.home) / f"{daemon}_priv"
 
     def program(self, name: str) -> str:
@@ -66,7 +72,7 @@ class Installation:
         return str(path)
 
     def pid_of(self, daemon: str) -> int | None:
-        """For server, sched or mom, if it runs."""
+        """The process id of server, sched or mom, if it runs."""
         pid = (read_text(self.private(daemon) / f"{daemon}.lock") or "").strip()
         command = read_text(Path("/proc", pid, "cmdline")) if pid.isdecimal() else None
         return int(pid) if command and f"pbs_{daemon}" in command else None

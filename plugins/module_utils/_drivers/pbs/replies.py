@@ -82,7 +82,10 @@ def _loads(text: str) -> Any:
 
 
 def _repaired(line: re.Match[str]) -> str:
-    """Bare words such as 00 and nan, a backslash that escapes nothing, and a quote that is not escaped."""
+    """One line as valid JSON.
+
+    PBS prints bare words such as 00 and nan, backslashes that escape nothing, and unescaped quotes.
+    """
     key, value, comma = line.groups()
     if value.startswith('"'):
         value = re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), value[1:-1])
@@ -139,7 +142,7 @@ def parse_jobs(printed: str) -> tuple[list[Job], list[str]]:
 
 
 def parse_chunks(select: str) -> tuple[tuple[int, dict[str, str]], ...]:
-    """Each is a count, and what one chunk needs."""
+    """The chunks of a select statement, each as a count and what one chunk needs."""
     chunks = []
     for chunk in re.findall(r"""(?:"[^"]*"|'[^']*'|[^+])+""", select):
         count = re.match(r"[0-9]{1,9}(?=:|$)", chunk)

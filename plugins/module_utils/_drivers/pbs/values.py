@@ -32,7 +32,7 @@ def size_in_bytes(text: str) -> int | None:
 
 
 def understood(text: str, kind: str) -> Any:
-    """A size is its bytes. What does not fit the type stays text."""
+    """A resource's text as a Python value. A size is its bytes. What does not fit the type stays text."""
     if kind == "size":
         return text if (size := size_in_bytes(text)) is None else size
     if kind == "boolean" and text.lower() in (*_TRUE, *_FALSE):
@@ -45,7 +45,7 @@ def understood(text: str, kind: str) -> Any:
 
 
 def written(value: Any, kind: str) -> str:
-    """Empty text unsets."""
+    """A value as qmgr takes it for a resource of that type. Empty text unsets the resource."""
     if value is None or value == "":
         return ""
     if isinstance(value, list) and kind == "string_array":
@@ -77,7 +77,10 @@ def same(old: str, new: str, kind: str) -> bool:
 
 
 def quotable(text: str) -> str:
-    """qmgr has no escape, and any line break starts a new directive, even inside quotes."""
+    """The text, if qmgr can take it in quotes.
+
+    qmgr has no escape, and any line break starts a new directive, even inside quotes.
+    """
     if not re.fullmatch(r"[ -~]*", text) or "&" in text or text.startswith("@") or ("'" in text and '"' in text):
         raise MusterError("qmgr cannot take a line break, &, a leading @, both kinds of quote, or other than ASCII")
     return text

@@ -61,7 +61,7 @@ class Slurm:
         return commitments.parse_usage(self._ask("scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc,qos"))
 
     def jobs_by_node(self) -> dict[str, list[str]]:
-        """Without the queued jobs, which may be very many."""
+        """The ids of the jobs on each node. The queued jobs, which may be very many, are not read."""
         found: dict[str, list[str]] = {}
         running = self._ask("squeue", "--all", "--noheader", "--states=RUNNING,SUSPENDED", "--format=%A|%N")
         for job, nodes in re.findall(r"(?m)^([0-9]+)\|(\S+)$", running):
@@ -70,18 +70,18 @@ class Slurm:
         return found
 
     def job_count(self) -> int:
-        """As MaxJobCount counts: each task of an array, and the jobs that ended within MinJobAge."""
+        """The number of jobs as MaxJobCount counts: each task of an array, and those that ended within MinJobAge."""
         return len(self._ask("squeue", "--all", "--noheader", "--array", "--states=all", "--format=%A").split())
 
     def jobs(self, user: str = "") -> list[replies.Job]:
-        """Those that have not ended, or are still being cleaned up."""
+        """The jobs that have not ended, or are still being cleaned up."""
         separator = f"|{secrets.token_hex(6)}|"
         fields = ",".join(f"{name}:{separator}" for name in replies.JOB_FIELDS)
         whose = [f"--user={user}"] if user else []
         return replies.parse_jobs(self._ask("squeue", "--all", "--noheader", *whose, f"--Format={fields}"), separator)
 
     def submit(self, options: Sequence[str], script: Path) -> int:
-        """Raises NoAnswerError where there may be a job all the same."""
+        """Submits a script, and gives the job's id. Raises NoAnswerError where there may be a job all the same."""
         reply = self._run("sbatch", *options, "--parsable", str(script))
         number = re.search(r"(?m)^[0-9]+(?=;|$)", reply.stdout)
         if number and not reply.status:
@@ -107,7 +107,10 @@ class Slurm:
         return self.config().get("HASH_VAL") == "Match"
 
     def syntax_fault(self) -> str:
-        """Slurm has no checker, but this command reads slurm.conf and needs no daemon."""
+        """What is wrong with slurm.conf's syntax, if anything.
+
+        Slurm has no checker, but this command reads slurm.conf and needs no daemon.
+        """
         reply = self._run("scontrol", "show", "hostnames", "x")
         repeated = "specified more than once" in reply.stderr
         return reply.words if reply.status or repeated else ""
@@ -120,12 +123,15 @@ class Slurm:
         return "preservecaseuser" in self._ask("sacctmgr", "show", "configuration").lower()
 
     def accounting_rows(self, entity: str, fields: Sequence[str], *conditions: str) -> list[list[str]]:
-        """Only the last field may hold free text."""
+        """What `sacctmgr show` lists. Only the last field may hold free text."""
         listing = ("--noheader", "--parsable2", "show", entity, *conditions, f"format={','.join(fields)}")
         return [line.split("|", len(fields) - 1) for line in self._ask("sacctmgr", *listing).splitlines()]
 
     def change_accounting(self, commands: Sequence[str]) -> str:
-        """One process for them all. Its status does not say which failed, so the caller looks again."""
+        """Runs sacctmgr's commands in one process, and gives what it said.
+
+        Its status does not say which failed, so the caller looks again.
+        """
         reply = self._installation.runner.run(
             [self._installation.program("sacctmgr"), "--immediate", "--quiet"],
             changing=True,
@@ -153,15 +159,15 @@ class Slurm:
         self._for_nodes("update", names, "State=RESUME")
 
     def mark_down(self, names: Iterable[str], reason: str) -> None:
-        """This requeues or ends the nodes' jobs."""
+        """Sets the nodes DOWN, which requeues or ends their jobs."""
         self._for_nodes("update", names, "State=DOWN", f'Reason="{reason}"')
 
     def power_down(self, names: Iterable[str]) -> None:
-        """Also a node that is still powering up. It is for nodes that are down already."""
+        """Powers nodes down by force, also one that is still powering up. Use it only on nodes that are DOWN."""
         self._for_nodes("update", names, "State=POWER_DOWN_FORCE")
 
     def set_addresses(self, places: Mapping[str, tuple[str, str]]) -> None:
-        """Each node's address and hostname."""
+        """Sets each node's address and hostname."""
         listed = [(name, *place) for name, place in places.items()]
         for at in range(0, len(listed), _ADDRESSES_PER_COMMAND):
             names, addresses, hostnames = map(",".join, zip(*listed[at : at + _ADDRESSES_PER_COMMAND]))
@@ -169,13 +175,13 @@ class Slurm:
             self._ask("scontrol", "update", *settings, changing=True)
 
     def exclude_from_suspend(self, added: Iterable[str], dropped: Iterable[str]) -> None:
-        """From 23.02, and until the next reconfigure."""
+        """Changes SuspendExcNodes until the next reconfigure. It needs Slurm 23.02."""
         for sign, names in (("+", added), ("-", dropped)):
             for batch in fold_in_batches(names):
                 self._ask("scontrol", "update", f"SuspendExcNodes{sign}={batch}", changing=True)
 
     def nodes_of_jobs_without_requeue(self) -> set[str]:
-        """Of the batch jobs that wait for their nodes to boot."""
+        """The booting nodes of the batch jobs that may not be requeued."""
         fields = "--Format=BatchFlag:|,Requeue:|,NodeList:|"
         listed = self._ask("squeue", "--all", "--noheader", "--states=CONFIGURING", fields)
         return {name for nodes in re.findall(r"(?m)^[1-9]\d*\|0\|([^|]*)", listed) for name in expand(nodes)}
@@ -201,7 +207,7 @@ class Slurm:
         return not self._run("scontrol", "show", "licenses", environment={"SLURM_JWT": token}).status
 
     def _for_nodes(self, verb: str, names: Iterable[str], *settings: str) -> None:
-        """A batch that fails does not stop the others."""
+        """Runs scontrol on the nodes, in batches. A batch that fails does not stop the others."""
         done = [
             self._run("scontrol", verb, f"NodeName={batch}", *settings, changing=True)
             for batch in fold_in_batches(names)
@@ -228,7 +234,7 @@ class Slurm:
 
 
 class SlurmOverSsh(Slurm):
-    """For a host with no munge. The key can run `scontrol token` alone, whatever is asked."""
+    """Gets tokens over SSH, for a host with no munge. The key can run only `scontrol token`, whatever is asked."""
 
     def __init__(self, installation: Installation, login: str, port: int, key: Path, known_hosts: Path) -> None:
         super().__init__(installation)

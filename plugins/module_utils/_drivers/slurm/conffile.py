@@ -26,14 +26,17 @@ def escape(text: str) -> str:
 
 
 def format_line(pairs: Iterable[tuple[str, str]]) -> str:
-    """Slurm has no escape for a double quote or a line break, so callers refuse those first."""
+    """One line of Key=Value pairs.
+
+    Slurm has no escape for a double quote or a line break, so callers refuse those first.
+    """
     return " ".join(
         f"{key}={escape(value)}" if re.fullmatch(r"\S+", value) else f'{key}="{escape(value)}"' for key, value in pairs
     )
 
 
 def logical_lines(text: str) -> Iterator[str]:
-    """Continuations joined, and comments, escapes and blank lines gone."""
+    """The file's lines, with continuations joined, and without comments, escapes and blank lines."""
     pending = ""
     for line in [*text.lstrip("\ufeff").split("\n"), ""]:
         code = _BEFORE_COMMENT.findall(line)[0].rstrip()
@@ -68,7 +71,7 @@ def gres_entries(gres: str) -> list[tuple[str, str, int]]:
 
 
 def included_name(name: str, slurm_conf: str) -> str:
-    """Slurm puts the cluster's name, in lower case, in the place of %c."""
+    """The file that an Include names. Slurm puts the cluster's name, in lower case, in the place of %c."""
     cluster = re.findall(r"^[ \t]*ClusterName\s*=\s*([\w.-]+)", slurm_conf, re.IGNORECASE | re.MULTILINE)
     return name.replace("%c", "".join(cluster[-1:]).lower())
 
@@ -121,7 +124,7 @@ class SlurmConf:
         return conf
 
     def _rename_controllers(self) -> None:
-        """Slurm still reads the keys that SlurmctldHost replaced."""
+        """Turns ControlMachine and BackupController, which Slurm still reads, into SlurmctldHost."""
         hosts = []
         for name_key, address_key in (("controlmachine", "controladdr"), ("backupcontroller", "backupaddr")):
             (name,), (address,) = (self.settings.pop(key, [""]) for key in (name_key, address_key))

@@ -95,11 +95,14 @@ class Installation:
 
     @cached_property
     def plugins(self) -> frozenset[str]:
-        """Named as their files are: task/cgroup is task_cgroup."""
+        """The installed plugins, named as their files are: task/cgroup is task_cgroup."""
         return frozenset(path.stem for path in self.plugin_dir.glob("*.so")) if self.plugin_dir else frozenset()
 
     def has_pmix(self) -> bool:
-        """The plugin alone proves nothing: Debian 12 ships it without the library that it opens."""
+        """Whether PMIx works here.
+
+        The plugin alone proves nothing: Debian 12 ships it without the library that it opens.
+        """
         if "mpi_pmix" not in self.plugins:
             return False
         wanted = re.search(rb"[\w/.+-]*libpmix\.so[.\d]*", Path(f"{self.plugin_dir}/mpi_pmix.so").read_bytes())

@@ -64,7 +64,7 @@ def _resources(text: str) -> str:
 
 
 def amounts(text: str) -> dict[str, int]:
-    """By resource, with memory in megabytes. Empty for what is no list of amounts, such as N/A."""
+    """A list of resources as numbers, with memory in megabytes. Empty for what is no such list, such as N/A."""
     try:
         return {name: int(amount) for name, amount in re.findall(r"([^,=]+)=([0-9]+)", _resources(text))}
     except ValueError:

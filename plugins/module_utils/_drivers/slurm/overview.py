@@ -13,7 +13,10 @@ SUBSETS = ("controllers", "nodes", "partitions", "jobs", "config")
 
 
 def overview(slurm: Slurm, subsets: Collection[str]) -> dict[str, Any]:
-    """The controllers are asked first: it takes no time, and every other command retries for long on a dead one."""
+    """The parts of the cluster that `subsets` name.
+
+    The controllers are asked first: it takes no time, and every other command retries for long on a dead one.
+    """
     controllers = slurm.controllers()
     found: dict[str, Any] = {"changed": False, "controllers": [asdict(each) for each in controllers]}
     if set(subsets) - {"controllers"} and not any(each.up for each in controllers):

@@ -138,7 +138,10 @@ def parse_partitions(printed: str) -> list[Partition]:
 
 
 def parse_jobs(printed: str, separator: str) -> list[Job]:
-    """Every field ends in `separator`, which no user can guess, so a job's name may hold anything."""
+    """The jobs that squeue printed.
+
+    Every field ends in `separator`, which no user can guess, so a job's name may hold anything.
+    """
     values = printed.split(separator)[:-1]
     if len(values) % len(JOB_FIELDS) or (printed.strip() and not values):
         raise MusterError(f"squeue printed something other than whole jobs: {printed[:200]!r}")
@@ -198,6 +201,6 @@ def _number(value: str | None) -> int | None:
 
 
 def seconds_in(duration: str) -> int | None:
-    """None for UNLIMITED and its kin."""
+    """A duration in seconds, or None for a word such as UNLIMITED."""
     match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", duration)
     return match and sum(int(part or 0) * size for part, size in zip(match.groups(), (86400, 3600, 60, 1)))

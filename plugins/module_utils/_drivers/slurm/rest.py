@@ -42,7 +42,7 @@ class _ErrorReply(MusterError):
 
 
 class RestClient:
-    """Of several `urls`, the first that takes a connection is used."""
+    """Reads from slurmrestd. Of several `urls`, the first that takes a connection is used."""
 
     def __init__(self, session: requests.Session, urls: Sequence[str], tokens: TokenSource) -> None:
         self._session, self._urls, self._tokens = session, [url.rstrip("/") for url in urls], tokens
@@ -105,7 +105,10 @@ class RestClient:
     def _list(
         self, api: str, name: str, mark: str, read: Callable[[Any], Item], query: Mapping[str, str] | None = None
     ) -> Listing[Item]:
-        """A record, known by the key `mark`, is read as soon as it is parsed, so that the whole tree is never held."""
+        """The records of one listing.
+
+        A record, known by the key `mark`, is read as soon as it is parsed, so that the whole tree is never held.
+        """
 
         def read_record(parsed: dict[str, Any]) -> Any:
             if mark not in parsed:
@@ -182,7 +185,10 @@ class RestClient:
         return self._request(path, query, hook, self.token)
 
     def _current_token(self, any_will_do: bool) -> Token:
-        """/ping must be asked also while slurmctld can issue no token."""
+        """A token that is fresh enough.
+
+        `any_will_do` is for /ping, which must be asked also while slurmctld can issue none.
+        """
         now = self._tokens.clock.now()
         if self.token and (any_will_do or self.token.expires - self._tokens.margin > now):
             return self.token

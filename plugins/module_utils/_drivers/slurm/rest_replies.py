@@ -91,7 +91,7 @@ def read_partition(record: Record) -> tuple[str, bool]:
 
 
 def read_job(record: Record) -> JobRun:
-    """As slurmctld has it. A pending job's start and a running job's end are forecasts, and are left out."""
+    """A job as slurmctld has it. A pending job's start and a running job's end are forecasts, and are left out."""
     words = _words(record["job_state"])
     state = "completing" if {"COMPLETING", "STAGE_OUT"} & set(words) else _FLAG_HIDES.get(words[0], words[0]).lower()
     # slurmdbd opens a new record when a job is resized.
@@ -126,8 +126,11 @@ def read_job(record: Record) -> JobRun:
 
 
 def _suspension(record: Record, started: int, is_ongoing: bool) -> Suspension | None:
-    """suspend_time is when the job was last suspended or resumed, and pre_sus_time how long it had run by then.
-    Both go on counting over a resize."""
+    """The job's latest suspension.
+
+    suspend_time is when the job was last suspended or resumed, and pre_sus_time how long it had run by then. Both go on
+    counting over a resize.
+    """
     moment = _number(record.get("suspend_time")) or 0
     if moment < started:
         return None
@@ -136,7 +139,7 @@ def _suspension(record: Record, started: int, is_ongoing: bool) -> Suspension | 
 
 
 def read_accounted_job(record: Record) -> JobRun:
-    """As slurmdbd has it, where REQUEUED and RESIZING say how a run ended."""
+    """A run as slurmdbd has it, where REQUEUED and RESIZING say how it ended."""
     times, array = record["time"], record.get("array") or {}
     job_id, nodes = str(_required(record["job_id"])), _text(record["nodes"])
     ran = nodes not in ("", "None assigned") and _number(times["start"])
@@ -207,13 +210,13 @@ def _label(job_id: str, array: Any, task: Any) -> str:
 
 
 def _reason(text: str) -> str:
-    """The first word: what follows can be a list of nodes."""
+    """Why a job waits, in one word: what follows that can be a list of nodes."""
     word = re.match(r"[A-Za-z]\w{0,63}", text, re.ASCII)
     return word[0] if word else "None"
 
 
 def _exit_code(value: Any) -> int | None:
-    """As a shell gives it. Up to v0.0.39 the field is the raw status of wait()."""
+    """The exit code as a shell gives it. Up to v0.0.39 the field is the raw status of wait()."""
     if isinstance(value, dict) and "return_code" in value:
         signal, code = _number((value.get("signal") or {}).get("id")), _number(value["return_code"])
     else:

@@ -28,7 +28,7 @@ class Token:
 
     @classmethod
     def read(cls, text: str) -> Token | None:
-        """The claims are read, not verified: only slurmctld has the key."""
+        """The token in that text, if it is one. The claims are read, not verified: only slurmctld has the key."""
         try:
             header, claims, signature = text.split(".")
             fields = json.loads(base64.urlsafe_b64decode(claims + "=="))
@@ -102,7 +102,7 @@ class TokenSource:
             return token, True
 
     def result(self, cache: Path | None, dry_run: bool) -> dict[str, Any]:
-        """Only writing the cache is a change: Slurm keeps no trace of a token."""
+        """What slurm_token returns. Only writing the cache is a change: Slurm keeps no trace of a token."""
         if dry_run:
             token = self.reusable(cache) if cache else None
             is_new = token is None

@@ -33,7 +33,7 @@ def scheduler_groups(configuration: Mapping[str, Any]) -> list[str]:
 
 
 def groups_of(node: Node) -> list[str]:
-    """From Slurm's `slurm.role`, from a Chef run list as the other projects have, and from `muster.groups`."""
+    """The node's inventory groups, from Slurm's `slurm.role`, from a Chef run list, and from `muster.groups`."""
     configuration = node.configuration
     groups = scheduler_groups(configuration)
     has_accounting = switch(setting(configuration, "slurm.accounting.enabled"), False)
@@ -66,7 +66,7 @@ def scheduler_name(node: Node) -> str:
 
 
 def wanted_hostname(node: Node) -> str:
-    """Empty where the node keeps the name that it has."""
+    """The hostname that the node is to get. It is empty where the node keeps the one that it has."""
     if has_standalone_dns(node) or _family(node) != "slurm":
         return ""
     # CycleCloud's stock scheduler keeps its VM's name, and says nothing of it.
@@ -101,7 +101,7 @@ class HostnameRules:
         return cls(compile_patterns(valid_hostnames))
 
     def fault(self, node: Node) -> str:
-        """Nothing if its hostname is valid. The first rule that applies decides."""
+        """What is wrong with the node's hostname, if anything. The first rule that applies decides."""
         if not node.hostname:
             return "has no hostname yet"
         if self.patterns:

@@ -86,7 +86,10 @@ def plan(listed: Sequence[Node], wanted: Wanted, cluster: str) -> Plan:
 
 
 def _plan_total(listed: Sequence[Node], wanted: Wanted, total: int) -> Plan:
-    """Deallocated nodes count, and are started before new ones are made."""
+    """The plan that brings a node array up to `total` nodes.
+
+    Deallocated nodes count, and are started before new ones are made.
+    """
     alike = [
         node
         for node in listed
@@ -179,7 +182,7 @@ def _check_bucket(cloud: CycleCloud, wanted: Wanted) -> None:
 
 
 def _create(cloud: CycleCloud, sets: Sequence[NodeSet]) -> tuple[list[Node], dict[str, str]]:
-    """The new nodes, and why for each name, or for the node array, that was not granted in full."""
+    """Creates nodes. Gives them, and the reason for each name or node array that was not granted in full."""
     made, messages = cloud.create(sets) if sets else ([], [])
     names = {node.name.lower() for node in made}
     shortfalls = {}

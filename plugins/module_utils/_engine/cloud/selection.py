@@ -14,7 +14,10 @@ from ..._host.names import short
 
 @dataclass(frozen=True)
 class Selection:
-    """Names, ids and hostnames add up. None means that it was not given, and an empty list picks nothing."""
+    """The nodes that a task names.
+
+    Names, ids and hostnames add up. None means that it was not given, and an empty list picks nothing.
+    """
 
     names: Sequence[str] | None = None
     ids: Sequence[str] | None = None
@@ -76,7 +79,10 @@ class Waiting:
         *,
         may_go: bool = False,
     ) -> tuple[list[Node], dict[str, str]]:
-        """The nodes as last seen, and why each that did not get there did not. A poll is one request for all."""
+        """Waits until `lacks` finds nothing on any node.
+
+        Gives the nodes as last seen, and the reason for each that failed. A poll is one request for all.
+        """
         deadline = self.clock.monotonic() + self.timeout
         current = {_identity(node): node for node in nodes}
         failed: dict[str, str] = {}

@@ -60,7 +60,10 @@ class Admission:
     name_of: Callable[[str], str | None] = network.name_of
 
     def refusal(self, name: str) -> str:
-        """Only for a node that is about to join: one that has joined may be busy, whatever its name."""
+        """Why a node of this name may not join, if it may not.
+
+        Ask only before a join: a node that has joined may be busy, whatever its name.
+        """
         try:
             check_hostname(name, "its name")
         except MusterError as fault:
@@ -80,6 +83,9 @@ class Admission:
 
 
 def id_refusal(name: str, node_id: str, holders: dict[str, str]) -> str:
-    """`holders` maps each id to the node that has it, and gains this one, so that one batch cannot use an id twice."""
+    """Why the node may not have this id, if another has it.
+
+    `holders` maps each id to the node that has it, and gains this one, so that one batch cannot use an id twice.
+    """
     holder = holders.setdefault(node_id, name) if node_id else name
     return "" if short(holder) == short(name) else f"its node id {node_id} is held by {holder}. Remove that node first."

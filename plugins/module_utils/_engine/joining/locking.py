@@ -1,4 +1,4 @@
-"""Changes to one cluster take turns on its head. A turn lasts for one change, and never for a wait."""
+"""The lock on a head that lets one change to its cluster run at a time. It is never held during a wait."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ def apply_under_lock(
     observe: Callable[[], Sequence[Node]],
     take: Callable[[Sequence[Node]], None],
 ) -> None:
-    """Another run may have had its turn since the plan. A step that opens a node or ends something looks again."""
+    """Takes one step for the planned nodes.
+
+    Another run may have changed them since the plan, so a step that opens a node or ends something looks again first.
+    """
     with cluster_lock(lock):
         if step not in (Step.RELEASE, Step.END_JOBS, *_TAKE_OUT):
             take(planned)

@@ -34,16 +34,19 @@ class Removals:
 
     @property
     def lock(self) -> Path:
-        """The one for all of this cluster's changes."""
+        """The lock file for all changes to this cluster."""
         return self.path.with_suffix(".lock")
 
     def read(self) -> dict[str, dict[str, Any]]:
-        """By short name in lower case."""
+        """The removed nodes' settings, by short name in lower case."""
         found = stored.load(self.path, REMOVALS_FORMAT, "Restore it, or delete it to forget the removals.")
         return found.removed if found else {}
 
     def remember(self, settings: Mapping[str, Mapping[str, Any]]) -> None:
-        """A removal that was cut short has already stored more than is left to see."""
+        """Stores the settings of nodes that are about to go.
+
+        An earlier entry wins, since a removal that was cut short has left less to see.
+        """
         self._change({short(name): dict(each) for name, each in settings.items()}, ())
 
     def forget(self, names: Iterable[str]) -> None:
@@ -59,5 +62,5 @@ class Removals:
 
 
 def still_removed(remembered: Mapping[str, Any] | None, node_id: str) -> bool:
-    """A new VM that reuses the name is not the node that was removed."""
+    """Whether this is the node that was removed. A new VM that reuses the name is not."""
     return remembered is not None and node_id in ("", remembered.get("node_id") or node_id)

@@ -33,7 +33,10 @@ def own_sessions(runner: Runner) -> Sessions:
 
 
 def as_user(user: str | None, work: Callable[[Sessions, Runner], dict[str, Any]]) -> dict[str, Any]:
-    """In a child, since Ansible still needs root's files to return the result."""
+    """Does `work` as that user.
+
+    It runs in a child process, since Ansible still needs root's files to return the result.
+    """
     reading_end, writing_end = os.pipe()
     if not (child := os.fork()):
         try:

@@ -68,7 +68,7 @@ class App:
 
     @property
     def variables(self) -> list[str]:
-        """Those of the script before, which connecting needs."""
+        """The variables that beforeScript sets, and that connecting needs."""
         texts = [self.connect.path, *self.connect.query.values(), *self.connect.form.values()]
         return sorted({"PORT", "PASSWORD", *(name for text in texts for name in PLACEHOLDER.findall(text))})
 

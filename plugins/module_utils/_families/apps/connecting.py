@@ -84,7 +84,10 @@ def web_link(login: WebLogin, variables: dict[str, str], origin: str) -> tuple[s
 
 
 def new_vnc_password(session: Session, runner: Runner) -> str:
-    """The server reads the file at each login. It is overwritten in place, since NFS clients cache a renamed one."""
+    """Gives the desktop a new password.
+
+    The server reads the file at each login. It is overwritten in place, since NFS clients cache a renamed one.
+    """
     program = shutil.which("tigervncpasswd") or shutil.which("vncpasswd")
     if not program:
         raise MusterError("This host lacks vncpasswd. Add it to the group apps, and run site.yml.")

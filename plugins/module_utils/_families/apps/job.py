@@ -87,7 +87,7 @@ class SessionJob:
         return status
 
     def _serve(self, environment: dict[str, str]) -> tuple[int, str]:
-        """Another program may take a port between our look and the app's."""
+        """Runs the app until it ends. It is started again if another program takes its port first."""
         for _try in range(_TRIES):
             self._variables, self._children = {}, {}
             try:
@@ -163,7 +163,7 @@ class SessionJob:
         return Connection(self._address, port, vnc_port=vnc_port, display=display)
 
     def _watch(self, connection: Connection) -> tuple[int, str]:
-        """Until the app ends, which Slurm's time limit sees to."""
+        """Keeps the connection file up to date until the app ends. Gives its exit status, and that in words."""
         port, seen, was_ready = connection.port, set[str](), False
         deadline: float | None = None  # while a listener has yet to be tried
         while (ended := self._answer_scripts(2 if was_ready else 0.3)) is None:
@@ -182,7 +182,10 @@ class SessionJob:
         return ended, self._exit_words("the app", ended)
 
     def _has_passed_login_check(self, connection: Connection, deadline: float) -> bool:
-        """False while the app gives no answer. One that lets a stranger in ends the session."""
+        """Whether the app refuses a visitor with no password.
+
+        It is False while the app gives no answer, and raises if the visitor gets in.
+        """
         try:
             if connection.vnc_port:
                 login_fault = login_check.desktop_fault(connection.vnc_port)

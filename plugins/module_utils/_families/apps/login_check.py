@@ -1,4 +1,4 @@
-"""A session tries its own door, as a visitor who has no password. Each function says how that one got in, or ""."""
+"""Checks that a session's app refuses a visitor who has no password."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ class _Page:
 
 
 def desktop_fault(vnc_port: int) -> str:
+    """How a visitor gets into the desktop, or nothing if VNC asks for a password."""
     try:
         with socket.create_connection(("127.0.0.1", vnc_port), _SECONDS) as channel, channel.makefile("rb") as stream:
             stream.read(len(_VNC_VERSION))
@@ -46,6 +47,7 @@ def desktop_fault(vnc_port: int) -> str:
 
 
 def web_app_fault(address: str, login: WebLogin, variables: dict[str, str]) -> str:
+    """How a visitor gets into the web app, or nothing if it asks for a login."""
     try:
         try:
             return _web_fault_at(address, login, variables)
@@ -74,7 +76,10 @@ def _web_fault_at(host: str, login: WebLogin, variables: dict[str, str]) -> str:
 
 
 def _visit(host: str, login: WebLogin, variables: dict[str, str]) -> _Page:
-    """As a browser at the end of the tunnel, with cookies and redirects. It never leaves the app's port."""
+    """Fetches a page as a browser at the end of the tunnel would, with cookies and redirects.
+
+    It never leaves the app's port.
+    """
     target, form = web_request(login, variables)
     method, port = login.method, int(variables["PORT"])
     cookies: dict[str, str] = {}

@@ -57,7 +57,7 @@ def end_descendants(clock: Clock) -> None:
 
 
 def listeners(port: int) -> set[str]:
-    """As /proc/PID/fd names them."""
+    """The sockets that listen on the port, as /proc/PID/fd names them."""
     tables = (
         path.read_text().splitlines()[1:] for path in map(Path, ("/proc/net/tcp", "/proc/net/tcp6")) if path.exists()
     )
@@ -76,7 +76,10 @@ def are_ours(sockets: set[str]) -> bool:
 
 
 class Ports:
-    """A port is claimed by a socket with its name, which the kernel frees when this process ends."""
+    """Hands out ports that no other session has.
+
+    A port is claimed by a socket with its name, which the kernel frees when this process ends.
+    """
 
     def __init__(self, first: int, last: int) -> None:
         self._range, self._claims = range(first, last + 1), list[socket.socket]()
@@ -100,8 +103,11 @@ def display_socket(number: int) -> Path:
 
 
 class Displays:
-    """A display is claimed by the abstract name of its socket. Clients try that name first, so no one else may have it,
-    and since nothing listens there they go on to the file."""
+    """Hands out X displays that no other session has.
+
+    A display is claimed by the abstract name of its socket. Clients try that name first, so no one else may have it,
+    and since nothing listens there they go on to the file.
+    """
 
     def __init__(self) -> None:
         self._claims = list[socket.socket]()

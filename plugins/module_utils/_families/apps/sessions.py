@@ -100,8 +100,11 @@ class Sessions:
         return name, False
 
     def _create_folder(self, session: Session) -> bool:
-        """The folder appears whole, and before the job: a start that is cut short leaves no job without its record,
-        and no name taken by half a session. False when another start was first."""
+        """Makes the session's folder, or gives False if another start was first.
+
+        The folder appears whole, and before the job: a start that is cut short leaves no job without its record, and no
+        name taken by half a session.
+        """
         drafts, script = self._base / ".new", "script.sh" if session.app.type == "web" else "xstartup"
         entry = f"#!/bin/sh\nexec {PROGRAM_PATH} app run {shlex.quote(str(session.folder))}\n"
         make_folder(self._base, 0o700)
@@ -161,7 +164,7 @@ class Sessions:
         return require_ready(status)
 
     def stop(self, name: str, dry_run: bool) -> bool:
-        """Also one whose metadata is damaged. It returns once the job's processes are gone."""
+        """Ends a session, also one whose metadata is damaged. It returns once the job's processes are gone."""
 
         def own_jobs() -> list[int]:
             return [job.id for job in self._jobs().values() if job.name.rpartition("@")[0] == name]
@@ -175,7 +178,7 @@ class Sessions:
         return True
 
     def prune(self, days: float, dry_run: bool) -> list[str]:
-        """By when a session last wrote anything. One whose end is not certain stays."""
+        """Deletes the ended sessions that have written nothing for `days`. One whose end is not certain stays."""
         pruned, oldest = [], self._clock.now() - days * 86400
         for status in self.statuses():
             folder = Path(status.folder)
@@ -234,8 +237,10 @@ def require_ready(status: Status) -> Status:
 
 
 def _why_not_answering(session: Session) -> str:
-    """The job keeps that file only while a process of its own has the port. VNC's port is never tried: a look there
-    counts as a failed login."""
+    """Why the running session's app does not answer, or nothing if it does.
+
+    VNC's own port is never tried, since that counts as a failed login.
+    """
     if not (found := session.connection()):
         return "starting"
     channel = HTTPConnection(found.host, found.port, timeout=5)

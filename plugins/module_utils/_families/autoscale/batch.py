@@ -37,12 +37,15 @@ class Batch(Protocol):
     name: str
 
     def read(self) -> Queue:
-        """Raises unless it has the whole picture. The next three go by what it read."""
+        """The scheduler's nodes and queue.
+
+        Raises unless it has all of them. The next three methods use what it read.
+        """
 
     def offers(self, buckets: Buckets, array: NodeArray, bucket: Bucket) -> Iterator[Offer]: ...
 
     def completed(self, offer: Offer, vm: Vm | None) -> Offer:
-        """With the values that jobs will find on such a node."""
+        """The offer, with the values that jobs will find on such a node."""
 
     def join_settings(self, offer: Offer) -> dict[str, Any]: ...
 
@@ -53,7 +56,10 @@ class Batch(Protocol):
 
 
 def within_limits(queued: Iterable[Admitted], running: Iterable[Sequence[Limit]]) -> list[Request]:
-    """In the order of the queue. An array that is over a limit is split into the tasks that may start and the rest."""
+    """The queued requests, with those over a limit marked as blocked.
+
+    An array is split into the tasks that may start and the rest.
+    """
     budget, requests = Budget(), []
     for limits in running:
         budget.charge(limits)

@@ -15,7 +15,10 @@ from .settings import Settings
 
 
 class Buckets:
-    """Those of the node arrays that this autoscaler manages. `paused` has why, by bucket, from our own failures."""
+    """The buckets of the node arrays that this autoscaler manages.
+
+    `paused` says, by bucket, why we leave one alone for now.
+    """
 
     def __init__(
         self, cluster: Cluster, vms: Sequence[Node], settings: Settings, scheduler: str, paused: Mapping[str, str]
@@ -53,7 +56,7 @@ class Buckets:
         return self._by_name.get((vm.nodearray, vm.machine_type.lower()))
 
     def placement_groups(self, array: NodeArray, bucket: Bucket) -> list[str]:
-        """Those in use, and a few fresh ones."""
+        """The bucket's placement groups: those in use, and a few fresh ones."""
         own = {
             **self._settings.get("nodearrays", "default", default={}),
             **self._settings.get("nodearrays", array.name, default={}),
@@ -66,7 +69,7 @@ class Buckets:
         return [*used, *[name for name in names if name not in used][: max(spare, 0)]]
 
     def offer(self, array: NodeArray, bucket: Bucket, group: str = "", vm: Node | None = None) -> Offer:
-        """With `vm`, what that VM is, and what starting it again would cost."""
+        """The bucket as an offer. With `vm`, it describes that VM, and what starting it again would cost."""
         vcpus = (vm and vm.core_count) or array.core_count or bucket.vcpus or 0
         properties: dict[str, Any] = {
             "nodearray": array.name,
@@ -135,7 +138,10 @@ class Buckets:
 
 
 def _quotas(array: NodeArray, bucket: Bucket) -> Iterator[Limit]:
-    """CycleCloud does not name a family, so those with the same figures count as one. Spot has a quota of its own."""
+    """Azure's quotas for the bucket.
+
+    CycleCloud does not name a family, so those with the same figures count as one. Spot has a quota of its own.
+    """
     cost = bucket.quota_vcpus or bucket.vcpus or 0
     region = f"{array.region} for spot" if array.spot else array.region
     figures = {scope: (each["cores"], each["used_cores"] or 0) for scope, each in bucket.quota.items()}

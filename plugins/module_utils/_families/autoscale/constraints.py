@@ -21,7 +21,7 @@ PROPERTIES = (
 
 
 def literal(value: Any, where: str) -> Any:
-    """Text such as memory::4g is a size."""
+    """A value of an expression, where text such as memory::4g becomes a size."""
     if not (isinstance(value, str) and value.startswith(("memory::", "size::"))):
         return value
     if (size := Size.parse(value.partition("::")[2])) is None:
@@ -42,7 +42,7 @@ def property_key(name: str, where: str) -> str:
 
 
 def from_text(text: str) -> Constraint:
-    """JSON, or key=v1,v2."""
+    """The constraint in a command's argument: JSON, or key=v1,v2."""
     where = "The constraint"
     if pair := re.fullmatch(r"\s*([\w.-]+)\s*=(.*)", text, re.DOTALL):
         words = [word.strip() for word in pair[2].split(",")]
@@ -112,7 +112,7 @@ def _same(has: Any, wanted: Any) -> bool:
 
 
 def in_units_of(other: Any, number: float) -> float:
-    """Beside memgb, a plain 4 is 4 GB."""
+    """The number in the unit of `other`, if that is a size. Beside memgb, a plain 4 is 4 GB."""
     return number * Size.scale(other.unit) if isinstance(other, Size) and not isinstance(number, Size) else number
 
 

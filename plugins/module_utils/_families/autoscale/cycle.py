@@ -52,7 +52,8 @@ class Scaler(ABC):
     def carry_out(self, actions: Sequence[Action]) -> None: ...
 
     @abstractmethod
-    def rivals(self) -> list[str]: ...
+    def rivals(self) -> list[str]:
+        """The other autoscalers that are enabled for this scheduler."""
 
     def cycle(self, dry_run: bool) -> Plan:
         if dry_run:
@@ -70,7 +71,10 @@ class Scaler(ABC):
             return plan
 
     def shadow(self) -> Plan:
-        """It keeps timers of its own, or it could never say that a node has been idle for long."""
+        """Plans a cycle, and carries nothing out.
+
+        It keeps timers of its own, or it could never say that a node has been idle for long.
+        """
         self.memory_path = self.memory_path.with_name(f"shadow-{self.memory_path.name}")
         plan = self.look()
         for timers in self.memory.vms.values():
@@ -87,7 +91,7 @@ class Scaler(ABC):
 
     @contextmanager
     def step(self) -> Iterator[None]:
-        """One that fails does not keep the others from their turn."""
+        """Records a step's failure as a fault, so that the cycle goes on."""
         try:
             yield
         except MusterError as fault:
@@ -162,7 +166,10 @@ class BatchScaler(Scaler):
     def _take_out(
         self, drain: Sequence[Action], end_jobs: Sequence[Action], remove: Sequence[Action], delete: Sequence[Action]
     ) -> None:
-        """Each step looks again. A VM is shut down only once the scheduler has no node by its name."""
+        """Drains, removes and shuts down nodes.
+
+        Each step looks again. A VM is shut down only once the scheduler has no node by its name.
+        """
         hostnames = [short(each.vm.hostname) for each in delete if each.vm and each.vm.hostname]
         names = list(
             {short(name): name for name in (*hostnames, *(a.name for a in (*drain, *end_jobs, *remove)))}.values()

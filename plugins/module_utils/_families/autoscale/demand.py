@@ -19,7 +19,7 @@ _ANYWHERE = object()
 
 @dataclass
 class Demand:
-    """A machine is needed if it has `job_ids`."""
+    """Where the queued jobs would go. A machine is needed if it has `job_ids`."""
 
     new: list[Machine] = field(default_factory=list)
     unplaced: dict[str, int] = field(default_factory=dict)  # tasks, by job
@@ -27,7 +27,10 @@ class Demand:
 
 
 def calculate(requests: Sequence[Request], machines: Sequence[Machine], offers: Sequence[Offer]) -> Demand:
-    """Fills in each machine's `job_ids` and `free`. `offers` are in the order of preference."""
+    """Places the requests on the machines, and on new ones.
+
+    Fills in each machine's `job_ids` and `free`. `offers` are in the order of preference.
+    """
     by_shape: dict[Shape, list[Request]] = {}
     for request in requests:
         if not request.blocked:
@@ -88,7 +91,10 @@ class _Packer:
             self._put_in_pool(machine)
 
     def weight(self, shape: Shape) -> tuple[Any, ...]:
-        """Jobs that can run in few places go first, and then those that take the largest share of a machine."""
+        """The order in which shapes are placed.
+
+        Jobs that can run in few places go first, and then those that take the largest share of a machine.
+        """
         shares = [need / most for need, most in zip(self._needs[shape.chunks[0].uses], self._largest) if most]
         pinned = any(want.name == HOSTNAME for chunk in shape.chunks for want in chunk.wants)
         return pinned, bool(shape.group), shape.exclusive, max(shares, default=0), sum(shares)
@@ -114,7 +120,7 @@ class _Packer:
         return self._demand
 
     def _place_whole(self, shape: Shape) -> list[_Held]:
-        """All of one job or none. A group that has room already is preferred to one that must grow."""
+        """Places all of one job, or none of it. A group that has room already is preferred to one that must grow."""
         places = [_ANYWHERE]
         if shape.group:
             places = list(filter(None, dict.fromkeys(values.get(shape.group) for values, pool in self._pools.values())))
@@ -146,7 +152,7 @@ class _Packer:
         return True
 
     def _candidates(self, shape: Shape, chunk: Chunk, place: Any, need: Vector, may_start: bool) -> Iterator[_Held]:
-        """Machines that are up or on their way, then deallocated ones, then new ones."""
+        """The machines for a chunk: those that are up or booting, then deallocated ones, then new ones."""
         pools, deallocated, offers = self._sources_for(chunk.wants, shape.group, place)
         named = [want for want in chunk.wants if want.name == HOSTNAME]
         only = [each for each in self._machines if all(want.holds(each.values) for want in named)] if named else None
@@ -212,7 +218,10 @@ class _Packer:
         return tuple(map(values.get, self._traits))
 
     def _vector(self, by_name: dict[str, float], empty: bool) -> Vector:
-        """The first place is what an exclusive job needs: that nothing else runs there."""
+        """The amounts in a fixed order.
+
+        The first place is 1 if nothing else runs there, which an exclusive job needs.
+        """
         return (float(empty), *(by_name.get(name, 0) for name in self._names))
 
 

@@ -16,7 +16,10 @@ Key = TypeVar("Key")
 
 
 def explain(job_id: str, requests: Sequence[Request], plan: Plan) -> Iterator[str]:
-    """PBS's ids may be given without the server, and an array's without its index."""
+    """Why a job of PBS or Grid Engine gets a node, or none.
+
+    PBS's ids may be given without the server, and an array's without its index.
+    """
     own = [each for each in requests if job_id in (each.job_id, *(each.job_id.partition(mark)[0] for mark in ".["))]
     ids = {each.job_id for each in own}
     running = [
@@ -44,7 +47,7 @@ def explain(job_id: str, requests: Sequence[Request], plan: Plan) -> Iterator[st
 
 
 def explain_slurm(job_id: str, jobs: Sequence[Job], plan: Plan) -> Iterator[str]:
-    """Slurm picks the nodes, so its own reason comes first."""
+    """Why a job of Slurm gets a node, or none. Slurm picks the nodes, so its own reason comes first."""
     own = [job for job in jobs if job_id in (str(job.id), job.label, job.label.partition("_")[0])]
     if not own:
         raise MusterError(f"There is no queued or running job {job_id}. `squeue` lists them.")

@@ -140,7 +140,10 @@ class GridEngineBatch:
         return spans and self._settings.get("gridengine", "pes", environment, "requires_placement_groups", default=True)
 
     def _as_host(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """A consumable that only the cell or a queue limits, or that jobs use unasked, sets a host no limit."""
+        """The values as a host would have them.
+
+        A consumable that only the cell or a queue limits, or that jobs use unasked, sets a host no limit.
+        """
         table = self.table
         unlimited = [
             n
@@ -195,7 +198,7 @@ class GridEngineBatch:
             yield Request(job.id, shape, job.tasks, blocked), [*self._limits.of(job, environment), *quotas]
 
     def _shape(self, job: Job) -> tuple[Shape, str, list[Limit], str]:
-        """Also gives its parallel environment, its quotas, and why it can run nowhere."""
+        """The job's shape, its parallel environment, its quotas, and why it can run nowhere."""
         layout, relevant = self.layout, self._settings.get("gridengine", "relevant_complexes")
         asked = {
             each.name: (each, text)
@@ -259,7 +262,7 @@ def _slots_per_host(allocation_rule: str, slots: int) -> int:
 
 
 def _queue_allows(queue: Mapping[str, str], each: Complex, text: str) -> bool:
-    """By the queue's own limits, such as h_rt, and its fixed complex values."""
+    """Whether the queue's own limits, such as h_rt, and its fixed complex values allow this request."""
     own = queue.get(each.name) or assignments(setting_at(queue["complex_values"], ())).get(each.name)
     if own is None or "[" in own or each.relop == "EXCL":
         return True

@@ -29,7 +29,10 @@ class Access(NamedTuple):
 
     @classmethod
     def anywhere(cls, queue: Mapping[str, str]) -> set[Access]:
-        """A host that is in several groups may get each list from another."""
+        """Every access that a host of the queue can have.
+
+        A host that is in several groups may get each list from another.
+        """
         choices = ((setting_at(queue[key], ()), *overrides(queue[key]).values()) for key in cls._fields)
         return {cls(*each) for each in product(*({tuple(listed(text)) for text in texts} for texts in choices))}
 
@@ -55,7 +58,7 @@ class Layout:
         return [name for name, each in self.cell.queues.items() if not set(places).isdisjoint(listed(each["hostlist"]))]
 
     def routes(self, places: Collection[str], queues: Collection[str] | None = None) -> frozenset[str]:
-        """Each way in which a job can get there: DOOR, DOOR@@GROUP, and either of them followed by /PE."""
+        """Each way in which a job can get there: QUEUE_KEY, QUEUE_KEY@@GROUP, and either of them followed by /PE."""
         found: set[str] = set()
         queues = self.queues_at(places) if queues is None else queues
         for name, queue in self.cell.queues.items():
@@ -83,7 +86,10 @@ class Layout:
         return ((groups, parallel) for groups, (parallel, order) in ranked)
 
     def asked_routes(self, patterns: Collection[str], queue_keys: Mapping[str, str]) -> tuple[set[str], list[str]]:
-        """Of -q, the routes that it allows through `queue_keys`, which lead to queues, and the hosts that it names."""
+        """The routes that a job's -q allows, and the hosts that it names.
+
+        `queue_keys` maps each usable key to its queue.
+        """
         routes: set[str] = set()
         hosts = []
         for name, place in (pattern.partition("@")[::2] for pattern in patterns or ["*"]):
@@ -97,6 +103,6 @@ class Layout:
 
 
 def setting_at(value: str, places: Collection[str]) -> str:
-    """A host's override beats a group's, and that the default."""
+    """A queue's setting on a host that is in these places. A host's override beats a group's, and that the default."""
     own = {place: text for place, text in overrides(value).items() if place in places}
     return own[min(own, key=lambda place: place.startswith("@"))] if own else re.sub(r",?\s*\[.*", "", value)

@@ -52,7 +52,7 @@ class RunLimits:
         return user in entries or any(f"@{group}" in entries for group in groups_of_user(user))
 
     def of(self, job: Job, environment: str) -> Iterator[Limit]:
-        """Those that count it the same, wherever it runs."""
+        """The limits that count the job the same, wherever it runs."""
         caps = [Cap(f"the global {name}={text}", name, text) for name, text in self.global_values.items()]
         if environment in self._environments:
             slots = self._environments[environment]["slots"]
@@ -66,7 +66,10 @@ class RunLimits:
             yield Limit(f"its own -tc {most}", f"array {number}", most)
 
     def quota_limits(self, job: Job, environment: str, routes: Collection[str]) -> Iterator[Limit]:
-        """With what running jobs have left. Where a job has the choice of several caps, their room adds up."""
+        """The job's quotas, less what running jobs use.
+
+        Where a job has the choice of several caps, their room adds up.
+        """
         for caps in self._quotas.binding(job.user, job.project, environment, self._quotas.locations(routes)):
             amounts = {cap.name: most for cap in caps if (most := self._amount(cap)) is not None}
             if len(amounts) == len(caps):
@@ -74,7 +77,7 @@ class RunLimits:
                 yield Limit(name, name, room, self._cost(job, caps[0].resource))
 
     def _charge_quotas(self, job: Job) -> None:
-        """A parallel job counts as evenly spread."""
+        """Counts a running job against its quotas. A parallel job counts as evenly spread."""
         locations = [self._quotas.location(queue, host) for queue in job.running_in for host in job.hosts]
         for location in locations:
             for _set, cap in self._quotas.caps(job.user, job.project, job.parallel_environment, location):

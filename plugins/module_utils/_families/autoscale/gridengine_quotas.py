@@ -36,7 +36,7 @@ class Quotas:
         self._places = cache(lambda *members: layout.closure(members))
 
     def location(self, queue: str, *members: str) -> Location:
-        """Of a host, or of the groups that a new VM would join."""
+        """The location of a queue on a host, or on the groups that a new VM would join."""
         places = self._places(*members) if self._host_filters else ()
 
         def matches(word: str) -> bool:
@@ -59,7 +59,10 @@ class Quotas:
         return found
 
     def caps(self, user: str, project: str, environment: str, location: Location) -> Iterator[tuple[str, Cap]]:
-        """By set, of the first rule that applies. A rule for each host binds nothing, since a new VM brings room."""
+        """For each set, the caps of the first rule that applies.
+
+        A rule for each host binds nothing, since a new VM brings room.
+        """
         job = {"users": user, "projects": project, "pes": environment, "queues": location.queue}
         for name, rules in self.sets.items():
             for number, (filters, caps) in enumerate(rules, 1):
@@ -100,7 +103,7 @@ def _passes(text: str, matches: Callable[[str], bool]) -> bool:
 
 
 def parse_quota_sets(printed: str) -> dict[str, list[tuple[dict[str, str], dict[str, str]]]]:
-    """The enabled ones, each as its rules' filters and limits."""
+    """The enabled quota sets, each as its rules' filters and limits."""
     found = {}
     for block in re.split(r"(?m)^\s*\{\s*$", re.sub(r"\s*\\\r?\n\s*", " ", printed)):
         name = re.search(r"(?m)^\s*name\s+(\S+)", block)

@@ -43,7 +43,7 @@ class Size(float):
 
     @staticmethod
     def scale(unit: str) -> int:
-        """CycleCloud's way, which is the reverse of Grid Engine's: small letters count by 1024."""
+        """The bytes in a unit. As in CycleCloud, and unlike Grid Engine, small letters count by 1024."""
         return int((1024 if unit.islower() else 1000) ** _UNITS.index(unit.lower()))
 
     def __str__(self) -> str:
@@ -93,7 +93,7 @@ class Shape(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """Then any number of such jobs can be placed as the copies of one chunk."""
+        """Whether any number of such jobs can be placed as the copies of one chunk."""
         return len(self.chunks) == 1 and self.chunks[0].copies == 1 and not (self.exclusive or self.group)
 
 
@@ -106,7 +106,10 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Limit:
-    """`room` is what was left before this cycle. Limits with the same `counter` draw on one stock."""
+    """A limit on new VMs or on running jobs.
+
+    `room` is what was left before this cycle. Limits with the same `counter` draw on one stock.
+    """
 
     name: str
     counter: str
@@ -153,7 +156,7 @@ def amounts(values: Values) -> dict[str, float]:
 
 
 def as_text(value: Any) -> str:
-    """As a scheduler takes it, with a size in bytes."""
+    """The value as a scheduler takes it, with a size in bytes."""
     if isinstance(value, tuple):
         return ",".join(value)
     if isinstance(value, float) and (value.is_integer() or isinstance(value, Size)):

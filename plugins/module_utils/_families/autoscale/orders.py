@@ -13,7 +13,7 @@ from .plan import Action, NodePair, Plan
 
 
 def chosen_pairs(plan: Plan, hostnames: Sequence[str], names: Sequence[str]) -> list[NodePair]:
-    """* is every node that the autoscaler manages."""
+    """The nodes that a command names. * is every node that the autoscaler manages."""
     if not (hostnames or names):
         raise MusterError("No node is selected, and that never means all. Give -H or -N.")
     by_hostname = {short(pair.vm.hostname): pair for pair in plan.pairs if pair.vm and pair.vm.heading == "Started"}
@@ -32,7 +32,7 @@ def chosen_pairs(plan: Plan, hostnames: Sequence[str], names: Sequence[str]) -> 
 
 
 def bring_to(scaler: BatchScaler, pairs: Sequence[NodePair], wanted: Wanted) -> dict[str, Any]:
-    """Through the lifecycle, so that a drain made here is one that the cycle leaves alone."""
+    """Brings the nodes to a state through the lifecycle, so that the cycle leaves a drain alone that is made here."""
     names = [pair.entry.node.name for pair in pairs if pair.entry]
     if wanted.state != "absent" and (absent := [pair.vm.name for pair in pairs if pair.vm and not pair.entry]):
         scaler.faults.append(f"{', '.join(absent)} is not in the scheduler. join_nodes adds it.")

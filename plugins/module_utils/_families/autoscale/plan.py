@@ -39,7 +39,7 @@ class Action:
 
 @dataclass(eq=False)
 class NodePair:
-    """A VM, a scheduler's entry, or both."""
+    """A VM and the scheduler's entry for it. Either may be missing."""
 
     vm: Vm | None = None
     entry: Entry | None = None
@@ -68,7 +68,7 @@ class Plan:
 
 
 class Planner:
-    """It brings `memory` up to `now`. Whether that is saved is the caller's choice."""
+    """Plans one cycle. It brings `memory` up to `now`. Whether that is saved is the caller's choice."""
 
     def __init__(self, batch: Batch, buckets: Buckets, settings: Settings, memory: Memory, now: float) -> None:
         self._batch, self._buckets, self._settings, self._memory, self._now = batch, buckets, settings, memory, now
@@ -230,7 +230,11 @@ class Planner:
         return f"idle for over {limit:g} s" if timers.heard is not None and self._now - timers.needed > limit else ""
 
     def _stall_warnings(self, pairs: Sequence[NodePair]) -> list[str]:
-        """The scheduler may have a limit that we do not read. A job's other nodes have had the time to boot."""
+        """Warns of VMs that stand empty for a job which does not start.
+
+        The scheduler may have a limit that we do not read. The wait is boot_timeout, so the job's other nodes have had
+        the time to boot.
+        """
         kept = [
             pair.machine
             for pair in pairs

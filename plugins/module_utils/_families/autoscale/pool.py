@@ -13,7 +13,10 @@ Vector = tuple[float, ...]
 
 
 class Pool:
-    """A vector's last place is the resource with the most different values, such as memory. It orders each row."""
+    """Machines by their free room.
+
+    A vector's last place is the resource with the most different values, such as memory. It orders each row.
+    """
 
     def __init__(self, least: Vector) -> None:
         self._least = least
@@ -24,12 +27,15 @@ class Pool:
         return bool(self._rows)
 
     def put(self, machine: Machine, free: Vector) -> None:
-        """One that no job could use is dropped."""
+        """Adds a machine, unless it has too little room for any job."""
         if all(map(ge, free, self._least)):
             insort(self._rows.setdefault(free[:-1], []), (free[-1], next(self._serials), machine))
 
     def take(self, need: Vector, only: Sequence[Machine] | None = None) -> Machine | None:
-        """Taken out, so that a job's further chunks do not meet it again. `only` is for a job that names its hosts."""
+        """Takes out the machine that fits most tightly, so that a job's further chunks do not meet it again.
+
+        `only` is for a job that names its hosts.
+        """
         last = need[-1]
         fitting = [key for key, row in self._rows.items() if row[-1][0] >= last and all(map(ge, key, need))]
         for key in sorted(fitting) if only is not None or not fitting else [min(fitting)]:

@@ -61,7 +61,10 @@ class Rule:
 
 
 def with_resources(properties: Values, own: Any, rules: Sequence[Rule], built_in: bool) -> dict[str, Any]:
-    """A node array's `own` resources come first, then the first rule that selects it, then what is built in."""
+    """A VM's properties with its resources.
+
+    A node array's `own` resources come first, then the first rule that selects it, then what is built in.
+    """
     usual: dict[str, Any] = {}
     if built_in:
         usual = {name: properties[f"node.{source}"] for name, source in _BUILT_IN.items()}

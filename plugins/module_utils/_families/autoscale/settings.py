@@ -119,7 +119,7 @@ class Settings:
 
     @property
     def scheduler(self) -> str:
-        """Empty where the file does not say."""
+        """The scheduler that the file is for, or empty text if it does not say."""
         return str(
             self.get("muster", "scheduler") or next((n for n, key in SCHEDULERS.items() if key in self.given), "")
         )
@@ -171,7 +171,10 @@ def _read(path: Path, read: list[Path]) -> dict[str, Any]:
 
 
 def _unknown(given: Mapping[str, Any], known: Mapping[str, Any], where: str, prefix: str) -> Iterator[str]:
-    """Raises where a known key has the wrong type. A value is never shown, since it may be the password."""
+    """The keys that Muster does not honour.
+
+    Raises where a known key has the wrong type. A value is never shown, since it may be the password.
+    """
     for key, value in given.items():
         kind = known.get(key, known.get("*"))
         kinds = (dict,) if isinstance(kind, dict) else kind if isinstance(kind, tuple) else (kind,)

@@ -81,7 +81,10 @@ class SlurmScaler(Scaler):
             self._mirror_keep_alive(actions)
 
     def _create(self, actions: Sequence[Action]) -> dict[str, str]:
-        """Gives why, for each node that was not made. A request with no answer fails none: the next cycle sees."""
+        """Creates VMs, and gives the reason for each that was not made.
+
+        A request with no answer fails no node: the next cycle looks again.
+        """
         sets = [
             NodeSet(each.offer.nodearray, 1, each.name, each.offer.machine_type, each.offer.placement_group, AUTOSCALED)
             for each in actions
@@ -96,7 +99,7 @@ class SlurmScaler(Scaler):
         return {name: f"CycleCloud refused: {why}" for name, why in refused.items()}
 
     def _mirror_keep_alive(self, actions: Sequence[Action]) -> None:
-        """Only a node that we added is taken out again."""
+        """Keeps the nodes whose VM has KeepAlive in SuspendExcNodes. Only a node that we added is taken out again."""
         added, dropped = ({each.name for each in of_kind(actions, kind)} for kind in ("keep", "let_go"))
         self.slurm.exclude_from_suspend(added, dropped & self._excluded())
         self.memory.kept_alive = sorted({*self.memory.kept_alive, *added} - dropped)

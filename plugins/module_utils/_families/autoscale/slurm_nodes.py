@@ -58,7 +58,7 @@ def range_of(name: str, ranges: dict[str, NodeRange]) -> NodeRange | None:
 
 
 def definitions(buckets: Buckets, settings: Settings) -> tuple[dict[str, Any], list[str]]:
-    """As the record keeps them, and what was left out."""
+    """The cloud nodes and partitions as the record keeps them, and warnings of what was left out."""
     cloud: dict[str, Any] = {"nodes": {}, "partitions": {}}
     warnings = []
     for each in node_ranges(buckets).values():

@@ -31,7 +31,7 @@ class SlurmPlanner:
     def plan(
         self, statuses: Sequence[NodeStatus], jobs: Sequence[Job], vms: Sequence[Vm], without_requeue: Collection[str]
     ) -> Plan:
-        """`without_requeue` are the nodes of batch jobs that may not be requeued."""
+        """Plans one cycle. `without_requeue` are the nodes of batch jobs that may not be requeued."""
         by_name, on_node = {vm.name.lower(): vm for vm in vms}, dict[str, list[str]]()
         for job in jobs:
             for name in job.nodes:
@@ -109,7 +109,10 @@ class SlurmPlanner:
             self._act("resume", name, "it may be tried again")
 
     def _plan_powered_up(self, status: NodeStatus, vm: Vm | None, jobs: Sequence[str]) -> None:
-        """A list of VMs may be wrong, so a node with a job is left until slurmctld itself has lost it."""
+        """Plans for a node that Slurm has as up.
+
+        A list of VMs may be wrong, so a node with a job is left until slurmctld itself has lost it.
+        """
         name, ours = status.name, status.reason.startswith(OUR_DRAIN)
         if vm and vm.heading == "Started":
             if status.state == "DOWN" and ours:

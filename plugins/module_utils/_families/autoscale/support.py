@@ -15,7 +15,10 @@ from ..._drivers.cyclecloud.replies import without_secrets
 
 
 def write_archive(path: Path, parts: Mapping[str, Callable[[], Any]], password: str) -> None:
-    """A part that cannot be read holds why, since that is when the archive is needed."""
+    """Writes the parts to a new tar file.
+
+    One that cannot be read holds its error, since that is when the archive is needed.
+    """
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     with os.fdopen(descriptor, "wb") as stream, tarfile.open(fileobj=stream, mode="w:gz") as archive:
         for name, read in parts.items():

@@ -41,7 +41,7 @@ class Host:
         return [each.queue for each in self.instances if "d" in each.state]
 
     def has_slots_set(self, queue: str) -> bool:
-        """A queue's default of 0 only waits for each host's own number."""
+        """Whether the host has a number of slots in that queue. The queue's default of 0 does not count."""
         instance = next((each for each in self.instances if each.queue == queue), None)
         return instance is not None and (instance.slots > 0 or queue in self.slots or queue in self.group_slots)
 
@@ -72,7 +72,10 @@ def marked(reason: str, already_disabled: list[str]) -> str:
 
 
 def hosts_of(cell: Cell, names: list[str]) -> dict[str, Host]:
-    """By short name in lower case, since the master stores a name as it resolves."""
+    """The named hosts as the cell has them.
+
+    The key is the short name in lower case, since the master stores a name as it resolves.
+    """
     hosts = {short(name): Host(name) for name in names}
     # Takes what belongs to the hosts that were not asked for.
     discarded = Host("")
@@ -128,7 +131,7 @@ class Changes:
 
 
 def value_changes(host: Host, asked: Mapping[str, Any], table: ComplexTable) -> tuple[Changes, list[str]]:
-    """Also gives the names that are no complex."""
+    """The changes to the host's complex values, and the names asked for that are no complex."""
     changes, undefined = Changes(), []
     for word, value in asked.get("complex_values", {}).items():
         each = table.find(str(word))
@@ -150,7 +153,10 @@ def value_changes(host: Host, asked: Mapping[str, Any], table: ComplexTable) -> 
 def add_membership(
     changes: Changes, host: Host, asked: Mapping[str, Any], reach: Mapping[str, set[str]], joining: bool
 ) -> None:
-    """`reach` has, for each queue, the hosts and groups that its host list leads to."""
+    """Adds the changes to the host's roles, groups and slots.
+
+    `reach` has, for each queue, the hosts and groups that its host list leads to.
+    """
     default = [DEFAULT_GROUP] if joining or not host.instances else []
     groups = [f"@{str(name).lstrip('@')}" for name in _as_list(asked.get("hostgroups", default))]
     for group in groups:
@@ -181,7 +187,7 @@ def add_membership(
 
 
 def closed_queues(cell: Cell) -> set[str]:
-    """Those that someone has disabled on every host. An instance that we disabled tells nothing."""
+    """The queues that someone has disabled on every host. Instances that we disabled are not counted."""
     closed, opened = set(), set()
     for each in cell.instances:
         values = assignments(cell.hosts.get(each.host, {}).get("complex_values", ""))

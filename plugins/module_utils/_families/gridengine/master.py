@@ -51,7 +51,10 @@ def complex_fields(name: str, given: Any) -> dict[str, str]:
 def converge_complexes(
     engine: GridEngine, wanted: Mapping[str, Mapping[str, str] | None], lock: Path, dry_run: bool
 ) -> dict[str, Any]:
-    """None deletes one. What is not given stays, as does every other complex: qconf replaces the whole list."""
+    """Brings the complexes to what is wanted, where None deletes one.
+
+    What is not given stays, as does every other complex.
+    """
     with cluster_lock(lock, dry_run):
         return _converge_complexes(engine, wanted, dry_run)
 
@@ -79,7 +82,10 @@ def _converge_complexes(
 
 
 def _check_unused(engine: GridEngine, table: ComplexTable, after: Mapping[str, Complex]) -> None:
-    """The master takes each of these changes, though it judged the jobs' requests by the old definition."""
+    """Refuses to change or delete a complex that a job asks for.
+
+    The master would allow it, though it judged the job's request by the old definition.
+    """
     harms = {name: harm for name, has in table.by_name.items() if (harm := _harm(has, after.get(name)))}
     jobs = engine.activity()[1] if harms else []
     for name, harm in harms.items():
@@ -126,7 +132,7 @@ def _amended(has: Complex, fields: Mapping[str, str]) -> Complex:
 def prepare_master(
     engine: GridEngine, master: str, own: Mapping[str, Any], lock: Path, dry_run: bool
 ) -> dict[str, Any]:
-    """A master that has a queue is set up, and keeps its settings. The queue is therefore made last."""
+    """Sets a new master up. One that has a queue counts as set up and keeps its settings, so the queue is made last."""
     with cluster_lock(lock, dry_run):
         return _prepare_master(engine, master, own, dry_run)
 

@@ -145,7 +145,11 @@ class GridEngineNodes:
             self._engine.change(*flags, *batch, program="qdel")
 
     def _with_removal_refusals(self, nodes: list[Node]) -> list[Node]:
-        """The master lets a host go that a reservation holds. force cancels only jobs that name the one host."""
+        """The nodes, each with why it may not be removed.
+
+        The master itself would let a host go that a reservation holds, and force cancels only the jobs that name the
+        one host.
+        """
         reserved: dict[str, dict[str, None]] = {}
         for number, names in self._engine.reservations().items():
             for name in names:
@@ -189,7 +193,7 @@ class GridEngineNodes:
         return replace(node, refusal=refusal, stale=stale, outdated=node.joined and bool(changes))
 
     def _keep_closed(self, node: Node, host: Host, changes: Changes, is_cloud_node: bool) -> None:
-        """In which of its new queues the host is to stay disabled, and what a run that was cut short still owes."""
+        """Adds the new queues in which the host is to stay disabled, and the slots that a killed run left at 0."""
         present = {each.queue for each in host.instances}
         # The autoscaler never lets go of a node that someone else has disabled.
         if not is_cloud_node:
@@ -207,7 +211,10 @@ class GridEngineNodes:
             changes.closed_queues.append(queue)
 
     def _add(self, hosts: list[Host]) -> None:
-        """The file is what the master prints, since other vendors' hosts have more fields."""
+        """Adds execution hosts.
+
+        Their files follow what the master prints, since other vendors' hosts have more fields.
+        """
         (template,) = parse_objects(self._engine.show("-se", "global"), "hostname").values()
         blank = {key: "NONE" for key in template if key not in _REPORTED_ONLY}
         texts = []
@@ -217,7 +224,10 @@ class GridEngineNodes:
         self._engine.submit("-Ae", texts)
 
     def _update(self, hosts: list[Host], held: list[Host]) -> None:
-        """A group makes new queue instances that are enabled at once, so for a held host they start with no slots."""
+        """Applies the hosts' changes.
+
+        A group makes new queue instances that are enabled at once, so for a held host they start with no slots.
+        """
         change, work = self._engine.change, [(host, self._changes[host.name]) for host in hosts]
         for role, batch in _grouped((role, host.stored) for host, changes in work for role in changes.roles):
             change({"admin": "-ah", "submit": "-as"}[role], ",".join(batch))
@@ -245,7 +255,7 @@ class GridEngineNodes:
         return found.slots if found else {}
 
     def _save_slots(self, hosts: list[Host], slots: Mapping[tuple[str, str], str | None]) -> None:
-        """In place of whatever was written down for these hosts."""
+        """Writes down the slots to put back, in place of whatever was written down for these hosts."""
         before, names = self._read_saved_slots(), {short(host.name) for host in hosts}
         saved = {name: each for name, each in before.items() if name not in names}
         for (queue, host), count in slots.items():
@@ -261,7 +271,10 @@ class GridEngineNodes:
                 self._engine.change("-purge", "queue", "slots", f"{queue}@{host}")
 
     def _drain(self, hosts: list[Host], reason: str | None) -> None:
-        """The mark comes first: disabled without it, the host would pass for someone else's."""
+        """Marks the hosts, and then disables their queues.
+
+        Disabled without the mark, a host would pass for someone else's.
+        """
         marks = (
             (marked(reason, h.mark[1] if h.standing().hold is not Hold.NONE else h.disabled), h.stored)
             for h in hosts
@@ -283,7 +296,10 @@ class GridEngineNodes:
         self._save_slots(hosts, {})
 
     def _remove(self, hosts: list[Host], remember: bool) -> None:
-        """The execution host goes last, so that a removal that is cut short can be found and finished."""
+        """Takes the hosts out of the cell.
+
+        The execution host goes last, so that a removal that is cut short can be found and finished.
+        """
         change, names = self._engine.change, {host.stored for host in hosts}
         if remember:
             self._removals.remember({host.name: host.as_settings() for host in hosts})

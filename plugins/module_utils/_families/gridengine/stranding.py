@@ -28,7 +28,7 @@ def stranded(cell: Cell, leaving: Collection[str]) -> dict[str, list[str]]:
 
 
 def _choices(cell: Cell, job: Job, instances: set[_Instance]) -> Iterator[set[str]]:
-    """The job needs one host out of each of these."""
+    """Sets of hosts, out of each of which the job needs one."""
     expression = job.requests.get("hostname", "")
     # One with a negation or a conjunction is taken to allow any host.
     named = bool(expression) and not set(expression) & set("!&")
@@ -41,7 +41,10 @@ def _choices(cell: Cell, job: Job, instances: set[_Instance]) -> Iterator[set[st
 
 
 def _matching(cell: Cell, requests: Collection[str], instances: set[_Instance]) -> set[_Instance]:
-    """A request is a queue, queue@host or queue@@group, each part with wildcards."""
+    """The queue instances that any of the requests allows.
+
+    A request is a queue, queue@host or queue@@group, each part with wildcards.
+    """
     found = set()
     for request in requests:
         queues, place = request.partition("@")[::2]

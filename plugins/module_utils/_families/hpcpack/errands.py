@@ -42,14 +42,14 @@ class NodeCommands:
             raise MusterError(f"{MARK_PATH} on {self._manager.node} is damaged. Delete it.") from None
 
     def write_mark(self, reason: str) -> None:
-        """Empty text clears it."""
+        """Stores on the node why it is offline. Empty text clears the mark."""
         text, staged = shlex.quote(json.dumps(MARK_FORMAT.encode(Mark(reason)))), f"{MARK_PATH}.new"
         write = f"mkdir -p {MARK_PATH.parent} && printf %s {text} > {staged} && mv {staged} {MARK_PATH}"
         if fault := self._run(f"{{ {write if reason else f'rm -f {MARK_PATH}'}; }} 2>&1").strip():
             raise MusterError(f"{MARK_PATH} on {self._manager.node} cannot be written: {fault}")
 
     def restart_agent(self) -> None:
-        """This kills every task on the node."""
+        """Restarts the agent, which kills every task on the node."""
         self._run(_detached(f"systemctl restart {SERVICE}"))
 
     def retire_agent(self) -> None:
@@ -63,7 +63,10 @@ class NodeCommands:
             raise MusterError(f"{SERVICE} on {self._manager.node} still runs, and would register again. Stop it there.")
 
     def _run(self, command: str) -> str:
-        """A peek sees nothing of a task that has ended, so ours waits to be ended."""
+        """Runs a shell command as root, and gives its output.
+
+        The output of an ended task cannot be read, so ours sleeps until we end it.
+        """
         delimiter, job_id, task_id = secrets.token_hex(8), unused_id(), unused_id()
         start = Start(job_id, task_id, f"echo {delimiter}; {command}; echo {delimiter}; exec sleep {_SECONDS}")
         with suppress(NoAnswerError):
@@ -81,5 +84,5 @@ class NodeCommands:
 
 
 def _detached(command: str) -> str:
-    """Outside the agent's own processes, and late enough for its answer."""
+    """The command, to be run outside the agent's own processes, and only after the agent has answered."""
     return f"systemd-run --quiet --on-active=2 --timer-property=AccuracySec=100ms {command}"

@@ -54,7 +54,10 @@ class Reports:
 def listening(
     reports: Reports, node_address: str, own_address: str | None, port: int, runner: Runner
 ) -> Iterator[None]:
-    """Over TLS, since the report carries the cluster's key. The agent verifies no certificate, so any will do."""
+    """Takes the task's reports meanwhile.
+
+    It uses TLS, since a report carries the cluster's key. The agent verifies no certificate, so any will do.
+    """
 
     def answer(address: str, path: str, headers: Any, body: Any) -> tuple[int, None]:
         return 200 if reports.take(path, headers.get("AuthenticationKey", ""), body) else 403, None

@@ -183,7 +183,7 @@ class HpcPackNodes:
         }
 
     def _await(self, names: list[str], has_arrived: Callable[[str], bool]) -> list[str]:
-        """Those that have not."""
+        """Waits for the nodes to reach a state, and gives those that have not."""
         for _poll in self.clock.polls(self.timeout) if names else ():
             found = self._head.statuses(list(map(short, names)))
             self._statuses = {
@@ -201,7 +201,7 @@ class HpcPackNodes:
         return self._on_each(names, write)
 
     def _on_each(self, names: Sequence[str], work: Callable[[str], object]) -> dict[str, str]:
-        """The faults, by node."""
+        """Does `work` for all nodes in parallel, and gives the faults by node."""
 
         def attempt(name: str) -> str:
             try:

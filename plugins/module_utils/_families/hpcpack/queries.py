@@ -101,7 +101,10 @@ def set_reporting(manager: NodeManager, asked: Reporting, dry_run: bool) -> dict
 
 
 def _check_heartbeat(manager: NodeManager, url: str) -> None:
-    """A head fails the jobs of a node that it no longer hears from. The agent puts the head's name for {0}."""
+    """Refuses to send a busy node's heartbeat away from its head.
+
+    A head fails the jobs of a node that it no longer hears from. The agent puts the head's name for {0}.
+    """
     connection, target = manager.transport.connection, re.split("[:/]", url.partition("://")[2])[0]
     heads = [head.partition(":")[0] for head in connection.heads]
     if not (heads and connection.client_cert) or target == "{0}" or any(is_same_host(target, each) for each in heads):

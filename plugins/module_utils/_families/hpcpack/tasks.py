@@ -113,11 +113,16 @@ def _await_end(manager: NodeManager, reports: Reports, asked: TaskRequest, clock
 
 
 def _wrapped(command: str, folder: str | None, rerun_marker: str) -> str:
-    """The agent puts a working folder into its script unquoted, so ours goes into the command."""
+    """The command line for the agent.
+
+    It changes folder itself, since the agent would not quote one. It prints `rerun_marker` in place of exiting with the
+    status at which the agent runs a command again.
+    """
     if not command.strip() or "\0" in command:
         raise MusterError("command is empty, or has a NUL, and the agent would never report. Give a command.")
     move = f"cd -- {shlex.quote(folder)} && " if folder else ""
-    return f"{move}bash -c {shlex.quote(command)}; s=$?; [ $s != {_RUN_AGAIN} ] || {{ printf {rerun_marker}; s=1; }}; exit $s"
+    ending = f"s=$?; [ $s != {_RUN_AGAIN} ] || {{ printf {rerun_marker}; s=1; }}; exit $s"
+    return f"{move}bash -c {shlex.quote(command)}; {ending}"
 
 
 def _login(asked: TaskRequest) -> Login:

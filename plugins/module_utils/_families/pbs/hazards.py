@@ -29,7 +29,10 @@ _HARMLESS_LINE = re.compile(
 
 
 def check_mom(name: str, found: Installation, keys: list[str], lines: set[str]) -> None:
-    """`keys` of pbs.conf and `lines` of the MoM's configuration are about to change."""
+    """Refuses a change that would end a job on this MoM.
+
+    `keys` of pbs.conf and `lines` of the MoM's configuration are about to change.
+    """
     jobs = jobs_here(found)
     if not jobs:
         return
@@ -52,7 +55,10 @@ def check_mom(name: str, found: Installation, keys: list[str], lines: set[str]) 
 
 
 def check_server(name: str, pbs: Pbs, keys: list[str], wanted: Mapping[str, str]) -> None:
-    """`keys` of pbs.conf are about to change to what is `wanted`, which restarts the server."""
+    """Refuses a restart of the server that would lose a job or a drain.
+
+    `keys` of pbs.conf are about to change to what is `wanted`.
+    """
     found = pbs.installation
     if not keys or not found.has_datastore:
         return

@@ -37,7 +37,7 @@ class _Entry:
 
 @dataclass
 class _JobIndex:
-    """By the short name of a host or a vnode."""
+    """The jobs, by the short name of a host or a vnode."""
 
     placed: dict[str, list[Job]] = field(default_factory=dict)
     waiting: dict[str, list[Job]] = field(default_factory=dict)  # those that ask for it by name
@@ -183,13 +183,16 @@ class PbsNodes:
         return self._job_index
 
     def _with_jobs(self, node: Node, entry: _Entry) -> Node:
-        """pbsnodes leaves out a suspended job, and the server would let its node go."""
+        """The node with its jobs from qstat.
+
+        pbsnodes leaves out a suspended job, and the server would let its node go.
+        """
         placed = [job.id for job in self._jobs().placed.get(short(entry.name), ())] if node.joined else []
         required = [job.id for job in self._jobs().asking_for(entry)] if self._state == "absent" else []
         return replace(node, jobs=tuple(dict.fromkeys([*node.jobs, *placed])), required_by=tuple(required))
 
     def _queue_change_refusal(self, entry: _Entry) -> str:
-        """A node that has a queue runs no other queue's jobs."""
+        """Why the node may not get its new queue, if it may not. A node that has a queue runs no other queue's jobs."""
         queue = entry.settings.get("queue")
         if not (queue and entry.vnodes):
             return ""
@@ -209,7 +212,7 @@ def _is_stale(entry: _Entry) -> bool:
 
 
 def standing(name: str, vnodes: Sequence[Vnode]) -> Node:
-    """The host's own vnode comes first."""
+    """The host as a node of the lifecycle. Its own vnode must be the first of `vnodes`."""
     own = vnodes[0]
     mark = own.available.get(HOLD_MARK, "")
     offline = all("offline" in vnode.states for vnode in vnodes)

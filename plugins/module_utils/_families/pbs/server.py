@@ -48,7 +48,10 @@ def scheduled_resources(sched_config: str) -> list[str]:
 
 
 def with_scheduled(sched_config: str, added: Iterable[str], dropped: Iterable[str] = ()) -> str:
-    """The scheduler ignores a resource that is not on this line. Every other byte stays."""
+    """The text of sched_config with these changes to its `resources:` line.
+
+    The scheduler ignores a resource that is not on this line. Every other byte stays.
+    """
     listed, leaving = scheduled_resources(sched_config), set(map(str.lower, dropped))
     new = [name for name in added if name.lower() not in map(str.lower, listed)]
     if not new and leaving.isdisjoint(map(str.lower, listed)):
@@ -67,7 +70,7 @@ def with_scheduled(sched_config: str, added: Iterable[str], dropped: Iterable[st
 def converge_resources(
     pbs: Pbs, wanted: Mapping[str, Resource | None], scheduled: Iterable[str], lock: Path, dry_run: bool
 ) -> dict[str, Any]:
-    """None deletes one."""
+    """Brings the custom resources to what is wanted, where None deletes one."""
     with cluster_lock(lock, dry_run):
         return _converge_resources(pbs, wanted, scheduled, dry_run)
 
@@ -103,7 +106,10 @@ def _converge_resources(
 
 
 def _check_unused(pbs: Pbs, changing: list[str]) -> None:
-    """The server refuses too, but names no job, and only after the directives before that one."""
+    """Refuses to change or delete a resource that a job asks for.
+
+    The server refuses too, but names no job, and only after the directives before that one.
+    """
     jobs = pbs.jobs()[0] if changing else []
     for name in changing:
         if users := [job.id for job in jobs if name.lower() in _requested(job)]:
@@ -132,7 +138,10 @@ def _directives(name: str, has: Resource | None, wanted: Resource | None) -> lis
 
 
 def prepare_server(pbs: Pbs, own: Mapping[str, Any], lock: Path, dry_run: bool) -> dict[str, Any]:
-    """Placement is checked only on a server that has placement groups."""
+    """Defines the server's resources, and sets or checks placement.
+
+    Placement is checked only on a server that has placement groups.
+    """
     with cluster_lock(lock, dry_run):
         return _prepare_server(pbs, own, dry_run)
 
@@ -166,5 +175,5 @@ def _prepare_server(pbs: Pbs, own: Mapping[str, Any], dry_run: bool) -> dict[str
 
 
 def _appended(listed: str, added: str) -> str:
-    """The site's own entries stay."""
+    """The comma list with one more entry, so that the site's own stay."""
     return quoted(f"{listed},{added}") if listed else added

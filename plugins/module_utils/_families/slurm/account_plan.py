@@ -16,7 +16,7 @@ _SPARED_QOS = "normal"
 
 @dataclass(frozen=True)
 class Surplus:
-    """What is removed."""
+    """The associations and QOS that are to be removed."""
 
     associations: Sequence[Key] = ()
     qos: Sequence[str] = ()
@@ -47,12 +47,12 @@ def withdrawn(found: Tree, wanted: Tree, granted: Tree, in_use: Collection[Key])
 
 
 def _leaves_first(keys: Iterable[Key], found: Tree) -> list[Key]:
-    """Users before their account, and an account before its parent."""
+    """The keys in an order for removal: users before their account, and an account before its parent."""
     return sorted(keys, key=lambda key: (not key[1], -len(found.lineage(key[0])), key))
 
 
 def plan(found: Tree, wanted: Tree, pruned: Surplus, cluster: str) -> list[list[str]]:
-    """In batches, since one sacctmgr process does not see the QOS that it has added."""
+    """The commands, in batches, since one sacctmgr process does not see the QOS that it has added."""
     if unknown := _qos_named_in(wanted) - {*found.qos, *wanted.qos}:
         name = min(unknown)
         raise MusterError(

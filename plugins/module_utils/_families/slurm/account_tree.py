@@ -22,7 +22,7 @@ Key = tuple[str, str]
 
 @dataclass(frozen=True)
 class Tree:
-    """Names are in lower case, as slurmdbd keeps them. A parent comes before its children."""
+    """Accounts, users and QOS. Names are in lower case, as slurmdbd keeps them. A parent comes before its children."""
 
     qos: dict[str, Values] = field(default_factory=dict)
     parents: dict[str, str] = field(default_factory=dict)
@@ -114,7 +114,7 @@ def _add_accounts(tree: Tree, given: Any, above: list[str], where: str) -> None:
 
 
 def _named(given: Any, where: str) -> dict[str, dict[str, Any]]:
-    """From a mapping of names to settings, or a list of names."""
+    """Settings by name, from a mapping of names to settings or from a list of names."""
     if not isinstance(given, (Mapping, list, type(None))):
         raise MusterError(f"{where} is {given!r}. Give a list of names, or a mapping from names to settings.")
     named, seen = {}, set()

@@ -67,7 +67,7 @@ def converge(head: Head, request: Request, dry_run: bool) -> dict[str, Any]:
 
 
 def prepare(slurm: Slurm, request: Request, earlier: Tree | None, cluster: str, enforce: str) -> Plan:
-    """Changes nothing, and refuses what would end or strand a job. `earlier` is what was granted before."""
+    """Plans the change, and refuses one that would end or strand a job. `earlier` is what was granted before."""
     found, granted = observe(slurm, cluster), earlier or Tree()
     wanted = replace(request.tree, spelling={user: _login(name) for user, name in request.tree.spelling.items()})
     queue, removed, leavers = Queue(slurm), Surplus(), []
@@ -95,7 +95,10 @@ def prepare(slurm: Slurm, request: Request, earlier: Tree | None, cluster: str, 
 
 
 def removals(planned: Plan, wanted: Tree, earlier: Tree | None) -> list[Removal]:
-    """Those who began to leave in an earlier run were counted then. An account that goes with a user is not counted."""
+    """The users and accounts that go, for the check of mass removals.
+
+    Those who began to leave in an earlier run were counted then. An account that goes with a user is not counted.
+    """
     granted, removed = (earlier or Tree()).associations, set(planned.removed.associations)
     had = {key for key in granted if not grants.is_leaving(granted[key])} | (removed - granted.keys())
     had = {key for key in (*had, *wanted.associations) if key in planned.found.associations}
@@ -141,13 +144,19 @@ def check_unused(
 
 
 def _with_owners(queue: Queue, found: Tree) -> list[Job]:
-    """squeue gives no name for a user who no longer resolves, and the job's association has it."""
+    """The jobs, with the account and user of their associations.
+
+    squeue gives no name for a user who no longer resolves.
+    """
     owners = {number: found.ids.get(given.association) for number, given in queue.slurm.allocations().items()}
     return [replace(job, account=own[0], user=own[1]) if (own := owners.get(job.id)) else job for job in queue.jobs]
 
 
 def _login(name: str) -> str:
-    """slurmctld finds a user by the name that slurmdbd has, letter for letter."""
+    """The user's name in the letter case that this host has.
+
+    slurmctld finds a user by the name that slurmdbd has, letter for letter.
+    """
     try:
         known = pwd.getpwnam(name).pw_name
     except KeyError:

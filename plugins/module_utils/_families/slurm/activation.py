@@ -39,7 +39,10 @@ class Activation:
     def switch(
         self, before: Configuration | None, after: Configuration, action: Action, home: Path, closed: Mapping[str, str]
     ) -> None:
-        """`before` is what to go back to: None on a first build. `closed` are the states of such partitions."""
+        """Puts `after` in place and loads it.
+
+        `before` is what to go back to: None on a first build. `closed` are the states of such partitions.
+        """
         head = self.head
         on_disk = head.files_on_disk({**(before.files if before else {}), **after.files})
         old_state, new_state = home.parent, Path(after.conf.get("StateSaveLocation"))
@@ -72,7 +75,7 @@ class Activation:
             raise MusterError(f"{fault} {self._go_back(before, action, cluster_id, closed)}") from None
 
     def load(self, conf: SlurmConf, action: Action, closed: Mapping[str, str]) -> None:
-        """Raises with the daemon's own words unless it ends up running the files on disk."""
+        """Has slurmctld load the files on disk. Raises with the daemon's own words unless it ends up running them."""
         systemd, slurm = self.head.systemd, self.head.slurm
         log_file = Path(conf.get("SlurmctldLogFile")) if conf.get("SlurmctldLogFile") else None
         if log_file:
@@ -92,10 +95,11 @@ class Activation:
             raise MusterError(f"slurmctld did not take the configuration ({fault}). It said: {complaints()}.") from None
 
     def _register_resources(self, closed: Mapping[str, str]) -> None:
-        """The slurmctld that adds a TRES to the database has too little room for the usage of deleted associations.
+        """Starts slurmctld once, so that it adds the new TRES to the database.
 
-        It corrupts its memory when it decays that usage. So it runs with no decay, and only until it answers.
-        A fault is left to the start that follows, which has the daemon's words.
+        That process has too little room for the usage of deleted associations, and corrupts its memory when it decays
+        that usage. So it runs with no decay, and only until it answers. A fault is left to the start that follows,
+        which has the daemon's words.
         """
         with self._closed_in_file(closed, _NO_DECAY), suppress(MusterError):
             self.head.systemd.restart("slurmctld")
@@ -103,7 +107,10 @@ class Activation:
 
     @contextmanager
     def _closed_in_file(self, closed: Mapping[str, str], more: str = "") -> Iterator[None]:
-        """An older slurmctld keeps the partitions' states through a reconfigure, and not through a restart."""
+        """Has the closed partitions' states in slurm.conf meanwhile.
+
+        An older slurmctld keeps the partitions' states through a reconfigure, and not through a restart.
+        """
         files = self.head.files_on_disk({"slurm.conf": ""})
         self.head.write_files({name: with_states(text, closed) + more for name, text in files.items()}, replacing={})
         try:
@@ -130,7 +137,7 @@ class Activation:
         return "The last good configuration was put back and is live. Correct the setting and run again."
 
     def _load_again(self, conf: SlurmConf, action: Action, closed: Mapping[str, str]) -> str:
-        """Gives the fault, if any."""
+        """Loads the last good configuration, and gives the fault, if any."""
         alive = self.head.systemd.unit("slurmctld").active and self.head.slurm.primary_answers()
         try:
             self.load(conf, action if alive else Action.RESTART_CONTROLLER, closed)
@@ -155,7 +162,10 @@ class Activation:
         return sample
 
     def _check_slurmds(self, sample: Sequence[NodeStatus], conf: SlurmConf) -> None:
-        """Nodes that stay silent for SlurmdTimeout lose their jobs, so a file that kills slurmd must not stay."""
+        """Raises unless one of the sampled slurmds survives.
+
+        Nodes that stay silent for SlurmdTimeout lose their jobs, so a file that kills slurmd must not stay.
+        """
         if not sample:
             return
         started = {node.name: node.slurmd_started for node in sample}

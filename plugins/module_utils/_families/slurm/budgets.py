@@ -43,7 +43,10 @@ class Rules:
     partition_qos: Mapping[str, str]
 
     def binding(self, job: Job) -> dict[Limit, int]:
-        """In minutes. A QOS's limit takes the place of the same one of any association."""
+        """The limits that can end this job, in minutes.
+
+        A QOS's limit takes the place of the same one of any association.
+        """
         if not ends_running_jobs(self.enforce):
             return {}
         names = {job.qos, *(self.partition_qos.get(each, "").lower() for each in job.partitions)}

@@ -64,7 +64,7 @@ class Configuration:
 
 
 def as_running(slurm: Slurm, before: Configuration) -> Configuration:
-    """With the partitions and nodes that slurmctld has from scontrol or from an included file."""
+    """The configuration, with the partitions and nodes that slurmctld has from scontrol or from an included file."""
     partitions = {}
     for name, shown in slurm.partition_settings().items():
         # The live values that a running job depends on.

@@ -12,7 +12,7 @@ _FILE = "clustername"
 
 @dataclass(frozen=True)
 class ClusterId:
-    """As it stood at one moment."""
+    """The cluster's name and id, as the state folder had them at one moment."""
 
     state_folder: Path
     owner: str
@@ -25,12 +25,12 @@ class ClusterId:
         return cls(state_folder, owner, name, number)
 
     def forget(self) -> None:
-        """For a cluster that gains accounting: the id that it had without is made up."""
+        """Drops the id, for a cluster that gains accounting: the one that it had without is made up."""
         if self.number:
             self._write(self.name)
 
     def put_back(self) -> bool:
-        """Whether it had changed."""
+        """Writes the id back if it has changed, and says whether it had."""
         changed = bool(self.number) and self.read(self.state_folder, self.owner) != self
         if changed:
             self._write(f"{self.name}|{self.number}")

@@ -60,7 +60,7 @@ def check_password(password: str, where: str) -> None:
 
 
 def settings_in_use(conf_dir: Path) -> SlurmConf | None:
-    """None until slurmdbd has come up on a file of ours."""
+    """The settings of slurmdbd.conf, or None until slurmdbd has come up on a file of ours."""
     text = read_text(conf_dir / "slurmdbd.conf") or ""
     if not (text.startswith(HEADER) and (conf_dir / PASSWORD_FILE).exists()):
         return None
@@ -109,7 +109,7 @@ class Database:
             return self._converge(given, password, dry_run)
 
     def differences(self, given: Mapping[str, Any]) -> list[dict[str, str]]:
-        """Between slurmdbd.conf and the inventory, the password aside."""
+        """How slurmdbd.conf differs from the inventory, the password aside."""
         path = self.installation.conf_dir / "slurmdbd.conf"
         check_same_database(path.parent, given)
         password = (read_text(path.with_name(PASSWORD_FILE)) or "").rstrip("\n")

@@ -34,7 +34,7 @@ class Abilities:
 
 
 def paths_and_plugins(built_with: dict[str, str], *, confinement: bool, switched: bool, pmix: bool) -> dict[str, str]:
-    """A built cluster keeps those that it has, whatever a later release prefers."""
+    """The default paths and plugins. A built cluster keeps those that it has, whatever a later release prefers."""
     preferred = {
         "SlurmUser": SLURM_USER,
         "AuthType": "auth/munge",

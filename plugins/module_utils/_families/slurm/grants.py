@@ -66,11 +66,12 @@ def renewed(granted: Tree, wanted: Tree, found: Tree, leavers: Collection[Key], 
 
 
 def is_leaving(granted: Values) -> bool:
+    """Whether the association is kept only until its jobs have ended."""
     return _NO_NEW_JOBS.items() <= granted.items()
 
 
 def together(earlier: Tree, now: Tree) -> Tree:
-    """For the time of a change, in which either may be what slurmdbd has."""
+    """Both sets of grants in one, for the time of a change, in which slurmdbd may have either."""
     return Tree(
         qos=earlier.qos | {name: {**earlier.qos.get(name, {}), **own} for name, own in now.qos.items()},
         associations=earlier.associations
@@ -107,7 +108,7 @@ def target(found: Tree, earlier: Tree, now: Tree, wanted: Tree, leavers: Collect
 
 
 def undeclared(found: Tree, wanted: Tree, spared: Collection[str]) -> list[str]:
-    """For a cluster with no record of grants, where nobody can say who set these."""
+    """A warning of what slurmdbd has beyond the inventory, for a cluster with no record of who granted it."""
     things = some_of(_undeclared(found, wanted, spared), 50, "; ")
     fix = "Muster leaves them, now and later. Declare them, or remove them with sacctmgr."
     return [f"slurmdbd has what the inventory does not declare: {things}. {fix}"] if things else []
@@ -133,7 +134,7 @@ def _set_beyond(kinds: Mapping[str, limits.Kind], has: Values, declared: Values,
 
 
 def _settled(kinds: Mapping[str, limits.Kind], has: Values, granted: Values, declared: Values) -> Values:
-    """A value that an admin has changed since it was granted is the admin's."""
+    """The values to have: those declared, and those that an admin has set or changed since they were granted."""
     values = {}
     for key, kind in kinds.items():
         if kind is limits.RESOURCES:

@@ -88,7 +88,7 @@ def reconcile(name: str, known: NodeDefinition | None, seen: NodeDefinition, acc
 
 
 def _losses(known: NodeDefinition, seen: NodeDefinition, had: Hardware, has: Hardware) -> list[str]:
-    """What an override covers is the admin's word, and no loss."""
+    """The hardware that a node had and no longer shows. What the admin has overridden does not count."""
     overrides = Settings(seen.conf)
     defined_memory = _less_margin(had.memory_mb, seen.memory_margin)
     lost = []
@@ -107,7 +107,7 @@ def _describes_gpus(node: NodeDefinition) -> bool:
 
 
 def _declared_gpus(node: NodeDefinition) -> list[Gpu]:
-    """An overridden Gres takes the devices in order, and names their types."""
+    """The GPUs that the node declares. An overridden Gres takes the devices in order, and names their types."""
     overrides = Settings(node.conf)
     if "Gres" not in overrides:
         return list(node.gpus)
@@ -117,12 +117,12 @@ def _declared_gpus(node: NodeDefinition) -> list[Gpu]:
 
 
 def _file_lists(files: list[str]) -> list[str]:
-    """One line for each kind of device file, since File= takes one pattern."""
+    """The device files, folded into one pattern for each kind, since File= takes only one."""
     return [fold(group) for stem, group in groupby(files, lambda path: path.rstrip("0123456789"))]
 
 
 def _cores(node: NodeDefinition, socket: int | None) -> str | None:
-    """Slurm counts cores here, not threads, and wants whole sockets."""
+    """The range of a socket's cores, for gres.conf. Slurm counts cores here, not threads, and wants whole sockets."""
     hardware = node.hardware
     if socket is None or not hardware or any(key in Settings(node.conf) for key in _PROCESSORS):
         return None
@@ -132,7 +132,7 @@ def _cores(node: NodeDefinition, socket: int | None) -> str | None:
 
 
 def _cpu_counts(hardware: Hardware) -> tuple[str, str]:
-    """CPUs may count threads or cores."""
+    """The two values that CPUs may have: the threads, and the cores."""
     return str(hardware.cpus), str(hardware.cpus // hardware.threads_per_core)
 
 

@@ -60,7 +60,7 @@ def hazards(before: Configuration, after: Configuration) -> list[Hazard]:
 
 
 def reshaping(before: Configuration, after: Configuration) -> list[Hazard]:
-    """Apart from the rest, since a node of the record fails alone with it."""
+    """The hazard of changing nodes' processors or GRES. It is apart from the rest, since it fails only those nodes."""
     names = reshaped_nodes(before, after)
     return (
         [Hazard(f"changing the processors or GRES of {fold(names)}", _ends_jobs_on(names), _DRAIN_IT)] if names else []
@@ -124,7 +124,10 @@ def _lost_places(before: Configuration, after: Configuration) -> Iterator[Hazard
 
 
 def _node_states(before: Configuration, after: Configuration) -> Iterator[Hazard]:
-    """DOWN is applied at every load, also to a node that has been resumed since. The others only when they are new."""
+    """The hazards of a declared node state.
+
+    DOWN is applied at every load, also to a node that has been resumed since. The others only when they are new.
+    """
     old, new = _declared_states(before.conf), _declared_states(after.conf)
     for state in ("DOWN", "FUTURE", "CLOUD"):
         names = [name for name in before.conf.nodes if new.get(name, "").startswith(state)]
@@ -180,7 +183,10 @@ def _lower_limits(before: Configuration, after: Configuration) -> Iterator[Hazar
 
 
 def _overflow(most: float, queue: Queue) -> str:
-    """slurmctld loads jobs until one more would reach the limit, and kills or forgets the rest."""
+    """The harm of a lower MaxJobCount.
+
+    slurmctld loads jobs until one more would reach the limit, and kills or forgets the rest.
+    """
     count = queue.slurm.job_count()
     if count + 1 < most:
         return ""
@@ -242,7 +248,7 @@ def _changing(key: str, old: SlurmConf, new: SlurmConf) -> str:
 
 
 def _number(text: str, default: int) -> float:
-    """Slurm's own check of the syntax refuses what is none."""
+    """A setting as a number. Other text gives the default, since Slurm's own check of the syntax refuses it."""
     if text.upper() in ("UNLIMITED", "INFINITE"):
         return math.inf
     digits = text.rstrip("kK")

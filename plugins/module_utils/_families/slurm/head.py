@@ -44,15 +44,18 @@ class Head:
 
     @property
     def link(self) -> Path:
-        """Leads to the record and the keys, wherever the state folder is and whatever slurm.conf says today."""
+        """The link that leads to the record and the keys, wherever the state folder is and whatever slurm.conf says."""
         return self.installation.conf_dir / HOME
 
     def locked(self) -> AbstractContextManager[None]:
-        """Runs that overlap take turns."""
+        """Holds the lock that lets one run at a time change the cluster."""
         return locked(self.lock_file, self.clock, LOCK_SECONDS)
 
     def home(self, state_folder: str) -> Path:
-        """`state_folder` counts only on a host with no link: one that is new, or was reinstalled over its state."""
+        """Our folder in the state folder.
+
+        `state_folder` counts only on a host with no link: one that is new, or was reinstalled over its state.
+        """
         if not self.link.is_symlink():
             return Path(state_folder, HOME)
         home = self.link.readlink()
@@ -72,7 +75,10 @@ class Head:
             staged.replace(self.link)
 
     def record_in(self, home: Path) -> Record | None:
-        """None before the first build. A cluster that something else built is refused, since we would replace it."""
+        """The record, or None before the first build.
+
+        A cluster that something else built is refused, since we would replace it.
+        """
         record = load_record(home)
         text = read_text(self.installation.conf_dir / "slurm.conf") or ""
         if record is None and text.startswith(HEADER) and _has_run_in(home):
@@ -92,7 +98,7 @@ class Head:
         return record
 
     def abilities(self) -> Abilities:
-        """On a bare host, which only check mode meets, those of a current Slurm."""
+        """What the installed Slurm can do. On a bare host, which only check mode meets, what a current Slurm can."""
         version = self.installation.version_of("slurmctld")
         jwt = not version or "auth_jwt" in self.installation.plugins
         return Abilities(release_of(version) if version else _NEWEST_RELEASE, str(self.installation.conf_dir), jwt)
@@ -115,7 +121,7 @@ class Head:
                 (folder / name).unlink(missing_ok=True)
 
     def keep_copies(self, files: Mapping[str, str]) -> None:
-        """For files that a package or an admin wrote, and that ours are about to replace."""
+        """Keeps a copy of each file that a package or an admin wrote, and that ours is about to replace."""
         for name, text in files.items():
             if not text.startswith(HEADER):
                 write_atomically(self.installation.conf_dir / f"{name}.before-muster", text.encode(), 0o600)
@@ -133,7 +139,7 @@ class Head:
 
 
 def _has_queue(state_folder: Path) -> bool:
-    """slurmctld falls back on the older copy by itself."""
+    """Whether there is a saved queue. slurmctld falls back on the older copy by itself."""
     return any((state_folder / name).exists() for name in ("job_state", "job_state.old"))
 
 
@@ -143,7 +149,7 @@ def _has_run_in(home: Path) -> bool:
 
 
 def check_has_queue(state_folder: Path) -> None:
-    """For a cluster whose slurmctld does not run."""
+    """Refuses to start a slurmctld that has lost its saved queue."""
     if not _has_queue(state_folder):
         raise MusterError(
             f"Refused: {state_folder} has no job_state, so slurmctld would start with an empty queue and end every "
@@ -152,7 +158,10 @@ def check_has_queue(state_folder: Path) -> None:
 
 
 def check_room(state_folder: Path) -> None:
-    """A slurmctld that cannot save its state loads an older one at the next change, and kills the jobs it lacks."""
+    """Refuses a state folder that is full or read-only.
+
+    A slurmctld that cannot save its state loads an older one at the next change, and kills the jobs it lacks.
+    """
     disk = os.statvfs(state_folder)
     needed = _SPARE_BYTES + sum(path.stat().st_size for path in state_folder.glob("*_state"))
     if disk.f_flag & os.ST_RDONLY:
@@ -170,7 +179,7 @@ def check_room(state_folder: Path) -> None:
 
 
 def make_state_folder(folder: Path, owner: str) -> None:
-    """A folder that holds other things, such as /var/spool, keeps its owner."""
+    """Makes the state folder. One that holds other things, such as /var/spool, keeps its owner."""
     make_folder(folder, 0o700, owner)
     if not _contents(folder):
         give_to(folder, owner)

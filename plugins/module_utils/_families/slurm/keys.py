@@ -55,6 +55,9 @@ def make_keys(head: Head, state_folder: str, owner: str, supplied: Mapping[str, 
 
 
 def state_witness(home: Path) -> str:
-    """The same on hosts that see one folder. No copy has it, since nothing can set a file's ctime."""
+    """A digest that is equal only on hosts that see the same state folder.
+
+    A copy differs, since nothing can set a file's ctime.
+    """
     key = home / "munge.key"
     return digest(key.read_bytes() + str(int(key.stat().st_ctime)).encode()) if key.exists() else ""

@@ -11,7 +11,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 
 
 def check_name(name: object, kind: str, fix: str) -> None:
-    """For a node or a partition."""
+    """Refuses a name that Slurm cannot use for a node or a partition."""
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         why = "a name is text of up to 63 letters, digits, dots, hyphens and underscores"
     elif name.upper() == "DEFAULT" or (name.upper() == "ALL" and kind == "node"):

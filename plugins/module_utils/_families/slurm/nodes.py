@@ -23,7 +23,7 @@ _ASLEEP = {"POWERED_DOWN", "POWERING_DOWN"}
 
 
 class SlurmNodes:
-    """`conf` describes the nodes that are to be defined, if any are."""
+    """Slurm's nodes, for the lifecycle. `conf` describes the nodes that are to be defined, if any are."""
 
     def __init__(self, head: Head, conf: Settings | None = None, dynamic: bool = False) -> None:
         self._head, self._slurm = head, head.slurm
@@ -83,11 +83,11 @@ class SlurmNodes:
         }
 
     def _record(self) -> Record:
-        """Empty on any host but the primary controller."""
+        """The cluster's record, which is empty on any host but the primary controller."""
         return (self._head.link.is_symlink() and load_record(self._head.home(STATE_FOLDER))) or Record()
 
     def _lacks_record(self, status: NodeStatus, record: Record) -> bool:
-        """A join that was cut short after slurmctld took the node. The next change would drop it again."""
+        """Whether a join was cut short after slurmctld took the node. The next change would drop it again."""
         described = self._conf is not None and record.files and not Settings(record.conf).get("Include")
         return (
             not status.dynamic and status.name not in record.nodes and bool(status.name in record.removed or described)

@@ -41,7 +41,7 @@ class Drift:
 
 
 def closed(slurm: Slurm, conf: SlurmConf) -> dict[str, str]:
-    """Those that an admin has closed, with their states."""
+    """The partitions that an admin has closed, with their states."""
     states = {each.name: each.state for each in slurm.partitions()}
     return {name: state for name, state in states.items() if state not in (_OPEN, _declared_state(conf, name))}
 
@@ -60,7 +60,10 @@ def with_states(slurm_conf: str, states: Mapping[str, str]) -> str:
 def shut_meanwhile(
     head: Head, slurm: Slurm, names: Collection[str], before: SlurmConf, after: SlurmConf
 ) -> Iterator[Mapping[str, str]]:
-    """Gives the states that a restart must keep. Afterwards each partition is as it was, or as newly declared."""
+    """Makes the named partitions INACTIVE meanwhile.
+
+    Gives the states that a restart must keep. Afterwards each partition is as it was, or as newly declared.
+    """
     states = {each.name: each.state for each in slurm.partitions()}
     by_hand = closed(slurm, before)
     shut = {name: states[name] for name in names if states.get(name, _SHUT) != _SHUT}
@@ -80,7 +83,10 @@ def shut_meanwhile(
 
 
 def reopen(slurm: Slurm, home: Path) -> None:
-    """A partition that an admin has given another state meanwhile keeps that."""
+    """Opens the partitions that an interrupted run left INACTIVE.
+
+    One that an admin has given another state keeps that.
+    """
     if left := Unfinished.read(home).partitions:
         still_shut = {each.name for each in slurm.partitions() if each.state == _SHUT}
         _set_states(slurm, {name: state for name, state in left.items() if name in still_shut})
@@ -92,7 +98,10 @@ def follow_declared_states(slurm: Slurm, before: SlurmConf, after: SlurmConf) ->
 
 
 def remember(slurm: Slurm, conf: SlurmConf, home: Path) -> None:
-    """What slurmctld made of the file. Comparing with that needs no table of each release's defaults."""
+    """Stores the partitions as slurmctld has loaded them.
+
+    Comparing with that needs no table of each release's defaults.
+    """
     stored.save(home / _LOADED, PARTITIONS_FORMAT, LoadedPartitions(_digest(conf), slurm.partition_settings()))
 
 
@@ -121,12 +130,15 @@ def drift(slurm: Slurm, conf: SlurmConf, home: Path) -> Drift:
 
 
 def _static(slurm: Slurm, hostlist: str) -> str:
-    """Dynamic nodes come and go, and so do those of a partition of all nodes."""
+    """The host list without dynamic nodes, which come and go in a partition of all nodes."""
     return fold({node.name for node in slurm.nodes() if not node.dynamic}.intersection(expand(hostlist)))
 
 
 def _ordered_states(states: Mapping[str, str], before: SlurmConf, after: SlurmConf) -> dict[str, str]:
-    """KeepPartState makes slurmctld pass over the file's states, also one that has just been written there."""
+    """The declared states that must be set with scontrol.
+
+    KeepPartState makes slurmctld pass over the file's states, also one that has just been written there.
+    """
     declared = {name: _declared_state(after, name) for name in after.partitions}
     return {
         name: state
@@ -142,7 +154,7 @@ def _set_states(slurm: Slurm, states: Mapping[str, str]) -> None:
 
 
 def _declared_state(conf: SlurmConf, name: str) -> str:
-    """slurmctld takes any word that starts with a state's name."""
+    """The partition's state in slurm.conf. slurmctld takes any word that starts with a state's name."""
     written = conf.partitions.get(name, {}).get("state", "").upper()
     return next((state for state in ("DOWN", "DRAIN", _SHUT) if written.startswith(state)), _OPEN)
 

@@ -28,7 +28,7 @@ _OURS = "/etc/muster/"
 
 
 def named(conf: SlurmConf, parts: Collection[str] = EVERY_PART) -> dict[str, str]:
-    """Each program that a host with those parts runs, to its setting."""
+    """The programs that a host with those parts runs, each with the setting that names it."""
     run_by = dict(_RUN_BY)
     if "reboot_from_controller" in conf.get("SlurmctldParameters").lower():
         run_by["RebootProgram"] = _CONTROLLERS
@@ -46,7 +46,10 @@ def named(conf: SlurmConf, parts: Collection[str] = EVERY_PART) -> dict[str, str
 
 
 def missing(programs: Iterable[str], conf_dir: Path) -> list[str]:
-    """A pattern that matches nothing fails a job as a missing file does."""
+    """The programs that this host lacks or cannot execute.
+
+    A pattern that matches nothing fails a job as a missing file does.
+    """
     matches = {program: list(Path("/").glob(str(conf_dir / program).lstrip("/"))) for program in programs}
     return [
         program
@@ -72,7 +75,7 @@ def added(before: SlurmConf, after: SlurmConf, parts: Collection[str] = EVERY_PA
 
 
 def added_files(before: Configuration, after: Configuration) -> dict[str, str]:
-    """Those without which slurmd exits at a reconfigure, or fails every job."""
+    """The newly named files without which slurmd exits at a reconfigure, or fails every job."""
 
     def needed(each: Configuration) -> dict[str, str]:
         plugins = required_plugins(logical_lines(each.files.get("plugstack.conf", "")))
@@ -85,7 +88,10 @@ def added_files(before: Configuration, after: Configuration) -> dict[str, str]:
 
 
 def check_nodes_were_asked(new: Mapping[str, str], unasked: Collection[str], slurm: Slurm) -> None:
-    """A node that is not in the run, or has failed in it, gets the new configuration all the same."""
+    """Refuses a new program unless every working node was checked for it.
+
+    A node that is not in the run, or has failed in it, gets the new configuration all the same.
+    """
     if not (new and unasked):
         return
     if names := [node.name for node in slurm.nodes() if node.name in unasked and node.responding and node.takes_jobs]:

@@ -88,7 +88,7 @@ class _RecordFormat(Format[Record]):
 
 
 def _correct_types(node: dict[str, Any]) -> None:
-    """These are stored as the inventory gave them, where `type: 3090` is a number."""
+    """Converts the values that earlier releases stored as the inventory gave them, such as `type: 3090`."""
     node["memory_margin"] = int(node["memory_margin"])
     for gpu in node["gpus"]:
         gpu.update(file=str(gpu["file"]), type=str(gpu["type"] or ""))

@@ -85,7 +85,7 @@ def partitions_of(record: Record) -> dict[str, PartitionDefinition]:
 
 
 def members_of(partition: PartitionDefinition, record: Record) -> list[str]:
-    """The defined nodes among those that it names. One that has not joined yet is left out until it does."""
+    """The partition's nodes that are defined. One that has not joined yet is left out until it does."""
     own = Settings(partition.conf).get("Nodes")
     if own.upper() == "ALL":
         return list(record.nodes)
@@ -108,7 +108,7 @@ def _node_lines(record: Record, nodes: Mapping[str, Settings]) -> Iterator[str]:
 
 
 def _without_removed(line: str, record: Record) -> str:
-    """slurmctld does not start on a NodeSet that names a node which is gone."""
+    """A NodeSet's line without the removed nodes, on which slurmctld would not start."""
     if not (record.removed and line.lower().startswith("nodeset=")):
         return line
     pairs = parse_line("".join(logical_lines(line)))
@@ -139,7 +139,10 @@ def _partition_lines(record: Record, nodes: Mapping[str, Settings], cluster: Set
 
 
 def _memory_per_cpu(members: list[Settings], partition: Settings, cluster: Settings) -> int | None:
-    """Without it a job that names no memory takes a whole node's. It must fit the poorest node and any maximum."""
+    """A partition's DefMemPerCPU.
+
+    Without it a job that names no memory takes a whole node's. It must fit the poorest node and any maximum.
+    """
     if any(key in level for key in _DEFAULT_MEMORY for level in (partition, cluster)):
         return None
     per_cpu, per_node = (partition.get(key) or cluster.get(key) for key in ("MaxMemPerCPU", "MaxMemPerNode"))
@@ -152,7 +155,7 @@ def _memory_per_cpu(members: list[Settings], partition: Settings, cluster: Setti
 
 
 def _gres_lines(record: Record) -> Iterator[str]:
-    """Every line names its nodes, so that one file fits all of them."""
+    """The lines of gres.conf. Each names its nodes, so that one file fits all of them."""
     alike: dict[tuple[str, ...], list[str]] = {}
     for name in sorted(record.nodes):
         alike.setdefault(tuple(format_line(line.pairs()) for line in gres_lines(record.nodes[name])), []).append(name)

@@ -55,7 +55,7 @@ def cluster_conf(given: Any, where: str) -> Settings:
 
 
 def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
-    """`prefix` turns the keys into the role's variable names, for messages."""
+    """A node's options, checked. `prefix` turns the keys into the role's variable names, for messages."""
     if not isinstance(given, Mapping):
         raise MusterError(f"Node {name} is {given!r}. Give a mapping with any of {', '.join(_NODE_KEYS)}.")
     if unknown := given.keys() - set(_NODE_KEYS):
@@ -82,7 +82,7 @@ def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
 
 
 def _gpu(file: Any, type: Any = "", socket: Any = None) -> Gpu:
-    """YAML makes a number of a type such as 3090."""
+    """A GPU from its options. YAML makes a number of a type such as 3090."""
     return Gpu(str(file), str(type or ""), None if socket is None else int(socket))
 
 
@@ -104,7 +104,7 @@ def plugstack_lines(given: Sequence[Any], where: str) -> tuple[str, ...]:
 
 
 def shared_gres_lines(given: Sequence[Any], where: str) -> tuple[str, ...]:
-    """As they are written, since some are no Key=Value."""
+    """The lines of gres.conf for all nodes, checked. They stay as they are written, since some are no Key=Value."""
     lines = tuple(escape(line) for entry in given for line in logical_lines(str(entry)))
     try:
         list(parse("\n".join(lines)))
@@ -114,7 +114,7 @@ def shared_gres_lines(given: Sequence[Any], where: str) -> tuple[str, ...]:
 
 
 def required_plugins(plugstack: Iterable[str]) -> list[str]:
-    """Without one of these, no job can be submitted or started."""
+    """The plugins that plugstack.conf requires. Without one of these, no job can be submitted or started."""
     return [line.split()[1] for line in plugstack if line.split()[0] == "required"]
 
 
@@ -129,7 +129,7 @@ def check_partition_hosts(partitions: Mapping[str, Any], known: Collection[str],
 
 
 def merge(record: Record, asked: Mapping[str, Any], *, pmix: bool, resolves: Callable[[str], bool]) -> Edit:
-    """`asked` holds slurm_config's options. One that is None leaves its part of the record as it is."""
+    """The record with slurm_config's options applied. One that is None leaves its part of the record as it is."""
     changes = {key: asked[key] for key in _PLAIN_OPTIONS if asked.get(key) is not None}
     if "cluster_name" in changes:
         check_cluster_name(changes["cluster_name"], "cluster_name")
@@ -210,7 +210,7 @@ def _with_nodes(edit: Edit, given: Mapping[str, Any], resolves: Callable[[str], 
 
 
 def _amended(known: NodeDefinition, seen: NodeDefinition, given: Mapping[str, Any]) -> NodeDefinition:
-    """Without a fresh look at the hardware, what is not given stays."""
+    """The known node with what is given, for a run that has not looked at its hardware."""
     parts = {key: vars(seen)[key] for key in ("address", "gpus", "memory_margin", "gres_conf") if key in given}
     return replace(known, conf=Settings(seen.conf).over(Settings(known.conf)).as_dict(), **parts)
 

@@ -45,7 +45,10 @@ class Settings:
 
     @classmethod
     def from_yaml(cls, given: Any, where: str, *, one_line: bool = False) -> Settings:
-        """`one_line` is for the settings of a node or a partition, where no key can repeat."""
+        """An admin's settings, checked.
+
+        `one_line` is for the settings of a node or a partition, where no key can repeat.
+        """
         if not isinstance(given, Mapping):
             raise MusterError(f"{where} is {given!r}. Give a mapping of Slurm's settings, such as {{Weight: 10}}.")
         settings = cls()
@@ -58,7 +61,7 @@ class Settings:
         return settings
 
     def __contains__(self, key: str) -> bool:
-        """True also for a key that is to be removed."""
+        """Whether the key is given, also if it is to be removed."""
         return key.lower() in self._items
 
     def get(self, key: str, default: str = "") -> str:
@@ -98,7 +101,7 @@ class Settings:
 
 
 def lines_from_yaml(given: Sequence[Any], where: str) -> list[Settings]:
-    """For gres.conf and topology.conf, where each entry is one line: a mapping, or the line as Slurm reads it."""
+    """The lines of gres.conf or topology.conf. Each entry is a mapping, or the line as Slurm reads it."""
     lines = []
     for number, entry in enumerate(given, 1):
         here = f"{where}, entry {number}"

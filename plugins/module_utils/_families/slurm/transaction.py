@@ -43,8 +43,9 @@ def transact(
     qos: Collection[str] = (),
     asked_nodes: Collection[str] | None = None,
 ) -> Outcome:
-    """`qos` are made first where they are missing, since slurmctld exits on a partition that names an unknown one.
+    """Applies `change` to the record, and makes the cluster run the result.
 
+    `qos` are made first where they are missing, since slurmctld exits on a partition that names an unknown one.
     `asked_nodes` have the programs that the configuration names. If no node was asked, this host stands in for them.
     """
     with head.locked(), ExitStack() as cleanup:
@@ -99,14 +100,14 @@ class _Transaction:
         return Outcome(changed, action, replace(edit, warnings=warnings), diff)
 
     def _reopen_partitions(self) -> list[str]:
-        """Those that a run closed, and was killed before it could open."""
+        """Opens the partitions that an interrupted run left closed, and gives a finding for each."""
         left = Unfinished.read(self.home)
         if self.slurm and left.partitions and not self.dry_run:
             partitions.reopen(self.slurm, self.home)
         return left.findings
 
     def _keeping_closed_partitions(self, edit: Edit, drifted: bool) -> Edit:
-        """An adopted cluster gets the flag for that only with a change that needs it."""
+        """Adds KeepPartState to an adopted cluster, but only with a change that would open a closed partition."""
         if edit.record.defaults or not (self.slurm and self.old):
             return edit
         if (drifted or edit.record.files != self.old.files) and partitions.closed(self.slurm, self._last_good().conf):
@@ -128,7 +129,10 @@ class _Transaction:
             )
 
     def _find_what_runs(self) -> None:
-        """The file on disk may have been edited, or even loaded, by hand, so the daemon is asked."""
+        """Finds the configuration that slurmctld runs.
+
+        The file on disk may have been edited, or even loaded, by hand, so the daemon is asked.
+        """
         if not self.old or not self.head.systemd.unit("slurmctld").active:
             return
         on_disk = self.head.files_on_disk(self.old.files)
@@ -148,7 +152,10 @@ class _Transaction:
         self.before, self.loaded = self.head.configuration(files), bool(matching)
 
     def _without_reshaping_busy_nodes(self, edit: Edit) -> Edit:
-        """Such a node keeps its definition and fails alone, and the rest of the change goes ahead."""
+        """Leaves out changes to a busy node's hardware.
+
+        That node fails alone, and the rest of the change goes ahead.
+        """
         if not (self.slurm and self.old):
             return edit
         reshaped = changes.reshaped_nodes(self._last_good(), self.head.configuration(edit.record.files))
@@ -249,7 +256,10 @@ class _Transaction:
             self.activation.switch(before, after, action, self.home, closed)
 
     def _await_database(self, after: Configuration) -> None:
-        """slurmctld exits if it starts with no answer from slurmdbd and nothing cached from an earlier one."""
+        """Waits for a new slurmdbd to answer.
+
+        slurmctld exits if it starts with no answer from slurmdbd and nothing cached from an earlier one.
+        """
         keys = ("AccountingStorageType", "AccountingStorageHost", "AccountingStoragePort", "AccountingStorageTRES")
         same = self.before and all(self.before.conf.get(key) == after.conf.get(key) for key in keys)
         if same or not after.conf.get("AccountingStorageType").endswith("slurmdbd"):

@@ -79,7 +79,10 @@ def _check_plugins(head: Head, wanted: Configuration) -> None:
 
 
 def _check_partition_nodes(wanted: Configuration) -> None:
-    """Slurm 22.05 exits on this, where the check of the syntax passes it."""
+    """Refuses a partition with an unknown node.
+
+    Slurm 22.05's check of the syntax passes it, and slurmctld then exits.
+    """
     node_sets = {parse_line(line)[0][1] for line in wanted.conf.settings.get("nodeset", [])}
     known = {"ALL", "all", *node_sets, *wanted.conf.nodes}
     for name, partition in wanted.conf.partitions.items():

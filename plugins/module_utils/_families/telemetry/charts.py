@@ -59,7 +59,7 @@ def lines(title: str, axis: TimeAxis, series: Mapping[str, Sequence[Step]]) -> s
 
 
 def timeline(title: str, axis: TimeAxis, stretches: Sequence[tuple[str, int, int, str, str]]) -> str:
-    """Each stretch is a row's name, a start, an end, a kind and a description."""
+    """A chart of spans of time, in rows. Each stretch is a row's name, a start, an end, a kind and a description."""
     rows = [(name, list(own)) for name, own in groupby(sorted(stretches), key=lambda stretch: stretch[0])]
     parts = [axis.frame(len(rows) * _ROW)]
     for number, (name, own) in enumerate(rows):
@@ -70,7 +70,7 @@ def timeline(title: str, axis: TimeAxis, stretches: Sequence[tuple[str, int, int
 
 
 def bars(title: str, entries: Sequence[tuple[str, float, str]]) -> str:
-    """Each entry is a name, a value and the value in words."""
+    """A bar chart. Each entry is a name, a value and the value in words."""
     top = max((value for name, value, words in entries), default=0) or 1
     parts = []
     for number, (name, value, words) in enumerate(entries):
@@ -94,6 +94,6 @@ def _text(x: float, y: float, words: str, anchor: str = "end") -> str:
 
 
 def _round_up(value: float) -> float:
-    """To an even figure, so that the middle line is a whole number too."""
+    """The top of an axis: an even figure, so that the middle line is a whole number too."""
     unit = 10 ** math.floor(math.log10(max(value, 2) / 2))
     return float(max(math.ceil(value / unit / 2), 1) * 2 * unit)

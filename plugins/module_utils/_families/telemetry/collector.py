@@ -108,7 +108,7 @@ class Collector:
 
     @contextmanager
     def _recording_faults(self, part: str) -> Iterator[None]:
-        """A part's failure is logged and counted, and stops no other part."""
+        """Logs and counts a part's failure, so that it stops no other part."""
         try:
             yield
         except (MusterError, OSError) as error:

@@ -36,7 +36,7 @@ Amounts = list[tuple[tuple[str, ...], int]]
 
 
 def family(name: str, meaning: str, labels: Sequence[str], series: Series) -> Metric:
-    """A key of `series` is the labels' values. A name that ends in _total is a counter."""
+    """One metric with its series. A key of `series` is the labels' values. A name that ends in _total is a counter."""
     from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
@@ -57,8 +57,11 @@ def cluster_metrics(snapshot: Snapshot, now: float) -> list[Metric]:
 
 
 def shares(node: NodeSample, total: int, allocated: int, withheld: int = 0) -> tuple[int, int, int]:
-    """In the order of SHARES. What is free is idle only if an ordinary job can get it, for which the node must also
-    have a CPU and some memory left."""
+    """A node's total, split as SHARES.
+
+    What is free is idle only if an ordinary job can get it, for which the node must also have a CPU and some memory
+    left.
+    """
     free = max(total - allocated, 0)
     has_cpu = node.allocated_cpus + node.withheld_cpus < node.cpus
     has_memory = not node.memory_bytes or node.allocated_memory_bytes + node.withheld_memory_bytes < node.memory_bytes
@@ -116,7 +119,10 @@ def _summed(
     nodes: Sequence[NodeSample],
     amounts_of: Callable[[NodeSample], Amounts],
 ) -> Iterator[Metric]:
-    """For the cluster, and for each partition. A node can be in several, so the second does not add up to the first."""
+    """The nodes' amounts, summed for the cluster and for each partition.
+
+    A node can be in several partitions, so those do not add up to the cluster.
+    """
     whole: Counter[tuple[str, ...]] = Counter()
     parts: Counter[tuple[str, ...]] = Counter()
     for node in nodes:

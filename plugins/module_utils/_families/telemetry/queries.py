@@ -31,7 +31,7 @@ def jobs_on_node(store: Store, node: str, since: int, until: int) -> list[Row]:
 
 
 def check_node(store: Store, node: str) -> None:
-    """A misspelt name must not read as a node that had no job."""
+    """Refuses a node that the history lacks, so that a misspelt name does not read as a node that had no job."""
     for table in ("node_samples", "job_nodes"):
         if store.rows(f"SELECT 1 FROM muster_{table} WHERE cluster = ? AND node = ? LIMIT 1", store.cluster, node):
             return

@@ -58,7 +58,10 @@ class Recorder:
         return bool(gone)
 
     def _with_suspension(self, job: JobRun, moment: int) -> JobRun:
-        """Only Slurm says when it suspended a job. For the others, it is when a poll first saw the change."""
+        """The job with its latest suspension.
+
+        Only Slurm says when it suspended a job. For the others, it is when a poll first saw the change.
+        """
         if self._config.scheduler == "slurm":
             return job
         is_suspended, before = job.state == "suspended", (self._known or {}).get(job.key)
@@ -68,7 +71,7 @@ class Recorder:
         return job
 
     def flush(self) -> None:
-        """For about half an interval, so that a long backlog delays no sample."""
+        """Writes the spool to the database, for about half an interval, so that a long backlog delays no sample."""
         deadline = self._clock.monotonic() + self._config.interval / 2
         with opened(self._config, writing=True) as store:
             for path in self.spool.waiting():
@@ -94,7 +97,10 @@ class Sweep:
         self._polls_to_wait = 0
 
     def run(self, snapshot: Snapshot, clock: Clock) -> int:
-        """Call once the snapshot is in the database. It says how many records could not be read."""
+        """Reads slurmdbd if that is due, and gives how many records could not be read.
+
+        Call it once the snapshot is in the database.
+        """
         if self._polls_to_wait > 0:
             self._polls_to_wait -= 1
             return 0

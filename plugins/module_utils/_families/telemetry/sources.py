@@ -184,7 +184,7 @@ class GridEngineSource:
 
 
 def _gridengine_node(name: str, host: Mapping[str, str], instances: list[gridengine.QueueInstance]) -> NodeSample:
-    """Slots stand for CPUs. The host's own limit holds where its queues offer more."""
+    """A host as a sample. Slots stand for CPUs. The host's own limit holds where its queues offer more."""
     loads, limits = (gridengine.assignments(host.get(key, "")) for key in ("load_values", "complex_values"))
     offered, used = sum(each.slots for each in instances), sum(each.used_slots for each in instances)
     slots = min(offered, int(limits["slots"])) if limits.get("slots", "").isdecimal() else offered
@@ -216,7 +216,7 @@ def _gridengine_node(name: str, host: Mapping[str, str], instances: list[grideng
 
 
 def _gridengine_run(job: gridengine.Job, moment: int, queue: str | None, queues: list[str]) -> JobRun:
-    """qstat gives a running job's start in place of its submit time."""
+    """A job as a run. qstat gives a running job's start in place of its submit time."""
     running = "completing" if "d" in job.state else "suspended" if re.search("[sST]", job.state) else "running"
     reason = "Error" if "E" in job.state else "Held" if "h" in job.state else "None"
     asked = [name for name in queues if name in {each.partition("@")[0] for each in job.queues}]

@@ -29,7 +29,10 @@ class Spool:
         return sorted(self._folder.glob("[0-9]*.json.gz"))
 
     def add(self, batch: Batch) -> None:
-        """A full spool refuses the newest batch: each lists what changed since the one before, so none can go."""
+        """Stores a batch.
+
+        A full spool refuses it: each batch lists what changed since the one before, so no older one can go.
+        """
         content = gzip.compress(stored.compact(BATCH_FORMAT, batch).encode(), compresslevel=1)
         if self.size and self.size + len(content) > self._most_bytes:
             raise MusterError(
@@ -42,7 +45,7 @@ class Spool:
         self.size += len(content)
 
     def read(self, path: Path) -> Batch:
-        """A batch that cannot be read is set aside, so that it holds up no other."""
+        """The batch in that file. One that cannot be read is set aside, so that it holds up no other."""
         with suppress(gzip.BadGzipFile, zlib.error, EOFError, MusterError):
             return stored.parse(gzip.decompress(path.read_bytes()), BATCH_FORMAT, path)
         self.size -= path.stat().st_size

@@ -101,7 +101,10 @@ class Store:
         return list(cursor.fetchall()) if cursor.description else []
 
     def check_schema(self, where: str, create: bool) -> None:
-        """With `create` an earlier schema is upgraded, in one transaction. Without, it is read as it is."""
+        """Checks the schema's version.
+
+        With `create` an earlier schema is upgraded, in one transaction. Without, it is read as it is.
+        """
         if create:
             self.rows("CREATE TABLE IF NOT EXISTS muster_schema (version BIGINT NOT NULL)")
         found = [version for (version,) in self.rows("SELECT version FROM muster_schema")]
@@ -199,7 +202,7 @@ def _replacing(columns: Sequence[str]) -> str:
 
 
 def _storable(value: Any) -> Any:
-    """PostgreSQL's text has no NUL, and one such job would block every later batch."""
+    """The value without NUL, which PostgreSQL's text cannot hold: one such job would block every later batch."""
     return value.replace("\0", "\ufffd") if isinstance(value, str) else value
 
 
@@ -216,7 +219,7 @@ def check_url(url: str, where: str) -> None:
 
 @contextmanager
 def opened(config: Config, *, writing: bool) -> Iterator[Store]:
-    """The database's errors become MusterErrors, with no password in them."""
+    """The history's database, open. Its errors become MusterErrors, with no password in them."""
     secrets: list[str] = []
     errors: type[Exception]
     if config.database_url_file:
