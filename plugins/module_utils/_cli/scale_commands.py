@@ -96,7 +96,7 @@ class Commands:
 
     def validate(self) -> None:
         plan, scaler, settings = self._scaler.look(), self._scaler, self._settings
-        scaler.faults += [f"Another autoscaler is enabled: {each}." for each in scaler.rivals()]
+        scaler.faults += [f"Another autoscaler is enabled: {each}." for each in scaler.other_autoscalers()]
         if not plan.offers:
             scaler.faults.append("No node array is managed. Check autoscale.enabled in the template.")
         arrays = {"default", *scaler.cloud.cluster().nodearrays}

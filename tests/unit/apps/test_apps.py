@@ -10,12 +10,14 @@ from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Rep
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.client import Slurm
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import JOB_FIELDS
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.as_user import AppRequest, change
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.catalogue import Catalogue, WebLogin, parse_app
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.connecting import web_link
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.processes import Ports
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.session import Session
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.sessions import Sessions
 from ansible_collections.muster.hpc.plugins.module_utils._host.mounts import parse_mounts
+from ansible_collections.muster.hpc.plugins.modules.slurm_app import OPTIONS
 from ansible_collections.muster.hpc.plugins.plugin_utils.apps_inventory import read_app
 from hypothesis import given
 from hypothesis import strategies as st
@@ -89,6 +91,14 @@ def test_a_timeout_leaves_no_job_unrecorded(tmp_path, reply, up):
         slurm.start()
     slurm.up = True
     assert (slurm.states(), slurm.start()) == ([("PENDING", 7)], ("a", False))
+
+
+def test_the_module_starts_a_session_once_and_not_in_check_mode(tmp_path):
+    slurm, defaults = Controller(tmp_path), {name: each.get("default") for name, each in OPTIONS.items()}
+    asked = AppRequest.of({**defaults, "app": "lab", "name": "a"})
+    assert (change(slurm.sessions, asked, slurm.runner, dry_run=True), slurm.jobs) == ({"changed": True}, {})
+    results = [change(slurm.sessions, asked, slurm.runner, dry_run=False) for _try in range(2)]
+    assert [(each["changed"], each["session"]["job_id"]) for each in results] == [(True, 7), (False, 7)]
 
 
 def test_a_silent_slurm_is_no_end_and_a_reused_job_id_is(tmp_path):

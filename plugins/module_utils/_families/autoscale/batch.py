@@ -51,7 +51,7 @@ class Batch(Protocol):
 
     def nodes(self, settings_of: Callable[[str], dict[str, Any]], state: str) -> Scheduler: ...
 
-    def rivals(self) -> list[str]:
+    def other_autoscalers(self) -> list[str]:
         """Another autoscaler's hooks inside the scheduler."""
 
 

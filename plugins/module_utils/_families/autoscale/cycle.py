@@ -52,16 +52,16 @@ class Scaler(ABC):
     def carry_out(self, actions: Sequence[Action]) -> None: ...
 
     @abstractmethod
-    def rivals(self) -> list[str]:
+    def other_autoscalers(self) -> list[str]:
         """The other autoscalers that are enabled for this scheduler."""
 
     def cycle(self, dry_run: bool) -> Plan:
         if dry_run:
             return self.look()
         with self.locked():
-            if rivals := self.rivals():
+            if others := self.other_autoscalers():
                 raise MusterError(
-                    f"Another autoscaler is enabled: {'; '.join(rivals)}. Two would delete each other's nodes. "
+                    f"Another autoscaler is enabled: {'; '.join(others)}. Two would delete each other's nodes. "
                     "Switch it off, or set autoscale_mode: shadow."
                 )
             plan = self.look()
@@ -126,8 +126,8 @@ class BatchScaler(Scaler):
         self.warnings = [*self.queue.warnings, *self.cloud.warnings, *plan.warnings]
         return plan
 
-    def rivals(self) -> list[str]:
-        return [*self.cron_jobs(), *self.batch.rivals()]
+    def other_autoscalers(self) -> list[str]:
+        return [*self.cron_jobs(), *self.batch.other_autoscalers()]
 
     def carry_out(self, actions: Sequence[Action]) -> None:
         of = partial(of_kind, actions)

@@ -106,7 +106,7 @@ class GridEngineBatch:
     def nodes(self, settings_of: Callable[[str], dict[str, Any]], state: str) -> Scheduler:
         return GridEngineNodes(self._engine, settings_of, self._admission, self._removals, state)
 
-    def rivals(self) -> list[str]:
+    def other_autoscalers(self) -> list[str]:
         return []
 
     def check(self, offers: Sequence[Offer]) -> Iterator[str]:

@@ -84,7 +84,7 @@ class PbsBatch:
     def nodes(self, settings_of: Callable[[str], dict[str, Any]], state: str) -> Scheduler:
         return PbsNodes(self._pbs, settings_of, self._admission, self._removals, state)
 
-    def rivals(self) -> list[str]:
+    def other_autoscalers(self) -> list[str]:
         hooks = [name for name in self._pbs.enabled_hooks() if "autoscale" in name]
         return [f"PBS's hook {name} (qmgr -c 'set hook {name} enabled=false')" for name in hooks]
 

@@ -46,7 +46,7 @@ class SlurmScaler(Scaler):
             plan, actions=[each for each in plan.actions if each.kind != "keep" or each.name not in excluded]
         )
 
-    def rivals(self) -> list[str]:
+    def other_autoscalers(self) -> list[str]:
         program = self.slurm.config().get("ResumeProgram", "")
         if program in ("", HOOKS["ResumeProgram"]):
             return self.cron_jobs()
