@@ -16,17 +16,17 @@ def write_rows(out: TextIO, form: str, fields: Sequence[str], rows: Sequence[Map
     elif form == "csv":
         # Text is quoted, since some spreadsheets split at a semicolon too.
         writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        writer.writerows([fields, *([_inert(row[field]) for field in fields] for row in rows)])
+        writer.writerows([fields, *([_spreadsheet_safe(row[field]) for field in fields] for row in rows)])
     else:
         lines = [[field.upper() for field in fields], *([visible(row[field]) for field in fields] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*lines)]
-        out.writelines(
-            "  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines[form == "table_headerless" :]
-        )
+        if form == "table_headerless":
+            del lines[0]
+        out.writelines("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
 
 
-def _inert(value: Any) -> Any:
-    """A spreadsheet runs a cell that starts like a formula, quoted or not."""
+def _spreadsheet_safe(value: Any) -> Any:
+    """The value as a CSV cell. Text that starts like a formula gets a leading ', since a spreadsheet would run it."""
     if not isinstance(value, str):
         return value
     text = visible(value) if value else ""
@@ -34,6 +34,7 @@ def _inert(value: Any) -> Any:
 
 
 def visible(value: Any) -> str:
+    """The value as text for a terminal, with control characters escaped."""
     value = ",".join(value) if isinstance(value, list) else value
     if value is None or value == "":
         return "-"

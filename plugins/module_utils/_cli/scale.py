@@ -92,7 +92,7 @@ def _run(given: argparse.Namespace, out: TextIO, err: TextIO) -> int:
 
 
 def _wake(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
-    """SlurmUser has no credential. On a backup controller there is nothing to wake, and the timer sees to it."""
+    """Has a cycle start now, since SlurmUser has no credential to run one. On a backup controller it does nothing."""
     with suppress(FileNotFoundError):
         WAKE_PATH.touch()
 
@@ -138,7 +138,7 @@ def _initconfig(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
     }
     plain = ("cluster_name", "username", "password", "url", "lock_file", "idle_timeout", "boot_timeout")
     config = {
-        **{key: getattr(given, key) for key in (*plain, "disable_default_resources")},
+        **{key: vars(given)[key] for key in (*plain, "disable_default_resources")},
         "verify_certificates": True,
         "default_resources": given.default_resource,
         **{name: own for name, each in sections.items() if (own := {key: v for key, v in each.items() if v})},

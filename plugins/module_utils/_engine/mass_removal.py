@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from .._core.errors import MusterError, some_of
 
 ALLOW = "cluster_allow_removals"
-_EVERYDAY = 5
+_MOST_WITHOUT_ASKING = 5
 _MOST_LISTED = 50
 
 
@@ -31,7 +31,9 @@ class Removal:
     @property
     def is_large(self) -> bool:
         count = len(self.going)
-        return (count > _EVERYDAY and 4 * count > self.of) or (self.are_hosts and count > 1 and 2 * count >= self.of)
+        return (count > _MOST_WITHOUT_ASKING and 4 * count > self.of) or (
+            self.are_hosts and count > 1 and 2 * count >= self.of
+        )
 
     @property
     def empties(self) -> bool:
@@ -39,7 +41,7 @@ class Removal:
 
 
 def merged(removals: Iterable[Removal]) -> list[Removal]:
-    """One of each kind, since users and settings are found in several places."""
+    """The removals, joined into one of each kind, since users and settings are found in several places."""
     kinds: dict[str, Removal] = {}
     for each in removals:
         known = kinds.get(each.kind, each)
@@ -49,6 +51,7 @@ def merged(removals: Iterable[Removal]) -> list[Removal]:
 
 
 def check_everyday(removals: Sequence[Removal]) -> None:
+    """Refuses removals that are too large to be an everyday edit."""
     if any(each.is_large for each in removals) or sum(each.empties for each in removals) > 1:
         listed = "; ".join(
             f"{len(each.going)} of {each.of} {each.kind} ({some_of(each.going, _MOST_LISTED)})"

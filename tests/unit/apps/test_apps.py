@@ -1,7 +1,7 @@
 import base64
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -10,12 +10,14 @@ from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Rep
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.client import Slurm
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import JOB_FIELDS
-from ansible_collections.muster.hpc.plugins.module_utils._families.apps.catalogue import Catalogue, parse_app
-from ansible_collections.muster.hpc.plugins.module_utils._families.apps.connecting import web_details
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.as_user import AppRequest, change
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.catalogue import Catalogue, WebLogin, parse_app
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.connecting import web_link
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.processes import Ports
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.session import Session
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.sessions import Sessions
 from ansible_collections.muster.hpc.plugins.module_utils._host.mounts import parse_mounts
+from ansible_collections.muster.hpc.plugins.modules.slurm_app import OPTIONS
 from ansible_collections.muster.hpc.plugins.plugin_utils.apps_inventory import read_app
 from hypothesis import given
 from hypothesis import strategies as st
@@ -85,10 +87,18 @@ class Controller:
 def test_a_timeout_leaves_no_job_unrecorded(tmp_path, reply, up):
     slurm = Controller(tmp_path)
     slurm.reply, slurm.up = reply, up
-    with suppress(*[MusterError] * (not up)):
+    with nullcontext() if up else suppress(MusterError):
         slurm.start()
     slurm.up = True
     assert (slurm.states(), slurm.start()) == ([("PENDING", 7)], ("a", False))
+
+
+def test_the_module_starts_a_session_once_and_not_in_check_mode(tmp_path):
+    slurm, defaults = Controller(tmp_path), {name: each.get("default") for name, each in OPTIONS.items()}
+    asked = AppRequest.of({**defaults, "app": "lab", "name": "a"})
+    assert (change(slurm.sessions, asked, slurm.runner, dry_run=True), slurm.jobs) == ({"changed": True}, {})
+    results = [change(slurm.sessions, asked, slurm.runner, dry_run=False) for _try in range(2)]
+    assert [(each["changed"], each["session"]["job_id"]) for each in results] == [(True, 7), (False, 7)]
 
 
 def test_a_silent_slurm_is_no_end_and_a_reused_job_id_is(tmp_path):
@@ -165,17 +175,17 @@ def test_any_document_is_an_app_or_gets_a_message(document):
 
 
 def test_a_variable_stays_text_in_the_path_the_query_and_the_page():
-    way = {
+    request = {
         "method": "POST",
         "path": "{{ A }}{{ NONE }}",
         "query": {"q": "{{ A }}"},
         "form": {"f": "{{ A }}"},
         "absolute": False,
     }
-    found = web_details(way, {"A": '"><b>&?'}, "http://x")
-    page = base64.b64decode(found["url"].partition(",")[2]).decode()
+    url, form = web_link(WebLogin(**request), {"A": '"><b>&?'}, "http://x")
+    page = base64.b64decode(url.partition(",")[2]).decode()
     assert 'action="http://x/%22%3E%3Cb%3E%26%3F?q=%22%3E%3Cb%3E%26%3F"' in page
-    assert ("<b>" in page, found["form"]) == (False, {"f": '"><b>&?'})
+    assert ("<b>" in page, form) == (False, {"f": '"><b>&?'})
 
 
 def test_two_sessions_never_claim_one_port():

@@ -12,7 +12,7 @@ from typing import Any
 from ..._core.errors import MusterError, NoAnswerError, innermost
 from .connection import Connection
 
-_PASSING_FAULTS = (429, 500, 502, 503, 504)
+_RETRIED_STATUSES = (429, 500, 502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,10 @@ class Answer:
 
 
 class Transport:
-    """Every request is retried, since each change carries an id that CycleCloud carries out only once."""
+    """Sends requests to CycleCloud.
+
+    Every request is retried, since each change carries an id that CycleCloud carries out only once.
+    """
 
     def __init__(self, connection: Connection, backoff: float = 1) -> None:
         try:
@@ -36,7 +39,7 @@ class Transport:
             total=connection.retries,
             other=0,
             allowed_methods=None,
-            status_forcelist=_PASSING_FAULTS,
+            status_forcelist=_RETRIED_STATUSES,
             backoff_factor=backoff,
             raise_on_status=False,
             respect_retry_after_header=False,
@@ -110,7 +113,7 @@ class Transport:
             ) from None
 
     def _shown(self, text: str) -> str:
-        """An error page may repeat the request's own headers."""
+        """A reply's text for a message, without the login, since an error page may repeat the request's headers."""
         login = f"{self._connection.username}:{self._connection.password}"
         for secret in (base64.b64encode(login.encode()).decode(), self._connection.password):
             text = text.replace(secret, "(hidden)")

@@ -58,14 +58,20 @@ class ComplexTable:
         return self.by_name.get(word) or next((each for each in self.by_name.values() if each.shortcut == word), None)
 
     def text(self, complexes: Iterable[Complex]) -> str:
-        """A column of another vendor's gets its usual value where a new complex has none."""
+        """The complexes as qconf reads them.
+
+        A column of another vendor's gets its usual value where a new complex has none.
+        """
         usual: Mapping[str, str] = {"aapre": "NO", "do_report": "YES", "is_static": "NO"}
         rows = ({**each.more, **vars(each)} for each in complexes)
         return "".join(" ".join(row.get(key, usual.get(key, "0")) for key in self.columns) + "\n" for row in rows)
 
 
 def understood(text: str, kind: str) -> Any:
-    """MEMORY is bytes, and TIME seconds. NONE is None, and what does not fit the type stays text."""
+    """A complex's text as a Python value.
+
+    MEMORY is bytes, and TIME seconds. NONE is None, and what does not fit the type stays text.
+    """
     if text.upper() == "NONE":
         return None
     if kind == "BOOL":
@@ -75,14 +81,15 @@ def understood(text: str, kind: str) -> Any:
     match = _NUMBER.fullmatch(text) if kind in NUMERIC else None
     if not match:
         return text
-    # Capitals count by 1024, and small letters by 1000.
-    number = Decimal(match[1]) * (
-        (1024 if match[2].isupper() else 1000) ** ("kmgt".index(match[2].lower()) + 1) if match[2] else 1
-    )
+    number, suffix = Decimal(match[1]), match[2]
+    if suffix:
+        base = 1024 if suffix.isupper() else 1000
+        number *= base ** ("kmgt".index(suffix.lower()) + 1)
     return float(number) if kind == "DOUBLE" or (kind == "INT" and number % 1) else int(number)
 
 
 def written(value: Any, kind: str) -> str:
+    """A value as Grid Engine takes it for a complex of that type. Raises if it does not fit."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if isinstance(value, (list, dict)) or not re.fullmatch(r"[!-~]+", text) or set(text) & set(",=;\"'\\[]#"):
         raise MusterError("Grid Engine takes one word here, in ASCII and without any of , = ; \" ' \\ [ ] #")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from xml.etree import ElementTree
 
 from ..._core.activity import count_tasks
@@ -97,7 +97,7 @@ def parse_job_numbers(printed: str) -> set[str]:
 
 
 def parse_reservations(printed: str) -> dict[str, list[str]]:
-    """Each one's id, with its hosts. Only the long form has those."""
+    """Each reservation's id, with its hosts. Only qrstat's long form has the hosts."""
     return {
         each.findtext("id", ""): [
             granted.get("queue_instance", "").partition("@")[2] for granted in each.iter("granted_slots")
@@ -145,19 +145,13 @@ def _job(element: ElementTree.Element, host: str, queue: str = "") -> Job:
 
 
 def _time(text: str) -> int | None:
-    """Some vendors add milliseconds."""
+    """Unix seconds, from qstat's local time. Some vendors add milliseconds."""
     return local_time(text.partition(".")[0], "%Y-%m-%dT%H:%M:%S")
 
 
 def _merged(first: Job, second: Job) -> Job:
-    """A parallel job is listed under each queue instance that it uses, with its slots there."""
-    return Job(
-        **{
-            **vars(first),
-            "slots": first.slots + second.slots,
-            "hosts": tuple(dict.fromkeys(first.hosts + second.hosts)),
-        }
-    )
+    """One parallel job from two of its listings: qstat lists it under each queue instance, with its slots there."""
+    return replace(first, slots=first.slots + second.slots, hosts=tuple(dict.fromkeys(first.hosts + second.hosts)))
 
 
 def _xml(printed: str, tag: str) -> ElementTree.Element:

@@ -28,7 +28,7 @@ class NodeStatus:
 
 
 def parse_statuses(records: Sequence[Any]) -> dict[str, NodeStatus]:
-    """By name in lower case."""
+    """The nodes' statuses, by name in lower case."""
     named = (each for each in records if isinstance(each, dict) and isinstance(each.get("Name"), str))
     return {
         each["Name"].lower(): NodeStatus(
@@ -45,8 +45,8 @@ def parse_statuses(records: Sequence[Any]) -> dict[str, NodeStatus]:
 class Head:
     def __init__(self, transport: Transport) -> None:
         self._transport, self._heads = transport, list(transport.connection.heads)
-        for option in ("heads", "client_cert"):
-            if not getattr(transport.connection, option):
+        for option, value in (("heads", self._heads), ("client_cert", transport.connection.client_cert)):
+            if not value:
                 raise MusterError(f"HPC Pack's {option} is not given. Set it, or run this on a node that has joined.")
 
     def nodes(self) -> dict[str, NodeStatus]:
@@ -68,7 +68,10 @@ class Head:
         return list(map(str, self._list("node-groups")))
 
     def growth(self) -> dict[str, dict[str, int]]:
-        """By group, rounded up. What any node could serve is under `any`."""
+        """The cores, nodes and sockets that the queue lacks, by group and rounded up.
+
+        What any node could serve is under `any`.
+        """
         found: dict[str, dict[str, int]] = {}
         for group, asked in (self._send("auto-scale/grow-decision", b"") or {}).items():
             own = found.setdefault("any" if group.lower() in _ANY_NODE else group, {})
@@ -87,23 +90,23 @@ class Head:
         self._send("nodes/assignTemplate", {"nodeNames": list(names), "templateName": template}, changing=True)
 
     def order(self, verb: str, names: Sequence[str]) -> None:
-        """bringOnline, takeOffline or remove."""
+        """Has the head bringOnline, takeOffline or remove the nodes."""
         if names:
             self._send(f"nodes/{verb}", list(names), changing=True)
 
     def _list(self, path: str, body: Any = ...) -> list[Any]:
-        """A reply without its list never reads as an empty cluster."""
+        """Asks for a list. A reply that is none must not pass for an empty cluster."""
         if not isinstance(found := self._send(path, body), list):
             raise MusterError(f"The head {self._heads[0]} sent no list for {path}. Check that it is HPC Pack's.")
         return found
 
     def _send(self, path: str, body: Any = ..., changing: bool = False) -> Any:
-        """The first head that can be reached is kept."""
+        """Sends a request to the first head that can be reached, which later requests then use too."""
         while True:
             who, url = f"The head {self._heads[0]}", f"https://{self._heads[0]}/HpcManager/api/{path}"
             try:
                 return self._transport.send(who, url, body, repeatable=not changing, changing=changing)
             except UnreachableError:
-                if not self._heads[1:]:
+                if len(self._heads) == 1:
                     raise
                 del self._heads[0]

@@ -31,7 +31,10 @@ class Transport:
         changing: bool,
         headers: Mapping[str, str] | None = None,
     ) -> Any:
-        """Without `headers` it is for a head, which wants the client certificate."""
+        """Sends one request, and gives the reply's JSON.
+
+        Without `headers` it is for a head, which wants the client certificate.
+        """
         outcome = "no answer"
         try:
             response = self._request(who, url, body, repeatable, headers)
@@ -107,7 +110,11 @@ class Transport:
                 return given.retry_pause
 
         retry = EvenRetry(
-            total=_RETRIES, read=_RETRIES * repeatable, other=0, allowed_methods=None, respect_retry_after_header=False
+            total=_RETRIES,
+            read=_RETRIES if repeatable else 0,
+            other=0,
+            allowed_methods=None,
+            respect_retry_after_header=False,
         )
         adapter, session = requests.adapters.HTTPAdapter(max_retries=retry), requests.Session()
         if not given.validate_hostname:

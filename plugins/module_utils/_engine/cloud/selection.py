@@ -14,7 +14,10 @@ from ..._host.names import short
 
 @dataclass(frozen=True)
 class Selection:
-    """Names, ids and hostnames add up. None means that it was not given, and an empty list picks nothing."""
+    """The nodes that a task names.
+
+    Names, ids and hostnames add up. None means that it was not given, and an empty list picks nothing.
+    """
 
     names: Sequence[str] | None = None
     ids: Sequence[str] | None = None
@@ -33,20 +36,19 @@ class Selection:
         """The nodes, and what was asked for and matches none. Whole names match, in any letter case."""
         picked: dict[str, Node] = {}
         missing = []
-        selectors: list[tuple[Sequence[str] | None, str, Callable[[str], str]]] = [
-            (self.names, "name", str.lower),
-            (self.ids, "id", str.lower),
-            (self.hostnames, "hostname", short),
+        selectors: list[tuple[Sequence[str] | None, Callable[[Node], str], Callable[[str], str]]] = [
+            (self.names, lambda node: node.name, str.lower),
+            (self.ids, lambda node: node.id, str.lower),
+            (self.hostnames, lambda node: node.hostname, short),
         ]
-        for asked, field, key in selectors:
-            # A stopped node may keep a hostname that a live one has taken over, so live ones come last and win.
-            index = (
-                {key(getattr(n, field)): n for n in sorted(nodes, key=lambda n: n.heading == "Started")}
-                if asked
-                else {}
-            )
-            for word in asked or ():
-                if node := index.get(key(word)):
+        # A stopped node may keep a hostname that a live one has taken over, so live ones come last and win.
+        live_last = sorted(nodes, key=lambda node: node.heading == "Started")
+        for asked, value_of, normalised in selectors:
+            if not asked:
+                continue
+            index = {normalised(value_of(node)): node for node in live_last}
+            for word in asked:
+                if node := index.get(normalised(word)):
                     picked[node.name] = node
                 else:
                     missing.append(word)
@@ -77,7 +79,10 @@ class Waiting:
         *,
         may_go: bool = False,
     ) -> tuple[list[Node], dict[str, str]]:
-        """The nodes as last seen, and why each that did not get there did not. A poll is one request for all."""
+        """Waits until `lacks` finds nothing on any node.
+
+        Gives the nodes as last seen, and the reason for each that failed. A poll is one request for all.
+        """
         deadline = self.clock.monotonic() + self.timeout
         current = {_identity(node): node for node in nodes}
         failed: dict[str, str] = {}

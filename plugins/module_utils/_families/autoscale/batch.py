@@ -37,30 +37,37 @@ class Batch(Protocol):
     name: str
 
     def read(self) -> Queue:
-        """Raises unless it has the whole picture. The next three go by what it read."""
+        """The scheduler's nodes and queue.
+
+        Raises unless it has all of them. The next three methods use what it read.
+        """
 
     def offers(self, buckets: Buckets, array: NodeArray, bucket: Bucket) -> Iterator[Offer]: ...
 
     def completed(self, offer: Offer, vm: Vm | None) -> Offer:
-        """With the values that jobs will find on such a node."""
+        """The offer, with the values that jobs will find on such a node."""
 
     def join_settings(self, offer: Offer) -> dict[str, Any]: ...
 
     def nodes(self, settings_of: Callable[[str], dict[str, Any]], state: str) -> Scheduler: ...
 
-    def rivals(self) -> list[str]:
+    def other_autoscalers(self) -> list[str]:
         """Another autoscaler's hooks inside the scheduler."""
 
 
 def within_limits(queued: Iterable[Admitted], running: Iterable[Sequence[Limit]]) -> list[Request]:
-    """In the order of the queue. An array that is over a limit is split into the tasks that may start and the rest."""
+    """The queued requests, with those over a limit marked as blocked.
+
+    An array is split into the tasks that may start and the rest.
+    """
     budget, requests = Budget(), []
     for limits in running:
         budget.charge(limits)
     for request, limits in queued:
         granted, binding = budget.grant(limits, request.tasks) if limits and not request.blocked else (0, None)
         if binding:
-            requests += [request._replace(tasks=granted)] * bool(granted)
+            if granted:
+                requests.append(request._replace(tasks=granted))
             request = request._replace(tasks=request.tasks - granted, blocked=f"it is over {binding.name}")
         requests.append(request)
     return requests

@@ -29,11 +29,14 @@ class Access(NamedTuple):
 
     @classmethod
     def anywhere(cls, queue: Mapping[str, str]) -> set[Access]:
-        """A host that is in several groups may get each list from another."""
+        """Every access that a host of the queue can have.
+
+        A host that is in several groups may get each list from another.
+        """
         choices = ((setting_at(queue[key], ()), *overrides(queue[key]).values()) for key in cls._fields)
         return {cls(*each) for each in product(*({tuple(listed(text)) for text in texts} for texts in choices))}
 
-    def door(self, queue: str) -> str:
+    def queue_key(self, queue: str) -> str:
         """The queue's name with its lists, so that hosts on which they differ have different routes."""
         lists = " ".join(f"{key}={','.join(names)}" for key, names in self._asdict().items() if names)
         return f"{queue}[{lists}]" if lists else queue
@@ -55,15 +58,16 @@ class Layout:
         return [name for name, each in self.cell.queues.items() if not set(places).isdisjoint(listed(each["hostlist"]))]
 
     def routes(self, places: Collection[str], queues: Collection[str] | None = None) -> frozenset[str]:
-        """Each way in which a job can get there: DOOR, DOOR@@GROUP, and either of them followed by /PE."""
+        """Each way in which a job can get there: QUEUE_KEY, QUEUE_KEY@@GROUP, and either of them followed by /PE."""
         found: set[str] = set()
         queues = self.queues_at(places) if queues is None else queues
         for name, queue in self.cell.queues.items():
             if name in queues:
-                door = Access.at(queue, places).door(name)
-                ways = [door, *(f"{door}@{place}" for place in places if place.startswith("@"))]
-                serial = "BATCH" in setting_at(queue["qtype"], places)
-                ends = [*[""] * serial, *(f"/{each}" for each in listed(setting_at(queue["pe_list"], places)))]
+                queue_key = Access.at(queue, places).queue_key(name)
+                ways = [queue_key, *(f"{queue_key}@{place}" for place in places if place.startswith("@"))]
+                ends = [f"/{each}" for each in listed(setting_at(queue["pe_list"], places))]
+                if "BATCH" in setting_at(queue["qtype"], places):
+                    ends.append("")
                 found.update(way + end for way in ways for end in ends)
         return frozenset(found)
 
@@ -81,21 +85,24 @@ class Layout:
         ranked = sorted(found.items(), key=lambda each: each[1]) or [((DEFAULT_GROUP,), (False, 0))]
         return ((groups, parallel) for groups, (parallel, order) in ranked)
 
-    def asked_routes(self, patterns: Collection[str], doors: Mapping[str, str]) -> tuple[set[str], list[str]]:
-        """Of -q, the routes that it allows through `doors`, which lead to queues, and the hosts that it names."""
+    def asked_routes(self, patterns: Collection[str], queue_keys: Mapping[str, str]) -> tuple[set[str], list[str]]:
+        """The routes that a job's -q allows, and the hosts that it names.
+
+        `queue_keys` maps each usable key to its queue.
+        """
         routes: set[str] = set()
         hosts = []
         for name, place in (pattern.partition("@")[::2] for pattern in patterns or ["*"]):
-            matching = [door for door, queue in doors.items() if fnmatchcase(queue, name)]
+            matching = [queue_key for queue_key, queue in queue_keys.items() if fnmatchcase(queue, name)]
             groups = (
                 [f"@{group}" for group in self.cell.groups if fnmatchcase(group, place)] if place[:1] == "@" else [""]
             )
-            routes |= {door + group for door in matching for group in groups}
+            routes |= {queue_key + group for queue_key in matching for group in groups}
             hosts.append("*" if place[:1] in ("", "@") else short(place))
         return routes, [] if "*" in hosts else hosts
 
 
 def setting_at(value: str, places: Collection[str]) -> str:
-    """A host's override beats a group's, and that the default."""
+    """A queue's setting on a host that is in these places. A host's override beats a group's, and that the default."""
     own = {place: text for place, text in overrides(value).items() if place in places}
     return own[min(own, key=lambda place: place.startswith("@"))] if own else re.sub(r",?\s*\[.*", "", value)

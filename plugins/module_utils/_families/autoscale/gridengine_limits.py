@@ -52,7 +52,7 @@ class RunLimits:
         return user in entries or any(f"@{group}" in entries for group in groups_of_user(user))
 
     def of(self, job: Job, environment: str) -> Iterator[Limit]:
-        """Those that count it the same, wherever it runs."""
+        """The limits that count the job the same, wherever it runs."""
         caps = [Cap(f"the global {name}={text}", name, text) for name, text in self.global_values.items()]
         if environment in self._environments:
             slots = self._environments[environment]["slots"]
@@ -66,19 +66,22 @@ class RunLimits:
             yield Limit(f"its own -tc {most}", f"array {number}", most)
 
     def quota_limits(self, job: Job, environment: str, routes: Collection[str]) -> Iterator[Limit]:
-        """With what running jobs have left. Where a job has the choice of several caps, their room adds up."""
-        for caps in self._quotas.binding(job.user, job.project, environment, self._quotas.spots(routes)):
+        """The job's quotas, less what running jobs use.
+
+        Where a job has the choice of several caps, their room adds up.
+        """
+        for caps in self._quotas.binding(job.user, job.project, environment, self._quotas.locations(routes)):
             amounts = {cap.name: most for cap in caps if (most := self._amount(cap)) is not None}
             if len(amounts) == len(caps):
                 name, room = " and ".join(amounts), sum(max(most - self._used[key], 0) for key, most in amounts.items())
                 yield Limit(name, name, room, self._cost(job, caps[0].resource))
 
     def _charge_quotas(self, job: Job) -> None:
-        """A parallel job counts as evenly spread."""
-        spots = [self._quotas.spot(queue, host) for queue in job.running_in for host in job.hosts]
-        for spot in spots:
-            for _set, cap in self._quotas.caps(job.user, job.project, job.parallel_environment, spot):
-                self._used[cap.name] += self._cost(job, cap.resource) / len(spots)
+        """Counts a running job against its quotas. A parallel job counts as evenly spread."""
+        locations = [self._quotas.location(queue, host) for queue in job.running_in for host in job.hosts]
+        for location in locations:
+            for _set, cap in self._quotas.caps(job.user, job.project, job.parallel_environment, location):
+                self._used[cap.name] += self._cost(job, cap.resource) / len(locations)
 
     def _amount(self, cap: Cap) -> float | None:
         most = (each := self._table.find(cap.resource)) and understood(cap.most, each.type)

@@ -22,7 +22,7 @@ Key = tuple[str, str]
 
 @dataclass(frozen=True)
 class Tree:
-    """Names are in lower case, as slurmdbd keeps them. A parent comes before its children."""
+    """Accounts, users and QOS. Names are in lower case, as slurmdbd keeps them. A parent comes before its children."""
 
     qos: dict[str, Values] = field(default_factory=dict)
     parents: dict[str, str] = field(default_factory=dict)
@@ -78,8 +78,9 @@ def checked_name(name: object, where: str) -> str:
 
 
 def declared_tree(given: Mapping[str, Any], where: str) -> Tree:
-    for key in given.keys() - set(_PARTS):
-        raise MusterError(f"{where} has the key {key}. Use qos, accounts and users.{did_you_mean(str(key), _PARTS)}")
+    if unknown := given.keys() - set(_PARTS):
+        key = min(map(str, unknown))
+        raise MusterError(f"{where} has the key {key}. Use qos, accounts and users.{did_you_mean(key, _PARTS)}")
     tree = Tree()
     for name, settings in _named(given.get("qos"), f"{where}: qos").items():
         tree.qos[name.lower()] = _values(settings, limits.QOS, f"{where}: QOS {name}")
@@ -113,7 +114,7 @@ def _add_accounts(tree: Tree, given: Any, above: list[str], where: str) -> None:
 
 
 def _named(given: Any, where: str) -> dict[str, dict[str, Any]]:
-    """From a mapping of names to settings, or a list of names."""
+    """Settings by name, from a mapping of names to settings or from a list of names."""
     if not isinstance(given, (Mapping, list, type(None))):
         raise MusterError(f"{where} is {given!r}. Give a list of names, or a mapping from names to settings.")
     named, seen = {}, set()

@@ -23,9 +23,13 @@ Limit = tuple[Scope, str, str]
 def enforced(setting: str) -> set[str]:
     """What AccountingStorageEnforce comes to, since one word implies others."""
     words = {{"1": "associations", "2": "limits"}.get(word, word) for word in setting.lower().split(",")}
-    words |= {"safe"} if "all" in words else set()
-    words |= {"limits"} if "safe" in words else set()
-    return words | ({"associations"} if words & {"limits", "qos", "wckeys"} else set())
+    if "all" in words:
+        words.add("safe")
+    if "safe" in words:
+        words.add("limits")
+    if words & {"limits", "qos", "wckeys"}:
+        words.add("associations")
+    return words
 
 
 def ends_running_jobs(enforce: str) -> bool:
@@ -39,7 +43,10 @@ class Rules:
     partition_qos: Mapping[str, str]
 
     def binding(self, job: Job) -> dict[Limit, int]:
-        """In minutes. A QOS's limit takes the place of the same one of any association."""
+        """The limits that can end this job, in minutes.
+
+        A QOS's limit takes the place of the same one of any association.
+        """
         if not ends_running_jobs(self.enforce):
             return {}
         names = {job.qos, *(self.partition_qos.get(each, "").lower() for each in job.partitions)}

@@ -60,7 +60,7 @@ def check_password(password: str, where: str) -> None:
 
 
 def settings_in_use(conf_dir: Path) -> SlurmConf | None:
-    """None until slurmdbd has come up on a file of ours."""
+    """The settings of slurmdbd.conf, or None until slurmdbd has come up on a file of ours."""
     text = read_text(conf_dir / "slurmdbd.conf") or ""
     if not (text.startswith(HEADER) and (conf_dir / PASSWORD_FILE).exists()):
         return None
@@ -109,7 +109,7 @@ class Database:
             return self._converge(given, password, dry_run)
 
     def differences(self, given: Mapping[str, Any]) -> list[dict[str, str]]:
-        """Between slurmdbd.conf and the inventory, the password aside."""
+        """How slurmdbd.conf differs from the inventory, the password aside."""
         path = self.installation.conf_dir / "slurmdbd.conf"
         check_same_database(path.parent, given)
         password = (read_text(path.with_name(PASSWORD_FILE)) or "").rstrip("\n")
@@ -158,7 +158,7 @@ class Database:
     def _settings(self, given: Mapping[str, Any], password: str) -> Settings:
         ours = Settings.of(DbdHost=short_hostname(), SlurmUser=self.slurm_user, StoragePass=password or None)
         settings = database_settings(given).over(ours)
-        settings = settings.including("Parameters", ["PreserveCaseUser"] * self.keeps_case)
+        settings = settings.including("Parameters", ["PreserveCaseUser"] if self.keeps_case else [])
         if "auth_jwt" in self.installation.plugins and ("AuthAltTypes" not in settings or settings.get("AuthAltTypes")):
             settings = settings.including("AuthAltTypes", ["auth/jwt"])
             settings = settings.including("AuthAltParameters", [f"jwt_key={self.installation.conf_dir}/{JWT_KEY_FILE}"])

@@ -18,12 +18,12 @@ from .settings import Settings
 from .transaction import transact
 
 # slurmctld sets these by itself, and lifts them when the node registers.
-_SILENCE = ("Not responding", "Node unexpectedly rebooted", "NO NETWORK ADDRESS FOUND")
+_NOT_HEARD_REASONS = ("Not responding", "Node unexpectedly rebooted", "NO NETWORK ADDRESS FOUND")
 _ASLEEP = {"POWERED_DOWN", "POWERING_DOWN"}
 
 
 class SlurmNodes:
-    """`conf` describes the nodes that are to be defined, if any are."""
+    """Slurm's nodes, for the lifecycle. `conf` describes the nodes that are to be defined, if any are."""
 
     def __init__(self, head: Head, conf: Settings | None = None, dynamic: bool = False) -> None:
         self._head, self._slurm = head, head.slurm
@@ -70,8 +70,8 @@ class SlurmNodes:
         elif step is Step.DRAIN:
             self._slurm.drain(names, reason)
         elif step is Step.END_JOBS:
-            doomed = {label for node in nodes for label in (*node.jobs, *node.required_by)}
-            self._slurm.cancel([job.id for job in self.jobs if job.label in doomed])
+            labels = {label for node in nodes for label in (*node.jobs, *node.required_by)}
+            self._slurm.cancel([job.id for job in self.jobs if job.label in labels])
         else:
             self._remove(names)
 
@@ -83,11 +83,11 @@ class SlurmNodes:
         }
 
     def _record(self) -> Record:
-        """Empty on any host but the primary controller."""
+        """The cluster's record, which is empty on any host but the primary controller."""
         return (self._head.link.is_symlink() and load_record(self._head.home(STATE_FOLDER))) or Record()
 
     def _lacks_record(self, status: NodeStatus, record: Record) -> bool:
-        """A join that was cut short after slurmctld took the node. The next change would drop it again."""
+        """Whether a join was cut short after slurmctld took the node. The next change would drop it again."""
         described = self._conf is not None and record.files and not Settings(record.conf).get("Include")
         return (
             not status.dynamic and status.name not in record.nodes and bool(status.name in record.removed or described)
@@ -150,12 +150,17 @@ class SlurmNodes:
 
 
 def _joined(status: NodeStatus) -> Node:
-    held = {"DRAIN", "FAIL"} & set(status.flags) or (status.state == "DOWN" and not status.reason.startswith(_SILENCE))
+    held = {"DRAIN", "FAIL"} & set(status.flags) or (
+        status.state == "DOWN" and not status.reason.startswith(_NOT_HEARD_REASONS)
+    )
     if status.dynamic and status.state == "FUTURE" and not held:
         return Node(status.name, hold=Hold.JOIN)
-    hold = Hold.NONE if not held else Hold.OURS if status.reason.startswith(MARK) else Hold.FOREIGN
-    if held and status.reason == JOIN_REASON:
+    if not held:
+        hold = Hold.NONE
+    elif status.reason == JOIN_REASON:
         hold = Hold.JOIN
+    else:
+        hold = Hold.OURS if status.reason.startswith(MARK) else Hold.FOREIGN
     silent = (not status.responding or status.state == "DOWN") and not _ASLEEP & set(status.flags)
     fault = ""
     if "INVALID_REG" in status.flags:

@@ -55,10 +55,11 @@ def cluster_conf(given: Any, where: str) -> Settings:
 
 
 def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
-    """`prefix` turns the keys into the role's variable names, for messages."""
+    """A node's options, checked. `prefix` turns the keys into the role's variable names, for messages."""
     if not isinstance(given, Mapping):
         raise MusterError(f"Node {name} is {given!r}. Give a mapping with any of {', '.join(_NODE_KEYS)}.")
-    for key in given.keys() - set(_NODE_KEYS):
+    if unknown := given.keys() - set(_NODE_KEYS):
+        key = min(map(str, unknown))
         raise MusterError(
             f"Node {name} has the key {key}. Slurm's settings go under conf.{did_you_mean(key, _NODE_KEYS)}"
         )
@@ -67,7 +68,8 @@ def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
         raise MusterError(f"{prefix}memory_margin of {name} is {margin!r}. Give a whole percentage from 0 to 50.")
     address = str(given.get("address") or name)
     check_address(address, f"{prefix}address of {name}")
-    conf = Settings.from_yaml(given.get("conf") or {}, f"{prefix and prefix + 'node_'}conf of {name}", one_line=True)
+    conf_variable = f"{prefix}node_conf" if prefix else "conf"
+    conf = Settings.from_yaml(given.get("conf") or {}, f"{conf_variable} of {name}", one_line=True)
     lines = lines_from_yaml(given.get("gres_conf") or [], f"{prefix}gres_conf of {name}")
     if any("NodeName" in each for each in [conf, *lines]):
         raise MusterError(f"The settings of {name} have NodeName. Drop it: each line is given this node's name.")
@@ -76,11 +78,11 @@ def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
         gpus = tuple(_gpu(**gpu) for gpu in given.get("gpus") or ())
     except (TypeError, ValueError, AttributeError) as error:
         raise MusterError(f"hardware or gpus of {name} is not as slurm_config documents it: {error}") from None
-    return NodeDefinition(address, hardware, gpus, margin, conf.as_dict(), tuple(line.as_dict() for line in lines))
+    return NodeDefinition(address, hardware, gpus, int(margin), conf.as_dict(), tuple(line.as_dict() for line in lines))
 
 
 def _gpu(file: Any, type: Any = "", socket: Any = None) -> Gpu:
-    """YAML makes a number of a type such as 3090."""
+    """A GPU from its options. YAML makes a number of a type such as 3090."""
     return Gpu(str(file), str(type or ""), None if socket is None else int(socket))
 
 
@@ -102,7 +104,7 @@ def plugstack_lines(given: Sequence[Any], where: str) -> tuple[str, ...]:
 
 
 def shared_gres_lines(given: Sequence[Any], where: str) -> tuple[str, ...]:
-    """As they are written, since some are no Key=Value."""
+    """The lines of gres.conf for all nodes, checked. They stay as they are written, since some are no Key=Value."""
     lines = tuple(escape(line) for entry in given for line in logical_lines(str(entry)))
     try:
         list(parse("\n".join(lines)))
@@ -112,7 +114,7 @@ def shared_gres_lines(given: Sequence[Any], where: str) -> tuple[str, ...]:
 
 
 def required_plugins(plugstack: Iterable[str]) -> list[str]:
-    """Without one of these, no job can be submitted or started."""
+    """The plugins that plugstack.conf requires. Without one of these, no job can be submitted or started."""
     return [line.split()[1] for line in plugstack if line.split()[0] == "required"]
 
 
@@ -127,15 +129,18 @@ def check_partition_hosts(partitions: Mapping[str, Any], known: Collection[str],
 
 
 def merge(record: Record, asked: Mapping[str, Any], *, pmix: bool, resolves: Callable[[str], bool]) -> Edit:
-    """`asked` holds slurm_config's options. One that is None leaves its part of the record as it is."""
+    """The record with slurm_config's options applied. One that is None leaves its part of the record as it is."""
     changes = {key: asked[key] for key in _PLAIN_OPTIONS if asked.get(key) is not None}
     if "cluster_name" in changes:
         check_cluster_name(changes["cluster_name"], "cluster_name")
     if changes.get("database_address"):
         check_address(changes["database_address"], "database_address")
-    for key, read in (("conf", cluster_conf), ("cgroup_conf", Settings.from_yaml)):
+    for key, recorded, read in (
+        ("conf", record.conf, cluster_conf),
+        ("cgroup_conf", record.cgroup_conf, Settings.from_yaml),
+    ):
         if asked.get(key) is not None:
-            base = Settings({} if asked.get("exclusive") else getattr(record, key))
+            base = Settings({} if asked.get("exclusive") else recorded)
             changes[key] = read(asked[key], key).over(base).as_dict()
     if asked.get("topology_conf") is not None:
         changes["topology_conf"] = tuple(
@@ -205,8 +210,8 @@ def _with_nodes(edit: Edit, given: Mapping[str, Any], resolves: Callable[[str], 
 
 
 def _amended(known: NodeDefinition, seen: NodeDefinition, given: Mapping[str, Any]) -> NodeDefinition:
-    """Without a fresh look at the hardware, what is not given stays."""
-    parts = {key: getattr(seen, key) for key in ("address", "gpus", "memory_margin", "gres_conf") if key in given}
+    """The known node with what is given, for a run that has not looked at its hardware."""
+    parts = {key: vars(seen)[key] for key in ("address", "gpus", "memory_margin", "gres_conf") if key in given}
     return replace(known, conf=Settings(seen.conf).over(Settings(known.conf)).as_dict(), **parts)
 
 

@@ -1,4 +1,4 @@
-"""Changes to one cluster take turns on its head. A turn lasts for one change, and never for a wait."""
+"""The lock on a head that lets one change to its cluster run at a time. It is never held during a wait."""
 
 from __future__ import annotations
 
@@ -13,29 +13,32 @@ from ..._core.hostlist import fold
 from ..lifecycle import Node, Step
 
 # A PBS server takes minutes over a large batch of nodes.
-_PATIENCE_SECONDS = 900
+_LOCK_SECONDS = 900
 _TAKE_OUT = (Step.REMOVE, Step.REPLACE)
 
 
 @contextmanager
-def turn(lock: Path, dry_run: bool = False) -> Iterator[None]:
+def cluster_lock(lock: Path, dry_run: bool = False) -> Iterator[None]:
     if dry_run:
         yield
         return
     make_folder(lock.parent, 0o755)
-    with locked(lock, Clock(), _PATIENCE_SECONDS):
+    with locked(lock, Clock(), _LOCK_SECONDS):
         yield
 
 
-def step_in_turn(
+def apply_under_lock(
     lock: Path,
     step: Step,
     planned: Sequence[Node],
     observe: Callable[[], Sequence[Node]],
     take: Callable[[Sequence[Node]], None],
 ) -> None:
-    """Another run may have had its turn since the plan. A step that opens a node or ends something looks again."""
-    with turn(lock):
+    """Takes one step for the planned nodes.
+
+    Another run may have changed them since the plan, so a step that opens a node or ends something looks again first.
+    """
+    with cluster_lock(lock):
         if step not in (Step.RELEASE, Step.END_JOBS, *_TAKE_OUT):
             take(planned)
             return
