@@ -1,4 +1,4 @@
-"""The lab's commands: `make cluster`, `make clean`, and each scenario's create and destroy."""
+"""The lab's commands: `make cluster`, `make images`, `make clean`, and each scenario's create and destroy."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -14,7 +15,7 @@ import yaml
 from . import openpbs
 from .emulated import lab_named
 from .hosts import CHECKOUT, CHECKOUT_LABEL, Lab, remove_labelled
-from .image import AVAILABLE, ensure_image
+from .image import AVAILABLE, PREINSTALLED, ensure_image, ensure_slurm_image
 
 DEMO_INVENTORY = CHECKOUT / "inventories" / "lab"
 
@@ -52,9 +53,11 @@ def create(scenario):
     lab_named(scenario.name).add(described["suite"], described["hosts"], more_packages)
 
 
-def images():
+def images(suites):
     with ThreadPoolExecutor() as pool:
-        list(pool.map(ensure_image, AVAILABLE))
+        bare = dict(zip(suites, pool.map(ensure_image, suites)))
+        if "trixie" in bare:
+            list(pool.map(partial(ensure_slurm_image, bare["trixie"]), PREINSTALLED))
 
 
 def clean():
@@ -75,7 +78,9 @@ def main():
         command = commands.add_parser(name)
         command.add_argument("scenario", type=Path)
         command.set_defaults(run=run)
-    commands.add_parser("images").set_defaults(run=images)
+    command = commands.add_parser("images")
+    command.add_argument("suites", nargs="+", choices=AVAILABLE)
+    command.set_defaults(run=images)
     commands.add_parser("clean").set_defaults(run=clean)
     arguments = vars(parser.parse_args())
     arguments.pop("run")(**arguments)

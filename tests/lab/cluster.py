@@ -45,8 +45,6 @@ class Run:
 
     @classmethod
     def of(cls, command, cwd=CHECKOUT, **environment):
-        if cwd == CHECKOUT and "MOLECULE_SCENARIO_NAME" in os.environ:
-            environment["ANSIBLE_CALLBACK_PLUGINS"] = str(CHECKOUT / "tests/lab/callbacks")
         if "MOLECULE_SCENARIO_NAME" in os.environ:
             # At the default, a run that only waits takes a twentieth of a processor.
             environment["ANSIBLE_INTERNAL_POLL_INTERVAL"] = "0.01"
@@ -99,7 +97,7 @@ class Run:
 
 
 def commit_a_copy(origin):
-    """Makes that folder a repository of the working tree."""
+    """Copies the working tree into the folder `origin`, and commits it there."""
     listed = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     for name in subprocess.check_output(listed, cwd=CHECKOUT, text=True).split("\0"):
         if (CHECKOUT / name).is_symlink() or (CHECKOUT / name).is_file():

@@ -27,7 +27,6 @@ rm -f "$root/etc/hostname" "$root/etc/resolv.conf"; : > "$root/etc/machine-id"
 sed -i s/^update_initramfs=.*/update_initramfs=no/ "$root/etc/initramfs-tools/update-initramfs.conf"
 chroot "$root" userdel --remove researcher
 chroot "$root" systemctl enable systemd-networkd; chroot "$root" systemctl mask systemd-networkd-wait-online
-install --mode=644 {cache} "$root/etc/python3.13/sitecustomize.py"
 """
 
 
@@ -39,14 +38,13 @@ def free_port(kind):
 
 def ensure_disk():
     """A folder with the kernel, its initrd and a disk, shared by every checkout."""
-    setup = SETUP.format(cache=Path(__file__).with_name("bytecode_cache.py"))
     recipe = hashlib.sha256((INSTALLED + AVAILABLE + SETUP).encode()).hexdigest()[:12]
     folder = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "muster", f"vm-{recipe}")
     if not (folder / "disk.img").exists():
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as parent:
             root = f"{parent}/root"
-            build_root("trixie", AVAILABLE, root, INSTALLED, setup)
+            build_root("trixie", AVAILABLE, root, INSTALLED, SETUP)
             pack = f"cp {root}/boot/vmlinuz-* vmlinuz; cp {root}/boot/initrd.img-* initrd"
             pack += f"; mke2fs -qF -t ext4 -d {root} new 4G"
             subprocess.run(

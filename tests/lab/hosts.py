@@ -11,14 +11,13 @@ from pathlib import Path
 
 import yaml
 
-from .image import ensure_image
-from .podman import podman
+from .image import ensure_image, ensure_slurm_image
+from .podman import LIMITS, podman
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 CHECKOUT_ID = hashlib.sha256(bytes(CHECKOUT)).hexdigest()[:8]
 CHECKOUT_LABEL = f"muster.checkout={CHECKOUT_ID}"
 BOOT_SECONDS = 120
-PYTHON = {"bookworm": "3.11", "trixie": "3.13"}
 
 
 def remove_labelled(label):
@@ -42,7 +41,6 @@ class Lab:
         self.folder = CHECKOUT / ".lab" / name
         self.ssh_config = self.folder / "ssh_config"
         self.inventory = self.folder / "hosts.yml"
-        self._is_scenario = (CHECKOUT / "extensions/molecule" / name).is_dir()
         self._state = self.folder / "hosts.json"
         self._labels = ["--label", CHECKOUT_LABEL, "--label", f"muster.lab={self.id}"]
 
@@ -52,14 +50,17 @@ class Lab:
 
     @property
     def subnet(self):
-        """Its first address is this machine's."""
+        """The lab's network, whose first address is that of this machine."""
         return ipaddress.ip_network(json.loads(podman("network", "inspect", self.id))[0]["subnets"][0]["subnet"])
 
     def container(self, host):
         return f"{self.id}-{host}"
 
     def add(self, suite, wanted, more_packages=()):
-        """Start the hosts of `wanted`: name -> {groups, and optionally hostname, suite, shared, renamable}."""
+        """Starts the hosts of `wanted`, by name.
+
+        Each has `groups`, and may have `hostname`, `suite`, `shared`, `renamable`, `firewall` and `preinstalled`.
+        """
         self._prepare()
         hosts = self.hosts
         free = iter(self.free_addresses())
@@ -72,7 +73,7 @@ class Lab:
         self.boot(*wanted)
 
     def free_addresses(self):
-        """In the order in which new hosts get them."""
+        """The unused addresses, in the order in which new hosts get them."""
         subnet = self.subnet
         taken = {host["address"] for host in self.hosts.values()}
         return [address for address in map(str, list(subnet.hosts())[9:]) if address not in taken]
@@ -97,18 +98,18 @@ class Lab:
         self._describe({name: host for name, host in self.hosts.items() if name not in hosts})
 
     def reinstall(self, suite, host):
-        """It comes back bare, with its address and its place in the inventory."""
+        """The host comes back as its image has it, with its address and its place in the inventory."""
         podman("rm", "--force", "--time", "0", self.container(host))
         self.add(suite, {host: {}})
 
     def capture(self, host):
-        """The name of an image of that host."""
+        """Makes an image of that host, and returns its name."""
         image = f"localhost/{self.container(host)}"
         podman("commit", "--quiet", self.container(host), image)
         return image
 
     def start_vm(self, name, image, host, files):
-        """From a captured image, and in no inventory. `files` is a folder that is laid over its root."""
+        """Starts a captured image as a host of no inventory. `files` is a folder that is laid over its root."""
         self._create_container(name, host, image, "--dns=none")
         podman("cp", f"{files}/.", f"{self.container(name)}:/")
         podman("start", self.container(name))
@@ -139,22 +140,20 @@ class Lab:
         shared = ["--volume", f"{self.id}:{host['shared']}"] if "shared" in host else []
         renamable = ["--cap-add", "SYS_ADMIN"] if host.get("renamable") else []
         # For a firewall in the container's own network namespace.
-        options += ("--cap-add", "NET_ADMIN,NET_RAW") if host.get("firewall") else ()
+        firewall = ["--cap-add", "NET_ADMIN,NET_RAW"] if host.get("firewall") else []
         podman(
             *("create", "--tty", "--systemd=always", "--name", self.container(name), *self._labels, *shared),
             *("--hostname", host.get("hostname", name), "--network", self.id, "--network-alias", name),
-            *("--ip", host["address"], "--no-hosts", *renamable),
-            # podman's default limits need CAP_SYS_RESOURCE.
-            *("--ulimit", "nofile=20000:20000", "--ulimit", "nproc=32768:32768"),
-            *(*options, image),
+            *("--ip", host["address"], "--no-hosts", *renamable, *firewall),
+            *(*LIMITS, *options, image),
         )
 
     def _create(self, name, host, suite, more_packages):
-        self._create_container(name, host, ensure_image(suite, more_packages))
+        image = ensure_image(suite, more_packages)
+        if "preinstalled" in host:
+            image = ensure_slurm_image(image, host["preinstalled"])
+        self._create_container(name, host, image)
         podman("cp", str(self.folder / "key.pub"), f"{self.container(name)}:/etc/ssh/lab_key.pub")
-        if self._is_scenario:
-            cache = str(Path(__file__).with_name("bytecode_cache.py"))
-            podman("cp", cache, f"{self.container(name)}:/etc/python{PYTHON[suite]}/sitecustomize.py")
 
     def _describe(self, hosts):
         self._state.write_text(json.dumps(hosts))

@@ -1,10 +1,11 @@
-"""A bare Debian image that carries its own package repository, so that the lab needs no route out."""
+"""The lab's images: a bare Debian that carries its own package repository, and that with Slurm installed."""
 
 import hashlib
+import os
 import subprocess
 import tempfile
 
-from .podman import AS_ROOT, podman
+from .podman import AS_ROOT, LIMITS, podman
 
 INSTALLED = "systemd systemd-sysv dbus python3 python3-apt openssh-server sudo iproute2 procps ca-certificates openssl"
 SLURM = "munge slurmctld slurmd slurmdbd slurmrestd slurm-client slurm-wlm-jwt-plugin mariadb-server logrotate"
@@ -44,11 +45,35 @@ printf '127.0.0.1 localhost\\n::1 localhost\\n' > "$root/etc/hosts"
 chroot "$root" systemctl mask getty.target console-getty.service apt-daily.timer apt-daily-upgrade.timer
 """
 
+# For the scenarios in which installing Slurm is not the point. A host names one with `preinstalled`.
+EVERY_SLURM_HOST = "munge logrotate slurm-client slurm-wlm-basic-plugins slurm-wlm-jwt-plugin"
+PREINSTALLED = {
+    "node": {"packages": "slurmd", "daemons": "slurmd"},
+    "head": {
+        "packages": "slurmctld slurmdbd slurm-wlm-mysql-plugin slurmrestd mariadb-server",
+        "daemons": "slurmctld slurmdbd slurmrestd mariadb",
+    },
+}
+# As playbooks/image.yml leaves a host: no daemon starts at boot, and there is no key.
+PREINSTALL = """
+set -eu
+printf '#!/bin/sh\\nexit 101\\n' > /usr/sbin/policy-rc.d
+chmod +x /usr/sbin/policy-rc.d
+apt-get update -qq
+DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends {common} {packages}
+systemctl disable munge {daemons}
+rm /usr/sbin/policy-rc.d /etc/munge/munge.key
+"""
+
+
+def digest(recipe):
+    return hashlib.sha256(recipe.encode()).hexdigest()[:12]
+
 
 def ensure_image(suite, more=()):
     """The image's name holds a digest of its recipe, so every checkout shares it until the recipe changes."""
     prepare = PREPARE.format(available=" ".join([AVAILABLE[suite], *more]))
-    name = f"localhost/muster-lab:{suite}-{hashlib.sha256((INSTALLED + prepare).encode()).hexdigest()[:12]}"
+    name = f"localhost/muster-lab:{suite}-{digest(INSTALLED + prepare)}"
     if podman("images", "--quiet", name):
         return name
     print(f"Building {name} from Debian's packages, once", flush=True)
@@ -56,6 +81,23 @@ def ensure_image(suite, more=()):
         archive = f"{folder}/root.tar"
         build_root(suite, " ".join([AVAILABLE[suite], *more]), archive)
         podman("import", "--change", 'CMD ["/sbin/init"]', archive, name)
+    return name
+
+
+def ensure_slurm_image(bare, kind):
+    """The name holds a digest of the recipe and of the bare image's id, so a change to either makes a new one."""
+    script = PREINSTALL.format(common=EVERY_SLURM_HOST, **PREINSTALLED[kind])
+    bare_id = podman("image", "inspect", "--format", "{{.Id}}", bare)
+    name = f"localhost/muster-lab:slurm-{kind}-{digest(bare_id + script)}"
+    if podman("images", "--quiet", name):
+        return name
+    print(f"Building {name}, once", flush=True)
+    container = f"muster-image-{kind}-{os.getpid()}"
+    try:
+        podman("run", "--name", container, "--network=none", "--no-hosts", *LIMITS, bare, "sh", "-c", script)
+        podman("commit", "--quiet", "--change", 'CMD ["/sbin/init"]', container, name)
+    finally:
+        podman("rm", "--force", "--ignore", "--time", "0", container)
     return name
 
 

@@ -19,6 +19,6 @@ class Visitor:
 
 
 def keep_the_labs_key_for_admin(cluster, host):
-    """It lets in any user of a lab, which would prove nothing here."""
+    """The lab's key lets in every user. Only admin keeps it, so that a user's login proves their own key."""
     move = "mkdir -p ~admin/.ssh; cat /etc/ssh/lab_key.pub >> ~admin/.ssh/authorized_keys; : > /etc/ssh/lab_key.pub"
     cluster.root(host, f"{move}; chown -R admin ~admin/.ssh")

@@ -7,6 +7,8 @@ from pathlib import Path
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 # crun refuses a host with hybrid cgroups.
 RUNTIME = [] if Path("/sys/fs/cgroup/cgroup.controllers").exists() else ["--runtime", "runc"]
+# podman's default limits need CAP_SYS_RESOURCE.
+LIMITS = ["--ulimit", "nofile=20000:20000", "--ulimit", "nproc=32768:32768"]
 
 
 def podman(*arguments, timeout=600):

@@ -1,5 +1,5 @@
 ---
 suite: trixie
 hosts:
-  head: {groups: [slurm_controller, slurm_login, apps], shared: /home}
-  c01: {groups: [slurm_compute, apps], shared: /home}
+  head: {groups: [slurm_controller, slurm_login, apps], shared: /home, preinstalled: head}
+  c01: {groups: [slurm_compute, apps], shared: /home, preinstalled: node}

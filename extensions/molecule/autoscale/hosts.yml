@@ -3,7 +3,7 @@
 suite: trixie
 hosts:
   azure: {groups: []}
-  shead: {groups: [slurm_controller, autoscale]}
+  shead: {groups: [slurm_controller, autoscale], preinstalled: head}
   ghead: {groups: [gridengine_master, autoscale]}
   phead: {groups: [pbs_server, autoscale]}
   simage: {groups: [autoscale_image]}
