@@ -1,13 +1,14 @@
 NODES ?= 2
-# Scenarios at once. Each spends much of its time waiting for daemons.
-JOBS ?= 3
-FOUND := $(filter-out vm,$(notdir $(patsubst %/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml))))
-# The longest start first.
-LONG := gridengine slurm slurm_debian12 day_two autoscale apps slurm_options telemetry pbs cyclecloud machines awx
-SCENARIOS := $(LONG) $(filter-out $(LONG),$(FOUND))
-# Two scenarios build their clusters with another ansible-core than that of the tools.
-ANSIBLE_machines := oldest
-ANSIBLE_awx := newest
+# Jobs at once. Scenarios spend much of their time waiting for daemons.
+JOBS ?= 4
+SUITES = trixie bookworm
+FOUND := $(notdir $(patsubst %/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml)))
+MATRIX_SCENARIOS := slurm_debian12 from_release
+# The longest start first, so that the others run during their waits.
+LONG := day_two slurm gridengine autoscale telemetry slurm_options apps pbs cyclecloud
+TEST_SCENARIOS := $(LONG) $(filter-out $(LONG) $(MATRIX_SCENARIOS) vm,$(FOUND))
+# oldest or newest runs a scenario's playbooks with that ansible-core, and not with that of the tools.
+CORE :=
 ONLY_library := --without-ansible
 TOOLS := .venv/.installed
 # Debian builds its Python with profiles, and Ansible then needs a third less time than on one that was just compiled.
@@ -18,24 +19,39 @@ export PYTHONPATH := $(CURDIR)/tests
 # Else every run of Ansible compiles itself again, which doubles its start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: cluster test check lint docs unit sanity release scenario vm bench clean lock images lab-tools
+# Runs the targets side by side, and repeats at the end what failed in a scenario.
+SIDE_BY_SIDE = --jobs=$(JOBS) --output-sync=recurse $(1) || { grep -sh '' .lab/*.failed; exit 1; }
+
+.PHONY: cluster test matrix check lint docs unit sanity release scenario core-oldest core-newest vm bench replies \
+	clean lock images lab-tools
 
 cluster: $(TOOLS) lab-tools
 	@.venv/bin/python -m lab cluster $(NODES)
 
-# With the images made first, the scenarios start in their order, and the unit tests fill the gaps at the end.
-test: images .venv/oldest/.installed .venv/newest/.installed
+# What several jobs share is made before any of them starts.
+test: SUITES = trixie
+test: images .venv/awx/.installed
 	@rm -f .lab/*.failed
-	$(MAKE) --jobs=$(JOBS) --output-sync=recurse check $(addprefix scenario-,$(SCENARIOS)) \
-		unit-oldest unit-newest unit-library release || { grep -sh '' .lab/*.failed; exit 1; }
+	$(MAKE) $(call SIDE_BY_SIDE,$(addprefix scenario-,$(TEST_SCENARIOS)) check release)
+
+matrix: images $(foreach name,awx oldest newest library,.venv/$(name)/.installed)
+	@rm -f .lab/*.failed
+	$(MAKE) $(call SIDE_BY_SIDE,$(addprefix scenario-,$(MATRIX_SCENARIOS)) core-oldest core-newest \
+		unit-oldest unit-newest unit-library)
 
 scenario-%:
 	$(MAKE) scenario S=$*
 
+core-oldest:
+	$(MAKE) scenario S=machines CORE=oldest
+
+core-newest:
+	$(MAKE) scenario S=awx CORE=newest
+
 # The viewers too, since two scenarios at once cannot both run apt.
 images: $(TOOLS) lab-tools
 	@tests/tools/require.sh viewers
-	.venv/bin/python -m lab images
+	.venv/bin/python -m lab images $(SUITES)
 
 check: lint unit sanity
 
@@ -61,10 +77,10 @@ release: .venv/importer/.installed
 sanity: $(TOOLS)
 	.venv/bin/python tests/tools/sanity.py
 
-scenario: $(TOOLS) lab-tools $(if $(ANSIBLE_$(S)),.venv/$(ANSIBLE_$(S))/.installed)
-	@test -n "$(S)" || { echo "Name one, as in: make scenario S=slurm. There are: $(SCENARIOS)"; exit 1; }
+scenario: $(TOOLS) lab-tools $(if $(CORE),.venv/$(CORE)/.installed) $(if $(filter awx,$(S)),.venv/awx/.installed)
+	@test -n "$(S)" || { echo "Name one, as in: make scenario S=slurm. There are: $(filter-out vm,$(FOUND))"; exit 1; }
 	@test -z "$(filter $(S),telemetry apps)" || tests/tools/require.sh viewers
-	LAB_ANSIBLE=$(ANSIBLE_$(S)) .venv/bin/molecule test --scenario-name $(S)
+	LAB_ANSIBLE=$(CORE) .venv/bin/molecule test --scenario-name $(S)
 
 vm: $(TOOLS) lab-tools
 	@tests/tools/require.sh vm
@@ -72,6 +88,9 @@ vm: $(TOOLS) lab-tools
 
 bench: $(TOOLS) lab-tools
 	@set -e; for benchmark in tests/bench/*.py; do .venv/bin/python $$benchmark; done
+
+replies: $(TOOLS) lab-tools
+	PYTHONPATH="$(PYTHONPATH):$(CURDIR)/collections" .venv/bin/python -m lab.record_replies
 
 clean: $(TOOLS)
 	.venv/bin/python -m lab clean

@@ -5,8 +5,12 @@ import pytest
 from lab.cluster import Cluster
 from lab.emulated import lab_named
 from lab.hosts import CHECKOUT
+from lab.library import Library
 from lab.openpbs import offer_pbs
 from lab.schedulers import BY_SCENARIO
+
+# The contract comes before Slurm's GPUs and its backup controller, with which each join takes a restart.
+FILE_ORDER = ("shared/slurm/test_[1-4]_*", "shared/joining/*", "shared/lifecycle/*", "shared/slurm/*", "*")
 
 
 @pytest.fixture(scope="session", name="cluster")
@@ -20,6 +24,11 @@ def scenario_scheduler(cluster):
     return BY_SCENARIO[os.environ["MOLECULE_SCENARIO_NAME"]](cluster)
 
 
+@pytest.fixture(scope="session", name="library")
+def slurm_library_on_the_head(cluster):
+    return Library(cluster)
+
+
 @pytest.fixture(scope="session", name="site_variables")
 def variables_of_a_joining_scenario(cluster):
     """Both schedulers need names that resolve both ways, which the lab's DNS does not give."""
@@ -29,14 +38,17 @@ def variables_of_a_joining_scenario(cluster):
 
 
 def pytest_collection_modifyitems(items):
-    """The tests that build a cluster come first, then the lifecycle's contract, and then the scenario's own."""
-    order = ["slurm", "joining", "lifecycle"]
-    items.sort(key=lambda item: order.index(item.path.parent.name) if item.path.parent.name in order else len(order))
-    items.sort(key=lambda item: not item.get_closest_marker("builds"))
+    """The tests that build a cluster come first, then the shared ones, and then the scenario's own."""
+
+    def place(item):
+        by_file = next(at for at, pattern in enumerate(FILE_ORDER) if item.path.match(pattern))
+        return not item.get_closest_marker("builds"), by_file, item.path.name
+
+    items.sort(key=place)
 
 
 def pytest_runtest_logreport(report):
-    """Scenarios run side by side and print much, so `make test` repeats each failure at its end."""
+    """Scenarios run side by side and print much, so make repeats each failure at its end."""
     if report.failed:
         blamed = re.findall(r"(?m)^(?:[E>] .*|\S+\.py:\d+: .*)", report.longreprtext)
         said = [" ".join(each.split()) for each in re.findall(r"(?m)^(?:fatal|failed): .*(?:\n .*)*", report.capstdout)]

@@ -1,4 +1,4 @@
-"""Slurm's library on a lab's head, where a call takes seconds and a playbook a minute."""
+"""Slurm's library on a lab's head, where a call costs a fraction of a playbook's run."""
 
 import json
 import shlex
@@ -23,15 +23,17 @@ class Library:
         return result
 
     def refusal(self, **options):
-        """The files and the record are as they were."""
+        """The message with which `configure` refuses. It must have left the files and the record as they were."""
         files = "cat /etc/slurm/*.conf /etc/slurm/muster/record.json* | sha256sum"
         before = self.cluster.root("head", files)
         result = self.call("configure", options)
         assert self.cluster.root("head", files) == before
+        assert "refused" in result, result
         return result["refused"]
 
     def accounts(self, prune=False, dry_run=False, **tree):
         return self.call("accounts", {"tree": tree, "prune": prune}, dry_run=dry_run)
 
     def findings(self, **tree):
-        return " ".join(self.call("doctor", {}, accounts=tree and {"tree": tree, "prune": False})["findings"])
+        accounts = {"tree": tree, "prune": False} if tree else {}
+        return " ".join(self.call("doctor", {}, accounts=accounts)["findings"])

@@ -25,6 +25,9 @@ class Scheduler:
         call |= {"fatal_moment": fatal_moment, "dry_run": dry_run}
         return json.loads(self.cluster.root("head", f"python3 /opt/lifecycle_call.py {shlex.quote(json.dumps(call))}"))
 
+    def shorten_intervals(self):
+        """Makes a built scheduler notice changes sooner, where its defaults would keep the tests waiting."""
+
     def queue_job(self, node):
         self.jobs += 1
         self.cluster.put(node, f"/tmp/job{self.jobs}.sh", "#!/bin/sh\n" + JOB.format(f"job{self.jobs}"), "755")
@@ -41,7 +44,7 @@ class Scheduler:
         eventually(lambda: self.cluster.host(node).file(f"{job}.done").exists)
 
     def is_usable(self, node):
-        """By the scheduler's own commands."""
+        """Whether the scheduler's own commands show the node as open to jobs."""
         return self.cluster.root("head", f"{self.shown_when_usable.format(node=node)}; true") != ""
 
 
@@ -65,6 +68,15 @@ class GridEngine(Scheduler):
     drain_by_hand = "qmod -d '*@{node}'"
     shown_when_usable = "qstat -f | awk '$1 == \"all.q@{node}\" && NF == 5 && $3 !~ /\\/0$/'"
 
+    def shorten_intervals(self):
+        """A host that joins again counts as silent until its next load report, by default for up to 40 s."""
+        self.cluster.root(
+            "head",
+            """set -e; cd /tmp
+            qconf -sconf | sed '1d; s/^load_report_time.*/load_report_time 0:0:3/' > global; qconf -Mconf global
+            qconf -ssconf | sed 's/^schedule_interval.*/schedule_interval 0:0:3/' > sconf; qconf -Msconf sconf""",
+        )
+
 
 class HpcPack(Scheduler):
     family, lists_queued_jobs = "hpcpack", False
@@ -83,8 +95,9 @@ class HpcPack(Scheduler):
 
     def ensure(self, state, *names, **options):
         # As the playbook resume does.
-        for name in set(names) & set(self.nodes) if state == "online" else ():
-            self.cluster.root(name, "! rm /var/lib/muster/hpcpack-removed || systemctl enable --now hpcagent")
+        if state == "online":
+            for name in set(names) & set(self.nodes):
+                self.cluster.root(name, "! rm /var/lib/muster/hpcpack-removed || systemctl enable --now hpcagent")
         return super().ensure(state, *names, **options)
 
 

@@ -1,18 +1,56 @@
-"""Molecule calls a scenario successful when it finds no test, and drops a pattern that matches nothing."""
+"""No scenario or test is left out by accident."""
 
 import glob
+import os
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
-SCENARIOS = sorted((Path(__file__).resolve().parents[2] / "extensions/molecule").glob("*/molecule.yml"))
+CHECKOUT = Path(__file__).resolve().parents[2]
+SCENARIOS = sorted(CHECKOUT.glob("extensions/molecule/*/molecule.yml"))
 
 
 @pytest.mark.parametrize("path", SCENARIOS, ids=lambda path: path.parent.name)
 def test_every_scenario_finds_its_tests(path):
+    """Molecule calls a scenario successful when it finds no test, and drops a pattern that matches nothing."""
     verifier = yaml.safe_load(path.read_text()).get("verifier", {})
     folder = glob.escape(str(path.parent / verifier.get("directory", "tests")))
     for pattern in ["test_*.py", *verifier.get("additional_files_or_dirs", [])]:
         # As Molecule looks, where .. leads nowhere from a folder that is missing.
         assert glob.glob(f"{folder}/{pattern}"), pattern  # noqa: PTH207
+
+
+def commands_of(target):
+    # The make that runs these tests must not hand its jobs and variables on.
+    environment = {"PATH": os.environ["PATH"]}
+    return subprocess.check_output(["make", "--dry-run", target], cwd=CHECKOUT, env=environment, text=True)
+
+
+def scenarios_of(target):
+    """Each as its name and the ansible-core that it runs with, which is empty for that of the tools."""
+    runs = re.findall(r"LAB_ANSIBLE=(\w*) .*--scenario-name (\w+)", commands_of(target))
+    return sorted((name, core) for core, name in runs)
+
+
+def test_make_matrix_has_the_other_versions():
+    assert scenarios_of("matrix") == [
+        ("awx", "newest"),
+        ("from_release", ""),
+        ("machines", "oldest"),
+        ("slurm_debian12", ""),
+    ]
+    assert set(re.findall(r"\.venv/(\w+)/bin/pytest", commands_of("matrix"))) == {"oldest", "newest", "library"}
+
+
+def test_make_test_runs_every_other_scenario_once_but_that_on_emulated_machines():
+    others = {path.parent.name for path in SCENARIOS} - {"from_release", "slurm_debian12", "vm"}
+    assert scenarios_of("test") == [(name, "") for name in sorted(others)]
+
+
+def test_each_test_of_the_debian_12_scenario_has_the_marker_that_selects_it():
+    for path in CHECKOUT.glob("extensions/molecule/slurm_debian12/tests/test_*.py"):
+        source = path.read_text()
+        assert source.count("@pytest.mark.each_version") == source.count("def test_"), path.name

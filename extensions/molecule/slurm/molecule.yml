@@ -1,4 +1,7 @@
 ---
+# slurm_options and slurm_debian12 run check mode on bare hosts.
+scenario:
+  test_sequence: [destroy, create, converge, verify, destroy]
 verifier:
   name: testinfra
   directory: ../shared/slurm

@@ -2,6 +2,6 @@
 verifier:
   name: testinfra
   options:
-    m: not newest_only
+    m: each_version
   additional_files_or_dirs:
     - ../../shared/slurm/test_*.py

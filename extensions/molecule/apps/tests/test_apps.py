@@ -131,7 +131,6 @@ def test_a_desktop_takes_only_its_newest_password_however_often_it_is_looked_at(
             "c => new Set(new Uint32Array(c.getContext('2d').getImageData(0, 0, c.width, c.height).data.buffer)).size"
         )
         eventually(lambda: page.locator("#noVNC_container canvas").evaluate(colours) > 100)
-        page.wait_for_timeout(3000)
         page.screenshot(path=PICTURES / "desktop.png")
 
 

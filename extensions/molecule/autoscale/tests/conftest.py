@@ -23,15 +23,12 @@ CONFIGURATIONS = {
 
 class Fleet:
     def __init__(self, cluster, scheduler, addresses, certificates):
-        self.cluster, self.scheduler, self.head, self.builder = (
-            cluster,
-            scheduler,
-            f"{scheduler[0]}head",
-            f"{scheduler[0]}image",
-        )
+        self.cluster, self.scheduler = cluster, scheduler
+        self.head, self.builder = f"{scheduler[0]}head", f"{scheduler[0]}image"
         arrays = {"htc": {"Configuration": {**AZURE_DNS, **CONFIGURATIONS[scheduler]}, "maxCount": 2}}
         arrays["login"] = {"Configuration": {"autoscale": {"enabled": False}}}
-        self.cloud, (self.ca_path, certificate) = Cloud(scheduler, arrays, PASSWORD, addresses), certificates
+        self.cloud = Cloud(scheduler, arrays, PASSWORD, addresses)
+        self.ca_path, certificate = certificates
         self.cloud.add("login-1", "login")
         self.server = listen(self.cloud, certificate, str(cluster.lab.subnet[1]))
         self.url = f"https://{self.server.server_address[0]}:{self.server.server_port}"
@@ -82,7 +79,8 @@ class Fleet:
         self.cluster.lab.start_vm(
             f"vm-{node['NodeId']}", self.image, {**host, "renamable": self.scheduler == "slurm"}, files
         )
-        self.running[node["NodeId"]], self.booted = node["PrivateIp"], self.booted + 1
+        self.running[node["NodeId"]] = node["PrivateIp"]
+        self.booted += 1
 
 
 class Azure:
@@ -97,12 +95,12 @@ class Azure:
             list(pool.map(self._prepare, self.fleets.values()))
         cluster.variables |= {
             **offer_pbs(cluster, ["phead", "pimage"]),
-            **{
-                "autoscale_username": "muster",
-                "autoscale_password": PASSWORD,
-                "autoscale_ca_path": "/etc/cloud-ca.pem",
-            },
-            **{"autoscale_interval": 4, "autoscale_idle_timeout": 8, "autoscale_capacity_backoff": 5},
+            "autoscale_username": "muster",
+            "autoscale_password": PASSWORD,
+            "autoscale_ca_path": "/etc/cloud-ca.pem",
+            "autoscale_interval": 4,
+            "autoscale_idle_timeout": 8,
+            "autoscale_capacity_backoff": 5,
             # Else a requeued job waits for two minutes.
             "slurm_conf": {"AuthInfo": "cred_expire=15", "SlurmctldParameters": "power_save_interval=2"},
         }

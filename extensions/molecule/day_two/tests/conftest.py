@@ -1,6 +1,9 @@
 import pytest
 from lab.by_hand import build_by_hand
 
+# It lets the lasting jobs finish.
+LAST_TEST = "test_at_last_every_job_has_completed_once"
+
 
 @pytest.fixture(scope="session", name="lasting", autouse=True)
 def jobs_that_outlast_every_change(cluster):
@@ -11,8 +14,8 @@ def jobs_that_outlast_every_change(cluster):
 
 
 @pytest.fixture(autouse=True)
-def no_test_loses_them(request, cluster, lasting):
+def lasting_jobs_survive_each_test(request, cluster, lasting):
     yield
-    if "at_last" not in request.node.name:
+    if request.node.name != LAST_TEST:
         shown = cluster.user(f"squeue --noheader --sort=i --jobs={','.join(lasting)} --Format=State,RestartCnt")
         assert shown.split() == ["RUNNING", "0", "PENDING", "0"]

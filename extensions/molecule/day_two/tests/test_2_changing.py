@@ -28,7 +28,7 @@ def test_two_runs_at_once_each_change_their_own_node(cluster):
 
 
 def test_a_run_killed_halfway_is_finished_by_the_next(cluster):
-    """Case 9 too: c03 gets other hardware on purpose, and moves to another partition."""
+    """In that run c03 gets other hardware on purpose, and moves to another partition."""
     cluster.variables["slurm_partitions"] = {"batch": {"hosts": "c[01-02]"}, "small": {"hosts": "c03"}}
     own = {"c03": {"slurm_node_conf": {"CPUs": 1}}}
     site = ["ansible-playbook", *cluster.inventory(host_variables=own), "site.yml"]
@@ -40,7 +40,7 @@ def test_a_run_killed_halfway_is_finished_by_the_next(cluster):
     assert cluster.user("srun -p small --mem=50 hostname") == "c03"
 
 
-def test_case_3_pruning_drains_first_and_removes_the_node_once_it_is_empty(cluster):
+def test_pruning_drains_first_and_removes_the_node_once_it_is_empty(cluster):
     job = cluster.start_job("-p small")
     cluster.variables["slurm_partitions"] = {"batch": {"hosts": "c[01-02]"}, "small": {"hosts": "c02"}}
     inventory = yaml.safe_load(cluster.lab.inventory.read_text())
@@ -87,7 +87,7 @@ def test_the_health_check_drains_with_a_reason_and_lifts_only_its_own_drain(clus
     cluster.root("c02", "scontrol update NodeName=c02 State=RESUME")
 
 
-def test_case_21_a_user_gets_into_a_node_only_during_a_job_and_the_admin_always(cluster):
+def test_a_user_gets_into_a_node_only_during_a_job_and_the_admin_always(cluster):
     assert cluster.lab.ssh("c02", "true", user="researcher").returncode
     assert cluster.lab.ssh("c02", "id -Gn").stdout == "admin\n"
     job = cluster.start_job("-w c02")

@@ -22,7 +22,9 @@ def test_empty_nodes_go_first_within_the_cap_and_an_interrupted_run_is_taken_up(
     assert "c03 had its turn in an earlier run" in cluster.playbook("rolling", **rolling).succeeded().text
 
     assert turns(cluster) == {
-        name: [f"{name} muster: rolling, in its turn"] * (name != "c01") for name in ("c01", "c02", "c03")
+        "c01": [],
+        "c02": ["c02 muster: rolling, in its turn"],
+        "c03": ["c03 muster: rolling, in its turn"],
     }
     assert cluster.user(OUT) == ""
 

@@ -48,7 +48,7 @@ def started(cluster, name, daemon):
     return int(cluster.root(name, f"systemctl show -P ActiveEnterTimestampMonotonic {daemon}"))
 
 
-def test_cases_15_and_16_an_upgrade_backs_up_and_goes_in_order_through_a_lost_connection(cluster):
+def test_an_upgrade_backs_up_and_goes_in_order_through_a_lost_connection(cluster):
     order = [("head", "slurmdbd"), ("head", "slurmctld"), ("c01", "slurmd"), ("c02", "slurmd"), ("login1", "sackd")]
     before = max(started(cluster, *each) for each in order)
     cluster.playbook("upgrade", upgrade_to="24.05").refused("has Slurm 24.11", "cannot go back")

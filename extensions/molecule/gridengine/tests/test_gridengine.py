@@ -89,4 +89,5 @@ def test_a_name_that_the_master_failed_to_look_up_is_waited_for_and_stops_no_oth
 
 def test_a_master_that_is_down_never_reads_as_empty(cluster):
     cluster.root("head", "systemctl stop gridengine-master")
-    eventually(lambda: "Start sge_qmaster" in cluster.module("gridengine_info").get("msg", ""))
+    eventually(lambda: cluster.host("head").run("qconf -sel").failed)
+    assert "Start sge_qmaster" in cluster.module("gridengine_info")["msg"]

@@ -19,9 +19,9 @@ def test_site_yml_joins_two_nodes_that_were_never_open_and_a_second_run_changes_
     assert cluster.site().succeeded().changed == set()
     assert cluster.root("n1", f"cat /var/log/hpcagent-starts; stat --format=%a {CONFIG}") == "with a key\n600"
     info = cluster.module("hpcpack_info", host="n1", probe="n[1-2]")
-    assert [(info["nodes"][name]["state"], info["probes"][name]["reachable"]) for name in ("n1", "n2")] == [
-        ("online", True)
-    ] * 2
+    for name in ("n1", "n2"):
+        assert info["nodes"][name]["state"] == "online"
+        assert info["probes"][name]["reachable"]
     assert "gpu nodes" in info["nodes"]["n2"]["groups"]
 
 
@@ -52,11 +52,9 @@ def test_the_day_two_playbooks_know_hpc_pack(cluster, scheduler):
     cluster.playbook("drain", nodes="n1", reason="firmware").succeeded()
     cluster.playbook("remove", nodes="n2").succeeded()
     rerun = cluster.site().succeeded()
-    assert ("n1 stays drained (muster: firmware)" in rerun.text, "n2 was removed" in rerun.text, rerun.changed) == (
-        True,
-        True,
-        set(),
-    )
+    assert "n1 stays drained (muster: firmware)" in rerun.text
+    assert "n2 was removed" in rerun.text
+    assert rerun.changed == set()
     assert cluster.root("n2", "systemctl is-active hpcagent; true") == "inactive"
     cluster.playbook("resume", nodes="hpcpack_compute").succeeded()
     assert all(map(scheduler.is_usable, ("n1", "n2")))

@@ -11,6 +11,7 @@ from lab.monitor import Monitor
 def test_site_yml_builds_a_cluster_that_runs_a_job_and_a_second_run_changes_nothing(cluster, scheduler):
     assert cluster.site("--check", "--diff").succeeded().changed == {"head", "n1", "n2"}
     cluster.site().succeeded()
+    scheduler.shorten_intervals()
     scheduler.finish_job("n1", scheduler.start_job("n1"))
     assert cluster.site().succeeded().changed == set()
 
@@ -39,7 +40,7 @@ def test_telemetry_has_its_nodes_and_jobs(cluster, scheduler):
 def test_a_node_drained_during_a_job_stays_so_finishes_it_and_is_removed(cluster, scheduler):
     job = scheduler.start_job("n2")
     cluster.playbook("drain", nodes="n*:!n1", reason="firmware").succeeded()
-    assert "n2 stays drained (muster: firmware)" in cluster.site().succeeded().text
+    assert "n2 stays drained (muster: firmware)" in cluster.site("--limit=n2").succeeded().text
     assert (scheduler.is_usable("n1"), scheduler.is_usable("n2")) == (True, False)
     cluster.playbook("remove", nodes="n2", wait_timeout="1").refused("Cannot remove n2", "still runs there")
 

@@ -1,9 +1,10 @@
 """The one node lifecycle, which every scheduler must pass."""
 
-import itertools
-
 import pytest
 from lab.cluster import eventually
+
+# More than any join has: one before and one after each command that changes something.
+MOST_MOMENTS = 80
 
 
 @pytest.fixture(name="node")
@@ -61,15 +62,17 @@ def test_only_force_ends_the_jobs_that_run_on_a_node_or_require_it(scheduler, no
 
 
 def test_a_join_cut_short_at_any_step_is_finished_by_the_next_run(scheduler, node):
-    for moment in itertools.count():
+    for moment in range(MOST_MOMENTS):
         assert states(scheduler.ensure("absent", node)) == ["absent"]
         died = scheduler.ensure("online", node, wait=None, fatal_moment=moment).get("died")
         usable_meanwhile = scheduler.is_usable(node)
         rerun = scheduler.ensure("online", node, wait=None)
         assert (moment, states(rerun), rerun["failed_nodes"]) == (moment, ["online"], {})
-        assert not (usable_meanwhile and moment == 0)
+        if moment == 0:
+            assert not usable_meanwhile
         assert not scheduler.ensure("present", node, wait=None)["changed"]
         if not died:
             break
+    assert not died
     assert moment >= 2
     scheduler.finish_job(node, scheduler.start_job(node))

@@ -4,18 +4,20 @@ import pytest
 from lab.cluster import eventually
 
 
+@pytest.mark.each_version
 def test_an_ordinary_user_runs_a_job_from_the_login_node_and_sacct_shows_it(cluster):
-    """Admin cases 14 and 19: a login node with no DNS SRV record finds both the controller and slurmdbd."""
+    """A login node with no DNS SRV record finds both the controller and slurmdbd."""
     assert sorted(cluster.user("srun -N2 hostname").split()) == ["c01", "ip-0A000004.example.org"]
     listing = "sacct --noheader -X --parsable2 --format=JobName,User,NodeList,State"
     eventually(lambda: "hostname|researcher|c[01-02]|COMPLETED" in cluster.user(listing))
     assert cluster.setting("AccountingStorageHost") == cluster.hosts_in("slurm_database")[0]
 
 
-def test_case_24_a_host_that_calls_itself_something_else_has_its_inventory_name(cluster):
+def test_a_host_that_calls_itself_something_else_has_its_inventory_name(cluster):
     assert cluster.user("srun -w c02 printenv SLURMD_NODENAME") == "c02"
 
 
+@pytest.mark.each_version
 @pytest.mark.parametrize(
     ("group", "services"),
     [
@@ -34,6 +36,7 @@ def test_services_run_as_their_own_users_and_start_at_boot(cluster, group, servi
             assert cluster.root(name, f"ps -o user:20= -p $(systemctl show -P MainPID {service})") == user
 
 
+@pytest.mark.each_version
 def test_every_secret_can_be_read_by_its_owner_alone(cluster):
     database = cluster.hosts_in("slurm_database")[0]
     secrets = [
@@ -58,23 +61,27 @@ def test_no_secret_is_in_a_journal_or_a_log(cluster):
         assert not [secret for secret in secrets if secret in logged]
 
 
+@pytest.mark.each_version
 def test_compute_nodes_are_configless(cluster):
     assert not cluster.host("c01").file("/etc/slurm/slurm.conf").exists
     assert cluster.root("c01", "sinfo --noheader --format='%P %N'") == "batch* c[01-02]"
 
 
+@pytest.mark.each_version
 def test_a_job_that_names_no_memory_leaves_room_for_others(cluster):
     node = cluster.node("c01")
     shown = cluster.user("srun sh -c 'squeue --noheader --jobs=$SLURM_JOB_ID --Format=tres-alloc:80'")
     assert f"mem={int(node['RealMemory']) // int(node['CPUTot'])}M" in shown
 
 
+@pytest.mark.each_version
 def test_pmix_is_the_default_only_where_it_loads(cluster):
     loads = cluster.lab.ssh("login1", "srun --mpi=pmix true", user="researcher").returncode == 0
     assert loads == (cluster.suite == "trixie")
     assert (cluster.setting("MpiDefault") == "pmix") == loads
 
 
+@pytest.mark.each_version
 def test_a_second_run_changes_and_restarts_nothing_with_one_module_call_on_a_node(cluster):
     count = "journalctl --no-pager | grep -c 'ansible-.*[I]nvoked with'"
     started, calls = cluster.start_times(), int(cluster.root("c01", count))
@@ -83,7 +90,6 @@ def test_a_second_run_changes_and_restarts_nothing_with_one_module_call_on_a_nod
     assert cluster.start_times() == started
 
 
-@pytest.mark.newest_only
 def test_check_mode_shows_a_change_and_makes_none(cluster):
     assert cluster.site("--check", "--diff").succeeded().changed == set()
     started = cluster.start_times()
@@ -96,10 +102,11 @@ def test_check_mode_shows_a_change_and_makes_none(cluster):
     assert cluster.start_times() == started
 
 
+@pytest.mark.each_version
 @pytest.mark.parametrize(
     ("group", "daemon"), [("controller", "slurmctld"), ("compute", "slurmd"), ("database", "slurmdbd")]
 )
-def test_case_22_a_rotated_log_is_reopened_without_a_reconfigure(cluster, group, daemon):
+def test_a_rotated_log_is_reopened_without_a_reconfigure(cluster, group, daemon):
     name, log = cluster.hosts_in(f"slurm_{group}")[0], f"/var/log/slurm/{daemon}.log"
     started = cluster.start_times()
     cluster.root(name, f"logrotate --debug /etc/logrotate.conf && logrotate --force /etc/logrotate.d/{daemon}")

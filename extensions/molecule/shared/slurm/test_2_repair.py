@@ -3,6 +3,7 @@
 import pytest
 
 
+@pytest.mark.each_version
 def test_an_edited_file_a_stopped_service_a_removed_package_and_a_changed_key_are_repaired(cluster):
     job = cluster.start_job("-w c01")
     conf = cluster.root("head", "cat /etc/slurm/slurm.conf")
@@ -25,7 +26,6 @@ def test_an_edited_file_a_stopped_service_a_removed_package_and_a_changed_key_ar
     assert cluster.site().succeeded().changed == set()
 
 
-@pytest.mark.newest_only
 def test_a_changed_key_on_the_controller_is_not_spread_to_the_others(cluster):
     key, started = cluster.host("c01").file("/etc/munge/munge.key").sha256sum, cluster.start_times()
     cluster.root("head", "head -c 128 /dev/urandom > /etc/munge/munge.key; systemctl restart munge")
@@ -34,6 +34,7 @@ def test_a_changed_key_on_the_controller_is_not_spread_to_the_others(cluster):
     assert cluster.start_times()["c01"] == started["c01"]
 
 
+@pytest.mark.each_version
 def test_a_stopped_controller_and_database_are_started(cluster):
     job = cluster.start_job()
     cluster.root("head", "systemctl stop slurmctld")
@@ -42,17 +43,17 @@ def test_a_stopped_controller_and_database_are_started(cluster):
     cluster.finish_job(job)
 
 
-@pytest.mark.newest_only
 def test_a_file_that_an_interrupted_run_wrote_still_gets_its_restart(cluster):
     before = cluster.start_times()
     cluster.root("c01", "touch /etc/munge/munge.key")
-    assert cluster.site().succeeded().changed == {"c01"}
+    assert cluster.site("--limit=c01").succeeded().changed == {"c01"}
     assert cluster.start_times()["c01"] != before["c01"]
 
 
-def test_case_11_a_drain_by_hand_outlasts_a_run_and_a_restart_of_slurmd(cluster):
+@pytest.mark.each_version
+def test_a_drain_by_hand_outlasts_a_run_and_a_restart_of_slurmd(cluster):
     cluster.root("head", "scontrol update NodeName=c01 State=DRAIN Reason='bad DIMM'")
     cluster.root("c01", "systemctl stop slurmd")
-    assert "c01 stays drained (bad DIMM)" in cluster.site().succeeded().text
+    assert "c01 stays drained (bad DIMM)" in cluster.site("--limit=c01").succeeded().text
     assert (cluster.node("c01")["State"], cluster.node("c01")["Reason"]) == ("IDLE+DRAIN", "bad DIMM")
     cluster.root("head", "scontrol update NodeName=c01 State=RESUME")

@@ -35,14 +35,9 @@ def configuration_stays_live(cluster):
     ("variables", "words"),
     [
         ({"slurm_conf": {"SchedulerType": "sched/fastest"}}, ["It said:", "sched/fastest", "put back and is live"]),
-        ({"slurm_cgroup_conf": {"ConstrainCorez": "yes"}}, ["It said:", "ConstrainCorez", "put back and is live"]),
-        ({"slurm_job_submit_lua": "function ("}, ["It said:", "lua", "put back and is live"]),
         ({"slurm_plugstack_conf": ["required /no/such.so"]}, ["c02 lacks /no/such.so"]),
         ({"slurm_conf": {"MaxJobCuont": 5}}, ["head:", "unrecognized key: MaxJobCuont", "Did you mean MaxJobCount?"]),
-        ({"slurm_node_conf": {"Wieght": 5}}, ["Wieght", "setting of c02", "Did you mean Weight?"]),
-        ({"slurm_conf": {"TaskPlugin": "task/afinity"}}, ["task/afinity", "affinity"]),
         ({"slurm_gres_conf": [{"Name": "scratch", "Cuont": 1}]}, ["gres.conf has no setting Cuont"]),
-        ({"slurm_cluster_name": "other"}, ["ClusterName would change from cluster to other"]),
         ({"slurm_partitions": {"batch": {"hosts": "c[01-03]"}}}, ["Partition batch names c03"]),
     ],
     ids=lambda value: str(value)[:50] if isinstance(value, dict) else "",
@@ -52,44 +47,70 @@ def test_a_bad_setting_fails_the_run_with_the_reason(cluster, variables, words):
     cluster.site("--limit", "c02", variables=variables).refused(*words)
 
 
+@pytest.mark.each_version
 @pytest.mark.usefixtures("unchanged")
 @pytest.mark.parametrize(
-    ("variables", "change"),
+    ("options", "words"),
     [
-        ({"slurm_conf": {"StateSaveLocation": "/shared/state"}}, "changing StateSaveLocation"),
-        ({"slurm_partitions": {"other": {"groups": ["slurm_compute"]}}}, "dropping partition batch"),
-        ({"slurm_conf": {"SlurmdSpoolDir": "/var/spool/other"}}, "changing SlurmdSpoolDir"),
+        ({"conf": {"SchedulerType": "sched/fastest"}}, ["It said:", "sched/fastest", "put back and is live"]),
+        ({"cgroup_conf": {"ConstrainCorez": "yes"}}, ["It said:", "ConstrainCorez", "put back and is live"]),
+        ({"job_submit_lua": "function ("}, ["It said:", "lua", "put back and is live"]),
+        ({"conf": {"MaxJobCuont": 5}}, ["unrecognized key: MaxJobCuont", "Did you mean MaxJobCount?"]),
+        ({"nodes": {"c02": {"conf": {"Wieght": 5}}}}, ["Wieght", "setting of c02", "Did you mean Weight?"]),
+        ({"conf": {"TaskPlugin": "task/afinity"}}, ["task/afinity", "affinity"]),
+        ({"plugstack_conf": ["required /no/such.so"]}, ["requires /no/such.so"]),
+        ({"cluster_name": "other"}, ["ClusterName would change from cluster to other"]),
+    ],
+    ids=lambda value: str(value)[:50] if isinstance(value, dict) else "",
+)
+def test_a_bad_setting_is_refused_or_rolled_back_with_the_reason(library, options, words):
+    refusal = library.refusal(**options)
+    assert [each for each in words if each not in refusal] == [], refusal
+
+
+@pytest.mark.usefixtures("unchanged")
+def test_a_run_that_would_end_the_job_is_refused_before_any_host_changes(cluster, job):
+    started = cluster.start_times()
+    run = cluster.site(variables={"slurm_conf": {"SlurmdSpoolDir": "/var/spool/other"}})
+    run.refused("Refused: changing SlurmdSpoolDir", f"would end job {job}.")
+    assert cluster.start_times() == started
+
+
+@pytest.mark.each_version
+@pytest.mark.usefixtures("unchanged")
+@pytest.mark.parametrize(
+    ("options", "change"),
+    [
+        ({"conf": {"StateSaveLocation": "/shared/state"}}, "changing StateSaveLocation"),
+        ({"partitions": {"batch": None, "other": {"hosts": "c[01-02]"}}}, "dropping partition batch"),
+        ({"conf": {"SlurmdSpoolDir": "/var/spool/other"}}, "changing SlurmdSpoolDir"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_change_that_would_end_the_job_is_refused_beforehand(cluster, job, variables, change):
+def test_a_change_that_would_end_the_job_is_refused_beforehand(cluster, library, job, options, change):
     started = cluster.start_times()
-    cluster.site(variables=variables).refused(f"Refused: {change}", f"would end job {job}.")
+    refusal = library.refusal(**options)
+    assert f"Refused: {change}" in refusal
+    assert f"would end job {job}." in refusal
     assert cluster.start_times() == started
     assert not cluster.host("head").file("/shared/state").exists
 
 
+@pytest.mark.each_version
 @pytest.mark.usefixtures("unchanged")
 def test_a_stopped_controller_is_asked_before_a_partition_is_dropped(cluster, job):
     cluster.root("head", "systemctl stop slurmctld")
-    cluster.site(variables={"slurm_partitions": {"other": {}}}).refused(f"would end job {job}.")
+    cluster.site("--limit=head", variables={"slurm_partitions": {"other": {}}}).refused(f"would end job {job}.")
 
 
-@pytest.mark.usefixtures("unchanged")
-def test_a_required_plugin_that_the_controller_lacks_is_refused(cluster):
-    assert "requires /no/such.so" in cluster.module("slurm_config", plugstack_conf=["required /no/such.so"])["msg"]
-
-
-@pytest.mark.newest_only
 @pytest.mark.usefixtures("unchanged")
 def test_a_setting_that_only_slurmd_rejects_is_rolled_back(cluster):
     variables = {"slurm_conf": {"SlurmdUser": "researcher"}}
     cluster.site(variables=variables).refused("slurmd did not come up", "put back and is live")
 
 
-@pytest.mark.newest_only
 @pytest.mark.usefixtures("unchanged")
-def test_a_rollback_keeps_the_cluster_s_id_when_the_database_falters(cluster):
+def test_a_rollback_keeps_the_cluster_s_id_when_the_database_falters(cluster, library):
     """It turns away the slurmctld that tries the new file, and the old one that then carries on."""
     trigger = """
         create sequence registrations;
@@ -100,34 +121,42 @@ def test_a_rollback_keeps_the_cluster_s_id_when_the_database_falters(cluster):
     """
     identity = cluster.root("head", "cat /var/spool/slurmctld/clustername")
     sql(cluster, trigger)
-    run = cluster.site("--limit", "c02", variables={"slurm_conf": {"SchedulerType": "sched/fastest"}})
+    refusal = library.refusal(conf={"SchedulerType": "sched/fastest"})
     registrations = int(sql(cluster, "select nextval(registrations); drop trigger faltering")) - 1
-    run.refused("sched/fastest", "put back and is live")
+    assert "sched/fastest" in refusal
+    assert "put back and is live" in refusal
     assert registrations > 2
     assert cluster.root("head", "cat /var/spool/slurmctld/clustername") == identity
 
 
+@pytest.mark.each_version
 def test_the_database_lets_slurmdbd_s_connections_write_the_same_row(cluster):
     assert sql(cluster, "select @@innodb_snapshot_isolation") == "0"
 
 
-def test_a_partition_made_by_hand_is_not_dropped_under_its_job(cluster):
+def test_a_partition_made_by_hand_is_not_dropped_under_its_job(cluster, library):
     cluster.root("head", "scontrol create PartitionName=byhand Nodes=c02")
     job = cluster.start_job("-p byhand")
-    cluster.site(variables={"slurm_conf": {"KillWait": 31}}).refused("dropping partition byhand", f"job {job}.")
+    refusal = library.refusal(conf={"KillWait": 31})
+    assert "dropping partition byhand" in refusal
+    assert f"job {job}." in refusal
     cluster.finish_job(job)
     cluster.root("head", "scontrol delete PartitionName=byhand")
 
 
+@pytest.mark.each_version
 def test_a_bad_slurmdbd_setting_is_rolled_back_with_its_password(cluster):
     variables = {"slurm_dbd_conf": {"PurgeJobAftr": "1month"}, "slurm_database_password": "a new #pass\\word"}
-    run = cluster.site("-vvv", variables=variables).refused("PurgeJobAftr", "put back and is live")
+    run = cluster.site("-vvv", "--limit=slurm_database", variables=variables)
+    run.refused("PurgeJobAftr", "put back and is live")
     assert "a new" not in run.output
     eventually(lambda: "cluster" in cluster.user("sacctmgr --noheader show cluster; true"))
 
 
+@pytest.mark.each_version
 def test_a_new_database_password_is_set_on_both_sides(cluster):
-    run = cluster.site("-vvv", "--diff", variables={"slurm_database_password": "a new #pass\\word'"}).succeeded()
+    variables = {"slurm_database_password": "a new #pass\\word'"}
+    run = cluster.site("-vvv", "--diff", "--limit=slurm_database", variables=variables).succeeded()
     assert "a new" not in run.output
     assert "cluster" in cluster.user("sacctmgr --noheader show cluster")
 
@@ -140,6 +169,7 @@ def test_a_busy_node_keeps_its_processors_and_fails_alone(cluster, job):
     assert cluster.setting("KillWait") == "32 sec"
 
 
+@pytest.mark.each_version
 def test_a_plain_setting_restarts_nothing_and_leaves_a_closed_partition_closed(cluster):
     cluster.root("head", "scontrol update PartitionName=batch State=DOWN")
     started = "systemctl show -P ActiveEnterTimestampMonotonic slurmctld"
@@ -152,7 +182,8 @@ def test_a_plain_setting_restarts_nothing_and_leaves_a_closed_partition_closed(c
     cluster.root("head", "scontrol update PartitionName=batch State=UP")
 
 
-def test_case_4_partitions_share_a_node_and_scripts_and_lists_take_effect(cluster):
+@pytest.mark.each_version
+def test_partitions_share_a_node_and_scripts_and_lists_take_effect(cluster):
     lua = """
         function slurm_job_submit(job, partitions, uid) job.comment = "seen" return slurm.SUCCESS end
         function slurm_job_modify(job, record, partitions, uid) return slurm.SUCCESS end

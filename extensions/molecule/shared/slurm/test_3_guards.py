@@ -3,15 +3,8 @@
 import pytest
 import yaml
 from lab.cluster import Run, eventually
-from lab.library import Library
-from lab.schedulers import Slurm
 
 SUBMIT = "sbatch --parsable --mem=50 --output=/dev/null"
-
-
-@pytest.fixture(scope="module", name="library")
-def library_on_the_head(cluster):
-    return Library(cluster)
 
 
 @pytest.fixture(scope="module", name="job", autouse=True)
@@ -26,6 +19,7 @@ def states(cluster):
     return dict(line.split() for line in cluster.root("head", "sinfo --noheader --format='%R %a'").splitlines())
 
 
+@pytest.mark.each_version
 def test_a_job_limit_below_the_number_of_array_tasks_is_refused(cluster, library, job):
     array = cluster.user(f"{SUBMIT} --hold --array=1-900 --wrap true")
     refusal = library.refusal(conf={"MaxJobCount": 500})
@@ -34,6 +28,7 @@ def test_a_job_limit_below_the_number_of_array_tasks_is_refused(cluster, library
     assert f"end job {array}_[1-900], {job}" in refusal
 
 
+@pytest.mark.each_version
 @pytest.mark.parametrize(
     "asked",
     [
@@ -53,7 +48,6 @@ def test_a_busy_node_gets_only_an_address_that_leads_to_the_same_machine(cluster
     assert library.call("configure", {"nodes": {"c01": {"address": right}}}, dry_run=True)["changed"]
 
 
-@pytest.mark.newest_only
 def test_a_prolog_that_a_node_lacks_is_refused_before_any_change(cluster, library):
     variables = {"slurm_conf": {"Prolog": "/etc/slurm/prolog.sh"}}
     assert "lacks /etc/slurm/prolog.sh, which Prolog names" in library.refusal(conf=variables["slurm_conf"])
@@ -71,7 +65,6 @@ def test_a_lost_record_is_not_taken_for_a_first_build(cluster, library):
     assert "record.json.previous" in refusal
 
 
-@pytest.mark.newest_only
 def test_a_reinstalled_head_is_a_lost_head_and_not_a_new_cluster(cluster, job):
     kept = "/etc/slurm/muster /etc/slurm/slurm.conf /var/spool/slurmctld"
     cluster.root("head", f"systemctl stop slurmctld; for each in {kept}; do mv $each $each.away; done")
@@ -83,7 +76,6 @@ def test_a_reinstalled_head_is_a_lost_head_and_not_a_new_cluster(cluster, job):
     eventually(lambda: "is UP" in cluster.root("head", "scontrol ping; true"))
 
 
-@pytest.mark.newest_only
 def test_a_node_of_another_cluster_is_not_taken(cluster, job):
     groups = {"slurm_controller": {"hosts": {"login1": None}}, "slurm_compute": {"hosts": {"c01": None, "c02": None}}}
     connection = yaml.safe_load(cluster.lab.inventory.read_text())["all"]["vars"]
@@ -92,7 +84,6 @@ def test_a_node_of_another_cluster_is_not_taken(cluster, job):
     assert run.refused("c[01-02]", f"belongs to the Slurm cluster cluster of head and runs job {job}").changed == set()
 
 
-@pytest.mark.newest_only
 def test_an_idle_machine_does_not_take_a_busy_nodes_name(cluster, job):
     address = yaml.safe_load(cluster.lab.inventory.read_text())["all"]["vars"]["ansible_host"]
     slip = {"c01": {"ansible_host": address.replace("{{ inventory_hostname }}", "c02")}}
@@ -100,14 +91,15 @@ def test_an_idle_machine_does_not_take_a_busy_nodes_name(cluster, job):
     assert run.refused("this machine is not the node c01", f"would end job {job}", "ansible_host").changed == set()
 
 
-def test_what_a_reservation_holds_is_neither_removed_nor_dropped(cluster, library):
+@pytest.mark.each_version
+def test_what_a_reservation_holds_is_neither_removed_nor_dropped(cluster, library, scheduler):
     library.configure(partitions={"spare": {"hosts": "c02"}})
     reservation = (
         "ReservationName=course StartTime=now+1days Duration=60 Users=researcher PartitionName=spare Nodes=c02"
     )
     cluster.root("head", f"scontrol create reservation {reservation}")
 
-    removal = Slurm(cluster).ensure("absent", "c02", force=True)
+    removal = scheduler.ensure("absent", "c02", force=True)
     dropping = library.refusal(partitions={"spare": None})
 
     cluster.root("head", "scontrol delete ReservationName=course")
@@ -116,6 +108,7 @@ def test_what_a_reservation_holds_is_neither_removed_nor_dropped(cluster, librar
     assert "dropping partition spare would shrink or delete the reservation course" in dropping
 
 
+@pytest.mark.each_version
 def test_partitions_that_a_killed_run_closed_are_named_and_then_reopened(cluster, library):
     library.configure(conf={"GresTypes": "widget"})
     assert library.call("configure", {"conf": {"GresTypes": None}}, die_after="State=INACTIVE") == {"died": True}
@@ -128,6 +121,7 @@ def test_partitions_that_a_killed_run_closed_are_named_and_then_reopened(cluster
     assert library.findings() == ""
 
 
+@pytest.mark.each_version
 def test_a_partition_closed_by_hand_never_opens(cluster, library):
     cluster.root("head", "scontrol update PartitionName=spare State=DOWN")
     waiting = cluster.user(f"{SUBMIT} --partition=spare --wrap true")
@@ -143,6 +137,7 @@ def test_a_partition_closed_by_hand_never_opens(cluster, library):
     cluster.user(f"scancel {waiting}")
 
 
+@pytest.mark.each_version
 def test_a_live_edit_of_a_partition_is_reported_and_repaired_and_a_closed_one_stays_closed(cluster, library):
     cluster.root("head", "scontrol update PartitionName=spare MaxTime=5")
     assert "Partition spare runs with MaxTime=00:05:00, and slurm.conf makes that UNLIMITED" in library.findings()
@@ -153,6 +148,7 @@ def test_a_live_edit_of_a_partition_is_reported_and_repaired_and_a_closed_one_st
     assert not library.configure()["changed"]
 
 
+@pytest.mark.each_version
 def test_a_newly_declared_state_of_a_partition_takes_effect(cluster, library):
     library.configure(partitions={"spare": {"State": "DRAIN"}})
     assert states(cluster)["spare"] == "drain"

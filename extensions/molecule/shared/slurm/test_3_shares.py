@@ -2,18 +2,16 @@
 
 import pytest
 from lab.cluster import eventually
-from lab.library import Library
 
 SUBMIT = "sbatch --parsable --mem=50 --output=/dev/null --wrap true"
 LAB = {"users": ["researcher"]}
 
 
-@pytest.fixture(scope="module", name="library", autouse=True)
-def cluster_that_enforces_limits(cluster):
-    library = Library(cluster)
+@pytest.fixture(scope="module", autouse=True)
+def cluster_that_enforces_limits(library):
     assert library.accounts(accounts={"lab": LAB})["changed"]
     library.configure(conf={"AccountingStorageEnforce": ["associations", "limits"]})
-    yield library
+    yield
     library.configure(conf={"AccountingStorageEnforce": None})
     assert "refused" not in library.accounts()
 
@@ -28,6 +26,7 @@ def can_submit(cluster, user, account):
     )
 
 
+@pytest.mark.each_version
 def test_a_budget_that_a_running_job_can_reach_is_refused(cluster, library):
     job = cluster.start_job("-w c01 -A lab --time=60")
     for limit in ({"MaxTRESMinsPerJob": {"cpu": 1}}, {"GrpTRESMins": {"cpu": 30}}):
@@ -58,6 +57,7 @@ def test_limits_set_by_hand_stay_and_those_that_were_declared_go(cluster, librar
     assert not library.accounts(accounts={"lab": LAB})["changed"]
 
 
+@pytest.mark.each_version
 def test_a_user_who_is_taken_out_cannot_submit_and_keeps_their_jobs(cluster, library):
     running = cluster.start_job("-w c01 -A lab")
     queued = cluster.user(f"{SUBMIT} -A lab --dependency=afterok:{running}")
@@ -73,6 +73,7 @@ def test_a_user_who_is_taken_out_cannot_submit_and_keeps_their_jobs(cluster, lib
     assert shown(cluster, "user=researcher", "account") == ""
 
 
+@pytest.mark.each_version
 def test_pruning_is_refused_first_for_the_jobs_of_a_user_who_no_longer_resolves(cluster, library):
     cluster.root("head", "useradd --uid 4321 leaver")
     library.accounts(accounts={"lab": {"users": ["leaver", "researcher"]}})
@@ -80,14 +81,14 @@ def test_pruning_is_refused_first_for_the_jobs_of_a_user_who_no_longer_resolves(
     cluster.root("head", f"cd /tmp; runuser -u leaver -- {SUBMIT} --hold && userdel leaver")
 
     for dry_run in (True, False):
-        assert (
-            "pruning leaver from lab would strand job" in library.accounts(True, dry_run, accounts=["lab"])["refused"]
-        )
+        refusal = library.accounts(prune=True, dry_run=dry_run, accounts=["lab"])["refused"]
+        assert "pruning leaver from lab would strand job" in refusal
 
     assert shown(cluster, "user=researcher", "account") == "lab"
     cluster.root("head", "scancel --account=lab")
 
 
+@pytest.mark.each_version
 def test_a_name_with_capitals_can_submit_and_an_unknown_one_is_reported(cluster, library):
     cluster.root("head", "useradd --uid 4322 JSmith; sacctmgr -i add user jsmith Account=lab")
     tree = {"accounts": {"lab": {"users": ["JSmith", "nobdy"]}}}

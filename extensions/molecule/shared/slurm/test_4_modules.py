@@ -36,6 +36,7 @@ def room_for_dynamic_nodes(cluster):
     cluster.site().succeeded()
 
 
+@pytest.mark.each_version
 @pytest.mark.parametrize("module", ["slurm_config", "slurm_node", "slurm_info", "slurm_token"])
 def test_the_documented_examples_run(cluster, module):
     source = (CHECKOUT / "plugins" / "modules" / f"{module}.py").read_text()
@@ -45,6 +46,7 @@ def test_the_documented_examples_run(cluster, module):
     assert bool(run.changed) == (module != "slurm_info")
 
 
+@pytest.mark.each_version
 def test_slurmrestd_accepts_a_token_and_refuses_a_bad_one(cluster):
     token = cluster.module("slurm_token", user="researcher", host="login1")["token"]
     assert [node["name"] for node in rest_nodes(cluster, token)["nodes"]] == ["c01", "c02"]
@@ -53,7 +55,7 @@ def test_slurmrestd_accepts_a_token_and_refuses_a_bad_one(cluster):
 
 def test_a_cached_token_is_reused_until_slurmctld_refuses_it(cluster):
     options = {"user": "researcher", "cache": "/root/tokens/rest.jwt"}
-    first, second = (cluster.module("slurm_token", **options) for attempt in range(2))
+    first, second = (cluster.module("slurm_token", **options) for _attempt in range(2))
     assert (first["changed"], second["changed"], second["token"]) == (True, False, first["token"])
     assert cluster.host("head").file(options["cache"]).mode == 0o600
     cluster.root("head", f"sed -i 's/{first['token'][-8:]}/AAAAAAAA/' {options['cache']}")
@@ -62,6 +64,7 @@ def test_a_cached_token_is_reused_until_slurmctld_refuses_it(cluster):
     assert "nodes" in rest_nodes(cluster, third["token"])
 
 
+@pytest.mark.each_version
 def test_slurm_info_has_one_shape_and_keeps_odd_text(cluster):
     job = cluster.start_job("-w c01 --time=90 -J 'a|b State=x\nNodeName=y'")
     array = cluster.user("sbatch --parsable --hold --array=1-9 --wrap true")
@@ -87,6 +90,7 @@ def test_slurm_info_has_one_shape_and_keeps_odd_text(cluster):
     cluster.finish_job(job)
 
 
+@pytest.mark.each_version
 def test_someone_elses_drain_is_lifted_only_when_asked(cluster):
     cluster.root("head", "scontrol update NodeName=c02 State=DRAIN Reason='bad DIMM'")
     drained = cluster.module("slurm_node", name="c[01-02]", state="drained", reason='say "when"; $(x)')
@@ -99,6 +103,7 @@ def test_someone_elses_drain_is_lifted_only_when_asked(cluster):
     assert not cluster.module("slurm_node", name="c02", state="online", override_drain=True)["failed"]
 
 
+@pytest.mark.each_version
 def test_a_node_is_removed_only_once_empty_and_stays_out_until_resumed(cluster):
     other, job = cluster.start_job("-w c01"), cluster.start_job("-w c02")
     preview = cluster.module("slurm_node", "--check", name="c02", state="absent")
@@ -110,14 +115,16 @@ def test_a_node_is_removed_only_once_empty_and_stays_out_until_resumed(cluster):
     cluster.finish_job(job)
     assert cluster.module("slurm_node", name="c02", state="absent")["nodes"]["c02"]["state"] == "absent"
 
-    assert "c02 was removed" in cluster.site(variables={"slurm_conf": {"MaxNodeCount": 16}}).succeeded().text
+    variables = {"slurm_conf": {"MaxNodeCount": 16}}
+    assert "c02 was removed" in cluster.site("--limit=c02", variables=variables).succeeded().text
     assert cluster.user("sinfo --noheader --format=%N") == "c01"
     assert not cluster.module("slurm_node", name="c02", state="online", wait=False)["failed"]
-    cluster.site(variables={"slurm_conf": {"MaxNodeCount": 16}}).succeeded()
+    cluster.site("--limit=c02", variables=variables).succeeded()
     assert cluster.user("srun -w c02 printenv SLURMD_NODENAME") == "c02"
     cluster.finish_job(other)
 
 
+@pytest.mark.each_version
 def test_a_node_that_registered_by_itself_runs_jobs_and_is_removed_by_force(cluster):
     cluster.lab.add(cluster.suite, {"dyn1": {"groups": ["slurm_compute"]}})
     variables = {"slurm_conf": {"MaxNodeCount": 16}}
@@ -137,7 +144,6 @@ def test_a_node_that_registered_by_itself_runs_jobs_and_is_removed_by_force(clus
     eventually(lambda: "CANCELLED" in cluster.user(f"sacct --noheader -X --jobs={job} --format=State"))
 
 
-@pytest.mark.newest_only
 def test_slurm_config_writes_nothing_on_another_machine(cluster):
     result = cluster.module("slurm_config", host="c01", controllers=[{"name": "head", "hostname": "head"}])
     assert "This is not the primary controller head" in result["msg"]

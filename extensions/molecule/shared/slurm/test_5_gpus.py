@@ -10,7 +10,8 @@ def add_devices(cluster):
     cluster.root("c02", "ln -sf /dev/null /dev/nvidia0; ln -sf /dev/zero /dev/nvidia1")
 
 
-def test_case_10_gpus_are_detected_scoped_to_their_node_and_accounted(cluster):
+@pytest.mark.each_version
+def test_gpus_are_detected_scoped_to_their_node_and_accounted(cluster):
     cluster.install_stand_in("c02", "nvidia_smi.py", "/usr/local/bin/nvidia-smi")
     add_devices(cluster)
     cluster.site().succeeded()
@@ -26,25 +27,24 @@ def test_case_10_gpus_are_detected_scoped_to_their_node_and_accounted(cluster):
     eventually(lambda: "gres/gpu:a100=2" in cluster.user("sacct --noheader -X --parsable2 --format=AllocTRES"))
 
 
-@pytest.mark.newest_only
-def test_case_10_autodetect_without_its_plugin_fails_that_node_before_any_change(cluster):
+def test_autodetect_without_its_plugin_fails_that_node_before_any_change(cluster):
     run = cluster.site(host_variables={"c02": {"slurm_gres_conf": ["AutoDetect=nvml"]}})
     assert run.refused("Slurm on c02 lacks the plugin gpu_nvml").failed == {"c02"}
     assert run.changed == set()
 
 
-@pytest.mark.newest_only
-def test_case_8_a_missing_gpu_is_a_fault_and_not_a_new_definition(cluster):
+def test_a_missing_gpu_is_a_fault_and_not_a_new_definition(cluster):
     started = cluster.start_times()
     cluster.root("c02", "rm /dev/nvidia1")
     assert cluster.site().refused("c02 shows 1 of its 2 GPUs").failed == {"c02"}
     cluster.root("c02", "rm /dev/nvidia0")
-    cluster.site().refused("c02 shows 0 of its 2 GPUs", "couldn't communicate with the NVIDIA driver")
+    cluster.site("--limit=c02").refused("c02 shows 0 of its 2 GPUs", "couldn't communicate with the NVIDIA driver")
     assert cluster.node("c02")["Gres"] == "gpu:a100:2"
     assert cluster.start_times() == started
 
 
-def test_cases_8_and_23_after_a_power_cut_nodes_wait_for_the_controller_and_their_devices(cluster):
+@pytest.mark.each_version
+def test_after_a_power_cut_nodes_wait_for_the_controller_and_their_devices(cluster):
     cluster.lab.halt(*cluster.lab.hosts)
     booted = int(time.time())
     cluster.lab.boot("c01", "c02")
@@ -64,6 +64,7 @@ def test_cases_8_and_23_after_a_power_cut_nodes_wait_for_the_controller_and_thei
     assert cluster.site().succeeded().changed == set()
 
 
+@pytest.mark.each_version
 def test_a_node_that_boots_long_after_the_controller_comes_back(cluster):
     """slurmctld cannot even resolve its name when it starts."""
     cluster.lab.halt("c01", "head")

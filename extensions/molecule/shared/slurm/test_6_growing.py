@@ -14,13 +14,11 @@ def new_hosts(cluster):
     cluster.lab.add(cluster.suite, {"c09": {"groups": ["slurm_compute"]}, "login2": {"groups": ["slurm_login"]}})
 
 
-@pytest.mark.newest_only
-def test_case_20_a_host_that_cannot_confine_is_refused_before_any_change(cluster):
+def test_a_host_that_cannot_confine_is_refused_before_any_change(cluster):
     run = cluster.site("--limit", "c09", variables={"slurm_confinement": True})
     assert run.refused("c09 cannot confine jobs", "slurm_confinement: false").changed == set()
 
 
-@pytest.mark.newest_only
 def test_a_slurm_user_with_another_uid_fails_that_host_alone(cluster):
     cluster.root("c09", "useradd --system --uid 990 slurm")
     run = cluster.site("--limit", "c01,c09").refused("slurm has the uid 990 on c09 and 64030 on head", "usermod")
@@ -28,7 +26,6 @@ def test_a_slurm_user_with_another_uid_fails_that_host_alone(cluster):
     cluster.root("c09", "userdel slurm")
 
 
-@pytest.mark.newest_only
 def test_a_node_that_cannot_resolve_or_reach_the_controller_says_so(cluster):
     cluster.root("c09", "cp /etc/nsswitch.conf /etc/hosts /root; sed -i 's/^hosts:.*/hosts: files/' /etc/nsswitch.conf")
     assert cluster.site("--limit", "c09").refused("c09 cannot resolve head", "slurm_address").changed == set()
@@ -37,7 +34,8 @@ def test_a_node_that_cannot_resolve_or_reach_the_controller_says_so(cluster):
     cluster.root("c09", "cp /root/nsswitch.conf /root/hosts /etc")
 
 
-def test_cases_1_2_and_7_a_node_joins_under_limit_and_the_others_keep_their_definitions(cluster):
+@pytest.mark.each_version
+def test_a_node_joins_under_limit_and_the_others_keep_their_definitions(cluster):
     job, before = cluster.start_job("-w c01"), node_lines(cluster)
     own = {"c09": {"slurm_node_conf": {"Weight": 5}, "slurm_node_conf_small": {"realmemory": 900, "CPUs": 1}}}
     assert cluster.site("--limit", "c09", "--check", "--diff", host_variables=own).succeeded().changed == {"c09"}
@@ -50,7 +48,8 @@ def test_cases_1_2_and_7_a_node_joins_under_limit_and_the_others_keep_their_defi
     cluster.finish_job(job)
 
 
-def test_case_12_a_new_login_node_gets_the_clusters_key_and_no_other_host_restarts(cluster):
+@pytest.mark.each_version
+def test_a_new_login_node_gets_the_clusters_key_and_no_other_host_restarts(cluster):
     cluster.root("login2", "apt-get update -qq && apt-get install -qq munge && systemctl start munge")
     started, before = cluster.start_times(), node_lines(cluster)
 
@@ -62,7 +61,6 @@ def test_case_12_a_new_login_node_gets_the_clusters_key_and_no_other_host_restar
     assert cluster.user("srun -w c09 hostname", name="login2") == "c09"
 
 
-@pytest.mark.newest_only
 def test_hosts_that_are_down_or_have_left_the_inventory_stay_and_stop_nobody(cluster):
     before = node_lines(cluster)
     cluster.lab.halt("login2")
@@ -79,6 +77,7 @@ def test_hosts_that_are_down_or_have_left_the_inventory_stay_and_stop_nobody(clu
     assert cluster.setting("AccountingStorageType") == "accounting_storage/slurmdbd"
 
 
+@pytest.mark.each_version
 def test_the_state_folder_moves_with_its_content_when_the_queue_is_empty(cluster):
     last = int(cluster.user("srun printenv SLURM_JOB_ID"))
     eventually(lambda: not cluster.user("squeue --noheader"))
@@ -89,7 +88,8 @@ def test_the_state_folder_moves_with_its_content_when_the_queue_is_empty(cluster
     assert cluster.host("head").file("/etc/slurm/muster").linked_to == "/shared/state/muster"
 
 
-def test_case_18_a_backup_is_refused_until_it_sees_the_state_folder(cluster):
+@pytest.mark.each_version
+def test_a_backup_is_refused_until_it_sees_the_state_folder(cluster):
     cluster.lab.add(cluster.suite, {"head2": {"groups": ["slurm_controller"]}})
     run = cluster.site().refused("head2 does not see the same /shared/state as head")
     assert (run.failed, run.changed) == ({"head2"}, set())
@@ -106,3 +106,15 @@ def test_case_18_a_backup_is_refused_until_it_sees_the_state_folder(cluster):
     assert job in cluster.user("squeue --noheader --format=%A").split()
     cluster.site().succeeded()
     cluster.finish_job(job)
+
+
+def test_a_join_that_is_killed_with_the_primary_stopped_is_finished_through_the_backup(cluster, scheduler):
+    """The only GPU node brings a new GRES type, so its join restarts slurmctld. The wait is for the takeover."""
+    assert not scheduler.ensure("absent", "c02")["failed_nodes"]
+    assert scheduler.ensure("online", "c02", wait=None, fatal_moment=1) == {"died": True}
+    assert not cluster.host("head").service("slurmctld").is_running
+
+    rerun = scheduler.ensure("online", "c02", wait=None)
+
+    assert (rerun["nodes"]["c02"]["state"], rerun["failed_nodes"]) == ("online", {})
+    assert not scheduler.ensure("present", "c02", wait=None)["changed"]

@@ -1,9 +1,11 @@
 """The collector on the oldest API, on a host that has munge."""
 
+import pytest
 from lab.cluster import eventually
 from lab.monitor import Monitor
 
 
+@pytest.mark.each_version
 def test_metrics_and_history_agree_with_slurm(cluster):
     monitor = Monitor(cluster, "head")
     variables = {"telemetry_interval": 2, "telemetry_node_exporter": False}

@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.each_version
 def test_the_jump_from_22_05_to_24_11_is_refused(cluster):
     run = cluster.playbook("upgrade", upgrade_to="24.11")
     assert (

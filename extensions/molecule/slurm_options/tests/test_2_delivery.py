@@ -22,19 +22,18 @@ def plain_clone(tmp_path_factory):
 
 
 def test_every_command_of_the_readme(cluster, clone, tmp_path):
-    """Its inventory `hosts` is this scenario's. `make test` would run this test again, so that one is a dry run."""
+    """Its inventory `hosts` is this scenario's. `make test` and `make matrix` are dry runs, or this would not end."""
     runs, installed = {}, {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "installed")}
     try:
         for at, command in enumerate(COMMANDS):
             shutil.copy(cluster.lab.inventory, clone / "hosts")
             with (clone / "hosts").open("a") as hosts:
                 hosts.write(f"slurm_controller: {{vars: {{slurm_conf: {{KillWait: {40 + at}}}}}}}\n")
-            line, elsewhere = (
-                command.replace("make test", "make --dry-run test"),
-                installed if "muster.hpc" in command or "galaxy" in command else {},
-            )
+            line = re.sub(r"make (test|matrix)", r"make --dry-run \1", command)
+            elsewhere = installed if "muster.hpc" in command or "galaxy" in command else {}
             runs[command] = Run.of(["sh", "-c", line], cwd=clone, **elsewhere).succeeded()
-            assert "-i hosts" not in command or cluster.setting("KillWait") == f"{40 + at} sec"
+            if "-i hosts" in command:
+                assert cluster.setting("KillWait") == f"{40 + at} sec"
     finally:
         Run.of(["make", "clean"], cwd=clone).succeeded()
     assert "c[01-02] COMPLETED" in runs["make cluster"].text

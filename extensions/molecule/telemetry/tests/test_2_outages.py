@@ -18,6 +18,18 @@ def short_job(cluster):
     return cluster.user("sbatch --parsable --wait --mem=50 --output=/dev/null -w c01 --wrap true")
 
 
+def spooled_samples(monitor):
+    """The times of the samples that wait for the database."""
+    return re.findall(r'"time": (\d+)', monitor.root("zcat /var/lib/muster-telemetry/slurm/spool/*.json.gz"))
+
+
+def kill_the_collector(monitor):
+    """Returns once systemd has started another, and that has taken a sample."""
+    monitor.root("systemctl kill --signal=KILL --kill-who=main muster-collect-slurm")
+    before = len(spooled_samples(monitor))
+    eventually(lambda: len(spooled_samples(monitor)) > before)
+
+
 def is_well(monitor):
     monitor.comes_to(PARTS, "muster_collector_up and on() muster_collector_data_age_seconds < 4", "part")
 
@@ -97,15 +109,15 @@ def test_no_sample_is_lost_while_the_database_is_down_and_the_collector_is_kille
     eventually(lambda: cluster.user(f"squeue --noheader --jobs={requeued} --format=%T") == "RUNNING")
     for _kill in range(3):
         short_job(cluster)
-        monitor.root("systemctl kill --signal=KILL --kill-who=main muster-collect-slurm; sleep 3.3")
+        kill_the_collector(monitor)
     cluster.root("head", f"scontrol requeue {requeued}")
     eventually(lambda: cluster.user(f"squeue --noheader --jobs={requeued} --format=%T") == "PENDING")
     # slurmd refuses a credential that is made in the second in which it revoked the last one.
     cluster.root("head", f"sleep 2; scontrol update JobId={requeued} StartTime=now")
     eventually(lambda: cluster.user(f"squeue --noheader --jobs={requeued} --format=%T") == "RUNNING", 180)
     cluster.user(f"scancel {requeued}")
-    taken = re.findall(r'"time": (\d+)', monitor.root("zcat /var/lib/muster-telemetry/slurm/spool/*.json.gz"))
-    assert len(taken) > 5
+    eventually(lambda: len(spooled_samples(monitor)) > 5)
+    taken = spooled_samples(monitor)
 
     monitor.root("systemctl start postgresql")
     is_well(monitor)
