@@ -51,11 +51,12 @@ class ActionModule(ActionBase):
         job = _JOBS[asked.job](run, asked)
         try:
             reply = self._part(part, job, given.get("at", 0), task_vars["inventory_hostname"])()
-            result = {"skipped": True} if reply.skipped else encode(reply.loops)
+            result = {**encode(reply.loops), "skipped": True} if reply.skipped else encode(reply.loops)
         except MusterError as error:
             # From a task that runs once, Ansible would take this for the first host of the play, and go on.
             if isinstance(error, UnreachableError) and not self._task.run_once:
                 raise AnsibleConnectionFailure(error.words) from None
+            internals.hide_task_source(self)
             result = {"failed": True, "msg": str(error)}
         if part == "finish" and (results := job.results()):
             result["ansible_stats"] = {"data": results, "per_host": False, "aggregate": True}
@@ -86,6 +87,7 @@ class ActionModule(ActionBase):
             "probe": partial(parts.probe, job, host),
             "plan": partial(parts.plan, job, at),
             "shared": partial(parts.take_shared, job, at),
+            "stop": partial(parts.stop_if_refused, job),
             "once": partial(parts.take_once, job, at),
             "each_host": partial(parts.take_on_host, job, at, host),
             "finish": partial(parts.finish, job),

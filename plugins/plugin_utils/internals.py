@@ -49,6 +49,11 @@ def hide_replies(action: Any) -> None:
     action._connection._play_context.no_log = True
 
 
+def hide_task_source(action: Any) -> None:
+    """From 2.19, Ansible shows a failed task's YAML with its message. Ours says nothing to an admin."""
+    action._task._ds = None
+
+
 def run_unseen(action: Any, task_vars: dict[str, Any]) -> dict[str, Any]:
     """The task's own module, whose result holds a secret unless it fails."""
     hide_replies(action)

@@ -60,6 +60,9 @@ class AnsibleLink:
     def say(self, text: str) -> None:
         Display().display(text)
 
+    def conclude(self, lines: list[str]) -> None:
+        Display().display(f"\n{'SUMMARY ':*<80}\n" + "\n".join(lines))
+
     def hosts_in_limit(self) -> list[str]:
         return internals.hosts_in_limit(self.action)
 

@@ -11,6 +11,7 @@ from module_utils._drivers.slurm.installation import Installation
 from module_utils._families.slurm import configure
 from module_utils._families.slurm.care import doctor
 from module_utils._families.slurm.head import Head
+from module_utils._families.slurm.spec import Accounts
 
 UNSAID = {"conf": None, "pmix": False, "timeout": 120, "qos": []}
 
@@ -31,9 +32,9 @@ class MortalRunner(Runner):
 def call(step, options, dry_run=False, die_after=None, accounts=None):
     head = Head(Installation(MortalRunner(die_after)), Clock())
     if step == "accounts":
-        return configure.apply_accounts(head, options, dry_run)
+        return configure.apply_accounts(head, Accounts(**options), dry_run)
     if step == "doctor":
-        return doctor.compare_configuration(head, UNSAID, accounts or {})
+        return {"findings": doctor.compare_configuration(head, UNSAID, Accounts(**accounts) if accounts else None)}
     return configure.configure(head, {**UNSAID, **options}, dry_run)
 
 

@@ -44,13 +44,18 @@
       loop_control: *labelled
       register: muster_shared
 
+    - name: Stop at a fault
+      muster.hpc._run:
+        part: stop
+      run_once: true
+
     - name: Take the steps that are left
       ansible.builtin.include_tasks: "{{ muster_step.tasks }}"
       loop: "{{ muster_shared.results[-1].left }}"
       loop_control: *labelled
 
   always:
-    - name: Sum up
+    - name: Hand the results to whoever started the run
       muster.hpc._run:
         part: finish
       run_once: true

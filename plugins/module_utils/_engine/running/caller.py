@@ -45,6 +45,9 @@ class Link(Protocol):
     def say(self, text: str) -> None:
         """Shown at once."""
 
+    def conclude(self, lines: list[str]) -> None:
+        """Shows the run's last words."""
+
     def hosts_in_limit(self) -> list[str]:
         """Those that --limit leaves, also if they have failed."""
 

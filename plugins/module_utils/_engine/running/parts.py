@@ -43,8 +43,8 @@ class Progress:
     # A step is due on some host, so the rest is left to tasks of their own.
     needs_tasks: bool = False
     stopped: bool = False
-    # Why, if the task that stopped it could not show that.
-    unshown_fault: str = ""
+    # Why, until a task has failed with it. A turn of a loop would show it amid Ansible's own details.
+    fault: str = ""
 
 
 def describe(job: Job) -> Reply:
@@ -60,6 +60,8 @@ def ask_head(job: Job, at: int) -> Reply:
 
 
 def probe(job: Job, host: str) -> Reply:
+    if job.run.recall_or(Progress()).stopped:
+        return Reply(skipped=True)
     _fail_if_out(job.run, host)
     with _saying_what_it_waits_for(job.run, host, "the host's answer"):
         job.probe(host)
@@ -69,18 +71,18 @@ def probe(job: Job, host: str) -> Reply:
 def plan(job: Job, at: int) -> Reply:
     steps = job.plan()
     reply = _take_once(job.run, steps[at]) if steps else Reply()
-    if at + 1 < len(steps) or job.run.recall_or(Progress()).stopped:
+    if at + 1 < len(steps):
         return reply
-    work = _work(job)
+    work = [] if job.run.recall_or(Progress()).stopped else _work(job)
     return Reply(loops={"shared": [*_items(job.run, work), Item(len(work), "what is left")]})
 
 
 def take_shared(job: Job, at: int) -> Reply:
     """Takes that step, unless an earlier one needs a task of its own. The last turn lists those that are left."""
-    run, work = job.run, _work(job)
-    progress = run.recall_or(Progress())
+    run, progress = job.run, job.run.recall_or(Progress())
     if progress.stopped:
-        return Reply(skipped=True)
+        return Reply(skipped=True, loops={"left": []})
+    work = _work(job)
     while not progress.needs_tasks and progress.next_step <= min(at, len(work) - 1):
         if _needs_own_task(run, work[progress.next_step]):
             progress = replace(progress, needs_tasks=True)
@@ -96,14 +98,32 @@ def take_shared(job: Job, at: int) -> Reply:
 
 def take_once(job: Job, at: int) -> Reply:
     step = _work(job)[at]
-    return _take_once(job.run, step) if isinstance(step, Once) else Reply(skipped=True)
+    if not isinstance(step, Once):
+        return Reply(skipped=True)
+    reply = _take_once(job.run, step)
+    if step.reveals and (fault := job.run.recall_or(Progress()).fault):
+        # This task hides its result.
+        job.run.link.say(fault)
+    stop_if_refused(job)
+    return reply
+
+
+def stop_if_refused(job: Job) -> Reply:
+    progress = job.run.recall_or(Progress())
+    if progress.stopped:
+        raise MusterError(progress.fault)
+    return Reply(skipped=True)
 
 
 def take_on_host(job: Job, at: int, host: str) -> Reply:
     run, step = job.run, _work(job)[at]
     _fail_if_out(run, host)
     if isinstance(step, Once):
-        return _take_once(run, step) if step.host(run) == host else Reply(skipped=True)
+        if step.host(run) != host:
+            return Reply(skipped=True)
+        reply = _take_once(run, step)
+        stop_if_refused(job)
+        return reply
     if not step.due(run, host):
         return Reply(skipped=True)
     with _saying_what_it_waits_for(run, host, step.waits_for):
@@ -113,9 +133,7 @@ def take_on_host(job: Job, at: int, host: str) -> Reply:
 
 def finish(job: Job) -> Reply:
     progress = job.run.recall_or(Progress())
-    lines = [progress.unshown_fault] if progress.unshown_fault else []
-    lines += job.report() or summary(job.run, job.asked.job, progress.stopped)
-    job.run.link.say("\n".join(lines))
+    job.run.link.conclude(job.report() or summary(job.run, job.asked.job, progress.stopped))
     return Reply()
 
 
@@ -152,7 +170,7 @@ def _fail_if_out(run: Run, host: str) -> None:
 
 
 def _take_once(run: Run, step: Once) -> Reply:
-    """Ansible goes on with a loop after a turn has failed, so the later turns are skipped here."""
+    """A fault is only noted. The later steps are then skipped, and `stop_if_refused` raises it."""
     progress = run.recall_or(Progress())
     if progress.stopped:
         return Reply(skipped=True)
@@ -166,8 +184,8 @@ def _take_once(run: Run, step: Once) -> Reply:
     except MusterError as fault:
         failing = [host for host in step.fails(run) if run.is_alive(host)] if step.fails else []
         if not failing:
-            run.note(replace(progress, stopped=True, unshown_fault=str(fault) if step.reveals else ""))
-            raise
+            run.note(replace(progress, stopped=True, fault=str(fault)))
+            return Reply()
         run.fail(dict.fromkeys(failing, str(fault)))
         is_due = True
     run.note(progress)

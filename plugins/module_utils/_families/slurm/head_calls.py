@@ -83,17 +83,19 @@ def reveal_keys(head: Head, state_folder: str) -> dict[str, str]:
 
 def run_slurmdbd(machine: Machine, cluster: SlurmCluster, host: HostSpec) -> Outcome:
     database = Database(host.location.open(machine), cluster.shared.slurm_user, DAEMON_SECONDS, cluster.keeps_case)
+    verb = "restart" if machine.systemd.unit("slurmdbd").active else "start"
     result = database.converge(host.dbd_conf, machine.secrets.get("password"), machine.dry_run)
-    return Outcome.of_module(result, Change("restart", "slurmdbd"))
+    return Outcome.of_module(result, Change(verb, "slurmdbd"))
 
 
 def run_slurmctld(head: Head, options: dict[str, Any], dry_run: bool) -> Configured:
     """`options` are those of the module slurm_config."""
+    start = "restart" if head.systemd.unit("slurmctld").active else "start"
     result = configure.configure(head, {**options, "timeout": DAEMON_SECONDS}, dry_run)
     if result["action"] == "none":
         change = Change("update", "Slurm's record")
     else:
-        change = Change("reconfigure" if result["action"] == "reconfigure" else "restart", "slurmctld")
+        change = Change("reconfigure" if result["action"] == "reconfigure" else start, "slurmctld")
     return Configured(Outcome.of_module(result, change), result["failed_nodes"], decode(Live, result["live"]))
 
 
