@@ -67,6 +67,10 @@ class Run:
         """Without the line breaks that Ansible puts into long messages."""
         return " ".join(self.output.split())
 
+    @property
+    def summary(self):
+        return re.search(r"(?s)\nSUMMARY \*+\n(.*?)\n\n", self.output)[1]
+
     def hosts_with(self, counter):
         counts = re.findall(rf"^(\S+)\s+: ok=.*\b{counter}=(\d+)", self.output, re.MULTILINE)
         assert counts, "The run has no recap"

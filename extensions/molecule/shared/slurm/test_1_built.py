@@ -1,7 +1,9 @@
 """The cluster as the first run leaves it."""
 
+import re
+
 import pytest
-from lab.cluster import eventually
+from lab.cluster import Run, eventually
 
 
 @pytest.mark.each_version
@@ -57,7 +59,7 @@ def test_no_secret_is_in_a_journal_or_a_log(cluster):
     secrets = cluster.secrets()
     for name in cluster.lab.hosts:
         logged = cluster.root(name, "journalctl --no-pager --all | grep -v 'sudo\\['; cat /var/log/slurm/*; true")
-        assert "Invoked with" in logged
+        assert "ran systemctl" in logged
         assert not [secret for secret in secrets if secret in logged]
 
 
@@ -83,11 +85,21 @@ def test_pmix_is_the_default_only_where_it_loads(cluster):
 
 @pytest.mark.each_version
 def test_a_second_run_changes_and_restarts_nothing_with_one_module_call_on_a_node(cluster):
-    count = "journalctl --no-pager | grep -c 'ansible-.*[I]nvoked with'"
-    started, calls = cluster.start_times(), int(cluster.root("c01", count))
-    assert cluster.site().succeeded().changed == set()
-    assert int(cluster.root("c01", count)) - calls == 1
+    started = cluster.start_times()
+    # Skipped tasks are shown, as they are without this checkout's ansible.cfg.
+    command = ["ansible-playbook", *cluster.inventory(), "site.yml", "-vvv"]
+    rerun = Run.of(command, ANSIBLE_DISPLAY_SKIPPED_HOSTS="true").succeeded()
+    assert (rerun.changed, rerun.module_calls("c01")) == (set(), 1)
+    assert rerun.output.count("\nTASK [") <= 8
+    assert rerun.summary.splitlines() == ["Nothing was changed.", "Nothing is left to do."]
     assert cluster.start_times() == started
+
+
+def test_the_summary_names_a_changed_setting_and_the_run_no_family_that_the_inventory_lacks(cluster):
+    run = cluster.site(variables={"slurm_conf": {"MaxJobCount": 12345}}).succeeded()
+    assert "  head\n    edit /etc/slurm/slurm.conf (MaxJobCount)\n" in run.summary
+    assert not re.search("(?i)pbs|grid ?engine|hpc ?pack|telemetry|autoscal|cluster_base|apps", run.output)
+    assert "(MaxJobCount)" in cluster.site("--limit=c01").succeeded().summary
 
 
 def test_check_mode_shows_a_change_and_makes_none(cluster):

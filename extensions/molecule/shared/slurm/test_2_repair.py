@@ -15,7 +15,7 @@ def test_an_edited_file_a_stopped_service_a_removed_package_and_a_changed_key_ar
     run = cluster.site("-vvv", "--diff").succeeded()
 
     assert run.changed == {"head", "c01", "c02", "login1"}
-    assert "Write files and keys" in run.output
+    assert "put in place the munge key" in run.summary
     assert not [secret for secret in cluster.secrets() if secret in run.output]
     assert cluster.root("head", "cat /etc/slurm/slurm.conf") == conf
     assert cluster.host("head").service("slurmrestd").is_running
