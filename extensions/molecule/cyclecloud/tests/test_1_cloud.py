@@ -76,7 +76,7 @@ def test_a_node_that_cyclecloud_knows_by_another_name_does_not_get_to_slurm(azur
     run = azure.site("--limit", "Big_HPC-1", "-e", "hostname_wait_timeout=3")
 
     run.refused("Big_HPC-1 is known to CycleCloud as stale, not lab-big-hpc-1")
-    assert "Look at each host" not in run.output
+    assert "Join Slurm's nodes]" not in run.output
     cluster.root("vm2", f"mv {python}.away {python}")
     azure.site("--limit", "Big_HPC-1").succeeded()
 

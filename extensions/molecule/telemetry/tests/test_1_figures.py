@@ -19,10 +19,8 @@ def test_site_yml_builds_it_and_a_rerun_changes_nothing_with_one_module_call_on_
     monitor.root("mkdir -p /etc/grafana/provisioning")
     assert cluster.site("--check", "--diff").succeeded().changed == set(cluster.lab.hosts)
     cluster.site().succeeded()
-    count = "journalctl --no-pager | grep -c 'ansible-.*[I]nvoked with'"
-    calls = int(cluster.root("c01", count))
-    assert cluster.site().succeeded().changed == set()
-    assert int(cluster.root("c01", count)) - calls == 1
+    rerun = cluster.site("-vvv").succeeded()
+    assert (rerun.changed, rerun.module_calls("c01")) == (set(), 1)
     monitor.comes_to(dict.fromkeys(["", *cluster.lab.hosts], 1), "up", "node")
 
 

@@ -60,9 +60,8 @@ def ask_head(job: Job, at: int) -> Reply:
 
 
 def probe(job: Job, host: str) -> Reply:
-    if job.run.recall_or(Progress()).stopped:
+    if job.run.recall_or(Progress()).stopped or host in job.run.faults:
         return Reply(skipped=True)
-    _fail_if_out(job.run, host)
     with _saying_what_it_waits_for(job.run, host, "the host's answer"):
         job.probe(host)
     return Reply(skipped=not job.run.outcomes)
@@ -117,14 +116,13 @@ def stop_if_refused(job: Job) -> Reply:
 
 def take_on_host(job: Job, at: int, host: str) -> Reply:
     run, step = job.run, _work(job)[at]
-    _fail_if_out(run, host)
     if isinstance(step, Once):
         if step.host(run) != host:
             return Reply(skipped=True)
         reply = _take_once(run, step)
         stop_if_refused(job)
         return reply
-    if not step.due(run, host):
+    if not _is_due_on(run, step, host):
         return Reply(skipped=True)
     with _saying_what_it_waits_for(run, host, step.waits_for):
         step.take(run, host)
@@ -138,9 +136,7 @@ def finish(job: Job) -> Reply:
 
 
 def _work(job: Job) -> list[Step]:
-    # Like any step for each host, it first fails a host that is out of the run.
-    last = EachHost("Fail the hosts that could not go on", lambda run, host: None, lambda run, host: False)
-    return [*job.steps(), last]
+    return [*job.steps(), _FAILING]
 
 
 def _items(run: Run, steps: Sequence[Step]) -> list[Item]:
@@ -161,18 +157,25 @@ def _own_task(at: int, step: Step) -> Item:
 def _needs_own_task(run: Run, step: Step) -> bool:
     if isinstance(step, Once):
         return step.reveals and bool(step.due(run))
-    return any(host in run.faults or step.due(run, host) for host in run.in_play)
+    return any(_is_due_on(run, step, host) for host in run.in_play)
 
 
-def _fail_if_out(run: Run, host: str) -> None:
-    if host in run.faults:
-        raise MusterError(run.faults[host])
+def _is_due_on(run: Run, step: EachHost, host: str) -> bool:
+    """A host that a step has taken out of the run skips all others but the last."""
+    return (step is _FAILING or host not in run.faults) and bool(step.due(run, host))
+
+
+def _fail(run: Run, host: str) -> None:
+    raise MusterError(run.faults[host])
+
+
+_FAILING = EachHost("Fail the hosts that could not go on", _fail, lambda run, host: host in run.faults)
 
 
 def _take_once(run: Run, step: Once) -> Reply:
     """A fault is only noted. The later steps are then skipped, and `stop_if_refused` raises it."""
     progress = run.recall_or(Progress())
-    if progress.stopped:
+    if progress.stopped or all(host in run.faults for host in run.in_play):
         return Reply(skipped=True)
     # Noted first, so that an error of any kind stops the run.
     run.note(replace(progress, stopped=True))

@@ -23,7 +23,7 @@ Note = TypeVar("Note")
 
 @dataclass(frozen=True)
 class Faults:
-    """By host. A step that runs once cannot fail one host in Ansible, so that host's next task does."""
+    """By host. A step that runs once cannot fail one host in Ansible, so the run's last step does."""
 
     by_host: dict[str, str] = field(default_factory=dict)
 
