@@ -12,14 +12,17 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.clock import Clock
-from ..module_utils._core.codec import encode
+from ..module_utils._core.codec import encode, prepare
 from ..module_utils._core.errors import MusterError
+from ..module_utils._engine.calls import Answer
 from ..module_utils._engine.inventory import Inventory
 from ..module_utils._engine.running import parts
 from ..module_utils._engine.running.caller import UnreachableError
+from ..module_utils._engine.running.converging import Looks
 from ..module_utils._engine.running.job import Asked, Job
 from ..module_utils._engine.running.run import Run
 from ..module_utils._engine.running.store import Store
+from ..module_utils._engine.visit import Applied, Probed
 from ..module_utils._families.jobs import all_jobs
 from ..module_utils._families.registry import families
 from ..plugin_utils import internals
@@ -28,6 +31,11 @@ from ..plugin_utils.variables import AllVariables, plain
 
 # Ansible imports an action before it starts a process for each task and host, so what is imported now costs only once.
 _JOBS = all_jobs()
+for _kind in (Answer, Applied, Asked, Looks, Probed, parts.Progress):
+    prepare(_kind)
+for _family in families():
+    prepare(_family.cluster_type)
+    prepare(_family.host_type)
 _TAGS_OF_ANSIBLE = {"all", "always", "tagged", "untagged"}
 
 

@@ -44,10 +44,10 @@ class AnsibleLink:
         if unseen:
             internals.hide_replies(self.action)
         text = json.dumps(encode(replace(request, login=self._login())))
-        options = {"digest": self.store.get("library digest"), "request": _packed(text.encode())}
+        options = {"digest": self.store.require(str, "library digest"), "request": _packed(text.encode())}
         result = self._call(host, options)
         if result.get("lacks_library"):
-            result = self._call(host, {**options, "library": self.store.get("library")})
+            result = self._call(host, {**options, "library": self.store.require(str, "library")})
         if "answer" not in result:
             said = [] if unseen else [result.get("module_stdout", "")]
             words = " ".join([result.get("msg", ""), *said, result.get("module_stderr", "")[-3000:]])

@@ -98,6 +98,7 @@ class Format(Generic[Value]):
         return decode(self.kind, {key: value for key, value in data.items() if key != "format"})
 
 
+@cache
 def annotation(text: Any, module: str) -> Any:
     """The type that an annotation in that module names. Python 3.9 cannot evaluate `A | B` itself."""
 
@@ -116,6 +117,17 @@ def annotation(text: Any, module: str) -> Any:
         return ast.literal_eval(node)
 
     return evaluate(ast.parse(text, mode="eval").body) if isinstance(text, str) else text
+
+
+def prepare(kind: Any) -> None:
+    """Works out now how to read that type and those within it, for the processes that are forked later."""
+    kinds = [kind]
+    for each in kinds:
+        decoder(each)
+        if is_dataclass(each):
+            _field_decoders(each)
+        inner = _field_kinds(each).values() if is_dataclass(each) else get_args(each)
+        kinds += [one for one in inner if one not in (*kinds, Ellipsis) and get_origin(each) is not Literal]
 
 
 @cache
@@ -198,8 +210,7 @@ def _record(kind: Any) -> Decoder:
         if missing := [key for key in map(_key_of, required) if key not in data]:
             raise DecodeError(f"{missing[0]} is missing")
         values = {}
-        for name, value in _field_decoders(kind).items():
-            key = _key_of(name)
+        for name, key, value in _field_decoders(kind):
             try:
                 if key in data:
                     values[name] = value(data[key])
@@ -211,9 +222,13 @@ def _record(kind: Any) -> Decoder:
 
 
 @cache
-def _field_decoders(kind: Any) -> dict[str, Decoder]:
-    """Worked out at the first use, so that a dataclass may hold others of its own kind."""
+def _field_decoders(kind: Any) -> list[tuple[str, str, Decoder]]:
+    """Each field's name, key and decoder. Worked out at the first use, so that a dataclass may hold its own kind."""
+    return [(name, _key_of(name), decoder(each)) for name, each in _field_kinds(kind).items()]
+
+
+def _field_kinds(kind: Any) -> dict[str, Any]:
     modules = {
         name: base.__module__ for base in reversed(kind.__mro__) for name in getattr(base, "__annotations__", ())
     }
-    return {each.name: decoder(annotation(each.type, modules[each.name])) for each in fields(kind) if each.init}
+    return {each.name: annotation(each.type, modules[each.name]) for each in fields(kind) if each.init}

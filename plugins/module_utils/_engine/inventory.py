@@ -33,7 +33,9 @@ def options_of(family: str) -> dict[str, Any]:
     import yaml
 
     text = (FAMILIES_FOLDER / family / "argument_specs.yml").read_text(encoding="utf-8")
-    options: dict[str, Any] = yaml.safe_load(text)["argument_specs"]["main"]["options"]
+    options: dict[str, Any] = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["argument_specs"]["main"][
+        "options"
+    ]
     return options
 
 

@@ -85,9 +85,9 @@ class Doctor(Job):
         return {"findings": report.lines} if report else {}
 
     def _gather(self, run: Run) -> None:
-        found = run.recall_or(HeadFindings()).by_name
+        found = dict(run.recall_or(HeadFindings()).by_name)
         for host in run.began:
-            found.setdefault(host, []).extend(run.recall_or(Findings(), host).sentences)
+            found[host] = [*found.get(host, []), *run.recall_or(Findings(), host).sentences]
         lines = [f"{name}: {text}" for name in sorted(found) for text in dict.fromkeys(found[name])]
         run.note(Report(lines))
         if lines:

@@ -109,4 +109,4 @@ def apply_stage(run: Run, family: AnyFamily, stage: Stage, host: str, share: Sha
 
 
 def _forgettings(run: Run, family: AnyFamily) -> int:
-    return int(run.store.get("forgettings", family.name) or 0)
+    return run.store.get(int, "forgettings", family.name) or 0

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from ..._core.clock import Clock
-from ..._core.codec import decode
 from ..._core.errors import MusterError
 from ..calls import reference
 from ..family import AnyFamily, Cluster, Family, Host
@@ -77,27 +76,27 @@ class Run:
 
     @property
     def families(self) -> list[AnyFamily]:
-        used = self.store.get("families") or []
+        used = self.store.get(list[str], "families") or []
         return [family for family in self.inventory.families if family.name in used]
 
     def cluster(self, family: Family[Cluster, Any]) -> Cluster:
-        return decode(family.cluster_type, self.store.get("cluster", family.name))
+        return self.store.require(family.cluster_type, "cluster", family.name)
 
     def host(self, family: Family[Any, Host], name: str) -> Host:
-        return decode(family.host_type, self.store.get("host", family.name, name))
+        return self.store.require(family.host_type, "host", family.name, name)
 
     def has(self, family: AnyFamily, name: str) -> bool:
         return self.store.has("host", family.name, name)
 
     def hosts(self, family: AnyFamily) -> list[str]:
         """Its hosts in this run that have neither failed nor been lost, in the order of the play."""
-        own = set(self.store.get("hosts", family.name) or [])
+        own = set(self.store.get(list[str], "hosts", family.name) or [])
         return [name for name in self.alive if name in own]
 
     @property
     def began(self) -> list[str]:
         """The hosts that the run started with."""
-        return list(self.store.get("began"))
+        return self.store.require(list[str], "began")
 
     @property
     def alive(self) -> list[str]:
@@ -108,7 +107,7 @@ class Run:
 
     @cached_property
     def faults(self) -> dict[str, str]:
-        return self.recall_or(Faults()).by_host
+        return dict(self.recall_or(Faults()).by_host)
 
     def fail(self, faults: Mapping[str, str]) -> None:
         """Takes these hosts out of the run, each with its message. Only for a step that runs once."""
@@ -120,8 +119,7 @@ class Run:
         self.store.put(value, "note", reference(type(value)), host)
 
     def find(self, kind: type[Note], host: str = "") -> Note | None:
-        stored = self.store.get("note", reference(kind), host)
-        return None if stored is None else decode(kind, stored)
+        return self.store.get(kind, "note", reference(kind), host)
 
     def recall(self, kind: type[Note], host: str = "") -> Note:
         found = self.find(kind, host)

@@ -10,7 +10,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from ..._core.codec import encode
+from ..._core.codec import Value, decode, encode
+from ..._core.errors import MusterError
 from ..._core.files import digest
 from ..machine import Attachment
 
@@ -20,23 +21,34 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._read: dict[tuple[str, ...], Any] = {}
 
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(0o700)
 
     def put(self, value: object, *key: str) -> None:
+        self._read.pop(key, None)
         self._path(key).write_text(json.dumps(encode(value)), encoding="ascii")
 
-    def get(self, *key: str) -> Any:
-        """Encoded, or None."""
-        try:
-            return json.loads(self._path(key).read_bytes())
-        except FileNotFoundError:
-            return None
+    def get(self, kind: type[Value], *key: str) -> Value | None:
+        """It is read once for each task, so the caller must not change it."""
+        if key not in self._read:
+            try:
+                self._read[key] = decode(kind, json.loads(self._path(key).read_bytes()))
+            except FileNotFoundError:
+                self._read[key] = None
+        value: Value | None = self._read[key]
+        return value
+
+    def require(self, kind: type[Value], *key: str) -> Value:
+        value = self.get(kind, *key)
+        if value is None:
+            raise MusterError(f"This run has lost its note of {' '.join(key)}. Run it again.")
+        return value
 
     def has(self, *key: str) -> bool:
-        return self._path(key).exists()
+        return self._read.get(key) is not None or self._path(key).exists()
 
     def attach(self, value: object) -> Attachment:
         text = json.dumps(encode(value), sort_keys=True)
