@@ -1,9 +1,9 @@
-"""The two kinds of step that a job's work is made of."""
+"""The kinds of step that a job's work is made of."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Union
 
 from .run import Run
@@ -39,7 +39,26 @@ class Once:
         return self.on if isinstance(self.on, str) else self.on(run)
 
 
-Step = Union[EachHost, Once]
+@dataclass(frozen=True)
+class Turn:
+    hosts: list[str] = field(default_factory=list)
+    # The hosts whose turn is still to come. `choose` is taken again while there are any.
+    waiting: list[str] = field(default_factory=list)
+    task_file: str = ""
+    reboot: bool = False
+
+
+@dataclass(frozen=True)
+class InTurns:
+    """Runs a file of the admin's tasks and a reboot, which only Ansible can do, on a few hosts at a time."""
+
+    # It must be due, and put an encoded Turn in run.returned["turn"].
+    choose: Once
+    # Taken on each of the turn's hosts afterwards.
+    check: EachHost
+
+
+Step = Union[EachHost, Once, InTurns]
 
 
 def on_one_host(
