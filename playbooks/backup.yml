@@ -7,6 +7,7 @@
   tasks:
     - name: Back up a Slurm cluster
       ansible.builtin.import_role:
-        name: muster.hpc.slurm_care
-        tasks_from: backup
+        name: muster.hpc.run
         rolespec_validate: false
+      vars:
+        muster_job: backup

@@ -7,7 +7,7 @@
   tasks:
     - name: Stop giving jobs to nodes
       ansible.builtin.import_role:
-        name: muster.hpc.node_state
+        name: muster.hpc.run
         rolespec_validate: false
       vars:
-        node_state_wanted: drained
+        muster_job: drain

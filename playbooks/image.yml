@@ -7,6 +7,7 @@
   tasks:
     - name: Install Slurm on hosts that are to become images
       ansible.builtin.import_role:
-        name: muster.hpc.slurm_care
-        tasks_from: image
+        name: muster.hpc.run
         rolespec_validate: false
+      vars:
+        muster_job: image

@@ -7,7 +7,7 @@
   tasks:
     - name: Drain nodes, and remove them once they are empty
       ansible.builtin.import_role:
-        name: muster.hpc.node_state
+        name: muster.hpc.run
         rolespec_validate: false
       vars:
-        node_state_wanted: absent
+        muster_job: remove

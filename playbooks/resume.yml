@@ -7,7 +7,7 @@
   tasks:
     - name: Let nodes take jobs again
       ansible.builtin.import_role:
-        name: muster.hpc.node_state
+        name: muster.hpc.run
         rolespec_validate: false
       vars:
-        node_state_wanted: online
+        muster_job: resume

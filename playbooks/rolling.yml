@@ -7,6 +7,7 @@
   tasks:
     - name: Take Slurm's hosts out in turns
       ansible.builtin.import_role:
-        name: muster.hpc.slurm_care
-        tasks_from: rolling
+        name: muster.hpc.run
         rolespec_validate: false
+      vars:
+        muster_job: rolling

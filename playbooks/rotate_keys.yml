@@ -7,6 +7,7 @@
   tasks:
     - name: Give a Slurm cluster new keys
       ansible.builtin.import_role:
-        name: muster.hpc.slurm_care
-        tasks_from: rotate_keys
+        name: muster.hpc.run
         rolespec_validate: false
+      vars:
+        muster_job: rotate_keys

@@ -7,6 +7,7 @@
   tasks:
     - name: Upgrade Slurm
       ansible.builtin.import_role:
-        name: muster.hpc.slurm_care
-        tasks_from: upgrade
+        name: muster.hpc.run
         rolespec_validate: false
+      vars:
+        muster_job: upgrade

@@ -15,7 +15,7 @@ from . import commitments, replies
 from .installation import Installation
 
 _JOBS_PER_COMMAND = 5000
-_ADDRESSES_PER_COMMAND = 500
+_ADDRESSES_PER_COMMAND = _CHANGED_JOBS_PER_COMMAND = 500
 
 
 class Slurm:
@@ -79,6 +79,31 @@ class Slurm:
         fields = ",".join(f"{name}:{separator}" for name in replies.JOB_FIELDS)
         whose = [f"--user={user}"] if user else []
         return replies.parse_jobs(self._ask("squeue", "--all", "--noheader", *whose, f"--Format={fields}"), separator)
+
+    def job_rows(self, fields: Sequence[str]) -> list[list[str]]:
+        """With the jobs that have just ended, and each task of an array by itself."""
+        shown = ",".join(f"{name}:|" for name in fields)
+        listed = self._ask("squeue", "--all", "--array", "--states=all", "--noheader", f"--Format={shown}")
+        return [line.split("|")[: len(fields)] for line in listed.splitlines()]
+
+    def change_jobs(
+        self, dependencies: Mapping[str, str], never_requeue: Sequence[str], hold: Sequence[str], cancel: Sequence[str]
+    ) -> str:
+        """Gives Slurm's first complaint. A job may end meanwhile, so the caller looks again."""
+
+        def batches(labels: Sequence[str]) -> list[Sequence[str]]:
+            size = _CHANGED_JOBS_PER_COMMAND
+            return [labels[at : at + size] for at in range(0, len(labels), size)]
+
+        commands = [
+            *(["scontrol", "update", f"JobId={job}", f"Dependency={to}"] for job, to in dependencies.items()),
+            *(["scontrol", "update", f"JobId={','.join(jobs)}", "Requeue=0"] for jobs in batches(never_requeue)),
+            # Unlike an admin's hold, the job's owner can lift this one.
+            *(["scontrol", "uhold", ",".join(jobs)] for jobs in batches(hold)),
+            *(["scancel", "--quiet", *jobs] for jobs in batches(cancel)),
+        ]
+        done = [self._run(*command, changing=True) for command in commands]
+        return next((reply.words for reply in done if reply.status), "")
 
     def submit(self, options: Sequence[str], script: Path) -> int:
         """Submits a script, and gives the job's id. Raises NoAnswerError where there may be a job all the same."""

@@ -15,6 +15,7 @@ from ...._drivers.slurm.installation import default_conf_dir
 from ..changes import IMPLIED, Configuration, changed_keys
 from ..database import database_settings
 from ..render import FILE_NAMES
+from .takeover import Found, HostSurvey
 
 _BY_A_PROGRAM = re.compile(r"generated|do not (edit|modify)|managed by", re.IGNORECASE)
 _OWN_PLACE = ("nodeaddr", "nodehostname", "bcastaddr", "port")
@@ -30,7 +31,7 @@ _OBSOLETE = {
 }
 _SCRIPT_KEYS = re.compile(r".*(prolog|epilog).*(?<!flags)(?<!time)(?<!timeout)|.*(program|prog)")
 
-Surveys = Mapping[str, Mapping[str, Any]]
+Surveys = Mapping[str, HostSurvey]
 
 
 @dataclass
@@ -49,20 +50,21 @@ class Adopted:
 
 
 def primary_among(hosts: Surveys) -> str:
-    running = [name for name, host in hosts.items() if "files" in host]
+    running = {name: host.controller for name, host in hosts.items() if host.controller}
     if not running:
         raise MusterError(
             "systemd runs slurmctld on no host of this run. Add the controller to the inventory, "
             "set slurm_prefix if Slurm is not in root's PATH, or give adopt_from=FILE."
         )
-    files = hosts[running[0]]["files"]
+    first = next(iter(running))
+    files = running[first].files
     controllers = Configuration.of(files, files.get).conf.controllers
-    return _host_called(controllers[0], hosts) or running[0]
+    return _host_called(controllers[0], hosts) or first
 
 
-def adopt(found: Mapping[str, Any], hosts: Surveys | None, keep_includes: Collection[str] = ()) -> Adopted:
-    """`found` is the primary controller's survey. Without `hosts`, the machines are those that the files name."""
-    files = found["files"]
+def adopt(found: Found, hosts: Surveys | None, keep_includes: Collection[str] = ()) -> Adopted:
+    """`found` is the primary controller's. Without `hosts`, the machines are those that the files name."""
+    files = found.files
     kept: list[str] = []
     lines = list(_flattened(files["slurm.conf"], files, keep_includes, kept))
     conf = SlurmConf.parse("\n".join(map(escape, lines)))
@@ -79,9 +81,9 @@ def adopt(found: Mapping[str, Any], hosts: Surveys | None, keep_includes: Collec
         for name, settings in conf.partitions.items()
     }
     if hosts:
-        _add_other_hosts(adopted, found, hosts)
+        _add_other_hosts(adopted, found, hosts[primary_among(hosts)], hosts)
     adopted.notes += [f"{name} stays with the program that writes it." for name in kept]
-    adopted.notes += [f"{name} stays as it is. Muster neither writes nor copies it." for name in found["other_files"]]
+    adopted.notes += [f"{name} stays as it is. Muster neither writes nor copies it." for name in found.other_files]
     adopted.variables = {key: value for key, value in adopted.variables.items() if value not in ([], {}, "", None)}
     return adopted
 
@@ -138,7 +140,7 @@ def _add_settings(adopted: Adopted, conf: SlurmConf, spelling: Mapping[str, str]
     if not conf.get("ClusterName"):
         adopted.notes.append("No ClusterName is set, and Slurm needs one. Set slurm_cluster_name.")
     with_copies = any(
-        "slurm.conf" in host["digests"] and host["daemons"] == ["slurmd"] for host in hosts.values() if host
+        "slurm.conf" in host.digests and host.daemons == ["slurmd"] for host in hosts.values()
     )
     sets = [parse_line(line) for line in conf.settings.get("nodeset", [])]
     adopted.variables |= {
@@ -154,7 +156,7 @@ def _add_settings(adopted: Adopted, conf: SlurmConf, spelling: Mapping[str, str]
 
 def _host_called(names: Collection[str], hosts: Surveys) -> str | None:
     short = {name.partition(".")[0].lower() for name in names}
-    return next((name for name, host in hosts.items() if host and host["hostname"].lower() in short), None)
+    return next((name for name, host in hosts.items() if host.hostname.lower() in short), None)
 
 
 def _add_controllers(adopted: Adopted, conf: SlurmConf, hosts: Surveys | None) -> None:
@@ -164,7 +166,7 @@ def _add_controllers(adopted: Adopted, conf: SlurmConf, hosts: Surveys | None) -
         host = name if hosts is None else _host_called([name], hosts)
         if not host:
             raise MusterError(f"No host of this run is the controller {name}. Add it to the inventory.")
-        adopted.hostnames[host] = hosts[host]["hostname"] if hosts else name.partition(".")[0]
+        adopted.hostnames[host] = hosts[host].hostname if hosts else name.partition(".")[0]
         adopted.add("slurm_controller", host, **({"slurm_address": address} if address != host else {}))
     if list(adopted.hostnames.values()) != [name for name, address in conf.controllers]:
         adopted.variables["slurm_conf"]["SlurmctldHost"] = conf.settings["slurmctldhost"]
@@ -174,8 +176,8 @@ def _add_nodes(adopted: Adopted, conf: SlurmConf, spelling: Mapping[str, str], h
     """Gives each node's host, where it has one."""
     machines = {name: settings.get("nodehostname", name) for name, settings in conf.nodes.items()}
     sharing = Counter(machines.values())
-    running = {name: host for name, host in (hosts or {}).items() if "slurmd" in host.get("daemons", ())}
-    by_name = {(host["node_name"] or host["hostname"]).lower(): name for name, host in running.items()}
+    running = {name: host for name, host in (hosts or {}).items() if "slurmd" in host.daemons}
+    by_name = {(host.node_name or host.hostname).lower(): name for name, host in running.items()}
     host_of: dict[str, str] = {}
     alike: dict[tuple[bool, tuple[tuple[str, str], ...]], list[str]] = {}
     for name, settings in conf.nodes.items():
@@ -216,7 +218,7 @@ def _add_compute(adopted: Adopted, host: str, name: str, own: dict[str, Any]) ->
 
 def _add_other_files(adopted: Adopted, files: Mapping[str, str], nodes: Surveys) -> None:
     gres = files.get("gres.conf", "")
-    own = {name: host["gres_conf"] for name, host in nodes.items() if "slurm.conf" in host["digests"]}
+    own = {name: host.gres_conf for name, host in nodes.items() if "slurm.conf" in host.digests}
     if any(list(logical_lines(text or "")) != list(logical_lines(gres)) for text in own.values()):
         texts = {name: own.get(name, gres) or "" for name in nodes}
         gres = adopted.files["gres.conf"] = "".join(
@@ -243,36 +245,39 @@ def _scoped(text: str, node: str) -> Iterator[str]:
             yield format_line([("NodeName", node), *(pair for pair in line if pair[0].lower() != "nodename")])
 
 
-def _add_other_hosts(adopted: Adopted, primary: Mapping[str, Any], hosts: Surveys) -> None:
-    if not primary["munge_key"]:
+def _add_other_hosts(adopted: Adopted, found: Found, primary: HostSurvey, hosts: Surveys) -> None:
+    if not primary.munge_key:
         raise MusterError("The controller has no /etc/munge/munge.key, and Muster needs munge. Move the key there.")
-    adopted.variables["slurm_uid"] = primary["slurm_uid"] or None
-    known = Configuration.of(primary["files"], primary["files"].get).conf.partitions
-    if by_hand := set(primary["partitions"]) - known.keys():
+    adopted.variables["slurm_uid"] = found.slurm_uid or None
+    known = Configuration.of(found.files, found.files.get).conf.partitions
+    if by_hand := set(found.partitions) - known.keys():
         adopted.notes.append(f"Partition {', '.join(by_hand)} was made with scontrol. Add it to slurm_partitions.")
     for name, host in hosts.items():
-        if not host or (host["munge_key"] != primary["munge_key"] and name not in adopted.host_variables):
+        if host.hostname and (host.munge_key == primary.munge_key or name in adopted.host_variables):
+            _add_other_host(adopted, name, host, primary)
+        else:
             adopted.notes.append(f"{name} has no Slurm, or another munge key, and is left out.")
-            continue
-        if "dbd_conf" in host:
-            adopted.add("slurm_database", name, slurm_dbd_conf=_database_conf(host["dbd_conf"]))
-            adopted.notes.append(f"The database server of {name} stays yours. Its password stays on that host.")
-        if "slurmrestd" in host["daemons"]:
-            adopted.notes.append(f"slurmrestd on {name} stays yours, until you add the host to slurm_rest.")
-        if name not in adopted.host_variables and "slurmd" in host["daemons"]:
-            adopted.notes.append(f"{name} runs a slurmd that is dynamic or shares the host, and is left out.")
-            continue
-        if name not in adopted.host_variables:
-            adopted.add("slurm_login", name)
-        source, prefix = host["package_source"], host["prefix"]
-        place = {
-            "slurm_package_source": None if source == "distribution" else source,
-            "slurm_prefix": prefix,
-            "slurm_conf_dir": None if host["conf_dir"] == default_conf_dir(prefix) else host["conf_dir"],
-        }
-        adopted.host_variables[name].update({key: value for key, value in place.items() if value})
-        if other := [file for file, own in host["digests"].items() if own != primary["digests"].get(file)]:
-            adopted.notes.append(f"{name} has its own {', '.join(other)}, which the cluster's will replace.")
+
+
+def _add_other_host(adopted: Adopted, name: str, host: HostSurvey, primary: HostSurvey) -> None:
+    if host.dbd_conf is not None:
+        adopted.add("slurm_database", name, slurm_dbd_conf=_database_conf(host.dbd_conf))
+        adopted.notes.append(f"The database server of {name} stays yours. Its password stays on that host.")
+    if "slurmrestd" in host.daemons:
+        adopted.notes.append(f"slurmrestd on {name} stays yours, until you add the host to slurm_rest.")
+    if name not in adopted.host_variables and "slurmd" in host.daemons:
+        adopted.notes.append(f"{name} runs a slurmd that is dynamic or shares the host, and is left out.")
+        return
+    if name not in adopted.host_variables:
+        adopted.add("slurm_login", name)
+    place = {
+        "slurm_package_source": None if host.package_source == "distribution" else host.package_source,
+        "slurm_prefix": host.prefix,
+        "slurm_conf_dir": None if host.conf_dir == default_conf_dir(host.prefix) else host.conf_dir,
+    }
+    adopted.host_variables[name].update({key: value for key, value in place.items() if value})
+    if other := [file for file, own in host.digests.items() if own != primary.digests.get(file)]:
+        adopted.notes.append(f"{name} has its own {', '.join(other)}, which the cluster's will replace.")
 
 
 def _database_conf(found: Mapping[str, str]) -> dict[str, Any]:

@@ -9,9 +9,8 @@ import tarfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from ...._core import stored
 from ...._core.codec import Format
@@ -53,7 +52,8 @@ class PartManifest:
 MANIFEST_FORMAT = Format(PartManifest)
 
 
-def save_state(head: Head, folder: str, keep: int) -> dict[str, Any]:
+def save_state(head: Head, folder: str, keep: int) -> str:
+    """Gives the backup's name."""
     check_no_restore()
     home, record = built_cluster(head)
     jobs = head.slurm.jobs() if head.systemd.unit("slurmctld").active else []
@@ -63,14 +63,13 @@ def save_state(head: Head, folder: str, keep: int) -> dict[str, Any]:
         backup = Path(folder, name_now(head))
         archive_state(head, home.parent, backup, owner, [job.id for job in jobs if job.nodes])
         _expire(Path(folder), "state", keep)
-    return {"changed": True, "name": backup.name}
+    return backup.name
 
 
-def save_database(head: Head, folder: str, name: str, keep: int, own_server: bool) -> dict[str, Any]:
+def save_database(head: Head, folder: str, name: str, keep: int, own_server: bool) -> None:
     archive_database(head, Path(folder, name), dump.database_conf(head).get("StorageLoc", DEFAULT_NAME), own_server)
     with head.locked():
         _expire(Path(folder), "database", keep)
-    return {"changed": True}
 
 
 def name_now(head: Head) -> str:
@@ -88,12 +87,14 @@ def archive_state(head: Head, state_folder: Path, backup: Path, owner: str, runn
         whole = {f"state/{name}" for name in ("job_state", "node_state", HOME) if (state_folder / name).exists()}
         if missing := whole - set(archive.getnames()):
             raise MusterError(f"slurmctld replaced {', '.join(missing)} just as it was read. Run the backup again.")
-    _seal(head, backup, "state", state_folder=str(state_folder), owner=owner, ids=ids_of(owner), running=running)
+    manifest = _describe_part(head, backup, "state")
+    manifest = replace(manifest, state_folder=str(state_folder), owner=owner, ids=ids_of(owner), running=running)
+    stored.save(backup / "state.json", MANIFEST_FORMAT, manifest)
 
 
 def archive_database(head: Head, backup: Path, database: str, own_server: bool) -> None:
     dump.dump(head.installation.runner, dump.database_conf(head), database, own_server, _new_part(backup, "database"))
-    _seal(head, backup, "database")
+    stored.save(backup / "database.json", MANIFEST_FORMAT, _describe_part(head, backup, "database"))
 
 
 def backups_in(folder: Path, part: str) -> list[str]:
@@ -158,10 +159,8 @@ def _new_part(backup: Path, part: str) -> Path:
     return backup / ARCHIVES[part]
 
 
-def _seal(head: Head, backup: Path, part: str, **facts: Any) -> None:
-    version = head.installation.version_of("sinfo")
-    manifest = PartManifest(_checksum(backup / ARCHIVES[part]), version, one_name=True, **facts)
-    stored.save(backup / f"{part}.json", MANIFEST_FORMAT, manifest)
+def _describe_part(head: Head, backup: Path, part: str) -> PartManifest:
+    return PartManifest(_checksum(backup / ARCHIVES[part]), head.installation.version_of("sinfo"), one_name=True)
 
 
 def _add(archive: tarfile.TarFile, folder: Path, name: str, enters: Callable[[str], bool] = bool) -> None:

@@ -13,15 +13,20 @@ _SLACK_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class JobTable:
-    """`saved` and `next_id` are the backup's, and say which jobs it may hold."""
+class SavedQueue:
+    """Says which jobs a backup may hold."""
 
+    cluster: str
+    saved: int  # when
+    next_id: int
+
+
+@dataclass(frozen=True)
+class JobTable:
     head: Head
     database: str
     own_server: bool
-    cluster: str
-    saved: int
-    next_id: int
+    queue: SavedQueue
 
     def highest_id(self) -> int:
         return int(self._query(f"SELECT IFNULL(MAX(id_job), 0) FROM {self._name}")[0][0])
@@ -46,15 +51,15 @@ class JobTable:
 
     @property
     def _name(self) -> str:
-        return "`{}_job_table`".format(self.cluster.lower().replace("`", "``"))
+        return "`{}_job_table`".format(self.queue.cluster.lower().replace("`", "``"))
 
     @property
     def _older(self) -> str:
-        return f"IF(id_array_job, id_array_job, id_job) < {self.next_id}"
+        return f"IF(id_array_job, id_array_job, id_job) < {self.queue.next_id}"
 
     @property
     def _ended_since(self) -> str:
-        return f"time_end >= {max(self.saved - _SLACK_SECONDS, 1)}"
+        return f"time_end >= {max(self.queue.saved - _SLACK_SECONDS, 1)}"
 
     def _query(self, statements: str, changing: bool = False) -> list[list[str]]:
         return dump.query(self.head, self.database, self.own_server, statements, changing)

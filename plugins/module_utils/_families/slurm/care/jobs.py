@@ -3,5 +3,21 @@
 from __future__ import annotations
 
 from ...._engine.running.job import Job
+from .playbook_adopt import Adopt, AdoptFile
+from .playbook_backup import Backup
+from .playbook_image import Image
+from .playbook_restore import Restore
+from .playbook_rolling import Rolling
+from .playbook_rotate_keys import RotateKeys
+from .playbook_upgrade import Upgrade
 
-JOBS: dict[str, type[Job]] = {}
+JOBS: dict[str, type[Job]] = {
+    "adopt": Adopt,
+    "adopt_from": AdoptFile,
+    "backup": Backup,
+    "image": Image,
+    "restore": Restore,
+    "rolling": Rolling,
+    "rotate_keys": RotateKeys,
+    "upgrade": Upgrade,
+}

@@ -13,6 +13,7 @@ from ..keys import KEY_NAMES, MUNGE_KEY_PATH, decode_key, new_key
 from ..units import unit_path
 
 _SET_UP = ("/etc/muster", unit_path("slurmctld"), unit_path("slurmd"))
+_EFFECTS_OF_NEW_KEYS = {"munge": "Hosts outside this run get it from their next site.yml.", "jwt": "Every token is void."}
 
 
 def in_use_here(head: Head) -> dict[str, bytes]:
@@ -21,6 +22,11 @@ def in_use_here(head: Head) -> dict[str, bytes]:
         return {}
     paths = {"munge": Path(MUNGE_KEY_PATH), "jwt": head.installation.conf_dir / JWT_KEY_FILE}
     return {name: path.read_bytes() for name, path in paths.items() if path.exists()}
+
+
+def reveal(head: Head, names: Sequence[str]) -> dict[str, str]:
+    held = in_use_here(head)
+    return encoded({name: held[name] for name in names})
 
 
 def digests(keys: Mapping[str, bytes]) -> dict[str, str]:
@@ -38,6 +44,14 @@ def find_holder(held: Mapping[str, Mapping[str, str]], wanted: Sequence[str]) ->
         return "", []
     holder = max(held, key=lambda host: sum(name in held[host] for name in agreed))
     return holder, [name for name in agreed if name in held[holder]]
+
+
+def warnings_about(new: Sequence[str]) -> list[str]:
+    return [
+        f"The cluster has a new {name} key, since its hosts have none or differ, and the backup's may have been "
+        f"revoked. {_EFFECTS_OF_NEW_KEYS[name]}"
+        for name in new
+    ]
 
 
 def choose(own: Mapping[str, bytes], offered: Mapping[str, str]) -> tuple[dict[str, bytes], list[str]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ...._core import stored
 from ...._core.codec import Format
@@ -12,9 +11,9 @@ from ...._core.errors import MusterError, some_of
 from ...._core.hostlist import fold
 from ...._engine.lifecycle import ROLLING_REASON as _OURS
 from ...._engine.lifecycle import Hold, Node
+from ...._engine.schedulers import JOIN_SECONDS
 from ...._host.network import short_hostname
 from .. import health
-from ..configure import JOIN_SECONDS
 from ..head import Head
 from ..host import SlurmHost
 from ..nodes import SlurmNodes
@@ -32,6 +31,21 @@ class RollingJournal:
 
 
 ROLLING_FORMAT = Format(RollingJournal)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A host that is to have a turn."""
+
+    name: str
+    node: str  # empty for a host that runs no jobs
+    hostname: str = ""
+
+
+@dataclass(frozen=True)
+class Emptied:
+    hosts: list[str]
+    awaited: str = ""  # the jobs that are in the way, if no host is empty
 
 
 @dataclass(frozen=True)
@@ -57,11 +71,11 @@ def choose(candidates: Sequence[Candidate], most: int) -> list[Candidate]:
     return sorted(candidates, key=lambda each: (bool(each.jobs), not each.is_held, len(each.jobs)))[:most]
 
 
-def look(head: Head) -> dict[str, Any]:
-    return {"hostname": short_hostname()}
+def hostname(head: Head) -> str:
+    return short_hostname()
 
 
-def begin(head: Head, work: str, run: str, nodes: Mapping[str, str], dry_run: bool) -> dict[str, Any]:
+def begin(head: Head, work: str, run: str, nodes: Mapping[str, str], dry_run: bool) -> list[str]:
     """Gives the hosts that an earlier run of the same `work` has finished."""
     path = built_cluster(head)[0] / "rolling.json"
     with head.locked():
@@ -71,12 +85,12 @@ def begin(head: Head, work: str, run: str, nodes: Mapping[str, str], dry_run: bo
         done = [host for host in finished if nodes.get(host) not in held]
         if not dry_run:
             stored.save(path, ROLLING_FORMAT, RollingJournal(work, run, done))
-    return {"done": done}
+    return done
 
 
-def take_turns(head: Head, run: str, hosts: Sequence[Mapping[str, str]], most: int) -> dict[str, Any]:
+def take_turns(head: Head, run: str, hosts: Sequence[Target], most: int) -> Emptied:
     """Drains up to `most` of the hosts, and gives those that are empty, after a short wait for the first."""
-    changed, drained = False, set[str]()
+    drained: set[str] = set()
     for _poll in head.clock.polls(_SECONDS_PER_CALL, longest_pause=5):
         with head.locked():
             _own_journal(head, run)
@@ -89,33 +103,31 @@ def take_turns(head: Head, run: str, hosts: Sequence[Mapping[str, str]], most: i
                 # Someone has resumed it. This call may have outlived its playbook, so only a next one drains it again.
                 break
             drained = {each.node.name for each in chosen if each.node}
-            changed |= bool(to_drain)
             head.slurm.resume(put_back)
             head.slurm.drain(to_drain, WAITING)
             # A job may have started in between.
-            chosen = _observe(head, [host for host in hosts if host["name"] in picked]) if to_drain else chosen
+            chosen = _observe(head, [host for host in hosts if host.name in picked]) if to_drain else chosen
             if ready := [each for each in chosen if not each.jobs and not each.needs_our_drain]:
                 head.slurm.drain([each.node.name for each in ready if each.node and each.is_held], IN_TURN)
-                return {"changed": True, "turn": [each.host for each in ready]}
+                return Emptied([each.host for each in ready])
     jobs = some_of(job for each in chosen for job in each.jobs)
-    return {"changed": changed, "turn": [], "awaited": f"job {jobs} on {fold(picked)}"}
+    return Emptied([], f"job {jobs} on {fold(picked)}")
 
 
-def check_health(head: Head, member: Mapping[str, Any]) -> dict[str, Any]:
-    described = SlurmHost(**member)
+def check_health(head: Head, member: SlurmHost) -> None:
     for _poll in head.clock.polls(JOIN_SECONDS):
-        if not (faults := _faults(head, described)):
-            return {}
-    raise MusterError(f"{described.name} is not healthy after {JOIN_SECONDS} s: {'; '.join(faults)}. Repair it.")
+        if not (faults := _faults(head, member)):
+            return
+    raise MusterError(f"{member.name} is not healthy after {JOIN_SECONDS} s: {'; '.join(faults)}. Repair it.")
 
 
-def settle(head: Head, run: str, passed: Mapping[str, str], failed: Sequence[str]) -> dict[str, Any]:
+def settle(head: Head, run: str, passed: Mapping[str, str], failed: Sequence[str]) -> dict[str, str]:
     """`passed` maps hosts to their nodes. Gives those whose node did not come back, with the reason."""
-    outcome = resume_own(head, filter(None, passed.values()), _OURS)
-    faults = {host: outcome["failed_nodes"][node] for host, node in passed.items() if node in outcome["failed_nodes"]}
+    silent = resume_own(head, filter(None, passed.values()), _OURS).failed_nodes
+    faults = {host: silent[node] for host, node in passed.items() if node in silent}
     with head.locked():
         # Someone may have drained one meanwhile, and that reason stays.
-        unwell = SlurmNodes(head).observe([*failed, *outcome["failed_nodes"]])
+        unwell = SlurmNodes(head).observe([*failed, *silent])
         marked = [
             node.name
             for node in unwell
@@ -125,17 +137,17 @@ def settle(head: Head, run: str, passed: Mapping[str, str], failed: Sequence[str
         journal = _own_journal(head, run)
         done = [*journal.done, *(passed.keys() - faults.keys())]
         stored.save(head.link / "rolling.json", ROLLING_FORMAT, replace(journal, done=done))
-    return {"changed": outcome["changed"] or bool(marked), "faults": faults}
+    return faults
 
 
-def end(head: Head, run: str, nodes: Sequence[str], complete: bool) -> dict[str, Any]:
+def end(head: Head, run: str, nodes: Sequence[str], complete: bool) -> None:
+    """Resumes the nodes that still waited for their turn."""
     with head.locked():
         _own_journal(head, run)
         waiting = [node.name for node in SlurmNodes(head).observe(nodes) if node.reason == WAITING]
         head.slurm.resume(waiting)
         if complete:
             (head.link / "rolling.json").unlink()
-    return {"changed": bool(waiting)}
 
 
 def _own_journal(head: Head, run: str) -> RollingJournal:
@@ -145,17 +157,17 @@ def _own_journal(head: Head, run: str) -> RollingJournal:
     return journal
 
 
-def _observe(head: Head, hosts: Sequence[Mapping[str, str]]) -> list[Candidate]:
+def _observe(head: Head, hosts: Sequence[Target]) -> list[Candidate]:
     scheduler = SlurmNodes(head)
-    nodes = {node.name: node for node in scheduler.observe([h["node"] for h in hosts if h["node"]]) if node.joined}
+    nodes = {node.name: node for node in scheduler.observe([h.node for h in hosts if h.node]) if node.joined}
     attached: dict[str, list[str]] = {}
     for job in scheduler.jobs:
         attached.setdefault(job.attached_to.partition(".")[0], []).append(job.label)
     candidates = []
     for host in hosts:
-        node = nodes.get(host["node"])
-        jobs = [*(node.jobs if node else ()), *attached.get(host["hostname"], ())]
-        candidates.append(Candidate(host["name"], node, tuple(dict.fromkeys(jobs))))
+        node = nodes.get(host.node)
+        jobs = [*(node.jobs if node else ()), *attached.get(host.hostname, ())]
+        candidates.append(Candidate(host.name, node, tuple(dict.fromkeys(jobs))))
     return candidates
 
 
@@ -170,7 +182,7 @@ def _faults(head: Head, member: SlurmHost) -> list[str]:
         if member.has("database") and (fault := head.slurm.database_fault()):
             return [fault]
         if "slurmd" in units and member.health:
-            checks = health.Checks(member.node_name, member.health["mounts"], member.health["free_mb"])
+            checks = health.Checks(member.node_name, member.health.mounts, member.health.free_mb)
             return health.find_faults(checks, head.slurm.node(member.node_name), head.installation.runner)
     except MusterError as fault:
         return [str(fault)]

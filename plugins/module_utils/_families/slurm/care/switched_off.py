@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ...._core import stored
 from ...._core.codec import OMIT_NONE, Format
@@ -15,11 +14,14 @@ from ...._core.hostlist import fold
 from ...._drivers.slurm.replies import NodeStatus
 from ...._engine.lifecycle import ROLLING_REASON, UPGRADE_REASON
 from ..head import Head
+from .orders import Orders
 
 STOPPED = Path("/var/lib/muster/stopped.json")
 RESTORING = Path("/var/lib/muster/restore.json")
 # There while a dump is being loaded, so that half a database does not pass for a whole one.
 LOADING = Path("/var/lib/muster/database-loading")
+# Beside the cluster's record.
+LAST_RESTORE = "last-restore.json"
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,14 @@ class LastRestore:
 
 
 @dataclass(frozen=True)
+class DatabaseAnswer:
+    """What the database knows of a backup's jobs. It is empty if the database is lost too."""
+
+    fates: dict[str, str] = field(default_factory=dict)  # each job's status, under the name that the journal stores
+    highest_id: int | None = field(default=None, metadata=OMIT_NONE)
+
+
+@dataclass(frozen=True)
 class RestoreJournal:
     """What the cluster knew before a restore replaced anything."""
 
@@ -48,9 +58,9 @@ class RestoreJournal:
     force: bool = False
     in_queue: dict[str, str] = field(default_factory=dict)
     running: list[int] = field(default_factory=list)
-    orders: dict[str, Any] = field(default_factory=dict)
+    orders: Orders = field(default_factory=Orders)
     # These two are None until their step has run.
-    in_database: dict[str, Any] | None = field(default=None, metadata=OMIT_NONE)
+    in_database: DatabaseAnswer | None = field(default=None, metadata=OMIT_NONE)
     next_id: int | None = field(default=None, metadata=OMIT_NONE)
     own_next_id: int = 0
     backups_next_id: int = 0
@@ -66,12 +76,20 @@ def restore_journal() -> RestoreJournal | None:
     return stored.load(RESTORING, RESTORING_FORMAT)
 
 
+def open_restore_journal() -> RestoreJournal:
+    """For a step that comes after the restore's beginning."""
+    journal = restore_journal()
+    if not journal:
+        raise MusterError("Another run of restore has finished meanwhile, so this one stops. Run site.yml.")
+    return journal
+
+
 def save_restore_journal(journal: RestoreJournal) -> None:
     stored.save(RESTORING, RESTORING_FORMAT, journal)
 
 
-def note_stop(head: Head, daemons: Sequence[str], playbook: str, **facts: Any) -> None:
-    note = StopNote(playbook, head.clock.now(), **facts)
+def note_stop(head: Head, daemons: Sequence[str], playbook: str, busy: list[str] | None) -> None:
+    note = StopNote(playbook, head.clock.now(), busy)
     make_folder(STOPPED.parent, 0o755)
     earlier = stored.load(STOPPED, STOPPED_FORMAT) or {}
     stored.save(STOPPED, STOPPED_FORMAT, {**earlier, **dict.fromkeys(daemons, note)})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,34 @@ from .dump import database_conf
 MAX_FILE_BYTES = 16 * 1024 * 1024
 
 
-def read_configuration(slurm_conf: Path) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Found:
+    """A cluster's configuration, and what only its running controller can say."""
+
+    files: dict[str, str]
+    other_files: list[str]  # the names of those that Muster does not know
+    slurm_uid: int = 0
+    partitions: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class HostSurvey:
+    """It holds no secret."""
+
+    hostname: str = ""  # empty on a host that has no Slurm
+    daemons: list[str] = field(default_factory=list)  # those that run
+    node_name: str = ""
+    package_source: str = "distribution"
+    prefix: str | None = None
+    conf_dir: str = ""
+    munge_key: str = ""  # its digest
+    digests: dict[str, str] = field(default_factory=dict)  # of Slurm's files
+    gres_conf: str | None = None
+    dbd_conf: dict[str, str] | None = None  # where slurmdbd runs
+    controller: Found | None = None  # where slurmctld runs
+
+
+def read_configuration(slurm_conf: Path) -> Found:
     """Slurm's files beside `slurm_conf`, and those that it includes, under the names by which it does."""
     folder, files = slurm_conf.parent, {}
 
@@ -53,43 +80,35 @@ def read_configuration(slurm_conf: Path) -> dict[str, Any]:
         if (folder / name).is_file():
             read(name, folder / name)
     others = {path.name for path in folder.glob("*.conf")} - {*files, slurm_conf.name, "slurmdbd.conf"}
-    return {"files": files, "other_files": sorted(others)}
+    return Found(files, sorted(others))
 
 
-def survey(head: Head) -> dict[str, Any]:
-    """It holds no secret."""
+def survey(head: Head) -> HostSurvey:
     installation, distribution = head.installation, Distribution.of_this_host()
     scontrol = installation.find("scontrol")
     if not scontrol:
-        return {"host": {}}
+        return HostSurvey()
     units = head.systemd.units(["slurmctld", "slurmd", "slurmdbd", "slurmrestd"])
     sources = sources_by_package(distribution.manager)
     packaged = distribution.installed(installation.runner, list(sources))
     top = str(Path(scontrol).resolve().parents[1])
-    key = Path(MUNGE_KEY_PATH)
-    host = {
-        "hostname": short_hostname(),
-        "daemons": [name for name, unit in units.items() if unit.active],
-        "node_name": _option_of(units["slurmd"].pid, "-N"),
-        "package_source": next((sources[name] for name in packaged), "none"),
-        "prefix": installation.prefix or (None if packaged or top == "/usr" else top),
-        "conf_dir": str(installation.conf_dir),
-        "munge_key": digest(key.read_bytes()) if key.exists() else "",
-        "digests": {
-            name: digest(text.encode()) for name in FILE_NAMES if (text := read_text(installation.conf_dir / name))
-        },
-        "gres_conf": read_text(installation.conf_dir / "gres.conf"),
-    }
-    if units["slurmdbd"].active:
-        host["dbd_conf"] = _without_password(
-            read_text(installation.conf_dir / "slurmdbd.conf") or "", installation.conf_dir
-        )
-    if units["slurmctld"].active:
-        host |= _controller(head)
-    return {"host": host}
+    key, folder = Path(MUNGE_KEY_PATH), installation.conf_dir
+    return HostSurvey(
+        hostname=short_hostname(),
+        daemons=[name for name, unit in units.items() if unit.active],
+        node_name=_option_of(units["slurmd"].pid, "-N"),
+        package_source=next((sources[name] for name in packaged), "none"),
+        prefix=installation.prefix or (None if packaged or top == "/usr" else top),
+        conf_dir=str(folder),
+        munge_key=digest(key.read_bytes()) if key.exists() else "",
+        digests={name: digest(text.encode()) for name in FILE_NAMES if (text := read_text(folder / name))},
+        gres_conf=read_text(folder / "gres.conf"),
+        dbd_conf=_dbd_conf_without_password(folder) if units["slurmdbd"].active else None,
+        controller=_controller(head) if units["slurmctld"].active else None,
+    )
 
 
-def seed(head: Head, options: Mapping[str, Any], files: Mapping[str, str], dry_run: bool) -> dict[str, Any]:
+def seed(head: Head, options: Mapping[str, Any], files: Mapping[str, str], dry_run: bool) -> None:
     """On the primary controller. With this record, the first site.yml is a change like any other."""
     conf, conf_dir = head.configuration(files).conf, head.installation.conf_dir
     state = Path(conf.get("StateSaveLocation", IMPLIED["StateSaveLocation"]))
@@ -106,36 +125,31 @@ def seed(head: Head, options: Mapping[str, Any], files: Mapping[str, str], dry_r
                 write_atomically(state / HOME / f"{name}.key", key, 0o600)
             save_record(state / HOME, record)
             head.point_at(state / HOME)
-    return {"changed": True}
 
 
-def keep_password(head: Head, dry_run: bool) -> dict[str, Any]:
+def keep_password(head: Head, dry_run: bool) -> None:
     path = head.installation.conf_dir / "slurmdbd.conf"
     if not dry_run:
         with head.locked():
             head.keep_copies({path.name: read_text(path) or ""})
             password = database_conf(head).get("StoragePass")
             write_atomically(path.with_name(PASSWORD_FILE), f"{password}\n".encode(), 0o600)
-    return {"changed": True}
 
 
-def _controller(head: Head) -> dict[str, Any]:
+def _controller(head: Head) -> Found:
     path = head.installation.conf_dir / "slurm.conf"
     if not path.exists():
         raise MusterError(f"slurmctld runs, and there is no {path}. Set slurm_conf_dir to its folder.")
     found = read_configuration(path)
-    if found["files"]["slurm.conf"].startswith(HEADER) and head.link.exists() and load_record(head.link):
+    if found.files["slurm.conf"].startswith(HEADER) and head.link.exists() and load_record(head.link):
         raise MusterError("Muster runs this cluster already. Change its inventory, and run site.yml.")
     if not head.slurm.runs_this_file():
         raise MusterError(
             f"slurmctld runs another configuration than {path}. Undo the edit, or `scontrol reconfigure`."
         )
-    owner = head.configuration(found["files"]).conf.get("SlurmUser", IMPLIED["SlurmUser"])
-    return {
-        **found,
-        "slurm_uid": (ids_of(owner) or [0])[0],
-        "partitions": [each.name for each in head.slurm.partitions()],
-    }
+    owner = head.configuration(found.files).conf.get("SlurmUser", IMPLIED["SlurmUser"])
+    partitions = [each.name for each in head.slurm.partitions()]
+    return replace(found, slurm_uid=(ids_of(owner) or [0])[0], partitions=partitions)
 
 
 def _option_of(pid: int, flag: str) -> str:
@@ -143,7 +157,8 @@ def _option_of(pid: int, flag: str) -> str:
     return "".join(re.findall(rf" {flag} ?(\S+)", words)[-1:])
 
 
-def _without_password(text: str, folder: Path) -> dict[str, str]:
+def _dbd_conf_without_password(folder: Path) -> dict[str, str]:
+    text = read_text(folder / "slurmdbd.conf") or ""
     try:
         pairs = [pair for line in parse(text, lambda name: read_text(folder / name)) for pair in line]
     except MusterError:

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from ...._core import stored
 from ...._core.codec import OMIT_NONE, Format
 from ...._core.errors import MusterError
 from ...._core.files import make_folder, write_atomically
 from ...._engine.lifecycle import UPGRADE_REASON
+from ...._engine.outcome import Change, Outcome
 from ...._host.mariadb import MariaDB
 from ...._host.network import connection_fault
 from ...._host.packages import Distribution
@@ -23,7 +23,7 @@ from ..head import Head
 from ..host import SlurmHost
 from ..packages import is_slurms, slurm_packages
 from . import upgrade_path
-from .common import built_cluster, daemons_of, resume_own, stop
+from .common import Resumed, built_cluster, daemons_of, resume_own, stop
 from .dump import database_conf
 from .switched_off import check_no_restore, still_stopped
 
@@ -44,33 +44,50 @@ class UpgradeJournal:
 UPGRADE_FORMAT = Format(UpgradeJournal)
 
 
+@dataclass(frozen=True)
+class Packages:
+    """Slurm's packages on one host."""
+
+    version: str  # Slurm's, as installed
+    chosen: str  # the packages' version to move to
+    moves: bool
+    due: bool  # it moves, or its daemons have yet to run on what is installed
+
+
+@dataclass(frozen=True)
+class Begun:
+    backup: str  # that an earlier try made, if there was one
+    controllers: list[str]
+    version: str  # slurmctld's
+
+
 def _journal(path: Path) -> UpgradeJournal:
     return stored.load(path, UPGRADE_FORMAT) or UpgradeJournal()
 
 
-def survey(head: Head, member: Mapping[str, Any], to: str, reinstall: bool) -> dict[str, Any]:
-    described, distribution, runner = SlurmHost(**member), Distribution.of_this_host(), head.installation.runner
-    installed = _installed(head, described)
+def survey(head: Head, member: SlurmHost, to: str, reinstall: bool) -> Packages:
+    distribution, runner = Distribution.of_this_host(), head.installation.runner
+    installed = _installed(head, member)
     if not installed:
-        raise MusterError(f"Slurm on {described.name} is not from packages that Muster knows. Upgrade it by hand.")
+        raise MusterError(f"Slurm on {member.name} is not from packages that Muster knows. Upgrade it by hand.")
     name = next(iter(installed))
     version = upgrade_path.upstream(installed[name])
-    upgrade_path.check_jump(described.name, version, to)
+    upgrade_path.check_jump(member.name, version, to)
     offered = distribution.offered(runner, name)
     chosen = upgrade_path.newest_offer([*offered, installed[name]], to)
     if not chosen:
         raise MusterError(
-            f"The repositories of {described.name} offer {name} as {', '.join(offered) or 'nothing'}, and not as {to}. "
+            f"The repositories of {member.name} offer {name} as {', '.join(offered) or 'nothing'}, and not as {to}. "
             "Set slurm_repository, and run site.yml first."
         )
     moves = reinstall or set(installed.values()) != {chosen}
-    if moves and described.has("database") and described.own_database_server:
+    if moves and member.has("database") and member.own_database_server:
         _check_room_to_convert(head)
-    return {"version": version, "chosen": chosen, "moves": moves, "due": moves or bool(_stale(head, described))}
+    return Packages(version, chosen, moves, due=moves or bool(_stale(head, member)))
 
 
-def begin(head: Head, to: str, versions: Mapping[str, str]) -> dict[str, Any]:
-    """`versions` are those of the nodes in the run. Gives the backup that an earlier try made, if there was one."""
+def begin(head: Head, to: str, versions: Mapping[str, str]) -> Begun:
+    """Changes nothing, and refuses what Slurm does not support. `versions` are those of the nodes in the run."""
     check_no_restore()
     home, record = built_cluster(head)
     journal = _journal(home / "upgrade.json")
@@ -82,72 +99,65 @@ def begin(head: Head, to: str, versions: Mapping[str, str]) -> dict[str, Any]:
         upgrade_path.check_running_steps(started, journal.history, to)
     elif not resumed and not _stopped_by_upgrade(head):
         raise MusterError("slurmctld does not run, so nobody can say which jobs there are. Run site.yml first.")
-    return {
-        "backup": journal.backup if resumed else "",
-        "controllers": [each.name for each in record.controllers],
-        "version": head.installation.version_of("slurmctld"),
-    }
+    controllers = [each.name for each in record.controllers]
+    return Begun(journal.backup if resumed else "", controllers, head.installation.version_of("slurmctld") or "")
 
 
-def note_backup(head: Head, to: str, backup: str, versions: Sequence[str]) -> dict[str, Any]:
+def note_backup(head: Head, to: str, backup: str, versions: Sequence[str]) -> None:
     """A later try must not back up a database that is half converted."""
     path = built_cluster(head)[0] / "upgrade.json"
     with head.locked():
         stored.save(path, UPGRADE_FORMAT, replace(_journal(path), to=to, backup=backup, from_=list(versions)))
-    return {"changed": True}
 
 
-def end(head: Head) -> dict[str, Any]:
+def end(head: Head) -> Outcome:
     path = built_cluster(head)[0] / "upgrade.json"
     with head.locked():
         journal = _journal(path)
         if journal.to is not None:
             history = [*journal.history, *((head.clock.now(), version) for version in journal.from_)]
             stored.save(path, UPGRADE_FORMAT, UpgradeJournal(history))
-    return {"changed": journal.to is not None}
+    return Outcome() if journal.to is None else Outcome([Change("finish", f"the upgrade to {journal.to}")])
 
 
-def download(head: Head, member: Mapping[str, Any], chosen: str) -> dict[str, Any]:
+def download(head: Head, member: SlurmHost, chosen: str) -> None:
     """Beforehand, so that no daemon is down while a mirror is slow."""
-    _install(head, SlurmHost(**member), chosen, download_only=True)
-    return {"changed": True}
+    _install(head, member, chosen, download_only=True)
 
 
-def hold(head: Head, nodes: Sequence[str]) -> dict[str, Any]:
-    """A job that is sent to a node while its slurmd is down is requeued."""
+def hold(head: Head, nodes: Sequence[str]) -> None:
+    """Drains the nodes, since a job that is sent to one while its slurmd is down is requeued."""
     if not head.systemd.unit("slurmctld").active:
-        return {}
+        return
     wanted = set(nodes)
     with head.locked():
         free = [node.name for node in head.slurm.nodes() if node.name in wanted and node.takes_jobs]
         head.slurm.drain(free, UPGRADE_REASON)
-    return {"changed": bool(free)}
 
 
-def release(head: Head, nodes: Sequence[str]) -> dict[str, Any]:
+def release(head: Head, nodes: Sequence[str]) -> Resumed:
     return resume_own(head, nodes, UPGRADE_REASON)
 
 
-def install(head: Head, member: Mapping[str, Any], chosen: str, moves: bool) -> dict[str, Any]:
+def install(head: Head, member: SlurmHost, packages: Packages) -> Outcome:
     """Leaves the daemons stopped, since an old one would load the new plugins. Jobs run on."""
-    described = SlurmHost(**member)
-    daemons = daemons_of(head, described)
-    if not moves:
-        return stop(head, _stale(head, described), "upgrade")
+    daemons = daemons_of(head, member)
+    if not packages.moves:
+        return stop(head, _stale(head, member), "upgrade")
     with head.locked():
         stop(head, daemons[::-1], "upgrade")
         try:
             with _kept_from_starting(head, daemons):
-                _install(head, described, chosen, download_only=False)
+                _install(head, member, packages.chosen, download_only=False)
         except MusterError:
             if "slurmd" in daemons:
                 # A node that stays silent loses its jobs.
                 head.systemd.start("slurmd")
             raise
-    return {"changed": True}
+    return Outcome([Change("install", f"Slurm {upgrade_path.upstream(packages.chosen)}")])
 
 
-def convert(head: Head) -> dict[str, Any]:
+def convert(head: Head) -> bool:
     """Starts slurmdbd, and says whether it answers yet. systemd runs it, so neither a timeout nor SSH can end it."""
     started = not head.systemd.unit("slurmdbd").active
     conf = database_conf(head)
@@ -161,20 +171,20 @@ def convert(head: Head) -> dict[str, Any]:
     outcome = head.systemd.await_ready("slurmdbd", lambda: not connection_fault("localhost", port), _SECONDS_PER_CALL)
     if outcome == "exited":
         raise MusterError(f"slurmdbd exited. It said: {complaints()}. Correct that, and run upgrade again.")
-    return {"changed": started, "answers": not outcome}
+    return not outcome
 
 
-def start(head: Head, member: Mapping[str, Any]) -> dict[str, Any]:
-    described = SlurmHost(**member)
-    units = head.systemd.units(daemons_of(head, described))
-    for name in (name for name, unit in units.items() if not unit.active):
+def start(head: Head, member: SlurmHost) -> Outcome:
+    units = head.systemd.units(daemons_of(head, member))
+    stopped = [name for name, unit in units.items() if not unit.active]
+    for name in stopped:
         complaints = head.systemd.complaints_from_now(name)
         with head.locked():
             head.systemd.start(name)
-        answers = head.slurm.primary_answers if name == "slurmctld" and described.has("primary") else lambda: True
+        answers = head.slurm.primary_answers if name == "slurmctld" and member.has("primary") else lambda: True
         if outcome := head.systemd.await_ready(name, answers, _START_SECONDS):
             raise MusterError(f"{name} {outcome}. It said: {complaints()}. Correct that, and run upgrade again.")
-    return {"changed": not all(unit.active for unit in units.values())}
+    return Outcome([Change("start", name) for name in stopped])
 
 
 def _stopped_by_upgrade(head: Head) -> bool:

@@ -1,0 +1,171 @@
+"""Puts a backup's state folder back on the primary controller.
+
+Three things never go back: the keys, the job ids, and the end of a job. What the cluster still knows of them is
+gathered in a journal before anything is replaced, so a second try has it too.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tarfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...._core import stored
+from ...._core.errors import MusterError
+from ...._core.files import make_folder, write_atomically
+from ...._engine.machine import Machine
+from ..defaults import JWT_KEY_FILE
+from ..head import Head
+from ..keys import read_keys
+from ..record import HOME, RECORD_FILE, Record, load_record
+from ..spec import SlurmLocation
+from . import job_state, orders, queue_plan, restore_keys, scheduling, switched_off
+from .backup import ARCHIVES, archive_state, folder_with, verified
+from .common import stop
+from .job_table import SavedQueue
+from .restore_checks import STAGING, refuse_newer_jobs
+from .restore_queue import read_queue
+from .switched_off import (
+    LAST_RESTORE,
+    LAST_RESTORE_FORMAT,
+    LastRestore,
+    RestoreJournal,
+    open_restore_journal,
+    restore_journal,
+    save_restore_journal,
+)
+
+
+@dataclass(frozen=True)
+class Restored:
+    new_keys: list[str]
+    queue: SavedQueue | None = None  # if it was put back
+
+
+def begin(head: Head, name: str, replaced: str, force: bool, may_run: Sequence[int] | None) -> None:
+    """Notes slurmctld's last word on each job, and stops it. `may_run` is None if newer jobs may be ended."""
+    with head.locked():
+        journal = restore_journal()
+        if not journal:
+            queue, ordered = [], orders.Orders()
+            # A slurmctld that is broken is a reason to restore.
+            with suppress(MusterError):
+                if head.systemd.unit("slurmctld").active:
+                    queue = read_queue(head)
+                    ordered = orders.read(head.slurm)
+            running = [job.id for job in queue if job.status == queue_plan.STARTED and job.state != "COMPLETING"]
+            if may_run is not None:
+                refuse_newer_jobs(list(set(running) - set(may_run)), name)
+            journal = RestoreJournal(in_queue={job.label: job.status for job in queue}, running=running, orders=ordered)
+        make_folder(switched_off.RESTORING.parent, 0o755)
+        save_restore_journal(replace(journal, name=name, replaced=replaced, force=force))
+        stop(head, ["slurmctld"], "restore")
+
+
+def restore_home(machine: Machine, location: SlurmLocation, folder: str, name: str) -> Restored:
+    """For a cluster that has its queue, and has lost only its record or a key. slurmctld runs on."""
+    head, backup = location.open(machine), folder_with(Path(folder), name, "state")
+    home = Path(verified(backup, "state").state_folder, HOME)
+    with head.locked():
+        keys, new = restore_keys.choose(read_keys(home), machine.secrets)
+        if "munge" in new and head.systemd.unit("slurmctld").active:
+            stop(head, ["slurmctld"], "restore")
+        make_folder(home, 0o700)
+        _write_keys(home, keys)
+        if not (home / RECORD_FILE).exists():
+            write_atomically(home / RECORD_FILE, _read_member(backup, f"state/{HOME}/{RECORD_FILE}"), 0o600)
+        head.point_at(home)
+    return Restored(new)
+
+
+def restore_state(
+    machine: Machine, location: SlurmLocation, folder: str, name: str, on_nodes: Sequence[int]
+) -> Restored:
+    """The call's secrets are keys for a head that has none. No queued job starts until restore_queue has had its turn."""
+    head, backup = location.open(machine), folder_with(Path(folder), name, "state")
+    manifest = verified(backup, "state")
+    state = Path(manifest.state_folder)
+    staging = state / STAGING
+    with head.locked():
+        stop(head, ["slurmctld"], "restore")
+        journal = _note_what_is_replaced(head, state, Path(folder), manifest.owner, on_nodes)
+        keys, new = restore_keys.choose(read_keys(state / HOME), machine.secrets)
+        make_folder(state, 0o700)
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir(0o700)
+        unpack = ["tar", "--extract", "--numeric-owner", f"--file={backup / ARCHIVES['state']}"]
+        head.installation.runner.output([*unpack, f"--directory={staging}"], changing=True, timeout=3600)
+        header = job_state.read_header(staging / "state/job_state") or job_state.Header(0, 0)
+        _prepare_home(staging / "state" / HOME, state / HOME, keys, keep_record=not journal.force)
+        record = load_record(staging / "state" / HOME) or Record()
+        _add_included_files(staging / "conf", head.installation.conf_dir)
+        conf = head.configuration(record.files).conf
+        scheduling.switch_off(head, record.files.get("slurm.conf", ""), conf.get("SchedulerParameters"))
+        save_restore_journal(replace(journal, backups_next_id=header.next_id))
+        _replace_contents(staging / "state", state)
+        job_state.raise_next_id(state, journal.next_id or 0)
+        head.point_at(state / HOME)
+        head.write_files(record.files, replacing={})
+        shutil.rmtree(staging)
+    return Restored(new, SavedQueue(conf.get("ClusterName"), header.saved, header.next_id))
+
+
+def _note_what_is_replaced(head: Head, state: Path, folder: Path, owner: str, running: Sequence[int]) -> RestoreJournal:
+    journal = open_restore_journal()
+    header = job_state.read_header(state / "job_state")
+    if journal.next_id is None:
+        whole = (state / "job_state").exists() and not (state / STAGING).exists()
+        if whole:
+            archive_state(head, state, folder / journal.replaced, owner, sorted({*running, *journal.running}))
+        last = stored.load(state / HOME / LAST_RESTORE, LAST_RESTORE_FORMAT) or LastRestore()
+        journal = replace(journal, own_next_id=header.next_id if header and whole else 0, last_restore=last)
+    journal = replace(journal, next_id=max(journal.next_id or 0, header.next_id if header else 0))
+    save_restore_journal(journal)
+    return journal
+
+
+def _prepare_home(staged: Path, home: Path, keys: Mapping[str, bytes], keep_record: bool) -> None:
+    make_folder(staged, 0o700)
+    # It would let a later rolling skip hosts.
+    (staged / "rolling.json").unlink(missing_ok=True)
+    if keep_record and (home / RECORD_FILE).exists():
+        shutil.copytree(home, staged, dirs_exist_ok=True)
+    _write_keys(staged, keys)
+
+
+def _write_keys(home: Path, keys: Mapping[str, bytes]) -> None:
+    there = read_keys(home)
+    for name, key in keys.items():
+        if there.get(name) != key:
+            write_atomically(home / f"{name}.key", key, 0o600)
+
+
+def _add_included_files(source: Path, conf_dir: Path) -> None:
+    """The database host's own files and the JWT key are written afresh."""
+    make_folder(conf_dir, 0o755)
+    for path in source.iterdir():
+        if not (conf_dir / path.name).exists() and not path.name.startswith(("slurmdbd.", JWT_KEY_FILE)):
+            shutil.move(path, conf_dir)
+
+
+def _read_member(backup: Path, name: str) -> bytes:
+    with tarfile.open(backup / ARCHIVES["state"]) as archive:
+        stream = archive.extractfile(name) if name in archive.getnames() else None
+        if not stream:
+            raise MusterError(f"{backup} holds no {name}. Choose another backup.")
+        return stream.read()
+
+
+def _replace_contents(source: Path, state: Path) -> None:
+    """Only what the backup has is replaced, since the folder may hold other things, as /var/spool does."""
+    for path in source.iterdir():
+        # A site's own JWT key lies here by Slurm's default.
+        if path.suffix != ".key" or not (state / path.name).exists():
+            shutil.rmtree(state / path.name, ignore_errors=True)
+            path.replace(state / path.name)
+    os.chown(state, source.stat().st_uid, source.stat().st_gid)
+    state.chmod(source.stat().st_mode & 0o7777)
