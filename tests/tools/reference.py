@@ -11,6 +11,8 @@ import yaml
 CHECKOUT = Path(__file__).resolve().parents[2]
 FOLDER = CHECKOUT / "docs/reference"
 ANSIBLES = re.compile("cache|compose|groups|keyed_groups|strict|leading_separator|use_extra_vars")
+# The pages of the variables that belong to playbooks and to no role, with their folders among the families.
+PLAYBOOKS = {"node_state": "node_state", "slurm_care": "slurm/care"}
 NOTE = "<!-- Written by `make docs`. Change its source. -->"
 
 
@@ -89,8 +91,21 @@ def roles():
             yield name, "role", doc, table("Variable", "Default", doc["options"])
 
 
+def playbooks():
+    for name, folder in PLAYBOOKS.items():
+        text = (CHECKOUT / "plugins/module_utils/_families" / folder / "argument_specs.yml").read_text()
+        doc = yaml.safe_load(text)["argument_specs"]["main"]
+        yield name, "playbooks", doc, table("Variable", "Default", doc["options"])
+
+
 def main():
-    found = [*roles(), *plugins("module", "modules"), *plugins("inventory", "inventory"), *plugins("filter", "filter")]
+    found = [
+        *roles(),
+        *playbooks(),
+        *plugins("module", "modules"),
+        *plugins("inventory", "inventory"),
+        *plugins("filter", "filter"),
+    ]
     pages = {f"{name}.md": page(name, doc, *more) for name, kind, doc, more in found}
     rows = [f"| [`{name}`]({name}.md) | {kind} | {doc['short_description']} |" for name, kind, doc, more in found]
     pages["README.md"] = "\n".join([NOTE, "# Reference", "", "| Name | Kind | For |", "|---|---|---|", *rows, ""])

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-import yaml
+from ansible_collections.muster.hpc.plugins.module_utils._engine.inventory import options_of
 from lab.hosts import CHECKOUT
 from stand_ins.awx import complaints_of_the_real_modules, recorded
 
@@ -41,12 +41,10 @@ def test_whatever_a_task_names_was_made_before_it(calls):
 
 def variables_of(playbook):
     text = (CHECKOUT / playbook).read_text()
-    if not (role := re.search(r"name: muster\.hpc\.(node_state|slurm_care)", text)):
+    if not (job := re.search(r"muster_job: (\w+)", text)):
         return set(re.findall(r"\{\{ (\w+)", text))
-    options = yaml.safe_load((CHECKOUT / f"roles/{role[1]}/meta/argument_specs.yml").read_text())["argument_specs"][
-        "main"
-    ]["options"]
-    return {name for name, each in options.items() if f"C({playbook[10:-4]})" in str(each["description"])}
+    options = [*options_of("node_state").items(), *options_of("slurm/care").items()]
+    return {name for name, each in options if f"C({job[1]})" in str(each["description"])}
 
 
 def test_each_survey_asks_only_for_what_its_playbook_reads(calls):

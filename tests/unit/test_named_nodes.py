@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._core.hostlist import fold
-from ansible_collections.muster.hpc.plugins.plugin_utils import patterns
+from ansible_collections.muster.hpc.plugins.module_utils._engine.jobs import named_nodes
 from hypothesis import given
 from hypothesis import strategies as st
 from lab.cluster import Run
@@ -32,7 +32,7 @@ ansible_ssh_executable=false
 
 
 def select(text, groups=None, node_names=None):
-    return patterns.select(text, groups or GROUPS, lambda: NODE_NAMES if node_names is None else node_names)
+    return named_nodes.select(text, groups or GROUPS, lambda: NODE_NAMES if node_names is None else node_names)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -70,6 +70,7 @@ class SchedulerFamily(Family[Cluster, Host]):
     head_group: str  # empty if Ansible does not manage its head
     compute_group: str
     node_service: str = ""  # the daemon of a node that can be autoscaled
+    revives_nodes = False
 
     def node_name(self, variables: HostVariables) -> str:
         """Control node."""
@@ -78,6 +79,18 @@ class SchedulerFamily(Family[Cluster, Host]):
     def location(self, variables: HostVariables) -> Location:
         """Control node."""
         return {}
+
+    def names_of_node(self, variables: HostVariables) -> list[str]:
+        """Control node. What an admin may call it."""
+        name = self.node_name(variables)
+        return [name, name.partition(".")[0]]
+
+    def called_from(self, inventory: Inventory, nodes: Collection[str]) -> str:
+        """Control node. The host that gives the scheduler its orders about these nodes, if the inventory has one."""
+        return next(iter(inventory.group(self.head_group)), "")
+
+    def revive(self, run: Run, host: str) -> None:
+        """Control node. With `revives_nodes`, starts on a host what its removal stopped, before it is resumed."""
 
     def nodes(self, machine: Machine, order: NodeOrder) -> Scheduler:
         """Head. Its side of the lifecycle."""

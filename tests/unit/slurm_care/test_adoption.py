@@ -1,14 +1,21 @@
 """From a site's files to an inventory, and back."""
 
 import re
+from dataclasses import replace
 
 import pytest
 import yaml
 from ansible.plugins.inventory import expand_hostname_range
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import adoption
-from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care.takeover import read_configuration
-from ansible_collections.muster.hpc.plugins.plugin_utils.slurm_care.adopted_inventory import ranges, verified_options
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care.adopted_inventory import (
+    ranges,
+    verified_options,
+)
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care.takeover import (
+    HostSurvey,
+    read_configuration,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from lab.cluster import Run
@@ -53,7 +60,7 @@ def found_in(folder, change=lambda text: text):
 def adopted_from(folder, change=lambda text: text):
     found = found_in(folder, change)
     adopted = adoption.adopt(found, None)
-    verified_options(adopted, found["files"])
+    verified_options(adopted, found.files)
     return adopted
 
 
@@ -109,32 +116,20 @@ def test_what_cannot_be_reproduced_is_named(tmp_path, old, new, words):
 
 def test_the_nodes_own_gres_files_are_merged_and_other_hosts_are_sorted(tmp_path):
     def host(name, *daemons, **more):
-        place = {
-            "package_source": "distribution",
-            "prefix": None,
-            "conf_dir": "/etc/slurm",
-            "digests": {"slurm.conf": "s"},
-        }
-        return {
-            "hostname": name,
-            "daemons": list(daemons),
-            "node_name": "",
-            "munge_key": "k",
-            "gres_conf": None,
-            **place,
-            **more,
-        }
+        usual = HostSurvey(name, list(daemons), conf_dir="/etc/slurm", munge_key="k", digests={"slurm.conf": "s"})
+        return replace(usual, **more)
 
+    found = replace(found_in(tmp_path), slurm_uid=990, partitions=["p", "q", "byhand"])
     hosts = {
-        "head": host("head", "slurmctld", **found_in(tmp_path), slurm_uid=990, partitions=["p", "q", "byhand"]),
+        "head": host("head", "slurmctld", controller=found),
         "spare": host("spare"),
         "10.0.2.1": host("g1", "slurmd", gres_conf="Name=gpu File=/dev/nvidia[2-3]"),
         "login": host("login", prefix="/opt/slurm", package_source="none", conf_dir="/opt/slurm/etc"),
         "stranger": host("stranger", munge_key="other"),
-        "web": {},
+        "web": HostSurvey(),
     }
-    adopted = adoption.adopt(hosts["head"], hosts)
-    verified_options(adopted, hosts["head"]["files"])
+    adopted = adoption.adopt(found, hosts)
+    verified_options(adopted, found.files)
     assert adopted.variables["slurm_shared_gres_conf"] == ["NodeName=g1 Name=gpu File=/dev/nvidia[2-3]"]
     assert adopted.host_variables["10.0.2.1"] == {"slurm_node_name": "g1", "slurm_node_conf_own": {"NodeAddr": None}}
     assert adopted.host_variables["login"] == {"slurm_package_source": "none", "slurm_prefix": "/opt/slurm"}
@@ -162,10 +157,10 @@ def test_ansible_reads_the_written_inventory_as_it_was_meant(tmp_path):
     ]
     Run.of(adopt).succeeded()
     Run.of(adopt).refused("nothing is overwritten")
-    check = {"muster.hpc._inventory": {"family": "slurm"}, "run_once": True, "register": "seen"}
-    shown = "{{ seen.config.conf.JobCompLoc.0 }} {{ seen.config.partitions.p.MaxTime.0 }} "
-    shown += "{{ seen.hosts.c10.node.conf.CPUs.0 }}"
-    play = {"hosts": "all", "gather_facts": False, "tasks": [check, {"ansible.builtin.debug": {"msg": shown}}]}
+    shown = "{{ slurm_conf.JobCompLoc }} {{ slurm_partitions.p.MaxTime }} {{ slurm_node_conf.CPUs }}"
+    play = {"hosts": "c10", "gather_facts": False, "tasks": [{"ansible.builtin.debug": {"msg": shown}}]}
     (tmp_path / "own.yml").write_text(yaml.safe_dump([play]))
     run = Run.of(["ansible-playbook", "-i", tmp_path / "new/hosts.yml", tmp_path / "own.yml"])
     assert "/var/log/{{jobs}}#1 12:00:00 4" in run.succeeded().text
+    site = ["ansible-playbook", "-i", tmp_path / "new/hosts.yml", "site.yml", "-eansible_ssh_executable=false"]
+    Run.of(site).refused("head cannot be reached")

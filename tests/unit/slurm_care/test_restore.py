@@ -9,16 +9,19 @@ import subprocess
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._engine.machine import Machine
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import (
     backup,
-    fates,
     job_state,
-    quiet_queue,
-    restore,
+    queue_plan,
+    restore_checks,
     restore_keys,
+    restore_queue,
+    restore_state,
+    scheduling,
     switched_off,
 )
-from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care.fates import Queued, Verdict
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care.queue_plan import Queued, QueuePlan
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head import Head
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.keys import read_keys
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import Record, load_record, save_record
@@ -54,13 +57,21 @@ class Site:
             (self.home / f"{key}.key").write_bytes(content)
 
     def choose(self, name="", force=False):
-        return restore.check_state(self.head, str(self.backups), name, str(self.state), None, force)
+        return restore_checks.check_state(self.head, str(self.backups), name, str(self.state), None, force)
 
     def restore(self, name="", force=False, offered=None):
         chosen = self.choose(name, force)
-        restore.begin(self.head, chosen["name"], chosen["replaced"], chosen["force"], None)
-        keys = restore_keys.encoded(offered or {})
-        return {**chosen, **restore.restore_state(self.head, str(self.backups), chosen["name"], [7], keys)}
+        restore_state.begin(self.head, chosen.name, chosen.replaced, chosen.force, None)
+        machine = self.machine(restore_keys.encoded(offered or {}))
+        self.restored = restore_state.restore_state(machine, self, str(self.backups), chosen.name, [7])
+        return chosen
+
+    def machine(self, secrets):
+        return Machine(self.head.installation.runner, self.head.clock, secrets=secrets)
+
+    def open(self, machine):
+        """As Slurm's location does, with a lock that needs no root."""
+        return self.head
 
     def lose(self):
         subprocess.check_call(["rm", "-r", self.state])
@@ -70,7 +81,7 @@ class Site:
 def a_site(tmp_path, monkeypatch):
     for name in ("STOPPED", "RESTORING", "LOADING"):
         monkeypatch.setattr(switched_off, name, tmp_path / name)
-    monkeypatch.setattr(quiet_queue, "DROP_IN", tmp_path / "drop-in")
+    monkeypatch.setattr(scheduling, "DROP_IN", tmp_path / "drop-in")
     return Site(tmp_path)
 
 
@@ -84,11 +95,11 @@ def test_a_forced_restore_keeps_the_keys_and_the_next_job_id(site):
 
 def test_a_lost_head_takes_the_keys_that_other_hosts_use_and_never_the_backups(site):
     site.lose()
-    result = site.restore(offered={"munge": IN_USE["munge"]})
+    site.restore(offered={"munge": IN_USE["munge"]})
     assert read_keys(site.home)["munge"] == IN_USE["munge"]
     assert read_keys(site.home)["jwt"] != REVOKED["jwt"]
-    assert result["new_keys"] == ["jwt"]
-    assert "Every token is void" in result["warnings"][0]
+    assert site.restored.new_keys == ["jwt"]
+    assert "Every token is void" in restore_keys.warnings_about(site.restored.new_keys)[0]
 
 
 def test_a_key_is_taken_from_other_hosts_only_if_they_agree_on_it():
@@ -99,7 +110,7 @@ def test_a_key_is_taken_from_other_hosts_only_if_they_agree_on_it():
 
 def test_a_restore_that_is_cut_short_starts_no_job_is_named_and_is_taken_up(site):
     first = site.restore(force=True)
-    quiet = (site.head.installation.conf_dir / quiet_queue.CONF_FILE).read_text()
+    quiet = (site.head.installation.conf_dir / scheduling.CONF_FILE).read_text()
     assert quiet.endswith("SchedulerParameters=sched_interval=-1,bf_interval=-1,defer\n")
     assert f"The restore of {NAME} has not finished" in "".join(switched_off.host_findings(site.head))
     with pytest.raises(MusterError, match="Run restore again first"):
@@ -108,38 +119,38 @@ def test_a_restore_that_is_cut_short_starts_no_job_is_named_and_is_taken_up(site
     site.head.clock.sleep(60)
     second = site.restore()
 
-    assert (second["due"], second["force"], second["replaced"]) == (True, True, first["replaced"])
-    assert sorted(path.name for path in site.backups.iterdir()) == [NAME, first["replaced"]]
+    assert (second.queue_due, second.force, second.replaced) == (True, True, first.replaced)
+    assert sorted(path.name for path in site.backups.iterdir()) == [NAME, first.replaced]
     assert job_state.read_header(site.state / "job_state").next_id == 50
 
 
 def test_the_databases_first_answer_outlasts_a_second_try(site):
     site.restore(force=True)
-    for answer in ({"highest_id": 49}, {"highest_id": 9}):
-        restore.note_database(site.head, answer)
-    assert switched_off.restore_journal().in_database == {"highest_id": 49}
+    for highest_id in (49, 9):
+        restore_queue.note_database(site.head, switched_off.DatabaseAnswer(highest_id=highest_id))
+    assert switched_off.restore_journal().in_database.highest_id == 49
 
 
 def test_a_head_that_lacks_only_its_record_keeps_its_queue(site):
     (site.home / "record.json").unlink()
-    assert (site.choose()["due"], site.choose()["home_due"]) == (False, True)
-    restore.restore_home(site.head, str(site.backups), NAME, {})
+    assert (site.choose().queue_due, site.choose().home_due) == (False, True)
+    restore_state.restore_home(site.machine({}), site, str(site.backups), NAME)
     assert (site.state / "job_state").read_bytes().endswith(b"new")
     assert (load_record(site.home).cluster_name, read_keys(site.home)) == ("old", IN_USE)
 
 
 def test_a_head_that_lacks_only_its_queue_keeps_its_record(site):
     (site.state / "job_state").unlink()
-    assert site.restore()["due"]
+    assert site.restore().queue_due
     assert (site.state / "job_state").read_bytes().endswith(b"old")
     assert (load_record(site.home).cluster_name, read_keys(site.home)) == ("new", IN_USE)
 
 
 def test_the_copy_that_force_saved_restores_with_its_running_jobs(site):
-    copy = site.restore(force=True)["replaced"]
+    copy = site.restore(force=True).replaced
     switched_off.RESTORING.unlink()
     site.head.clock.sleep(60)
-    assert site.restore(copy, force=True)["running"] == [7]
+    assert site.restore(copy, force=True).running == [7]
     assert (site.state / "job_state").read_bytes().endswith(b"new")
 
 
@@ -149,7 +160,7 @@ def test_either_folder_of_a_copy_by_an_earlier_release_stands_for_both(tmp_path)
     for name, part in parts.items():
         (tmp_path / name).mkdir()
         (tmp_path / name / f"{part}.json").write_text(
-            json.dumps({"format": 1, "sha256": "", "version": "24.11.5", "running": [3] * (name == NAME)})
+            json.dumps({"format": 1, "sha256": "", "version": "24.11.5", "running": [3] if name == NAME else []})
         )
     for name in (state, database):
         assert [backup.folder_with(tmp_path, name, part).name for part in ("state", "database")] == [state, database]
@@ -166,7 +177,7 @@ def test_either_folder_of_a_copy_by_an_earlier_release_stands_for_both(tmp_path)
     ],
 )
 def test_job_ids_skip_ahead_where_the_last_one_is_not_known(highest, exact, has_database, first):
-    assert fates.first_free_id(highest, exact, has_database, 3_000_000) == first
+    assert queue_plan.first_free_id(highest, exact, has_database, 3_000_000) == first
 
 
 def test_the_database_says_what_became_of_jobs_and_of_each_task():
@@ -179,7 +190,7 @@ def test_the_database_says_what_became_of_jobs_and_of_each_task():
         ["8", "8", NO_TASK, "0x0E", "0"],
     ]
     expected = {"5": "waiting", "6": "succeeded", "7": "started", "8_1": "failed", "8_2": "waiting", "8_3": "waiting"}
-    assert fates.fates_in_database(rows) == expected
+    assert queue_plan.statuses_in_database(rows) == expected
 
 
 def running(**more):
@@ -187,42 +198,42 @@ def running(**more):
 
 
 @pytest.mark.parametrize(
-    ("job", "fate", "on_nodes", "verdict"),
+    ("job", "status", "on_nodes", "plan"),
     [
-        (Queued("1", 1), fates.WAITING, [], Verdict()),
-        (Queued("1", 1), fates.SUCCEEDED, [], Verdict(cancel=["1"])),
-        (Queued("1", 1), None, [], Verdict(hold=["1"])),
-        (Queued("1", 1), fates.HELD, [], Verdict(hold=["1"])),
-        (Queued("1", 1), fates.WAITING, [1], Verdict(hold=["1"])),
-        (Queued("1", 1, reason="JobHeldAdmin"), None, [], Verdict()),
-        (running(), None, [1], Verdict()),
-        (running(), None, [], Verdict(cancel=["1"])),
-        (running(), fates.WAITING, [], Verdict()),
-        (running(nodes=("unseen",)), None, [], Verdict(never_requeue=["1"])),
-        (running(is_batch=False), None, [], Verdict()),
+        (Queued("1", 1), queue_plan.WAITING, [], QueuePlan()),
+        (Queued("1", 1), queue_plan.SUCCEEDED, [], QueuePlan(cancel=["1"])),
+        (Queued("1", 1), None, [], QueuePlan(hold=["1"])),
+        (Queued("1", 1), queue_plan.HELD, [], QueuePlan(hold=["1"])),
+        (Queued("1", 1), queue_plan.WAITING, [1], QueuePlan(hold=["1"])),
+        (Queued("1", 1, reason="JobHeldAdmin"), None, [], QueuePlan()),
+        (running(), None, [1], QueuePlan()),
+        (running(), None, [], QueuePlan(cancel=["1"])),
+        (running(), queue_plan.WAITING, [], QueuePlan()),
+        (running(nodes=("unseen",)), None, [], QueuePlan(never_requeue=["1"])),
+        (running(is_batch=False), None, [], QueuePlan()),
     ],
 )
-def test_a_job_runs_again_only_if_it_is_known_to_be_waiting(job, fate, on_nodes, verdict):
-    assert fates.judge([job], {"1": fate} if fate else {}, on_nodes, ["c01"]) == verdict
+def test_a_job_runs_again_only_if_it_is_known_to_be_waiting(job, status, on_nodes, plan):
+    assert queue_plan.plan_queue([job], {"1": status} if status else {}, on_nodes, ["c01"]) == plan
 
 
 def test_an_array_is_held_as_a_whole_unless_some_of_it_is_to_run():
     queue = [Queued(label) for label in ("1_1", "1_2", "2_1", "2_2")]
-    verdict = fates.judge(queue, {"2_2": fates.WAITING}, [], [])
-    assert fates.with_whole_arrays(verdict, queue).hold == ["1", "2_1"]
+    plan = queue_plan.plan_queue(queue, {"2_2": queue_plan.WAITING}, [], [])
+    assert queue_plan.with_whole_arrays(plan, queue).hold == ["1", "2_1"]
 
 
 @pytest.mark.parametrize(
-    ("dependency", "fate", "outcome"),
+    ("dependency", "status", "outcome"),
     [
-        ("afterok:1_1(unfulfilled),singleton(unfulfilled)", fates.SUCCEEDED, ([], {"2": "singleton"})),
-        ("afterok:1_*(unfulfilled)", fates.SUCCEEDED, ([], {"2": "afterok:1_2"})),
-        ("afterok:1_1(unfulfilled)", fates.FAILED, ([], {})),
-        ("afterany:1_1(unfulfilled)", fates.SUCCEEDED, ([], {})),
-        ("afternotok:1_1(unfulfilled)", fates.SUCCEEDED, (["2"], {})),
+        ("afterok:1_1(unfulfilled),singleton(unfulfilled)", queue_plan.SUCCEEDED, ([], {"2": "singleton"})),
+        ("afterok:1_*(unfulfilled)", queue_plan.SUCCEEDED, ([], {"2": "afterok:1_2"})),
+        ("afterok:1_1(unfulfilled)", queue_plan.FAILED, ([], {})),
+        ("afterany:1_1(unfulfilled)", queue_plan.SUCCEEDED, ([], {})),
+        ("afternotok:1_1(unfulfilled)", queue_plan.SUCCEEDED, (["2"], {})),
     ],
 )
-def test_taking_a_finished_job_out_neither_strands_nor_sets_off_its_dependants(dependency, fate, outcome):
+def test_taking_a_finished_job_out_neither_strands_nor_sets_off_its_dependants(dependency, status, outcome):
     queue = [Queued("1_1"), Queued("1_2"), Queued("2", dependency=dependency)]
-    verdict = fates.judge(queue, {"1_1": fate, "1_2": fates.WAITING, "2": fates.WAITING}, [], [])
-    assert (verdict.hold, verdict.dependencies) == outcome
+    plan = queue_plan.plan_queue(queue, {"1_1": status, "1_2": queue_plan.WAITING, "2": queue_plan.WAITING}, [], [])
+    assert (plan.hold, plan.dependencies) == outcome

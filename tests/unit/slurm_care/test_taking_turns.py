@@ -19,7 +19,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head im
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import Record, save_record
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
 
-C01 = [{"name": "c01", "node": "c01", "hostname": "c01"}]
+C01 = [rolling.Target("c01", "c01", "c01")]
 
 
 class Site(InstantClock):
@@ -81,7 +81,7 @@ def a_site(tmp_path, monkeypatch):
 
 def test_rolling_drains_and_resumes_under_the_lock_and_waits_for_jobs_without_it(site):
     site.busy = True
-    assert rolling.take_turns(site.head, "r", C01, 1)["awaited"] == "job 7 on c01"
+    assert rolling.take_turns(site.head, "r", C01, 1).awaited == "job 7 on c01"
     assert "rolling has drained c01" in "".join(switched_off.drain_findings(site.head.slurm.nodes()))
     rolling.end(site.head, "r", ["c01"], complete=False)
     assert (site.changes, set(site.pauses), site.reason) == ([True, True], {False}, "")
@@ -89,14 +89,14 @@ def test_rolling_drains_and_resumes_under_the_lock_and_waits_for_jobs_without_it
 
 def test_a_wait_that_outlives_its_playbook_does_not_undo_a_resume(site):
     site.busy, site.meanwhile = True, lambda: setattr(site, "reason", "")
-    assert rolling.take_turns(site.head, "r", C01, 1)["turn"] == []
+    assert rolling.take_turns(site.head, "r", C01, 1).hosts == []
     assert (site.reason, len(site.changes)) == ("", 1)
 
 
 def test_upgrade_drains_and_resumes_under_the_lock_and_waits_for_the_node_without_it(site):
     upgrade.hold(site.head, ["c01"])
     site.silent = True
-    assert "c01" in upgrade.release(site.head, ["c01"])["failed_nodes"]
+    assert "c01" in upgrade.release(site.head, ["c01"]).failed_nodes
     assert (site.changes, set(site.pauses)) == ([True, True], {False})
 
 
@@ -109,7 +109,7 @@ def test_a_drain_stays_that_is_made_while_rolling_waits_for_the_node_to_answer(s
 
 def test_a_node_that_does_not_answer_after_its_turn_is_drained_as_failed(site):
     site.reason, site.silent = rolling.IN_TURN, True
-    assert "c01" in rolling.settle(site.head, "r", {"c01": "c01"}, [])["faults"]
+    assert "c01" in rolling.settle(site.head, "r", {"c01": "c01"}, [])
     assert site.reason == rolling.FAILED
 
 
@@ -119,7 +119,7 @@ def test_a_rotation_that_is_killed_with_slurmctld_stopped_is_named_and_can_be_ru
 
     assert site.changes == [True]
     assert "rotate_keys stopped slurmctld" in "".join(switched_off.host_findings(site.head))
-    assert rotation.check(site.head, ["munge"], ["c01", "c02"]) == {"busy": ["c01", "c02"]}
+    assert rotation.check(site.head, ["munge"], ["c01", "c02"]) == ["c01", "c02"]
     with pytest.raises(MusterError, match="does not reach c02"):
         rotation.check(site.head, ["munge"], ["c01"])
     site.started = site.now() + 1

@@ -64,7 +64,9 @@ class NodeJob(Job):
         for family, nodes in chosen.items():
             head = heads[family.name] = family.called_from(inventory, nodes)
             if not head:
-                raise MusterError(f"The group {family.head_group} is empty, and {some_of(nodes)} need it. Add the head.")
+                raise MusterError(
+                    f"The group {family.head_group} is empty, and {some_of(nodes)} need it. Add the head."
+                )
             location = family.location(inventory.variables_of(head))
             orders[family.name] = NodeOrder(list(nodes), wanted, given["wait_timeout"] if waits else None, location)
             hosts[family.name] = {node: host for node, host in nodes.items() if host}
@@ -109,7 +111,8 @@ class NodeJob(Job):
                 chosen[family] = own
         if not chosen:
             raise MusterError(
-                f"nodes is {nodes!r}, which matches no compute node. For one that has left the inventory, give node_names."
+                f"nodes is {nodes!r}, which matches no compute node. "
+                "For one that has left the inventory, give node_names."
             )
         return chosen
 
@@ -168,12 +171,10 @@ def _give_order(family: AnyScheduler, head: str, run: Run) -> None:
     try:
         result = order_nodes(run, family, head, orders.by_family[family.name], orders.hosts[family.name])
     except MusterError as fault:
-        answers.faults.append(str(fault))
-    else:
-        answers.states.update(result.nodes)
-        if result.failed_nodes:
-            answers.faults.append(some_of(result.failed_nodes.values(), separator=" "))
-    run.note(answers)
+        run.note(replace(answers, faults=[*answers.faults, str(fault)]))
+        return
+    faults = [some_of(result.failed_nodes.values(), separator=" ")] if result.failed_nodes else []
+    run.note(Answers({**answers.states, **result.nodes}, [*answers.faults, *faults]))
 
 
 def _fail_on_faults(run: Run) -> None:

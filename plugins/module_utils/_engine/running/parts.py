@@ -14,7 +14,7 @@ from threading import Event, Thread
 from ..._core.errors import MusterError
 from .job import Job
 from .run import Run
-from .steps import EachHost, Once, Step
+from .steps import EachHost, InTurns, Once, Step
 from .summary import summary
 
 _FIRST_NOTICE_SECONDS, _NOTICE_SECONDS = 15, 60
@@ -97,6 +97,8 @@ def take_shared(job: Job, at: int) -> Reply:
 
 def take_once(job: Job, at: int) -> Reply:
     step = _work(job)[at]
+    if isinstance(step, InTurns):
+        step = step.choose
     if not isinstance(step, Once):
         return Reply(skipped=True)
     reply = _take_once(job.run, step)
@@ -116,6 +118,8 @@ def stop_if_refused(job: Job) -> Reply:
 
 def take_on_host(job: Job, at: int, host: str) -> Reply:
     run, step = job.run, _work(job)[at]
+    if isinstance(step, InTurns):
+        step = step.check
     if isinstance(step, Once):
         if step.host(run) != host:
             return Reply(skipped=True)
@@ -148,6 +152,8 @@ def _items(run: Run, steps: Sequence[Step]) -> list[Item]:
 
 
 def _own_task(at: int, step: Step) -> Item:
+    if isinstance(step, InTurns):
+        return replace(_own_task(at, step.choose), tasks="turns.yml")
     # Which host a function gives is not known until the step's turn, too late to delegate to it.
     if isinstance(step, EachHost) or not isinstance(step.on, str):
         return Item(at, step.title, tasks="each_host.yml")
@@ -155,6 +161,8 @@ def _own_task(at: int, step: Step) -> Item:
 
 
 def _needs_own_task(run: Run, step: Step) -> bool:
+    if isinstance(step, InTurns):
+        return True
     if isinstance(step, Once):
         return step.reveals and bool(step.due(run))
     return any(_is_due_on(run, step, host) for host in run.in_play)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..._drivers.hpcpack.connection import Connection
@@ -12,6 +12,7 @@ from ..._engine.family import Contents, Spec, Stage
 from ..._engine.inventory import HostVariables, Inventory
 from ..._engine.lifecycle import Scheduler, Wanted
 from ..._engine.machine import Machine
+from ..._engine.outcome import Change, Outcome
 from ..._engine.schedulers import NodeOrder, SchedulerFamily, join_nodes
 from ..._engine.standing import Standing, check_busy_node_keeps_name
 from ..._host.network import short_hostname
@@ -35,6 +36,7 @@ class HpcPack(SchedulerFamily[HpcPackCluster, HpcPackHost]):
     secrets = ("hpcpack_authentication_key", "hpcpack_certificate", "hpcpack_certificate_password")
     cluster_type, host_type = HpcPackCluster, HpcPackHost
     stage_order = (INSTALL, AGENT)
+    revives_nodes = True
 
     def ports(self, inventory: Inventory) -> Iterable[tuple[str, object]]:
         return [("hpcpack_compute", 40002)]
@@ -79,6 +81,20 @@ class HpcPack(SchedulerFamily[HpcPackCluster, HpcPackHost]):
 
     def node_name(self, variables: HostVariables) -> str:
         return checked_reachable_name(variables)
+
+    def called_from(self, inventory: Inventory, nodes: Collection[str]) -> str:
+        """Another node if there is one, since these may be down."""
+        hosts = inventory.group(self.compute_group)
+        if not hosts:
+            return ""
+        others = (host for host in hosts if self.node_name(inventory.variables_of(host)) not in nodes)
+        return str(inventory.variables(self.name, hosts[0])["hpcpack_api_host"] or next(others, hosts[0]))
+
+    def revive(self, run: Run, host: str) -> None:
+        from .agent import revive
+
+        if run.on(host).call(revive):
+            run.record(host, Outcome([Change("start", "the node manager")]))
 
     def nodes(self, machine: Machine, order: NodeOrder) -> Scheduler:
         asked = asked_by_node({"template": DEFAULT_TEMPLATE, "groups": [], "per_node": order.per_node})

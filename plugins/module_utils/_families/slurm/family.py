@@ -149,6 +149,9 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
 
         return node_name(variables)
 
+    def names_of_node(self, variables: HostVariables) -> list[str]:
+        return [self.node_name(variables)]
+
     def location(self, variables: HostVariables) -> Location:
         from .variables import location_of
 

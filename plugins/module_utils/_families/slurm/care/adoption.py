@@ -139,9 +139,7 @@ def _add_settings(adopted: Adopted, conf: SlurmConf, spelling: Mapping[str, str]
             adopted.notes.append(f"{spelling[key]} names {values[-1]}, which stays yours to put on new hosts.")
     if not conf.get("ClusterName"):
         adopted.notes.append("No ClusterName is set, and Slurm needs one. Set slurm_cluster_name.")
-    with_copies = any(
-        "slurm.conf" in host.digests and host.daemons == ["slurmd"] for host in hosts.values()
-    )
+    with_copies = any("slurm.conf" in host.digests and host.daemons == ["slurmd"] for host in hosts.values())
     sets = [parse_line(line) for line in conf.settings.get("nodeset", [])]
     adopted.variables |= {
         "slurm_cluster_name": conf.get("ClusterName"),

@@ -78,7 +78,9 @@ class ClusterJob(Job):
         if missing:
             # Such a host has no later task that could show its fault.
             faults = [self.run.faults[host] for host in missing if host in self.run.faults]
-            raise MusterError(" ".join([*faults, f"{', '.join(missing)} has failed, or is not in this run.", otherwise]))
+            raise MusterError(
+                " ".join([*faults, f"{', '.join(missing)} has failed, or is not in this run.", otherwise])
+            )
 
     def backup_folder(self, host: str) -> str:
         variables = self.run.inventory.variables("slurm", host)

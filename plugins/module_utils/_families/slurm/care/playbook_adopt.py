@@ -89,7 +89,9 @@ class Adopt(Job):
         folder = _write(run, adopted, {host: self._connection_of(host) for host in adopted.host_variables})
         if not run.dry_run:
             run.advise(f"Read {folder / 'NOTES.md'}, which names what stays yours.")
-            run.advise(f"Try the inventory: ansible-playbook -i {shlex.quote(f'{folder}/hosts.yml')} site.yml --check --diff")
+            run.advise(
+                f"Try the inventory: ansible-playbook -i {shlex.quote(f'{folder}/hosts.yml')} site.yml --check --diff"
+            )
 
     def _connection_of(self, host: str) -> dict[str, Any]:
         variables = self.run.inventory.variables_of(host)

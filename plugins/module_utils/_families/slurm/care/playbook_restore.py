@@ -116,7 +116,9 @@ class Restore(ClusterJob):
         steps.append(EachHost("Ask the nodes which jobs they still run", self._ask_node, self._is_node))
         if database:
             steps += [
-                on_one_host("Ask the database which jobs have ended", self._ask_database, database, waits_for="MariaDB"),
+                on_one_host(
+                    "Ask the database which jobs have ended", self._ask_database, database, waits_for="MariaDB"
+                ),
                 Once("Note the database's answer for a later try", self._note_history, self.cluster.primary),
             ]
         return steps

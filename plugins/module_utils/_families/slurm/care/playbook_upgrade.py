@@ -80,8 +80,18 @@ class Upgrade(ClusterJob):
             steps += self._between_holds(plan.heads, self._head_steps(plan))
         if plan.first:
             trial = [
-                on_one_host(f"Install on {plan.first}", partial(self._install, host=plan.first), plan.first, waits_for=_INSTALLING),
-                on_one_host(f"Start the daemons on {plan.first}", partial(self._start, host=plan.first), plan.first, waits_for=_STARTING),
+                on_one_host(
+                    f"Install on {plan.first}",
+                    partial(self._install, host=plan.first),
+                    plan.first,
+                    waits_for=_INSTALLING,
+                ),
+                on_one_host(
+                    f"Start the daemons on {plan.first}",
+                    partial(self._start, host=plan.first),
+                    plan.first,
+                    waits_for=_STARTING,
+                ),
             ]
             steps += self._between_holds([plan.first], [*trial])
         if plan.has_others:
@@ -124,8 +134,15 @@ class Upgrade(ClusterJob):
             *steps,
             EachHost("Install on the controllers", self._install, lambda run, host: host in moving, _INSTALLING),
             Once("Go on only with every controller", self._need_heads),
-            on_one_host("Start the primary controller", partial(self._start, host=primary), primary, waits_for=_STARTING),
-            EachHost("Start the other heads' daemons", self._start, lambda run, host: host in plan.heads and host != primary, _STARTING),
+            on_one_host(
+                "Start the primary controller", partial(self._start, host=primary), primary, waits_for=_STARTING
+            ),
+            EachHost(
+                "Start the other heads' daemons",
+                self._start,
+                lambda run, host: host in plan.heads and host != primary,
+                _STARTING,
+            ),
         ]
 
     def _plan(self, run: Run) -> None:

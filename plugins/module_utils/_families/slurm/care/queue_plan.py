@@ -81,7 +81,9 @@ def statuses_in_database(rows: Iterable[Sequence[str]]) -> dict[str, str]:
 
 def merged(in_database: Mapping[str, str], in_queue: Mapping[str, str]) -> dict[str, str]:
     """The database may lag behind the last queue, and may also have heard of an end just after it."""
-    later = {label: status for label, status in in_database.items() if status in _ENDED and in_queue.get(label) == STARTED}
+    later = {
+        label: status for label, status in in_database.items() if status in _ENDED and in_queue.get(label) == STARTED
+    }
     return {**in_database, **in_queue, **later}
 
 

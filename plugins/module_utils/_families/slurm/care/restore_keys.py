@@ -13,7 +13,10 @@ from ..keys import KEY_NAMES, MUNGE_KEY_PATH, decode_key, new_key
 from ..units import unit_path
 
 _SET_UP = ("/etc/muster", unit_path("slurmctld"), unit_path("slurmd"))
-_EFFECTS_OF_NEW_KEYS = {"munge": "Hosts outside this run get it from their next site.yml.", "jwt": "Every token is void."}
+_EFFECTS_OF_NEW_KEYS = {
+    "munge": "Hosts outside this run get it from their next site.yml.",
+    "jwt": "Every token is void.",
+}
 
 
 def in_use_here(head: Head) -> dict[str, bytes]:

@@ -85,7 +85,7 @@ def restore_home(machine: Machine, location: SlurmLocation, folder: str, name: s
 def restore_state(
     machine: Machine, location: SlurmLocation, folder: str, name: str, on_nodes: Sequence[int]
 ) -> Restored:
-    """The call's secrets are keys for a head that has none. No queued job starts until restore_queue has had its turn."""
+    """The call's secrets are keys for a head that has none. No queued job starts until the queue is settled."""
     head, backup = location.open(machine), folder_with(Path(folder), name, "state")
     manifest = verified(backup, "state")
     state = Path(manifest.state_folder)
