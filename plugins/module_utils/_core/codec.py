@@ -124,9 +124,10 @@ def prepare(kind: Any) -> None:
     kinds = [kind]
     for each in kinds:
         decoder(each)
-        if is_dataclass(each):
+        is_record = is_dataclass(each)
+        if is_record:
             _field_decoders(each)
-        inner = _field_kinds(each).values() if is_dataclass(each) else get_args(each)
+        inner = _field_kinds(each).values() if is_record else get_args(each)
         kinds += [one for one in inner if one not in (*kinds, Ellipsis) and get_origin(each) is not Literal]
 
 
@@ -231,4 +232,5 @@ def _field_kinds(kind: Any) -> dict[str, Any]:
     modules = {
         name: base.__module__ for base in reversed(kind.__mro__) for name in getattr(base, "__annotations__", ())
     }
-    return {each.name: annotation(each.type, modules[each.name]) for each in fields(kind) if each.init}
+    texts: dict[str, Any] = {each.name: each.type for each in fields(kind) if each.init}
+    return {name: annotation(text, modules[name]) for name, text in texts.items()}

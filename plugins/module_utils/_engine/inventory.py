@@ -33,9 +33,8 @@ def options_of(family: str) -> dict[str, Any]:
     import yaml
 
     text = (FAMILIES_FOLDER / family / "argument_specs.yml").read_text(encoding="utf-8")
-    options: dict[str, Any] = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["argument_specs"]["main"][
-        "options"
-    ]
+    spec = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    options: dict[str, Any] = spec["argument_specs"]["main"]["options"]
     return options
 
 
