@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,8 +15,9 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._core.clock import Clock
 from ..module_utils._core.codec import encode, prepare
 from ..module_utils._core.errors import MusterError
+from ..module_utils._core.files import digest
 from ..module_utils._engine.calls import Answer
-from ..module_utils._engine.inventory import Inventory
+from ..module_utils._engine.inventory import ROLES_FOLDER, Inventory
 from ..module_utils._engine.running import parts
 from ..module_utils._engine.running.caller import UnreachableError
 from ..module_utils._engine.running.converging import Looks
@@ -66,6 +68,8 @@ class ActionModule(ActionBase):
                 raise AnsibleConnectionFailure(error.words) from None
             internals.hide_task_source(self)
             result = {"failed": True, "msg": str(error)}
+        if result.get("left"):
+            result["left"] = [_write_tasks(result["left"])]
         if part == "finish" and (results := job.results()):
             result["ansible_stats"] = {"data": results, "per_host": False, "aggregate": True}
         if link.facts:
@@ -115,3 +119,16 @@ class ActionModule(ActionBase):
             ]
             result["diff"] = [{"prepared": listed}, *texts]
         return result
+
+
+def _write_tasks(steps: list[dict[str, Any]]) -> str:
+    """One file for all the steps. Ansible would print a line with every host's name for each file that it includes."""
+    tasks = [
+        {"ansible.builtin.import_tasks": str(ROLES_FOLDER / "run/tasks" / step["tasks"]), "vars": {"muster_step": step}}
+        for step in steps
+    ]
+    # Ansible keeps what it has read by the file's name, and a playbook may have several runs.
+    text = json.dumps(tasks)
+    path = Path(constants.DEFAULT_LOCAL_TMP, f"steps-{digest(text.encode())[:12]}.json")
+    path.write_text(text, encoding="ascii")
+    return str(path)

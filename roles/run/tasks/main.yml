@@ -50,9 +50,11 @@
       run_once: true
 
     - name: Take the steps that are left
-      ansible.builtin.include_tasks: "{{ muster_step.tasks }}"
+      ansible.builtin.include_tasks: "{{ muster_steps_file }}"
       loop: "{{ muster_shared.results[-1].left }}"
-      loop_control: *labelled
+      loop_control:
+        loop_var: muster_steps_file
+        label: the steps
 
   always:
     - name: Hand the results to whoever started the run
