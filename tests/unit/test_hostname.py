@@ -4,6 +4,7 @@ import os
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.jetpack import Jetpack
+from ansible_collections.muster.hpc.plugins.module_utils._families.hostname.describe import describe_names
 from ansible_collections.muster.hpc.plugins.module_utils._families.hostname.registration import Registration, Wanted
 from ansible_collections.muster.hpc.plugins.module_utils._host.names import check_hostname
 from ansible_collections.muster.hpc.plugins.module_utils._host.resolver import Resolver, parse_hosts
@@ -14,10 +15,9 @@ from ansible_collections.muster.hpc.plugins.module_utils._host.waagent import (
     conf_value,
     with_monitoring,
 )
-from ansible_collections.muster.hpc.plugins.plugin_utils.hostname_inventory import describe_names
-from ansible_collections.muster.hpc.plugins.plugin_utils.variables import PlainVariables
 from hypothesis import given
 from hypothesis import strategies as st
+from stand_ins.inventory import inventory_of
 from stand_ins.machine import InstantClock, ScriptedRunner
 
 
@@ -170,23 +170,24 @@ def test_off_azure_a_right_line_in_etc_hosts_is_enough(tmp_path):
     assert (machine.register()["steps"], machine.starts) == (["renamed"], 0)
 
 
-def describe(in_run=("a",), **hosts):
-    return describe_names([PlainVariables(name, raw) for name, raw in hosts.items()], in_run)
+def inventory(in_run=("a",), **hosts):
+    return inventory_of({"hosts": list(hosts)}, by_host=hosts, in_run=in_run)
 
 
 def test_a_host_that_nobody_asked_to_rename_has_nothing_to_do():
     standalone = {"source": "f", "standalone_dns": True, "hostname": "ip-0a000004", "reachable_name": "ip-0A000004"}
-    assert (
-        describe(("a", "b"), a={}, b={f"cyclecloud_{key}": value for key, value in standalone.items()})["hosts"] == {}
-    )
+    in_cloud = {f"cyclecloud_{key}": value for key, value in standalone.items()}
+    assert describe_names(inventory(("a", "b"), a={}, b=in_cloud)) is None
 
 
 def test_the_block_of_names_is_whole_under_limit():
     asked = {"hostname_hosts_file": "yes"}
-    names = describe(
+    limited = inventory(
         a={**asked, "ansible_host": "10.0.0.1"}, b={**asked, "hostname_address": "10.0.0.2", "hostname_name": "n2.lab"}
     )
-    assert (list(names["hosts"]), names["hosts_block"]) == (["a"], "10.0.0.1 a\n10.0.0.2 n2.lab n2 b")
+    spec = describe_names(limited)
+    assert list(spec.hosts) == ["a"]
+    assert limited.attach[spec.cluster.hosts_block] == "10.0.0.1 a\n10.0.0.2 n2.lab n2 b\n"
 
 
 @pytest.mark.parametrize(
@@ -200,4 +201,4 @@ def test_the_block_of_names_is_whole_under_limit():
 )
 def test_wrong_variables(variables, words):
     with pytest.raises(MusterError, match=words):
-        describe(a=variables, b=variables)
+        describe_names(inventory(a=variables, b=variables))

@@ -13,12 +13,12 @@ from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies 
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.as_user import AppRequest, change
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.catalogue import Catalogue, WebLogin, parse_app
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.connecting import web_link
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.describe import read_app
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.processes import Ports
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.session import Session
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.sessions import Sessions
 from ansible_collections.muster.hpc.plugins.module_utils._host.mounts import parse_mounts
 from ansible_collections.muster.hpc.plugins.modules.slurm_app import OPTIONS
-from ansible_collections.muster.hpc.plugins.plugin_utils.apps_inventory import read_app
 from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix

@@ -12,9 +12,11 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core import stored
-from ansible_collections.muster.hpc.plugins.module_utils._core.codec import Format
+from ansible_collections.muster.hpc.plugins.module_utils._core.codec import Format, decode
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.hosts.spec import JOIN_FORMAT
 from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.settings import Settings
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.host import Health, SlurmHost
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import load_record
 
 HERE = Path(__file__).parent
@@ -29,7 +31,7 @@ SAMPLES = {
     "CONNECTION_FORMAT": ["346cca7/connection-web.json", "346cca7/connection-desktop.json"],
     "ENDING_FORMAT": ["346cca7/ended.json"],
     "GRANTS_FORMAT": ["later/grants.json"],
-    "JOIN_FORMAT": ["346cca7/join.json"],
+    "JOIN_FORMAT": ["346cca7/join.json", "later/join.json"],
     "LAST_RESTORE_FORMAT": ["later/last-restore.json"],
     "MANIFEST_FORMAT": ["346cca7/backup-state.json", "346cca7/backup-database.json"],
     "MARK_FORMAT": ["346cca7/hpcpack-hold.json"],
@@ -104,6 +106,13 @@ def test_a_key_whose_presence_tells_an_earlier_release_something_stays_absent(na
 def test_the_autoscaler_honours_every_key_of_its_old_settings():
     settings = Settings.of({k: v for k, v in read("346cca7/autoscale.json").items() if k != "include"}, "the sample")
     assert (settings.warnings, settings.timeout("idle_timeout", "htc")) == ((), 90.5)
+
+
+def test_an_old_image_without_the_health_check_opens_as_one_without_it():
+    image = read("346cca7/join.json")
+    assert decode(SlurmHost, JOIN_FORMAT.decode(image, "it").member).health == Health(["/home"], {"/tmp": 100})
+    image["member"]["health"] = {}
+    assert decode(SlurmHost, JOIN_FORMAT.decode(image, "it").member).health is None
 
 
 def test_a_record_opens_whose_gpu_type_was_given_as_a_number(tmp_path):

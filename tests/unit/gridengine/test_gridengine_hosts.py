@@ -7,8 +7,12 @@ from ansible_collections.muster.hpc.plugins.module_utils._core.errors import Mus
 from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
 from ansible_collections.muster.hpc.plugins.module_utils._engine.allegiance import Allegiance
 from ansible_collections.muster.hpc.plugins.module_utils._engine.joining import hosts
-from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.hosts import Member
-from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine import allegiance, inspection
+from ansible_collections.muster.hpc.plugins.module_utils._engine.resources import services
+from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine import allegiance, stages
+from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.spec import (
+    GridEngineHost,
+    GridEngineSettings,
+)
 from ansible_collections.muster.hpc.plugins.module_utils._host import network, processes
 from stand_ins.machine import ScriptedRunner, fake_prefix
 
@@ -34,7 +38,7 @@ class Host:
             self.write("proc/9/cmdline", "/usr/lib/gridengine/sge_qmaster\0")
 
     def allegiance(self, is_head=False, cell="default"):
-        member = Member("here", "head", is_head, not is_head, {"root": None, "cell": cell})
+        member = GridEngineHost("here", "head", is_head, not is_head, own=GridEngineSettings(cell=cell))
         return allegiance.gridengine_allegiance(member, ScriptedRunner(qconf=lambda *asked: self.queues))
 
 
@@ -105,9 +109,9 @@ def test_a_head_lacks_its_state_until_its_master_has_a_queue(host):
 def test_a_master_with_a_full_disk_is_not_restarted(host, monkeypatch):
     host.install_master("here")
     fake_prefix(host.folder, ["sge_qmaster"])
-    monkeypatch.setattr(inspection, "DEBIAN_ROOT", str(host.folder))
-    monkeypatch.setattr(hosts, "UNIT_FOLDER", str(host.folder))
+    monkeypatch.setattr(stages, "DEBIAN_ROOT", str(host.folder))
+    monkeypatch.setattr(services, "UNIT_FOLDER", str(host.folder))
     monkeypatch.setattr(hosts.shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
     host.write("gridengine-master.service", "edited")
     with pytest.raises(MusterError, match="spooldb on here has 0 MB free"):
-        inspection.daemons_stage(Member("here", "here", True, False, {"root": None, "cell": "default"}))
+        stages.daemons_stage(GridEngineHost("here", "here", is_head=True, is_node=False))

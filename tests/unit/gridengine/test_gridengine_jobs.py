@@ -9,11 +9,11 @@ from ansible_collections.muster.hpc.plugins.module_utils._drivers.gridengine.cli
 from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.admission import Admission
 from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.removals import Removals
 from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import Step, Wanted, converge, plan
+from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.family import FAMILY
 from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.master import converge_complexes
 from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.nodes import GridEngineNodes
-from ansible_collections.muster.hpc.plugins.plugin_utils.join_inventory import FAMILIES, describe_family
-from ansible_collections.muster.hpc.plugins.plugin_utils.variables import Inventory, PlainVariables
 from stand_ins.gridengine import Master
+from stand_ins.inventory import inventory_of
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
 
 IN_QUEUE, AS_MASTER = "<hard_req_queue>{}</hard_req_queue>", "<master_hard_req_queue>{}</master_hard_req_queue>"
@@ -162,8 +162,7 @@ def test_slots_that_a_killed_run_left_at_0_are_restored_by_the_next(site, comman
 def test_site_yml_keeps_the_slots_that_were_set_by_hand_unless_the_inventory_gives_some(site):
     def site_yml(**variables):
         groups = {"gridengine_master": ["head"], "gridengine_compute": ["head", "n1", "n2"]}
-        inventory = Inventory(groups, lambda name: PlainVariables(name, variables), groups["gridengine_compute"])
-        asked = describe_family(FAMILIES["gridengine"], inventory)["hosts"]["n1"]["node"]
+        asked = FAMILY.describe(inventory_of(groups, variables)).hosts["n1"].node.options
         site.ensure("present", "head", "n1", "n2", **{"slots": 8, **asked})
         return site.master.slots()
 

@@ -14,7 +14,6 @@ from ansible_collections.muster.hpc.plugins.module_utils._drivers.hpcpack.transp
 from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import Wanted, converge
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack import agent as installing
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack import tasks
-from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.inspection import Member
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.listener import Reports
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.nodes import Asked, HpcPackNodes
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.queries import (
@@ -22,6 +21,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.queri
     Reporting,
     set_reporting,
 )
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.spec import HpcPackHost
 from ansible_collections.muster.hpc.plugins.module_utils._host import processes
 from ansible_collections.muster.hpc.plugins.modules.hpcpack_task import OPTIONS
 from hypothesis import given
@@ -176,7 +176,7 @@ def test_a_restart_waits_for_a_task_that_the_head_does_not_know(site, tmp_path, 
     shown |= {"NeedDaemonReload": "no", "MainPID": "1"}
     runner = ScriptedRunner(systemctl=lambda *asked: "".join(f"{key}={value}\n" for key, value in shown.items()))
     with pytest.raises(MusterError, match=r"would kill the job \(task 31\)"):
-        installing.converge_agent(Member("n1", ["head"], "/srv", "", False, {}, 1), {}, runner, InstantClock())
+        installing.converge_agent(HpcPackHost("n1", ["head"], "/srv", "", False, {}, 1), {}, runner, InstantClock())
 
 
 def lifecycle(site, name, state):

@@ -1,12 +1,10 @@
 import json
-from dataclasses import asdict
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._engine.allegiance import Allegiance
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack import allegiance
-from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.inspection import Member
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.spec import HpcPackHost
 from ansible_collections.muster.hpc.plugins.module_utils._host import network, processes
-from stand_ins.machine import ScriptedRunner
 
 FOLDER = "/tmp/nodemanager_task_31_0.AbCdEf"
 
@@ -20,8 +18,8 @@ def look_at_a_node(tmp_path, monkeypatch):
 
     def look(head):
         (tmp_path / "config").write_text(json.dumps({"NamingServiceUri": [f"https://{head}:443/HpcNaming/api/"]}))
-        member = Member("n1", ["head1", "head2"], "/srv", "", False, {}, 0)
-        return allegiance.hpcpack_allegiance(asdict(member), ScriptedRunner())
+        member = HpcPackHost("n1", ["head1", "head2"], "/srv", "", False, {}, 0)
+        return allegiance.hpcpack_allegiance(member)
 
     return look
 

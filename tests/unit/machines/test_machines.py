@@ -3,15 +3,19 @@ import ipaddress
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._engine.inventory import FamilyVariables, HostVariables
+from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.declared_users import (
+    with_slurm_accounts,
+)
+from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.family import FAMILY
 from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.names import with_names
 from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.people import checked_key, id_for
+from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.spec import BaseHost
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.account_tree import declared_tree
 from ansible_collections.muster.hpc.plugins.module_utils._host import firewall
-from ansible_collections.muster.hpc.plugins.plugin_utils.declared_users import with_slurm_accounts
-from ansible_collections.muster.hpc.plugins.plugin_utils.machines_inventory import describe_machines
-from ansible_collections.muster.hpc.plugins.plugin_utils.variables import Inventory, PlainVariables, RoleVariables
 from hypothesis import given
 from hypothesis import strategies as st
+from stand_ins.inventory import inventory_of
 
 KEY = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(32)).decode()
 ADDRESSES = st.sets(st.integers(0, 40).map("10.0.0.{}".format))
@@ -24,7 +28,7 @@ def machines(**variables):
         "cluster_base": ["head", "c1"],
         "pbs_compute": ["p"],
     }
-    return describe_machines(Inventory(groups, lambda name: PlainVariables(name, variables), {"head", "c1", "p"}))
+    return FAMILY.describe(inventory_of(groups, variables))
 
 
 def test_an_id_follows_from_the_name_for_good():
@@ -60,19 +64,19 @@ def test_a_wrong_user_is_refused_from_the_inventory_alone(users, words):
 
 
 def test_each_host_opens_its_own_ports_and_only_members_get_more():
-    hosts = {name: each["member"] for name, each in machines(slurm_conf={"slurmdport": 7000})["hosts"].items()}
-    assert hosts["head"]["ports"] == ["123/udp", "2049/tcp", "60001-63000/tcp", "6817/tcp"]
-    assert (hosts["c1"]["ports"], hosts["c1"]["storage"], hosts["c1"]["people"]) == (
+    hosts = machines(slurm_conf={"slurmdport": 7000}).hosts
+    assert hosts["head"].ports == ["123/udp", "2049/tcp", "60001-63000/tcp", "6817/tcp"]
+    assert (hosts["c1"].ports, hosts["c1"].storage, hosts["c1"].people) == (
         ["60001-63000/tcp", "7000/tcp"],
         "head",
         None,
     )
-    assert hosts["p"] == {"name": "p", "ports": ["15002-15003/tcp"]}
+    assert hosts["p"] == BaseHost("p", ["15002-15003/tcp"])
 
 
 def test_a_user_gets_an_account_unless_the_site_has_placed_them():
-    host = RoleVariables(
-        PlainVariables("head", {"cluster_users": {"a": None, "b": {"account": "Inner"}, "c": {}}}), "cluster_base"
+    host = FamilyVariables(
+        HostVariables("head", {"cluster_users": {"a": None, "b": {"account": "Inner"}, "c": {}}}), "cluster_base"
     )
     tree = with_slurm_accounts({"accounts": {"outer": {"users": ["c"], "accounts": {"inner": None}}}}, host)
     assert {pair for pair in declared_tree(tree, "it").associations if pair[1]} == {

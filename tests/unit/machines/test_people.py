@@ -5,7 +5,7 @@ import json
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base import people
-from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.member import Person
+from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.spec import Person
 
 ANN = Person("ann", 4000, shell="/bin/sh")
 

@@ -9,9 +9,11 @@ from ansible_collections.muster.hpc.plugins.module_utils._core.errors import Mus
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs import installation
 from ansible_collections.muster.hpc.plugins.module_utils._engine.allegiance import Allegiance
 from ansible_collections.muster.hpc.plugins.module_utils._engine.joining import hosts, removals
-from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.hosts import Member
+from ansible_collections.muster.hpc.plugins.module_utils._engine.resources.files import File
+from ansible_collections.muster.hpc.plugins.module_utils._engine.resources.services import Service
 from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.allegiance import pbs_allegiance
-from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.inspection import daemons_stage
+from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.spec import PbsHost, PbsSettings
+from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.stages import daemons_stage
 from ansible_collections.muster.hpc.plugins.module_utils._host import network, processes
 
 DNS = {"head": ["10.0.0.1"], "pbs": ["10.0.0.1"], "head.a.org": ["10.0.0.1"], "head.b.org": ["10.9.0.1"]}
@@ -41,6 +43,12 @@ class Host:
     def plan(self, **options):
         return daemons_stage(member(**options), installation.Installation.find(), self.site.runner)
 
+    def planned_files(self, **options):
+        return {each.path: each.content for each in self.plan(**options) if isinstance(each, File)}
+
+    def planned_service(self, **options):
+        return next(each for each in self.plan(**options) if isinstance(each, Service) and each.name == "pbs")
+
     def run_a_job(self, home=".", **conf):
         self.conf(PBS_START_MOM=1, **conf)
         self.start("mom", home)
@@ -56,8 +64,7 @@ class Host:
 
 
 def member(is_head=False, head_name="head", **own):
-    own = {"prefix": None, "conf": {}, "mom_config": [], "allow_removals": False, **own}
-    return Member("here", head_name, is_head, not is_head, own)
+    return PbsHost("here", head_name, is_head, not is_head, own=PbsSettings(**own))
 
 
 @pytest.fixture(name="host")
@@ -141,7 +148,7 @@ def test_a_jobs_file_that_outlasted_a_crash_is_no_job(host):
 
 def test_a_restart_is_refused_under_a_job_of_a_mom_with_a_home_of_its_own(host):
     host.run_a_job("local", PBS_MOM_HOME=host.folder / "local")
-    assert str(host.folder / "local/mom_priv/config") in [each.path for each in host.plan().files]
+    assert str(host.folder / "local/mom_priv/config") in host.planned_files()
     with pytest.raises(MusterError, match=r"another PBS_CORE_LIMIT .* kill its jobs \(7.head\)"):
         host.plan(conf={"PBS_CORE_LIMIT": "0"})
 
@@ -149,7 +156,7 @@ def test_a_restart_is_refused_under_a_job_of_a_mom_with_a_home_of_its_own(host):
 def test_a_dead_mom_is_not_started_over_a_job_that_still_runs(host):
     host.conf(PBS_START_MOM=1)
     host.write("mom_priv/jobs/7.head.JB")
-    assert host.plan().services[0].incomplete
+    assert host.planned_service().incomplete
     host.write("proc/40/environ", "PBS_JOBID=7.head\0")
     with pytest.raises(MusterError, match=r"job 7.head.*pbs_mom -p"):
         host.plan()
@@ -168,7 +175,7 @@ def test_a_busy_mom_gets_no_line_that_may_end_it_or_its_jobs(host, line):
 def test_a_forgotten_mom_config_is_a_mass_removal(host):
     host.conf()
     lines = [f"site{number} 1" for number in range(6)]
-    host.write("mom_priv/config", host.plan(mom_config=lines).files[1].content)
+    host.write("mom_priv/config", host.planned_files(mom_config=lines)[str(host.folder / "mom_priv/config")])
     host.plan(mom_config=[line.replace(" 1", " 2") for line in lines[1:]])
     with pytest.raises(MusterError, match="6 of 6 settings of pbs_mom_config"):
         host.plan()
@@ -177,12 +184,12 @@ def test_a_forgotten_mom_config_is_a_mass_removal(host):
 
 def test_another_spelling_of_the_head_restarts_nothing(host):
     host.run_a_job(server="pbs")
-    assert not host.plan().services[0].outdated
+    assert not host.planned_service().outdated
 
 
 def test_a_daemon_is_awaited_on_the_port_that_it_is_given(host):
     host.conf()
-    assert host.plan(conf={"PBS_MOM_SERVICE_PORT": "16002"}).services[0].port == 16002
+    assert host.planned_service(conf={"PBS_MOM_SERVICE_PORT": "16002"}).port == 16002
 
 
 @pytest.mark.parametrize("key", ["PBS_BATCH_SERVICE_PORT", "PBS_MOM_SERVICE_PORT", "PBS_AUTH_METHOD", "PBS_LEAF_NAME"])
@@ -191,7 +198,7 @@ def test_the_server_is_not_cut_off_from_running_jobs(host, site, key):
     job = site.server.submit("ann", ["true"])
     host.plan(is_head=True, conf={key: "16001"})
     site.server.jobs[job]["node"] = "n1"
-    assert host.plan(is_head=True, conf={"PBS_CORE_LIMIT": "0"}).services[0].outdated
+    assert host.planned_service(is_head=True, conf={"PBS_CORE_LIMIT": "0"}).outdated
     with pytest.raises(MusterError, match=f"another {key} .* lose job {job}"):
         host.plan(is_head=True, conf={key: "16001"})
 
@@ -212,7 +219,7 @@ def test_the_server_is_not_moved_to_an_empty_home(host):
 def test_a_server_that_is_down_is_started_but_not_on_another_port(host):
     host.serve()
     host.write("server_priv/server.lock")
-    assert host.plan(is_head=True).services[0].incomplete
+    assert host.planned_service(is_head=True).incomplete
     with pytest.raises(MusterError, match="its server is down"):
         host.plan(is_head=True, conf={"PBS_BATCH_SERVICE_PORT": "16001"})
 

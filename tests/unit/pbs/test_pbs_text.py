@@ -2,8 +2,8 @@ import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs import replies, values
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.pbs.installation import parse_conf, with_settings
-from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.inspection import mom_config
 from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.server import scheduled_resources, with_scheduled
+from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.stages import mom_config
 from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins.openpbs.commands import as_pbs_json

@@ -2,15 +2,15 @@
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils._engine.manifest import User
 from ansible_collections.muster.hpc.plugins.module_utils._engine.repository import repository_files
+from ansible_collections.muster.hpc.plugins.module_utils._engine.resources.system import User
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import packages, preflight
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.host import SlurmHost
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.live import Live
-from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.member import Member
 from ansible_collections.muster.hpc.plugins.module_utils._host.cgroups import Cgroups
 from ansible_collections.muster.hpc.plugins.module_utils._host.packages import Distribution
 
-C01 = Member("c01", ["compute"], "c01", "head")
+C01 = SlurmHost("c01", ["compute"], "c01", primary="head")
 LIVE = Live(version="24.05.3", slurm_ids=[64030, 64030])
 DEBIAN = Distribution("debian", 13, "apt")
 ROCKY = Distribution.described_by('ID="rocky"\nID_LIKE="rhel centos fedora"\nVERSION_ID="9.4"\n')
@@ -19,11 +19,11 @@ ROCKY = Distribution.described_by('ID="rocky"\nID_LIKE="rhel centos fedora"\nVER
 @pytest.mark.parametrize(("offset", "words"), [((400, 401), "399 s ahead of"), ((-401, -400), "400 s behind")])
 def test_clocks_too_far_apart_for_munge(offset, words):
     with pytest.raises(MusterError, match=f"c01 is {words} that of head.*time server"):
-        preflight.check_clock(C01, offset, (0, 1))
+        preflight.check_clock("c01", "head", offset, (0, 1))
 
 
 def test_a_slow_connection_or_a_wrong_clock_on_the_control_node_is_no_skew():
-    assert preflight.check_clock(C01, (3000, 3600), (3599, 3600)) is None
+    assert preflight.check_clock("c01", "head", (3000, 3600), (3599, 3600)) is None
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_an_older_slurmd_and_a_later_patch_are_fine():
     assert preflight.check_versions(C01, LIVE, {"slurmd": "23.11.1", "slurmctld": "24.05.9"}) is None
 
 
-def test_case_20_a_build_without_the_cgroup_v2_plugin_is_refused():
+def test_a_build_without_the_cgroup_v2_plugin_is_refused():
     with pytest.raises(MusterError, match=r"c01 lacks the plugin cgroup_v2.*slurm_confinement: false"):
         preflight.check_plugins(C01, LIVE, {"cgroup_v1"}, Cgroups(2, ()), pmix=True)
 
@@ -59,12 +59,12 @@ def test_an_id_that_another_user_has():
 
 
 def test_a_pinned_id_never_renumbers_a_user():
-    member = Member("c01", ["compute"], ids={"slurm_munge_uid": 900})
+    member = SlurmHost("c01", ["compute"], ids={"slurm_munge_uid": 900})
     with pytest.raises(MusterError, match="munge has the uid 101 on c01, and slurm_munge_uid is 900"):
         preflight.check_user(member, LIVE, User("munge", 900), (101, 101), [None, None])
 
 
-def test_case_14_a_controller_name_that_leads_a_node_to_itself():
+def test_a_controller_name_that_leads_a_node_to_itself_is_refused():
     with pytest.raises(MusterError, match="c01 resolves the controller's address head to itself"):
         preflight.check_controller_path(C01, ["head"], lambda name: ["127.0.1.1"], None)
 
@@ -72,10 +72,10 @@ def test_case_14_a_controller_name_that_leads_a_node_to_itself():
 @pytest.mark.parametrize(
     ("member", "distribution", "names"),
     [
-        (Member("h", ["login"], package_source="schedmd"), DEBIAN, "slurm-smd slurm-smd-client slurm-smd-sackd"),
-        (Member("h", ["primary", "login"], package_source="openhpc"), ROCKY, "slurm-ohpc slurm-slurmctld-ohpc"),
-        (Member("h", ["compute"], packages={"compute": ["site-slurmd"]}), ROCKY, "slurm site-slurmd"),
-        (Member("h", ["compute"], package_source="none"), DEBIAN, ""),
+        (SlurmHost("h", ["login"], package_source="schedmd"), DEBIAN, "slurm-smd slurm-smd-client slurm-smd-sackd"),
+        (SlurmHost("h", ["primary", "login"], package_source="openhpc"), ROCKY, "slurm-ohpc slurm-slurmctld-ohpc"),
+        (SlurmHost("h", ["compute"], packages={"compute": ["site-slurmd"]}), ROCKY, "slurm site-slurmd"),
+        (SlurmHost("h", ["compute"], package_source="none"), DEBIAN, ""),
     ],
 )
 def test_package_names(member, distribution, names):

@@ -3,20 +3,16 @@
 import pytest
 import yaml
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
-from ansible_collections.muster.hpc.plugins.plugin_utils.slurm_inventory import SlurmInventory
-from ansible_collections.muster.hpc.plugins.plugin_utils.variables import PlainVariables
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.family import FAMILY
 from lab.cluster import Run
+from stand_ins.inventory import inventory_of
 
 GROUPS = {"slurm_controller": ["head"], "slurm_compute": ["c01", "c02.example.org"], "gpu": ["c01"], "web": ["www"]}
 
 
 def describe(everywhere="{}", groups=None, **own):
-    shared = yaml.safe_load(everywhere)
-    groups = {**GROUPS, **(groups or {})}
-    inventory = SlurmInventory(
-        groups, lambda name: PlainVariables(name, {**shared, **yaml.safe_load(own.get(name, "{}"))})
-    )
-    return inventory.describe(in_run={host for hosts in groups.values() for host in hosts})
+    by_host = {name: yaml.safe_load(text) for name, text in own.items()}
+    return FAMILY.describe(inventory_of({**GROUPS, **(groups or {})}, yaml.safe_load(everywhere), by_host))
 
 
 @pytest.mark.parametrize(
@@ -85,19 +81,17 @@ def test_a_cluster_wide_variable_that_would_be_ignored_is_refused():
 
 
 def test_the_admins_own_variables_and_survey_answers_are_fine():
-    cluster = describe(
-        "{vault_slurm_database_password: x, slurm_info: 1, slurm_version: 2, slurm_confinement: 'False'}"
-    )
-    assert cluster["config"]["confinement"] is False
+    spec = describe("{vault_slurm_database_password: x, slurm_info: 1, slurm_version: 2, slurm_confinement: 'False'}")
+    assert (spec.notes[0].config["confinement"], spec.cluster.shared.confinement) == (False, False)
 
 
 def test_node_settings_add_up_in_name_order_and_partitions_get_node_names():
-    cluster = describe(
+    spec = describe(
         "slurm_partitions: {p: {groups: [gpu], hosts: c02.example.org}}",
         c01="{slurm_node_conf_b: {weight: 3}, slurm_node_conf: {Weight: 1}, slurm_node_conf_a: {Features: [x, y]}}",
     )
-    assert cluster["hosts"]["c01"]["node"]["conf"] == {"Weight": ["3"], "Features": ["x,y"]}
-    assert cluster["config"]["partitions"] == {"p": {"hosts": "c[01-02]"}}
+    assert spec.hosts["c01"].node["conf"] == {"Weight": ["3"], "Features": ["x,y"]}
+    assert spec.notes[0].config["partitions"] == {"p": {"hosts": "c[01-02]"}}
 
 
 def test_site_yml_refuses_before_it_contacts_a_host(tmp_path):
@@ -109,12 +103,12 @@ def test_site_yml_refuses_before_it_contacts_a_host(tmp_path):
 
 def test_a_plays_own_variables_count_and_are_templated_for_each_host(tmp_path):
     (tmp_path / "hosts").write_text("[slurm_controller]\nhead\n[slurm_compute]\nc01\nc02\n")
-    check = {"muster.hpc._inventory": {"family": "slurm"}, "run_once": True, "register": "seen"}
-    show = {"ansible.builtin.debug": {"msg": "{{ seen.hosts.c02.node.address }}"}}
-    play = {"hosts": "all", "gather_facts": False, "vars": {"slurm_address": "{{ inventory_hostname }}-ib"}}
-    (tmp_path / "own.yml").write_text(yaml.safe_dump([{**play, "tasks": [check, show]}]))
-    assert (
-        "msg: c02-ib" in Run.of(["ansible-playbook", "-i", tmp_path / "hosts", tmp_path / "own.yml"]).succeeded().text
+    check = {"muster.hpc._run": {"part": "describe", "job": "site", "families": ["slurm"]}, "run_once": True}
+    address = "{{ inventory_hostname }}{{ '!' if inventory_hostname == 'c02' else '-' }}ib"
+    play = {"hosts": "all", "gather_facts": False, "vars": {"slurm_address": address}, "tasks": [check]}
+    (tmp_path / "own.yml").write_text(yaml.safe_dump([play]))
+    Run.of(["ansible-playbook", "-i", tmp_path / "hosts", tmp_path / "own.yml"]).refused(
+        "slurm_address of c02", "c02!ib"
     )
 
 

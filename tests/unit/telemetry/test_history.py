@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._cli.main import main
 from ansible_collections.muster.hpc.plugins.module_utils._core.activity import JobRun, Snapshot
+from ansible_collections.muster.hpc.plugins.module_utils._core.program import zipapp
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.rest import RestClient
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.token import TokenSource
 from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.collector import Collector
 from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.config import Config
 from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.recorder import Recorder, Sweep
 from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.sources import SlurmSource
-from ansible_collections.muster.hpc.plugins.plugin_utils.program import zipapp
 from stand_ins.machine import InstantClock
 from stand_ins.slurmrestd import Slurmrestd, accounted, job, node, partition, wrapped
 

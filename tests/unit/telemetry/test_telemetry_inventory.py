@@ -1,7 +1,8 @@
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
-from ansible_collections.muster.hpc.plugins.plugin_utils.telemetry_inventory import TelemetryInventory
-from ansible_collections.muster.hpc.plugins.plugin_utils.variables import PlainVariables
+from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.family import FAMILY
+from ansible_collections.muster.hpc.plugins.module_utils._families.telemetry.spec import Target
+from stand_ins.inventory import inventory_of
 
 GROUPS = {
     "slurm_controller": ["head"],
@@ -11,21 +12,17 @@ GROUPS = {
 }
 
 
-def members(groups=None, **variables):
-    groups = {**GROUPS, **(groups or {})}
-
-    def variables_of(name):
-        return PlainVariables(name, {"group_names": [group for group in groups if name in groups[group]], **variables})
-
-    described = TelemetryInventory(groups, variables_of).describe({"head", "ph", "watch"}, {})
-    return {name: host["member"] for name, host in described["hosts"].items()}
+def targets_of(groups=None, **variables):
+    inventory = inventory_of({**GROUPS, **(groups or {})}, variables, in_run=["head", "ph", "watch"])
+    spec = FAMILY.describe(inventory)
+    return inventory.attach[spec.hosts["watch"].monitor.targets]
 
 
 def test_targets_have_the_hosts_outside_the_run_and_collectors_listen_no_wider_than_needed():
-    targets = members()["watch"]["monitor"]["targets"]
-    assert {"targets": ["c1.example.org:9100"], "labels": {"cluster": "cluster", "node": "c1"}} in targets["node"]
-    assert [each["targets"] for each in targets["muster"]] == [["127.0.0.1:9341"], ["ph:9342"]]
-    assert members(telemetry_prometheus=False)["watch"]["monitor"]["targets"]["muster"][0]["targets"] == ["watch:9341"]
+    targets = targets_of()
+    assert Target(["c1.example.org:9100"], {"cluster": "cluster", "node": "c1"}) in targets["node"]
+    assert [each.targets for each in targets["muster"]] == [["127.0.0.1:9341"], ["ph:9342"]]
+    assert targets_of(telemetry_prometheus=False)["muster"][0].targets == ["watch:9341"]
 
 
 @pytest.mark.parametrize(
@@ -42,5 +39,5 @@ def test_targets_have_the_hosts_outside_the_run_and_collectors_listen_no_wider_t
 )
 def test_a_wrong_variable_is_refused_by_name_and_shows_no_secret(given, words):
     with pytest.raises(MusterError, match=words) as refusal:
-        members(**given)
+        targets_of(**given)
     assert "secret" not in str(refusal.value)
