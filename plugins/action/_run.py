@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,14 +13,18 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.clock import Clock
-from ..module_utils._core.codec import encode
+from ..module_utils._core.codec import encode, prepare
 from ..module_utils._core.errors import MusterError
-from ..module_utils._engine.inventory import Inventory
+from ..module_utils._core.files import digest
+from ..module_utils._engine.calls import Answer
+from ..module_utils._engine.inventory import ROLES_FOLDER, Inventory
 from ..module_utils._engine.running import parts
 from ..module_utils._engine.running.caller import UnreachableError
+from ..module_utils._engine.running.converging import Looks
 from ..module_utils._engine.running.job import Asked, Job
 from ..module_utils._engine.running.run import Run
 from ..module_utils._engine.running.store import Store
+from ..module_utils._engine.visit import Applied, Probed
 from ..module_utils._families.jobs import all_jobs
 from ..module_utils._families.registry import families
 from ..plugin_utils import internals
@@ -28,6 +33,11 @@ from ..plugin_utils.variables import AllVariables, plain
 
 # Ansible imports an action before it starts a process for each task and host, so what is imported now costs only once.
 _JOBS = all_jobs()
+for _kind in (Answer, Applied, Asked, Looks, Probed, parts.Progress):
+    prepare(_kind)
+for _family in families():
+    prepare(_family.cluster_type)
+    prepare(_family.host_type)
 _TAGS_OF_ANSIBLE = {"all", "always", "tagged", "untagged"}
 
 
@@ -58,6 +68,8 @@ class ActionModule(ActionBase):
                 raise AnsibleConnectionFailure(error.words) from None
             internals.hide_task_source(self)
             result = {"failed": True, "msg": str(error)}
+        if result.get("left"):
+            result["left"] = [_write_tasks(result["left"])]
         if part == "finish" and (results := job.results()):
             result["ansible_stats"] = {"data": results, "per_host": False, "aggregate": True}
         if link.facts:
@@ -107,3 +119,16 @@ class ActionModule(ActionBase):
             ]
             result["diff"] = [{"prepared": listed}, *texts]
         return result
+
+
+def _write_tasks(steps: list[dict[str, Any]]) -> str:
+    """One file for all the steps. Ansible would print a line with every host's name for each file that it includes."""
+    tasks = [
+        {"ansible.builtin.import_tasks": str(ROLES_FOLDER / "run/tasks" / step["tasks"]), "vars": {"muster_step": step}}
+        for step in steps
+    ]
+    # Ansible keeps what it has read by the file's name, and a playbook may have several runs.
+    text = json.dumps(tasks)
+    path = Path(constants.DEFAULT_LOCAL_TMP, f"steps-{digest(text.encode())[:12]}.json")
+    path.write_text(text, encoding="ascii")
+    return str(path)
