@@ -87,10 +87,10 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.clock import Clock
 from ..module_utils._core.reporting import report
-from ..module_utils._engine.options import SLURM_OPTIONS, slurm_installation
 from ..module_utils._families.slurm.account_tree import declared_tree
 from ..module_utils._families.slurm.accounting import Request, converge
 from ..module_utils._families.slurm.head import Head
+from ..module_utils._families.slurm.options import SLURM_OPTIONS, slurm_installation
 
 TREE = {"qos": {"type": "raw"}, "accounts": {"type": "raw"}, "users": {"type": "raw"}}
 

@@ -161,9 +161,9 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.clock import Clock
 from ..module_utils._core.reporting import report
-from ..module_utils._engine.options import SLURM_OPTIONS, slurm_installation
 from ..module_utils._families.slurm.configure import configure
 from ..module_utils._families.slurm.head import Head
+from ..module_utils._families.slurm.options import SLURM_OPTIONS, slurm_installation
 
 OPTIONS = {
     "conf": {"type": "dict"},

@@ -125,7 +125,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._core.reporting import report
 from ..module_utils._drivers.slurm.client import Slurm
 from ..module_utils._drivers.slurm.overview import SUBSETS, overview
-from ..module_utils._engine.options import SLURM_OPTIONS, slurm_installation
+from ..module_utils._families.slurm.options import SLURM_OPTIONS, slurm_installation
 
 OPTIONS = {"gather": {"type": "list", "elements": "str", "choices": list(SUBSETS), "default": list(SUBSETS)}}
 

@@ -97,9 +97,10 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.clock import Clock
 from ..module_utils._core.reporting import report
-from ..module_utils._engine.options import LIFECYCLE_OPTIONS, SLURM_OPTIONS, run_lifecycle, slurm_installation
+from ..module_utils._engine.options import LIFECYCLE_OPTIONS, run_lifecycle
 from ..module_utils._families.slurm.head import Head
 from ..module_utils._families.slurm.nodes import SlurmNodes
+from ..module_utils._families.slurm.options import SLURM_OPTIONS, slurm_installation
 from ..module_utils._families.slurm.settings import Settings
 
 OPTIONS = {"conf": {"type": "dict"}, "dynamic": {"type": "bool", "default": False}}

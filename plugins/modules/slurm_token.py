@@ -96,7 +96,7 @@ from ..module_utils._core.clock import Clock
 from ..module_utils._core.reporting import report
 from ..module_utils._drivers.slurm.client import Slurm
 from ..module_utils._drivers.slurm.token import TokenSource
-from ..module_utils._engine.options import SLURM_OPTIONS, slurm_installation
+from ..module_utils._families.slurm.options import SLURM_OPTIONS, slurm_installation
 
 OPTIONS = {
     "user": {},

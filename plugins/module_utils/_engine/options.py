@@ -7,11 +7,8 @@ from typing import Any
 from .._core.clock import Clock
 from .._core.errors import MusterError
 from .._core.hostlist import expand
-from .._core.runner import Runner
-from .._drivers.slurm.installation import Installation
 from .lifecycle import Scheduler, Wanted, converge
 
-SLURM_OPTIONS: dict[str, Any] = {"prefix": {"type": "path"}, "conf_dir": {"type": "path"}}
 LIFECYCLE_OPTIONS: dict[str, Any] = {
     "name": {"type": "list", "elements": "str", "required": True, "aliases": ["names"]},
     "state": {"default": "present", "choices": ["present", "online", "drained", "absent"]},
@@ -30,10 +27,6 @@ JOIN_OPTIONS: dict[str, Any] = {
 }
 PBS_OPTIONS: dict[str, Any] = {"prefix": {"type": "path"}}
 GRIDENGINE_OPTIONS: dict[str, Any] = {"root": {"type": "path"}, "cell": {}}
-
-
-def slurm_installation(module: Any) -> Installation:
-    return Installation(Runner(module.log), module.params["prefix"], module.params["conf_dir"])
 
 
 def run_lifecycle(module: Any, scheduler: Scheduler) -> dict[str, Any]:

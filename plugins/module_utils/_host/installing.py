@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,8 @@ from .packages import Distribution
 
 POLICY = Path("/usr/sbin/policy-rc.d")
 _INSTALL_SECONDS = 3600
+# The second form is a password with a / ? or # that should have been percent-encoded.
+_LOGIN = re.compile(r"(?<=://)(?:[^/?#]*|[^/?#:]*:(?![0-9]+/).*)@")
 _APT = (
     *("apt-get", "--quiet=2", "--no-install-recommends", "--option=DPkg::Lock::Timeout=300"),
     *("--option=DPkg::Options::=--force-confdef", "--option=DPkg::Options::=--force-confold", "install"),
@@ -61,24 +64,32 @@ def proxy_settings() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
 
 
+def without_secrets(source: str) -> str:
+    """A package's URL or path, less its login and its query."""
+    return _LOGIN.sub("", source, count=1).partition("?")[0]
+
+
 def _fetch(source: str, path: Path) -> None:
     # Imported here, since they cost every probe 30 ms.
     import http.client
     import urllib.parse
     import urllib.request
 
-    url = urllib.parse.urlsplit(source if "://" in source else Path(source).absolute().as_uri())
-    plain = url._replace(netloc=url.netloc.rpartition("@")[2])
-    logins = urllib.request.HTTPPasswordMgrWithDefaultRealm()
-    if url.username:
-        logins.add_password(None, plain.netloc, *map(urllib.parse.unquote, (url.username, url.password or "")))
-    opener = urllib.request.build_opener(urllib.request.HTTPBasicAuthHandler(logins))
     try:
+        url = urllib.parse.urlsplit(source if "://" in source else Path(source).absolute().as_uri())
+        plain = url._replace(netloc=url.netloc.rpartition("@")[2])
+        logins = urllib.request.HTTPPasswordMgrWithDefaultRealm()
+        if url.username:
+            logins.add_password(None, plain.netloc, *map(urllib.parse.unquote, (url.username, url.password or "")))
+        opener = urllib.request.build_opener(urllib.request.HTTPBasicAuthHandler(logins))
         with opener.open(plain.geturl(), timeout=60) as reply, path.open("wb") as stream:
             shutil.copyfileobj(reply, stream)
-    except (OSError, http.client.HTTPException) as error:
-        shown = plain._replace(query="").geturl()
-        raise MusterError(f"Cannot fetch the package {shown}: {error}. Correct its URL or path.") from None
+    except (OSError, http.client.HTTPException, ValueError) as error:
+        # Of a URL that it cannot parse, Python would quote the password or the query.
+        is_malformed = not isinstance(error, OSError) and isinstance(error, (ValueError, http.client.InvalidURL))
+        cause = "that is no valid URL until its password and query are percent-encoded" if is_malformed else error
+        shown = without_secrets(source)
+        raise MusterError(f"Cannot fetch the package {shown}: {cause}. Correct its URL or path.") from None
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..._core.errors import MusterError
 from ..._core.files import give_to, make_folder, write_atomically
-from ..._host.paths import PathState
+from ..._host.paths import PathState, path_state
 from ..outcome import Change, Diff
 from .base import HEADER_MARK, Comparison, Difference, Resource, Turn
 
@@ -104,7 +104,8 @@ class Block(Resource):
         )
 
     def apply(self, seen: Comparison) -> None:
-        found = seen.path(self.path) or PathState()
+        # Read anew, since another block may have been written meanwhile.
+        found = path_state(Path(self.path)) or PathState()
         # The site's lines may be in any encoding, and keep their bytes.
         text = self._put_into(found.content.decode(errors="surrogateescape"))
         write(self.path, text.encode(errors="surrogateescape"), found.owner, found.mode)

@@ -87,11 +87,21 @@ class Service(Resource):
             # Also one that does not run is restarted: a start would wait for the unit's own next try.
             if state := _ACTIONS[difference.change.verb][0]:
                 systemd.bring_to(service.name, state)
+        faults: list[str] = []
         for difference in differences:
             service = difference.resource
-            if service.running and not service.only_at_boot and not service.awaits_admission:
-                service.require(seen, ran_before=units[service.name].active)
-            seen.done.append(difference)
+            ran_before = units[service.name].active
+            # After a fault, only one that may need its own files put back is still waited for.
+            if faults and not (ran_before and seen.earlier.keys() & service.reads):
+                continue
+            try:
+                if service.running and not service.only_at_boot and not service.awaits_admission:
+                    service.require(seen, ran_before)
+                seen.done.append(difference)
+            except MusterError as fault:
+                faults.append(str(fault))
+        if faults:
+            raise MusterError(". ".join([*(each.removesuffix(".") for each in faults[:-1]), faults[-1]]))
 
     def require(self, seen: Comparison, ran_before: bool) -> None:
         """Waits until it answers. If it does not, and it ran on the files that were replaced, those are put back."""

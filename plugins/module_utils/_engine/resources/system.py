@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..._core.errors import MusterError
-from ..._host.installing import install, install_files
+from ..._host.installing import install, install_files, without_secrets
 from ..._host.paths import gid_of, ids_of
 from ..outcome import Change
 from .base import Comparison, Difference, Resource, Turn
@@ -69,7 +69,7 @@ class PackageFile(Resource):
     turn = Turn.PACKAGE_FILES
 
     def compare(self, seen: Comparison) -> Difference:
-        name = self.source.partition("?")[0].rpartition("/")[2]
+        name = without_secrets(self.source).rpartition("/")[2]
         return Difference(self, Change("install", name), f"The package {name} is missing")
 
     @classmethod

@@ -122,6 +122,8 @@ def take_on_host(job: Job, at: int, host: str) -> Reply:
         reply = _take_once(run, step)
         stop_if_refused(job)
         return reply
+    # A step whose host is chosen at its turn can stop the run, and Ansible then drops only that host.
+    stop_if_refused(job)
     if not _is_due_on(run, step, host):
         return Reply(skipped=True)
     with _saying_what_it_waits_for(run, host, step.waits_for):
