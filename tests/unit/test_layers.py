@@ -4,6 +4,7 @@ import ast
 from pathlib import Path
 
 import pytest
+from ansible_collections.muster.hpc.plugins.module_utils._families.registry import NAMES
 
 PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
 # From the bottom up. Everything outside module_utils is an adapter, on top.
@@ -25,3 +26,12 @@ def test_the_library_imports_neither_ansible_nor_a_higher_layer(path):
         elif isinstance(node, ast.ImportFrom):
             for name in [node.module] if node.module else [each.name for each in node.names]:
                 assert layer(path.parents[node.level - 1].joinpath(*name.split("."))) <= layer(path)
+
+
+@pytest.mark.parametrize("path", sorted((PLUGINS / "module_utils/_engine").rglob("*.py")), ids=lambda path: path.name)
+def test_the_engine_imports_nothing_that_is_named_for_a_family(path):
+    """That includes a scheduler's driver, which the layers alone would allow."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, (ast.Import, ast.ImportFrom)):
+            dotted = [getattr(node, "module", None) or "", *(each.name for each in node.names)]
+            assert {part for name in dotted for part in name.split(".")}.isdisjoint(NAMES)
