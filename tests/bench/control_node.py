@@ -52,7 +52,9 @@ def measure(folder, playbook, nodes):
 
 
 def main():
-    print(f"{'playbook':>9} {'nodes':>6} {'CPU s':>7} {'growth':>7} {'peak MB':>8} {'growth':>7} {'bytes to a node':>16}")
+    print(
+        f"{'playbook':>9} {'nodes':>6} {'CPU s':>7} {'growth':>7} {'peak MB':>8} {'growth':>7} {'bytes to a node':>16}"
+    )
     first = {}
     for nodes in map(int, sys.argv[1:] or (500, 5000)):
         with tempfile.TemporaryDirectory() as name:

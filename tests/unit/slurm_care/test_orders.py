@@ -21,7 +21,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care im
 )
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.live import Live
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.preview import Preview
-from stand_ins.play import Play
+from stand_ins.playbook import Play
 
 NAME, BROKEN = "20300101T000000Z", MusterError("It is broken.")
 GROUPS = {

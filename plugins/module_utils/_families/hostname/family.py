@@ -46,7 +46,7 @@ class HostName(Resource):
         if not (outcome.changes or registration.dns_fault or must_report):
             return None
         finding = registration.dns_fault or f"It is not registered as {name}"
-        return Difference(self, Change("register", "the host name"), finding, next(iter(outcome.diffs), None))
+        return Difference(self, Change("register", "the host name"), finding, outcome.diffs)
 
     def apply(self, seen: Comparison) -> None:
         self._registration(seen).converge_in_turn(dry_run=False)
