@@ -19,6 +19,7 @@ def summary(run: Run, playbook: str, stopped: bool) -> list[str]:
         lines = ["A run would make these changes:" if run.dry_run else "Changes made:", *change_lines(changes)]
     else:
         lines = ["No change is due." if run.dry_run and not stopped else "Nothing was changed."]
+    lines += _unshown_faults(run)
     steps = list(_next_steps(run, playbook, stopped, bool(changes)))
     return [*lines, "Next:", *(f"  {each}" for each in steps)] if steps else [*lines, "Nothing is left to do."]
 
@@ -43,6 +44,15 @@ def change_lines(by_host: Mapping[str, Sequence[Change]]) -> Iterator[str]:
 def failed_hosts(run: Run) -> list[str]:
     alive = set(run.alive)
     return [host for host in run.began if host not in alive]
+
+
+def _unshown_faults(run: Run) -> list[str]:
+    """Those of the hosts that the run's last step would have failed, had it got there."""
+    hosts_of: dict[str, list[str]] = {}
+    for host in (host for host in run.faults if host in run.in_play):
+        hosts_of.setdefault(run.faults[host], []).append(host)
+    lines = [f"  {fold(hosts)}: {fault}" for fault, hosts in hosts_of.items()]
+    return ["Failed before the run stopped:", *lines[:_MOST_SETS_OF_HOSTS]] if lines else []
 
 
 def _next_steps(run: Run, playbook: str, stopped: bool, changed: bool) -> Iterator[str]:
