@@ -163,4 +163,4 @@ def test_ansible_reads_the_written_inventory_as_it_was_meant(tmp_path):
     run = Run.of(["ansible-playbook", "-i", tmp_path / "new/hosts.yml", tmp_path / "own.yml"])
     assert "/var/log/{{jobs}}#1 12:00:00 4" in run.succeeded().text
     site = ["ansible-playbook", "-i", tmp_path / "new/hosts.yml", "site.yml", "-eansible_ssh_executable=false"]
-    Run.of(site).refused("head cannot be reached")
+    assert "Look at the heads" in Run.of(site).refused().text

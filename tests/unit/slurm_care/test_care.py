@@ -10,7 +10,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle impor
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import pam
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import backup, rolling
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head import Head
-from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.member import Member
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.host import SlurmHost
 from hypothesis import given
 from hypothesis import strategies as st
 from lab.cluster import Run
@@ -61,7 +61,7 @@ def test_a_journal_of_another_format_is_refused(tmp_path, text, words):
 @given(st.lists(st.sampled_from(PAM_LINES), min_size=1).map(lambda lines: "".join(f"{line}\n" for line in lines)))
 def test_sshds_stack_lets_admins_pass_drops_pam_systemd_and_can_be_undone(text):
     stack = {"sshd": text, "common-session": "session optional pam_systemd.so\n"}
-    member = Member("c01", ["compute"], "c01", pam_admins=["wheel"])
+    member = SlurmHost("c01", ["compute"], "c01", pam_admins=["wheel"])
     written = {Path(file.path).name: file.content for file in pam.files(member, stack, ["deploy"])}
     rules = [line.partition("#")[0] for line in written["sshd"].splitlines() if line.partition("#")[0]]
     assert [rule.split()[1] for rule in rules[:4]] == ["[success=3", "[success=2", "[success=1", "required"]

@@ -35,7 +35,7 @@ def a_backup_whose_jobs_end_afterwards(cluster, lasting):
     waiting = submit(cluster, f"-d afterok:{running}:{lasting[0]}")
     eventually(lambda: queue(cluster, "%T")[running] == "RUNNING")
     cluster.root("head", f"scontrol update JobId={lasting[0]} TimeLimit=600")
-    name = re.search(r"msg: (\d{8}T\d{6}Z)", cluster.playbook("backup").succeeded().output)[1]
+    name = re.search(r"/shared/backups/(\d{8}T\d{6}Z)", cluster.playbook("backup").succeeded().output)[1]
     token = cluster.root("head", "scontrol token lifespan=86400")
     cluster.finish_job(running)
     eventually(lambda: queue(cluster).keys() == {*lasting, waiting})
