@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..._core.errors import MusterError
 from ..._core.files import give_to, make_folder, write_atomically
-from ..._host.paths import PathState
+from ..._host.paths import PathState, path_state
 from ..outcome import Change, Diff
 from .base import HEADER_MARK, Comparison, Difference, Resource, Turn
 
@@ -59,7 +59,9 @@ class File(Resource):
             return _access_difference(self, found)
         seen.rewritten.add(self.path)
         diff = Diff(self.path, found.text if found else "", self.content)
-        return Difference(self, diff.change if found else Change("write", self.path), _not_as_declared(self.path), diff)
+        return Difference(
+            self, diff.change if found else Change("write", self.path), _not_as_declared(self.path), [diff]
+        )
 
     def apply(self, seen: Comparison) -> None:
         if self.path in seen.rewritten:
@@ -100,11 +102,12 @@ class Block(Resource):
         seen.rewritten.add(self.path)
         finding = f"{self.path} does not have the {self.name} that the inventory gives"
         return Difference(
-            self, Change("edit", f"{self.path} ({self.name})"), finding, Diff(self.path, found.text, wanted)
+            self, Change("edit", f"{self.path} ({self.name})"), finding, [Diff(self.path, found.text, wanted)]
         )
 
     def apply(self, seen: Comparison) -> None:
-        found = seen.path(self.path) or PathState()
+        # Read anew, since another block may have been written meanwhile.
+        found = path_state(Path(self.path)) or PathState()
         # The site's lines may be in any encoding, and keep their bytes.
         text = self._put_into(found.content.decode(errors="surrogateescape"))
         write(self.path, text.encode(errors="surrogateescape"), found.owner, found.mode)
