@@ -166,7 +166,7 @@ def _examine(family: AnyFamily, cluster: object, host: object, machine: Machine)
 
 def _outcome(differences: list[Difference]) -> Outcome:
     changes = list(dict.fromkeys(each.change for each in differences))
-    return Outcome(changes, [each.diff for each in differences if each.diff])
+    return Outcome(changes, [diff for each in differences for diff in each.diffs])
 
 
 def _still_missing(stages: dict[str, _Compared]) -> str:

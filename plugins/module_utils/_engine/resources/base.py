@@ -40,7 +40,7 @@ class Difference:
     resource: Any
     change: Change
     finding: str  # for doctor, with no full stop
-    diff: Diff | None = None
+    diffs: Sequence[Diff] = ()
 
 
 @dataclass
