@@ -61,7 +61,7 @@ class AnsibleLink:
         Display().display(text)
 
     def conclude(self, lines: list[str]) -> None:
-        Display().display(f"\n{'SUMMARY ':*<80}\n" + "\n".join(lines))
+        Display().display(f"\n{'SUMMARY ':*<80}\n" + "\n".join(lines) + "\n\n")
 
     def hosts_in_limit(self) -> list[str]:
         return internals.hosts_in_limit(self.action)

@@ -12,7 +12,7 @@ from ...._core.errors import MusterError
 from ...._engine.outcome import Change, Outcome
 from ...._engine.running.caller import Caller
 from ...._engine.running.job import Job
-from ...._engine.running.run import Run
+from ...._engine.running.run import Advice, Run
 from ...._engine.running.steps import Once, Step
 from ..head import Head
 from ..variables import location_of
@@ -107,13 +107,14 @@ class AdoptFile(Job):
     def steps(self) -> list[Step]:
         return [Once("Write the inventory that the file stands for", self._convert)]
 
-    def report(self) -> list[str]:
+    def report(self) -> list[str] | None:
         written = self.run.find(Written)
         if not written:
-            return ["Nothing was written."]
+            return None
         if self.run.dry_run:
             return [f"A run would write the inventory to {written.folder}."]
-        return [f"The inventory is in {written.folder}. Its NOTES.md names what stays yours."]
+        steps = [f"  {sentence}" for sentence in self.run.recall_or(Advice()).sentences]
+        return [f"The inventory is in {written.folder}. Its NOTES.md names what stays yours.", "Next:", *steps]
 
     def _convert(self, run: Run) -> None:
         source = Path(given(run)["adopt_from"]).expanduser()
