@@ -7,7 +7,15 @@ import zipfile
 from pathlib import Path
 
 LIBRARY = Path(__file__).resolve().parents[1]
-_MAIN = b"""import sys
+# Python keeps no bytecode of a zip file. A run leaves this same library unpacked, where it can.
+_MAIN = b"""import hashlib
+import os
+import sys
+
+with open(sys.path[0], "rb") as program:
+    unpacked = "/run/muster-cache/" + hashlib.sha256(program.read()).hexdigest()
+if os.access(unpacked, os.R_OK):
+    sys.path.insert(0, unpacked)
 
 from muster._cli.main import main
 

@@ -88,7 +88,6 @@ class Adopt(Job):
         run.record(primary, Outcome([Change("keep", "the cluster's keys"), Change("write", "Slurm's record")]))
         folder = _write(run, adopted, {host: self._connection_of(host) for host in adopted.host_variables})
         if not run.dry_run:
-            run.advise(f"Read {folder / 'NOTES.md'}, which names what stays yours.")
             run.advise(
                 f"Try the inventory: ansible-playbook -i {shlex.quote(f'{folder}/hosts.yml')} site.yml --check --diff"
             )
