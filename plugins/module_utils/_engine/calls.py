@@ -7,7 +7,7 @@ import json
 import socket
 import syslog
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,8 +66,12 @@ def serve(text: str, program: Path, attachments: Path) -> str:
     machine = Machine(
         Runner(syslog.syslog), Clock(), program, attachments, request.secrets, request.login, request.dry_run
     )
-    answered = json.dumps(encode(answer(request, machine)))
-    # Another program's words may repeat what it was given. Hiding a shorter text would garble the answer.
+    found = answer(request, machine)
+    # Another program's words may repeat what it was given.
+    for secret in filter(None, request.secrets.values()):
+        found = replace(found, error=found.error.replace(secret, "********"))
+    answered = json.dumps(encode(found))
+    # In the result, a shorter text may also be a name or a key.
     for secret in (each for each in request.secrets.values() if len(each) >= 12):
         answered = answered.replace(json.dumps(secret)[1:-1], "********")
     return answered

@@ -99,7 +99,7 @@ def test_the_summary_names_a_changed_setting_and_the_run_no_family_that_the_inve
     run = cluster.site(variables={"slurm_conf": {"MaxJobCount": 12345}}).succeeded()
     assert "  head\n    edit /etc/slurm/slurm.conf (MaxJobCount)\n" in run.summary
     assert not re.search("(?i)pbs|grid ?engine|hpc ?pack|telemetry|autoscal|cluster_base|apps", run.output)
-    assert "(MaxJobCount)" in cluster.site("--limit=c01").succeeded().summary
+    assert "(MaxJobCount)" in cluster.site().succeeded().summary
 
 
 def test_check_mode_shows_a_change_and_makes_none(cluster):

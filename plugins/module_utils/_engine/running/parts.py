@@ -121,8 +121,10 @@ def take_on_host(job: Job, at: int, host: str) -> Reply:
     if isinstance(step, InTurns):
         step = step.check
     if isinstance(step, Once):
-        if step.host(run) != host:
+        # If the step fails its own host, a host whose task starts later would choose itself.
+        if step.host(run) != host or run.store.has("taken", str(at)):
             return Reply(skipped=True)
+        run.store.put(True, "taken", str(at))
         reply = _take_once(run, step)
         stop_if_refused(job)
         return reply

@@ -29,7 +29,11 @@ class Store:
 
     def put(self, value: object, *key: str) -> None:
         self._read.pop(key, None)
-        self._path(key).write_text(json.dumps(encode(value)), encoding="ascii")
+        # Another host's task may be reading it.
+        path = self._path(key)
+        staged = path.with_suffix(".new")
+        staged.write_text(json.dumps(encode(value)), encoding="ascii")
+        staged.replace(path)
 
     def get(self, kind: type[Value], *key: str) -> Value | None:
         """It is read once for each task, so the caller must not change it."""
