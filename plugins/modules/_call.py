@@ -13,10 +13,7 @@ description:
   - Private to this collection. It may change or go in any release.
   - It imports nothing of Ansible's, which would be sent and compiled anew for each call. The library is sent once, and
     stays in C(/run/muster-cache) with its bytecode until the host boots.
-options:
-  digest: {description: The library's., type: str, required: true}
-  library: {description: The library's zipapp. Compressed and in base64., type: str}
-  request: {description: The call. Compressed and in base64., type: str, required: true}
+  - It is given the library's digest, the request, and the library itself if an earlier call said that it lacks that.
 """
 
 EXAMPLES = r"""
@@ -28,7 +25,8 @@ EXAMPLES = r"""
 import sys
 
 # It is the login's folder, from which root must import nothing.
-sys.path = [each for each in sys.path if each]
+if "" in sys.path:
+    sys.path.remove("")
 
 import binascii
 import importlib
@@ -95,7 +93,9 @@ def call(given: dict[str, str]) -> dict[str, object]:
 
 
 def main() -> None:
-    sys.stdout.write(json.dumps(call(json.loads(ARGUMENTS))) + "\n")
+    # Ansible puts the options in the marker's place. Its own tests run this file as it is.
+    if ARGUMENTS.startswith("{"):
+        sys.stdout.write(json.dumps(call(json.loads(ARGUMENTS))) + "\n")
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def account_commands(
 ) -> Iterator[Command]:
     """Brings the local users and groups to those declared. One that a directory service provides is left to it."""
     if missing := missing_shells(people):
-        raise MusterError(f"{host} {lack(*next(iter(missing.items())))}")
+        raise MusterError(f"{host} {lack(min(missing), missing[min(missing)])}")
     accounts = _Accounts(host, groups, ansible_user)
     declared = [each for each in people if each.name in accounts.users or not paths.ids_of(each.name)]
     yield from accounts.group_commands(declared)
