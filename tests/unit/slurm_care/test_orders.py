@@ -185,7 +185,8 @@ def test_a_restore_that_would_lose_something_changes_nothing(play, answers, word
 
 def test_the_state_is_not_replaced_under_a_backup_controller_that_may_still_run(play):
     play.answers["common.stop on head2"] = BROKEN
-    assert "It is broken. head2 has failed" in play.run("restore").refusal
+    assert "head2 has failed" in play.run("restore").refusal
+    assert "head2: It is broken." in play.summary
     assert "restore_state.restore_state on head" not in play.calls
 
 

@@ -85,14 +85,18 @@ def stage_step(family: AnyFamily, stage: Stage) -> EachHost:
 
 def look_step(family: AnyFamily, title: str) -> EachHost:
     """For a family that needs every host's look to be current before it changes any."""
+    return EachHost(
+        title,
+        lambda run, host: look_again(run, family, host),
+        lambda run, host: run.has(family, host) and is_outdated(run, family, host),
+    )
 
-    def take(run: Run, host: str) -> None:
-        caller = run.on(host)
-        look = caller.call(visit.look_again, share_of(run, family, host))
-        keep_looks(run, host, {family: look}, caller.clock_offset)
-        run.warn(*look.warnings)
 
-    return EachHost(title, take, lambda run, host: run.has(family, host) and is_outdated(run, family, host))
+def look_again(run: Run, family: AnyFamily, host: str) -> None:
+    caller = run.on(host)
+    look = caller.call(visit.look_again, share_of(run, family, host))
+    keep_looks(run, host, {family: look}, caller.clock_offset)
+    run.warn(*look.warnings)
 
 
 def apply_stage(run: Run, family: AnyFamily, stage: Stage, host: str, share: Share) -> None:

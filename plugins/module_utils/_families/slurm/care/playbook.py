@@ -76,11 +76,7 @@ class ClusterJob(Job):
         """Stops the run unless these hosts are still in it. An empty name stands for no host."""
         missing = sorted({host for host in hosts if host and not self.run.is_alive(host)})
         if missing:
-            # Such a host has no later task that could show its fault.
-            faults = [self.run.faults[host] for host in missing if host in self.run.faults]
-            raise MusterError(
-                " ".join([*faults, f"{', '.join(missing)} has failed, or is not in this run.", otherwise])
-            )
+            raise MusterError(f"{', '.join(missing)} has failed, or is not in this run. {otherwise}")
 
     def backup_folder(self, host: str) -> str:
         variables = self.run.inventory.variables("slurm", host)

@@ -42,7 +42,7 @@ class RotateKeys(ClusterJob):
 
     def probe(self, host: str) -> None:
         if self.run.has(FAMILY, host):
-            converging.look_step(FAMILY, "").take(self.run, host)
+            converging.look_again(self.run, FAMILY, host)
             if fault := converging.latest_look(self.run, FAMILY, host).fault:
                 raise MusterError(fault)
 
