@@ -14,6 +14,7 @@ ansible:
         - --diff
   env:
     ANSIBLE_COLLECTIONS_PATH: ${MOLECULE_PROJECT_DIRECTORY}/collections
+    ANSIBLE_INTERNAL_POLL_INTERVAL: "0.01"
     ANSIBLE_DISPLAY_SKIPPED_HOSTS: "false"
   playbooks:
     create: ../shared/create.yml

@@ -1,6 +1,8 @@
 """What the scenarios' tests do to a lab: run playbooks as an admin would, and look at its hosts."""
 
+import base64
 import itertools
+import json
 import os
 import re
 import shlex
@@ -192,17 +194,10 @@ class Cluster:
 
     def module(self, name, /, *arguments, host="head", **options):
         """The module's result, whether it failed or not."""
-        saved = self.folder / f"result-{next(self._numbers)}.json"
         call = {f"muster.hpc.{name}": options, "register": "result", "ignore_errors": True}
-        save = {
-            "ansible.builtin.copy": {"dest": str(saved), "content": "{{ result | to_json }}"},
-            "delegate_to": "localhost",
-            "vars": {"ansible_connection": "local", "ansible_become": False},
-            "check_mode": False,
-            "no_log": True,
-        }
-        self.play([call, save], *arguments, host=host).succeeded()
-        return yaml.safe_load(saved.read_text())
+        show = {"ansible.builtin.debug": {"msg": "RESULT={{ result | to_json | b64encode }}"}}
+        shown = self.play([call, show], *arguments, host=host).succeeded().output
+        return json.loads(base64.b64decode(re.search(r"RESULT=([\w+/=]+)", shown)[1]))
 
     def write(self, content):
         path = self.folder / f"file-{next(self._numbers)}.yml"
