@@ -99,6 +99,9 @@ def keeps_its_secrets(fleet, name):
 
 
 def test_grid_engine_starts_nothing_for_jobs_that_it_would_not_run_and_a_placement_group_for_mpi(azure):
+    # An idle autoscaler's cycles would take processor time from every other scenario.
+    for name in ("slurm", "pbs"):
+        azure.fleets[name].root("systemctl stop muster-autoscale.timer")
     fleet, submit = azure.fleets["gridengine"], "qsub -terse -q all.q -b y -o /dev/null -j y"
     environment = (
         "pe_name mpi\nslots 99\nuser_lists NONE\nxuser_lists NONE\nstart_proc_args NONE\nstop_proc_args NONE\n"
@@ -145,9 +148,9 @@ def test_another_autoscaler_is_refused_and_shadow_mode_only_logs(azure):
 
 
 def test_a_slurm_node_that_gets_no_vm_is_down_with_the_reason_and_its_job_runs_later(azure):
-    for name in ("gridengine", "pbs"):
-        azure.fleets[name].root("systemctl stop muster-autoscale.timer")
+    azure.fleets["gridengine"].root("systemctl stop muster-autoscale.timer")
     fleet = azure.fleets["slurm"]
+    fleet.root("systemctl start muster-autoscale.timer")
     fleet.cloud.quota_cores = 0
     fleet.user(SUBMIT["slurm"])
     eventually(lambda: "autoscale: no room in the quota of 0 cores" in fleet.root("sinfo --list-reasons --format=%E"))

@@ -10,11 +10,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..._core.errors import MusterError, some_of
+from ..._core.files import read_text
 from ..._core.runner import SYSTEM_PATH, Reply, Runner
 from . import replies
 from .complexes import Complex, ComplexTable
 
 DEBIAN_ROOT = "/var/lib/gridengine"
+_DEBIAN_PROGRAMS = "/usr/lib/gridengine"
 _PER_COMMAND = 250
 # For each kind of object: the switch that lists them, the one that shows one, and the key of its name.
 _KINDS = {
@@ -42,11 +44,29 @@ def search_path(root: str | None) -> str:
     return ":".join(map(str, sorted(Path(root).glob("bin/*")))) or f"{root}/bin/*"
 
 
+def debian_defaults(qconf: str | None, path: Path = Path("/etc/default/gridengine")) -> dict[str, str]:
+    """What Debian's wrapper would set, if `qconf` is that. It takes nine times as long as the command that it starts.
+
+    Empty too if the site has put more than plain settings in that file, which the wrapper must then read.
+    """
+    if not qconf or Path(qconf).resolve().name != "gridengine-wrapper":
+        return {}
+    settings = {"SGE_ROOT": DEBIAN_ROOT, "SGE_CELL": "default"}
+    for line in map(str.strip, (read_text(path) or "").splitlines()):
+        if plain := re.fullmatch(r"(SGE_ROOT|SGE_CELL)=([\w./-]+)", line):
+            settings[plain[1]] = plain[2]
+        elif line and not line.startswith(("#", "SGE_START_", "SGE_ARCH=")):
+            return {}
+    return settings
+
+
 class GridEngine:
     def __init__(self, runner: Runner, root: str | None = None, cell: str | None = None) -> None:
         self._runner, self._path = runner, search_path(root)
         self._environment = {name: value for name, value in os.environ.items() if name.startswith("SGE_")}
         self._environment |= {name: value for name, value in (("SGE_ROOT", root), ("SGE_CELL", cell)) if value}
+        if not root and (defaults := debian_defaults(shutil.which("qconf", path=self._path))):
+            self._path, self._environment = _DEBIAN_PROGRAMS, {**defaults, **self._environment}
 
     def names(self, switch: str) -> list[str]:
         """The names that a switch of qconf lists. An empty list exits 1 as a dead master does, so the words decide."""
