@@ -47,7 +47,8 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         given = plain(self._task.args, "The task's options")
-        part, store = given["part"], Store(Path(constants.DEFAULT_LOCAL_TMP, "muster-run"))
+        # Each job has its own, since the admin's tasks in `rolling` may use one of our roles.
+        part, store = given["part"], Store(Path(constants.DEFAULT_LOCAL_TMP, f"muster-{task_vars['muster_job']}"))
         variables = AllVariables(
             partial(internals.variables_of, self, task_vars=task_vars), partial(internals.template, self)
         )
@@ -89,7 +90,9 @@ class ActionModule(ActionBase):
         tags = set(map(str, task_vars["ansible_run_tags"]))
         means_all = bool(tags & {"all", *self._task.tags} - {"always"})
         chosen = [] if means_all else sorted(tags - _TAGS_OF_ANSIBLE)
-        return Asked(given["job"], given["families"], chosen, list(map(str, task_vars["ansible_skip_tags"])))
+        return Asked(
+            str(task_vars["muster_job"]), given["families"], chosen, list(map(str, task_vars["ansible_skip_tags"]))
+        )
 
     def _part(self, name: str, job: Job, at: int | str, host: str) -> Callable[[], parts.Reply]:
         at = int(at)

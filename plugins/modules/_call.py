@@ -47,7 +47,9 @@ def unpack(library: bytes, folder: Path) -> None:
     import tempfile
     import zipfile
 
-    CACHE.mkdir(0o700, exist_ok=True)
+    # Anyone may read the code, as the `muster` command goes on to do after it has become another user.
+    umask = os.umask(0o022)
+    CACHE.mkdir(exist_ok=True)
     # Moved into place whole, since another run may be doing the same.
     with tempfile.TemporaryDirectory(dir=CACHE) as name:
         staged = Path(name, "library")
@@ -55,7 +57,8 @@ def unpack(library: bytes, folder: Path) -> None:
         (staged / "program").write_bytes(library)
         with zipfile.ZipFile(staged / "program") as archive:
             archive.extractall(staged)
-        (staged / "attachments").mkdir()
+        (staged / "attachments").mkdir(0o700)
+        os.umask(umask)
         try:
             staged.rename(folder)
         except OSError:

@@ -13,7 +13,7 @@ PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(CHECKOUT.
     "hosts", sorted(CHECKOUT.glob("inventories/examples/*/hosts")), ids=lambda path: path.parent.name
 )
 def test_every_example_inventory_passes_every_check(hosts, tmp_path):
-    check = "{muster.hpc._run: {part: describe, job: site, families: []}, run_once: true}"
+    check = "{muster.hpc._run: {part: describe, families: []}, vars: {muster_job: site}, run_once: true}"
     play = f"- {{hosts: all, gather_facts: false, tasks: [{check}]}}"
     (tmp_path / "check.yml").write_text(play)
     assert "WARNING" not in Run.of(["ansible-playbook", "-i", hosts, tmp_path / "check.yml"]).succeeded().output

@@ -75,10 +75,10 @@ class Distribution:
     def move_to(self, runner: Runner, names: Sequence[str], version: str, download_only: bool) -> None:
         """Past any hold. Packages that have this version already are installed again."""
         if self.manager == "apt":
-            command = [*_APT, "install", "--reinstall", *(["--download-only"] * download_only)]
+            command = [*_APT, "install", "--reinstall", *(["--download-only"] if download_only else [])]
         else:
             again = self.installed(runner, names) == dict.fromkeys(names, version)
-            command = [*_DNF, "reinstall" if again else "install", *(["--downloadonly"] * download_only)]
+            command = [*_DNF, "reinstall" if again else "install", *(["--downloadonly"] if download_only else [])]
         wanted = [self.at_version(name, version) for name in names]
         quiet = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
         reply = runner.run([*command, *wanted], changing=True, environment=quiet, timeout=3600)

@@ -2,7 +2,6 @@
 - name: Check the inventory
   muster.hpc._run:
     part: describe
-    job: "{{ muster_job }}"
     families: "{{ muster_families | default([]) }}"
   run_once: true
   register: muster_described

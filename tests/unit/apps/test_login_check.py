@@ -7,10 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import NoAnswerError
 from ansible_collections.muster.hpc.plugins.module_utils._families.apps.catalogue import WebLogin
-from ansible_collections.muster.hpc.plugins.module_utils._families.apps.login_check import (
-    desktop_fault,
-    web_app_fault,
-)
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.login_check import desktop_fault, web_app_fault
 
 LINK = WebLogin("GET", "/", query={"token": "{{ PASSWORD }}"})
 FORM = WebLogin("POST", "/login", form={"password": "{{ PASSWORD }}"})

@@ -10,7 +10,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._core.errors import Mus
 from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import Wanted
 from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale import orders, views
 from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.explain import explain
-from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.rivals import cron_jobs
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.other_autoscalers import cron_jobs
 from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.support import write_archive
 from stand_ins.burst import Burst
 

@@ -103,7 +103,11 @@ def test_site_yml_refuses_before_it_contacts_a_host(tmp_path):
 
 def test_a_plays_own_variables_count_and_are_templated_for_each_host(tmp_path):
     (tmp_path / "hosts").write_text("[slurm_controller]\nhead\n[slurm_compute]\nc01\nc02\n")
-    check = {"muster.hpc._run": {"part": "describe", "job": "site", "families": ["slurm"]}, "run_once": True}
+    check = {
+        "muster.hpc._run": {"part": "describe", "families": ["slurm"]},
+        "vars": {"muster_job": "site"},
+        "run_once": True,
+    }
     address = "{{ inventory_hostname }}{{ '!' if inventory_hostname == 'c02' else '-' }}ib"
     play = {"hosts": "all", "gather_facts": False, "vars": {"slurm_address": address}, "tasks": [check]}
     (tmp_path / "own.yml").write_text(yaml.safe_dump([play]))

@@ -17,9 +17,9 @@ from ..._engine.joining.admission import Admission
 from ..._engine.joining.removals import FOLDER, Removals
 from .cycle import BatchScaler, Scaler
 from .gridengine import GridEngineBatch
+from .other_autoscalers import cron_jobs
 from .pbs import PbsBatch
 from .plan import Plan
-from .rivals import cron_jobs
 from .settings import SCHEDULERS, Settings
 from .slurm_cycle import SlurmScaler
 

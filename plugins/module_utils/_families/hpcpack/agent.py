@@ -24,7 +24,7 @@ from ..._engine.machine import Machine
 from ..._host.network import short_hostname
 from ..._host.systemd import Systemd
 from .allegiance import tasks_here
-from .errands import REMOVED_PATH, SERVICE
+from .node_commands import REMOVED_PATH, SERVICE
 from .nodes import Asked, HpcPackNodes
 from .spec import INSTALLED, HpcPackHost
 

@@ -16,7 +16,7 @@ from ..._drivers.hpcpack.transport import Transport, UnreachableError
 from ..._engine.joining.admission import check_distinct
 from ..._engine.lifecycle import JOIN_REASON, Hold, Node, Step
 from ..._host.names import short
-from .errands import SERVICE, NodeCommands
+from .node_commands import SERVICE, NodeCommands
 
 # A group with no member. It counts while its node is not approved, so it need never be deleted.
 _REMOVED = "muster-removed-{}"

@@ -21,7 +21,7 @@ from ..._engine.resources.system import Package
 from ..._host import network
 from ..._host.systemd import Systemd
 from .agent import converge_agent
-from .errands import MARK_PATH, REMOVED_PATH, SERVICE
+from .node_commands import MARK_PATH, REMOVED_PATH, SERVICE
 from .queries import probe_fault
 from .spec import INSTALLED, HpcPackFacts, HpcPackHost
 

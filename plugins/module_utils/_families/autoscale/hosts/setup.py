@@ -15,7 +15,7 @@ from ...._engine.machine import Machine
 from ...._engine.outcome import Change, Outcome
 from ...._host.tls import make_certificate
 from ..buckets import Buckets
-from ..rivals import cron_jobs
+from ..other_autoscalers import cron_jobs
 from ..settings import FOLDER, LOGIN_PATH, Settings
 from ..slurm_nodes import definitions
 from .key_server import CERTIFICATE, TLS_KEY
@@ -33,9 +33,9 @@ def prepare_head(machine: Machine, config: dict[str, Any]) -> Prepared:
     login, dry_run = dict(machine.secrets), machine.dry_run
     settings = Settings.of({key: v for key, v in {**config, **login}.items() if key != "include"}, "autoscale_settings")
     acts, cloud = not settings.get("read_only"), CycleCloud(settings.connection())
-    if acts and (rivals := cron_jobs()):
+    if acts and (others := cron_jobs()):
         raise MusterError(
-            f"Another autoscaler is enabled: {'; '.join(rivals)}. Switch it off, or set autoscale_mode: shadow."
+            f"Another autoscaler is enabled: {'; '.join(others)}. Switch it off, or set autoscale_mode: shadow."
         )
     cluster = cloud.cluster()
     if unknown := settings.nodearrays_named() - {"default", *cluster.nodearrays}:
