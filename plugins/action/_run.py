@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +13,10 @@ from ansible import constants
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
+# First, since it decides how the library is imported.
+from ..plugin_utils import bytecode  # noqa: F401  # pylint: disable=unused-import
+
+# isort: split
 from ..module_utils._core.clock import Clock
 from ..module_utils._core.codec import encode, prepare
 from ..module_utils._core.errors import MusterError
@@ -38,6 +43,8 @@ for _kind in (Answer, Applied, Asked, Looks, Probed, parts.Progress):
 for _family in families():
     prepare(_family.cluster_type)
     prepare(_family.host_type)
+# Else the garbage collector of each of those processes walks through all of this, and so copies its memory.
+gc.freeze()
 _TAGS_OF_ANSIBLE = {"all", "always", "tagged", "untagged"}
 
 

@@ -29,6 +29,7 @@ if "" in sys.path:
     sys.path.remove("")
 
 import binascii
+import gc
 import importlib
 import json
 import os
@@ -90,6 +91,8 @@ def call(given: dict[str, str]) -> dict[str, object]:
     forget_unused(folder / "attachments")
     sys.path.insert(0, str(folder))
     sys.dont_write_bytecode = False
+    # Importing makes many objects, and none of them is garbage.
+    gc.set_threshold(100_000)
     request = zlib.decompress(binascii.a2b_base64(given["request"])).decode()
     calls = importlib.import_module("muster._engine.calls")
     return {"answer": calls.serve(request, folder / "program", folder / "attachments")}

@@ -1,0 +1,26 @@
+"""Once this is imported, Python loads the library as it loads any other code: from cached bytecode.
+
+Ansible's own loader compiles a collection anew in every run. No other module than ours is affected.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
+from pathlib import Path
+
+_PREFIX = f"{__name__.rpartition('.plugin_utils.')[0]}.module_utils."
+_FOLDER = Path(__file__).parents[1] / "module_utils"
+
+
+class _LibraryFinder:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        if not name.startswith(_PREFIX):
+            return None
+        source = _FOLDER / f"{name.removeprefix(_PREFIX).replace('.', '/')}.py"
+        return spec_from_file_location(name, source) if source.is_file() else None
+
+
+sys.meta_path.insert(0, _LibraryFinder())
