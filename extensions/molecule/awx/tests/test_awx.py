@@ -62,7 +62,7 @@ def prepared_awx(cluster, tmp_path_factory):
 
 def test_the_workflow_checks_applies_and_examines(awx, cluster):
     assert awx.run("check")[0].succeeded().changed == {"head", "c01", "c02"}
-    assert not cluster.host("head").exists("sinfo")
+    assert not cluster.host("head").file("/etc/munge/munge.key").exists
     assert awx.results("site") == {"failed_hosts": []}
     assert awx.results("doctor") == {"findings": []}
 
