@@ -168,7 +168,7 @@ def test_its_ports_are_ports_of_known_groups(family):
     groups = {group for each in registry.families() for group in each.groups}
     for group, ports in family.ports(sample()):
         assert re.fullmatch(r"[0-9]+(-[0-9]+)?", str(ports))
-        first, last = (int(str(ports).split("-")[end]) for end in (0, -1))
+        first, last = int(str(ports).partition("-")[0]), int(str(ports).rpartition("-")[2])
         assert (group in groups, 0 < first <= last < 65536) == (True, True)
 
 
