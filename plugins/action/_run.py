@@ -70,16 +70,16 @@ class ActionModule(ActionBase):
         try:
             reply = self._part(part, job, given.get("at", 0), task_vars["inventory_hostname"])()
             result = {**encode(reply.loops), "skipped": True} if reply.skipped else encode(reply.loops)
+            if reply.results:
+                result["ansible_stats"] = {"data": reply.results, "per_host": False, "aggregate": True}
         except MusterError as error:
+            internals.hide_task_source(self)
             # From a task that runs once, Ansible would take this for the first host of the play, and go on.
             if isinstance(error, UnreachableError) and not self._task.run_once:
                 raise AnsibleConnectionFailure(error.words) from None
-            internals.hide_task_source(self)
             result = {"failed": True, "msg": str(error)}
         if result.get("left"):
             result["left"] = [_write_tasks(result["left"])]
-        if part == "finish" and (results := job.results()):
-            result["ansible_stats"] = {"data": results, "per_host": False, "aggregate": True}
         if link.facts:
             result["ansible_facts"] = link.facts
         return {**result, **self._reported(run), **run.returned}

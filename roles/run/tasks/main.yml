@@ -1,13 +1,13 @@
 ---
-- name: Check the inventory
-  muster.hpc._run:
-    part: describe
-    families: "{{ muster_families | default([]) }}"
-  run_once: true
-  register: muster_described
-
 - name: Take the job's steps
   block:
+    - name: Check the inventory
+      muster.hpc._run:
+        part: describe
+        families: "{{ muster_families | default([]) }}"
+      run_once: true
+      register: muster_described
+
     - name: Look at the heads
       muster.hpc._run:
         part: ask_head

@@ -182,7 +182,7 @@ def test_a_host_with_a_fault_fails_once_and_the_others_are_built(site):
 def test_tags_limit_the_changes_and_the_summary_names_what_is_left(site, asked):
     summary = site.play(**asked).link.summary
     assert site.written() == {"head motd", "c1 motd", "c2 motd"}
-    assert summary[-1] == "  Run it with --tags issue too: c[1-2],head has changes due there."
+    assert summary[-1] == "  Run it with --tags issue too: c[1-2],head needs changes that it covers."
 
 
 def test_a_family_that_the_tags_leave_out_can_still_refuse_the_run(site):
@@ -194,10 +194,16 @@ def test_a_family_that_the_tags_leave_out_still_fails_a_host_with_a_fault(site):
     assert site.play({"c2": {"issue_fault": "It has no disk."}}, tags=["motd"]).failures == [("c2", "It has no disk.")]
 
 
-def test_a_mistyped_tag_changes_nothing_and_is_named(site):
-    summary = "\n".join(site.play(tags=["modt"]).link.summary)
-    assert site.written() == set()
-    assert "The tag modt names nothing that this inventory has. Use one of: motd, issue. Did you mean motd?" in summary
+def test_a_mistyped_tag_stops_the_run_which_still_ends_with_a_summary(site):
+    play = site.play(tags=["modt"])
+    assert play.failures == [("", "No family is called modt, so that tag would be ignored. Did you mean motd?")]
+    assert (site.written(), play.link.summary[0]) == (set(), "Nothing was changed.")
+
+
+def test_a_tag_that_is_like_no_familys_changes_nothing_and_is_named(site):
+    play = site.play(tags=["website"])
+    assert (site.written(), play.failures) == (set(), [])
+    assert "  The tag website names nothing that this inventory has. Use one of: motd, issue." in play.link.summary
 
 
 def test_a_role_that_is_used_alone_neither_checks_nor_builds_another_family(site):

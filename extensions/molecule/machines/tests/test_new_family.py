@@ -45,7 +45,9 @@ def test_its_tag_limits_what_is_changed_and_the_summary_names_what_is_left(clust
 
 def test_doctor_names_its_drift_and_a_run_repairs_that_and_opens_its_port(cluster, run):
     cluster.root("c01", "echo edited > /etc/greeting")
-    run("playbooks/doctor.yml").refused("c01: /etc/greeting is missing, or is not as", "firewalld blocks port 1717/tcp")
+    run("playbooks/doctor.yml").refused(
+        "c01: /etc/greeting is not as the inventory says", "firewalld blocks port 1717/tcp"
+    )
     assert "/etc/greeting" in run("site.yml").succeeded().summary
     assert cluster.root("c01", "cat /etc/greeting") == "Welcome"
     assert 'port="1717"' in cluster.root("c01", "firewall-cmd --list-rich-rules")

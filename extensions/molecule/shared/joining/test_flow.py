@@ -39,7 +39,8 @@ def test_telemetry_has_its_nodes_and_jobs(cluster, scheduler):
 
 def test_a_node_drained_during_a_job_stays_so_finishes_it_and_is_removed(cluster, scheduler):
     job = scheduler.start_job("n2")
-    cluster.playbook("drain", nodes="n*:!n1", reason="firmware").succeeded()
+    draining = cluster.playbook("drain", nodes="n*:!n1", reason="firmware").succeeded()
+    assert "n2 still runs job" in draining.summary
     assert "n2 stays drained (muster: firmware)" in cluster.site("--limit=n2").succeeded().text
     assert (scheduler.is_usable("n1"), scheduler.is_usable("n2")) == (True, False)
     cluster.playbook("remove", nodes="n2", wait_timeout="1").refused("Cannot remove n2", "still runs there")

@@ -96,7 +96,10 @@ def test_a_second_run_changes_and_restarts_nothing_with_one_module_call_on_a_nod
 
 
 def test_the_summary_names_a_changed_setting_and_the_run_no_family_that_the_inventory_lacks(cluster):
-    run = cluster.site(variables={"slurm_conf": {"MaxJobCount": 12345}}).succeeded()
+    variables = {"slurm_conf": {"MaxJobCount": 12345}}
+    preview = cluster.site("--check", variables=variables).succeeded()
+    run = cluster.site(variables=variables).succeeded()
+    assert "restart slurmd\n" not in preview.summary + run.summary
     assert "  head\n    edit /etc/slurm/slurm.conf (MaxJobCount)\n" in run.summary
     assert not re.search("(?i)pbs|grid ?engine|hpc ?pack|telemetry|autoscal|cluster_base|apps", run.output)
     assert "(MaxJobCount)" in cluster.site().succeeded().summary

@@ -173,6 +173,12 @@ def _give_order(family: AnyScheduler, head: str, run: Run) -> None:
     except MusterError as fault:
         run.note(replace(answers, faults=[*answers.faults, str(fault)]))
         return
+    draining = {name: node for name, node in result.nodes.items() if node.state == "draining"}
+    if draining and not run.dry_run:
+        jobs = some_of(dict.fromkeys(job for node in draining.values() for job in node.jobs))
+        run.advise(f"{fold(draining)} still runs job {jobs}. To wait until it is empty, run drain with -e wait=true.")
+    if drained := [name for name, node in result.nodes.items() if node.state in ("draining", "drained")]:
+        run.advise(f"{fold(drained)} takes no new jobs until you run the playbook resume for it.")
     faults = [some_of(result.failed_nodes.values(), separator=" ")] if result.failed_nodes else []
     run.note(Answers({**answers.states, **result.nodes}, [*answers.faults, *faults]))
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
 from typing import Any
 
-from ..._core.errors import did_you_mean
+from ..._core.errors import MusterError
 from ..._core.hostlist import fold
 from .. import visit
 from ..family import AnyFamily
@@ -22,11 +23,13 @@ class Site(Job):
         known, own = self.run.inventory.families, self.asked.families
         self.run.describe(family for family in known if not own or family.name in own)
         names = [family.name for family in self.run.families]
+        all_names = [family.name for family in known]
+        for tag in (tag for tag in (*self.asked.tags, *self.asked.skipped_tags) if tag not in all_names):
+            # Any other tag may be for the caller's own tasks.
+            if meant := _slip_for(tag, names):
+                raise MusterError(f"No family is called {tag}, so that tag would be ignored. Did you mean {meant}?")
         for tag in (tag for tag in self.asked.tags if tag not in names):
-            self.run.advise(
-                f"The tag {tag} names nothing that this inventory has. Use one of: {', '.join(names)}."
-                f"{did_you_mean(tag, names)}"
-            )
+            self.run.advise(f"The tag {tag} names nothing that this inventory has. Use one of: {', '.join(names)}.")
 
     def before_probe(self) -> list[Once]:
         return [step for family in self.run.families for step in family.before_probe(self.run)]
@@ -62,7 +65,13 @@ class Site(Job):
             looks = {host: latest_look(run, family, host) for host in run.hosts(family)}
             run.fail({host: look.fault for host, look in looks.items() if look.fault})
             if due := [host for host, look in looks.items() if look.due]:
-                run.advise(f"Run it with --tags {family.name} too: {fold(due)} has changes due there.")
+                run.advise(f"Run it with --tags {family.name} too: {fold(due)} needs changes that it covers.")
+
+
+def _slip_for(tag: str, names: list[str]) -> str:
+    """The name that this tag looks like a slip for. A longer one such as slurm_site is the caller's own."""
+    alike = [name for name in names if abs(len(name) - len(tag)) <= 1]
+    return next(iter(difflib.get_close_matches(tag.lower(), alike, n=1, cutoff=0.75)), "")
 
 
 def check_standings(run: Run) -> None:

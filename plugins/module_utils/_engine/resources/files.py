@@ -30,7 +30,7 @@ class Folder(Resource):
     def compare(self, seen: Comparison) -> Difference | None:
         found = seen.path(self.path)
         if not found:
-            return Difference(self, Change("make the folder", self.path), _not_as_declared(self.path))
+            return Difference(self, Change("make the folder", self.path), _not_as_declared(self.path, found))
         return None if self.only_if_missing else _access_difference(self, found)
 
     def apply(self, seen: Comparison) -> None:
@@ -60,7 +60,7 @@ class File(Resource):
         seen.rewritten.add(self.path)
         diff = Diff(self.path, found.text if found else "", self.content)
         return Difference(
-            self, diff.change if found else Change("write", self.path), _not_as_declared(self.path), [diff]
+            self, diff.change if found else Change("write", self.path), _not_as_declared(self.path, found), [diff]
         )
 
     def apply(self, seen: Comparison) -> None:
@@ -183,7 +183,7 @@ class Program(Resource):
         if found and found.content == seen.machine.program.read_bytes():
             return _access_difference(self, found)
         seen.rewritten.add(self.path)
-        return Difference(self, Change("write", self.path), _not_as_declared(self.path))
+        return Difference(self, Change("write", self.path), _not_as_declared(self.path, found))
 
     def apply(self, seen: Comparison) -> None:
         if self.path in seen.rewritten:
@@ -202,14 +202,17 @@ def write(path: str, content: bytes, owner: str, mode: str) -> None:
         Path(path).write_bytes(content)
 
 
-def _not_as_declared(path: str) -> str:
-    return f"{path} is missing, or is not as the inventory says"
+def _not_as_declared(path: str, found: PathState | None) -> str:
+    return f"{path} is not as the inventory says" if found else f"{path} is missing"
 
 
 def _access_difference(wanted: Folder | File | Program, found: PathState) -> Difference | None:
     if (found.owner, found.mode) == (wanted.owner, wanted.mode):
         return None
-    return Difference(wanted, Change("set the owner and mode of", wanted.path), _not_as_declared(wanted.path))
+    finding = (
+        f"{wanted.path} has the owner {found.owner} and the mode {found.mode}, not {wanted.owner} and {wanted.mode}"
+    )
+    return Difference(wanted, Change("set the owner and mode of", wanted.path), finding)
 
 
 def _set_access(wanted: Folder | File | Program, seen: Comparison) -> None:

@@ -17,11 +17,10 @@ UNIT_FOLDER = "/etc/systemd/system"
 SERVICE_SECONDS = 120
 # A restart of one of these would fail another run's change, which would then be rolled back.
 _CLUSTERS_OWN = ("slurmctld", "slurmdbd", "munge", "mariadb")
-_NOT_RUNNING = "does not run, or runs on outdated files"
 # By what is done about it: the state for systemd, and the finding.
 _ACTIONS = {
-    "start": ("restarted", _NOT_RUNNING),
-    "restart": ("restarted", _NOT_RUNNING),
+    "start": ("restarted", "does not run"),
+    "restart": ("restarted", "runs on outdated files"),
     "reload": ("reloaded", "lacks some of its daemons"),
     "enable": ("", "would not start at boot"),
     "stop": ("stopped", "should be switched off"),

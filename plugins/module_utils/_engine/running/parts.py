@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from threading import Event, Thread
+from typing import Any
 
 from ..._core.errors import MusterError
 from .job import Job
@@ -35,6 +36,8 @@ class Reply:
     skipped: bool = False
     # The loops of the tasks that follow, by name.
     loops: dict[str, list[Item]] = field(default_factory=dict)
+    # For whoever started the run.
+    results: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,10 @@ class Progress:
 
 def describe(job: Job) -> Reply:
     job.run.store.put(list(job.run.in_play), "began")
+    job.run.note(Progress(stopped=True))
     job.describe()
+    job.run.note(Progress())
+    job.run.store.put(True, "described")
     plan = _items(job.run, job.plan())
     # The plan's last turn lists the work, so there must be one.
     return Reply(loops={"heads": _items(job.run, job.before_probe()), "plan": plan or [Item(0, "the order")]})
@@ -73,7 +79,7 @@ def plan(job: Job, at: int) -> Reply:
     if at + 1 < len(steps):
         return reply
     work = [] if job.run.recall_or(Progress()).stopped else _work(job)
-    return Reply(loops={"shared": [*_items(job.run, work), Item(len(work), "what is left")]})
+    return Reply(loops={"shared": [*_items(job.run, work), Item(len(work), "See which hosts need work")]})
 
 
 def take_shared(job: Job, at: int) -> Reply:
@@ -139,8 +145,10 @@ def take_on_host(job: Job, at: int, host: str) -> Reply:
 
 def finish(job: Job) -> Reply:
     progress = job.run.recall_or(Progress())
-    job.run.link.conclude(job.report() or summary(job.run, job.asked.job, progress.stopped))
-    return Reply()
+    is_described = job.run.store.has("described")
+    report = job.report() if is_described else None
+    job.run.link.conclude(report or summary(job.run, job.asked.job, progress.stopped))
+    return Reply(results=job.results() if is_described else {})
 
 
 def _work(job: Job) -> list[Step]:

@@ -114,7 +114,7 @@ def removals(planned: Plan, wanted: Tree, earlier: Tree | None) -> list[Removal]
 def unknown_users(tree: Tree) -> list[str]:
     names = [name for name in tree.spelling.values() if not ids_of(name) and not ids_of(name.lower())]
     fix = "Correct the name, or add the user to cluster_users or to the directory."
-    return [f"This host knows no user {some_of(names)}, who cannot submit in any account. {fix}"] if names else []
+    return [f"The controller knows no user {some_of(names)}, who cannot submit in any account. {fix}"] if names else []
 
 
 def check_unused(

@@ -181,7 +181,7 @@ class Building:
         options = {**self.config_options(), "cloud": cloud.definitions if cloud else None}
         configured = self.on_primary().call(head_calls.run_slurmctld, options, run.dry_run)
         run.record(self.cluster.primary, configured.outcome)
-        self._tell_hosts(configured.live, [], {})
+        self._tell_hosts(self._foreseen(configured) if run.dry_run and was_built else configured.live, [], {})
         if configured.outcome.changes or pruned:
             run.note(ConfigurationChanged())
             converging.forget_looks(run, self.family)
@@ -191,6 +191,14 @@ class Building:
         if not was_built and not run.dry_run:
             login = (run.inventory.group("slurm_login") or [self.cluster.primary])[0]
             run.advise(f"Try the new cluster as a user: ssh {login} srun hostname")
+
+    def _foreseen(self, configured: head_calls.Configured) -> Live:
+        """For check mode, where the hosts are compared before slurm.conf is written and slurmctld has sent it out."""
+        run, primary, earlier = self.run, self.cluster.primary, self.run.recall(Live).slurm_conf_digest
+        has_rest = run.is_alive(primary) and run.host(self.family, primary).own.has("rest")
+        if has_rest and configured.live.slurm_conf_digest != earlier:
+            run.record(primary, Outcome([Change("restart", "slurmrestd")]))
+        return replace(configured.live, slurm_conf_digest=earlier)
 
     def _prune(self) -> bool:
         """Removes the nodes that have left the inventory. A busy one stays drained, and a later run removes it."""
