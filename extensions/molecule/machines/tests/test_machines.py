@@ -70,7 +70,7 @@ def everything(cluster):
     look = f"find {files} -type f -exec sha256sum {{}} + 2>/dev/null | sort; systemctl list-unit-files"
     dump = "sacctmgr -i dump cluster file=/tmp/dump > /dev/null && cat /tmp/dump"
     return (
-        {name: cluster.root(name, look) for name in cluster.lab.hosts},
+        {f"{name}: {line}" for name in cluster.lab.hosts for line in cluster.root(name, look).splitlines()},
         cluster.start_times(),
         cluster.root("head", dump),
     )
@@ -95,7 +95,9 @@ def test_a_run_with_another_clusters_variables_or_with_none_changes_nothing(clus
     )
     cluster.site(variables=forgotten).refused("1 of 1 partitions (batch); 1 of 1 settings (privatedata)")
 
-    assert everything(cluster) == before
+    after = everything(cluster)
+    assert after[0] ^ before[0] == set()
+    assert after == before
     assert "ann" in before[2]
     assert ann.runs("head", "id -un") == "ann"
 
