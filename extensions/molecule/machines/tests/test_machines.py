@@ -67,7 +67,9 @@ def test_a_declared_user_logs_in_and_runs_a_job_and_a_second_run_changes_nothing
 
 def everything(cluster):
     files = "/etc /usr/local/bin /var/lib/muster /var/spool/slurmctld/muster /home/*/.ssh"
-    look = f"find {files} -type f -exec sha256sum {{}} + 2>/dev/null | sort; systemctl list-unit-files"
+    look = f"find {files} -type f -exec sha256sum {{}} + 2>/dev/null | sort; "
+    # firewalld brings logind, which lists each SSH login as a scope.
+    look += "systemctl list-unit-files --type=service,socket,timer,path,mount"
     dump = "sacctmgr -i dump cluster file=/tmp/dump > /dev/null && cat /tmp/dump"
     return (
         {f"{name}: {line}" for name in cluster.lab.hosts for line in cluster.root(name, look).splitlines()},
