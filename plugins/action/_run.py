@@ -21,6 +21,7 @@ from ..module_utils._core.clock import Clock
 from ..module_utils._core.codec import encode, prepare
 from ..module_utils._core.errors import MusterError
 from ..module_utils._core.files import digest
+from ..module_utils._core.hiding import hidden
 from ..module_utils._engine.calls import Answer
 from ..module_utils._engine.inventory import ROLES_FOLDER, Inventory
 from ..module_utils._engine.running import parts
@@ -33,7 +34,7 @@ from ..module_utils._engine.visit import Applied, Probed
 from ..module_utils._families.jobs import all_jobs
 from ..module_utils._families.registry import families
 from ..plugin_utils import internals
-from ..plugin_utils.link import AnsibleLink, pack_library
+from ..plugin_utils.link import PRIVATE_TEXTS, AnsibleLink, pack_library
 from ..plugin_utils.variables import AllVariables, plain
 
 # Ansible imports an action before it starts a process for each task and host, so what is imported now costs only once.
@@ -46,6 +47,7 @@ for _family in families():
 # Else the garbage collector of each of those processes walks through all of this, and so copies its memory.
 gc.freeze()
 _TAGS_OF_ANSIBLE = {"all", "always", "tagged", "untagged"}
+_PRINTED = ("msg", "warnings", "diff", "ansible_stats")
 
 
 class ActionModule(ActionBase):
@@ -82,7 +84,12 @@ class ActionModule(ActionBase):
             result["left"] = [_write_tasks(result["left"])]
         if link.facts:
             result["ansible_facts"] = link.facts
-        return {**result, **self._reported(run), **run.returned}
+        if part == "describe":
+            store.put(sorted(variables.private_texts), PRIVATE_TEXTS)
+        result |= self._reported(run)
+        private = {*variables.private_texts, *(store.get(list[str], PRIVATE_TEXTS) or [])}
+        printed = {key: hidden(result[key], private) for key in _PRINTED if key in result}
+        return {**result, **printed, **run.returned}
 
     def _run_of(self, task_vars: dict[str, Any], store: Store, link: AnsibleLink, variables: AllVariables) -> Run:
         in_play = dict.fromkeys(task_vars["ansible_play_batch"]).keys()

@@ -42,8 +42,9 @@ options:
     type: bool
     default: false
 notes:
-  - Limits bind only with C(AccountingStorageEnforce) in C(slurm.conf). Without C(safe) there, Slurm ends running
-    jobs that pass a limit on minutes or on C(GrpWall), so one that a running job can reach is refused.
+  - It changes nothing in C(slurm.conf), and warns of what that makes void. C(slurm_accounts) sets what is needed.
+  - Without C(safe) in C(AccountingStorageEnforce), Slurm ends running jobs that pass a limit on minutes or on
+    C(GrpWall), so one that a running job can reach is refused.
   - No association for a single partition is made or changed.
 """
 
@@ -74,6 +75,11 @@ commands:
   type: list
   elements: str
   sample: ["add user alice Account=physics Cluster=genomics"]
+void:
+  description: A sentence on each setting of C(slurm.conf) that keeps some of what is declared from taking effect.
+  returned: success
+  type: list
+  elements: str
 unknown_users:
   description: A sentence on the declared users whom this host does not know, if there are any.
   returned: success

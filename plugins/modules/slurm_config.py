@@ -57,7 +57,8 @@ options:
         C(address), C(memory_margin) (a percentage), C(accept_hardware),
         C(resolve) (whether a new address must resolve), and C(exclusive) (whether this is the whole definition).
       - The role adds what it detected, as C(hardware) (C(boards), C(sockets_per_board), C(cores_per_socket),
-        C(threads_per_core), C(cpus) and C(memory_mb)) and C(gpus) (each with C(file), C(type) and C(socket)).
+        C(threads_per_core), C(cpus) and C(memory_mb)), C(gpus) (each with C(file), C(type) and C(socket)) and
+        C(scratch) (the C(path) of C(TmpFS) and its C(megabytes)).
     type: dict
   listed_nodes:
     description:

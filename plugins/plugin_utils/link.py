@@ -16,12 +16,16 @@ from ansible.utils.display import Display
 from ..module_utils._core.codec import decode, encode
 from ..module_utils._core.errors import MusterError
 from ..module_utils._core.files import digest
+from ..module_utils._core.hiding import hidden
 from ..module_utils._core.program import zipapp
 from ..module_utils._engine.calls import Answer, Request
 from ..module_utils._engine.inventory import HostVariables
 from ..module_utils._engine.running.caller import UnreachableError
 from ..module_utils._engine.running.store import Store
 from . import internals
+
+# The key in the store. It has only what the specs there hold anyway.
+PRIVATE_TEXTS = "private texts"
 
 
 def pack_library(store: Store) -> None:
@@ -41,8 +45,8 @@ class AnsibleLink:
 
     def send(self, host: str, request: Request, unseen: bool) -> Answer:
         self._connect_as(host)
-        if unseen:
-            internals.hide_replies(self.action)
+        # Any answer may hold a file with a password in it.
+        internals.hide_replies(self.action)
         text = json.dumps(encode(replace(request, login=self._login())))
         options = {"digest": self.store.require(str, "library digest"), "request": _packed(text.encode())}
         result = self._call(host, options)
@@ -58,10 +62,10 @@ class AnsibleLink:
         return reconnect(self.action)
 
     def say(self, text: str) -> None:
-        Display().display(text)
+        Display().display(hidden(text, self.store.get(list[str], PRIVATE_TEXTS) or []))
 
     def conclude(self, lines: list[str]) -> None:
-        Display().display(f"\n{'SUMMARY ':*<80}\n" + "\n".join(lines) + "\n\n")
+        self.say(f"\n{'SUMMARY ':*<80}\n" + "\n".join(lines) + "\n\n")
 
     def hosts_in_limit(self) -> list[str]:
         return internals.hosts_in_limit(self.action)

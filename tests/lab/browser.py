@@ -4,36 +4,34 @@ import shlex
 import shutil
 import socket
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
 from cryptography.hazmat.primitives.ciphers import Cipher, modes
 from playwright.sync_api import sync_playwright
 
-from .cluster import eventually
 
-
-def _listens(port):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-        return True
-    return False
+@contextmanager
+def tunnelled(lab, connection):
+    ssh, *arguments = shlex.split(connection["ssh"])
+    with subprocess.Popen([ssh, "-F", lab.ssh_config, *arguments], stdout=subprocess.PIPE, text=True) as tunnel:
+        try:
+            assert "is open" in tunnel.stdout.readline()
+            yield
+        finally:
+            tunnel.terminate()
 
 
 @contextmanager
 def opened(lab, connection):
     """The page at the connection's URL."""
-    ssh, *arguments = shlex.split(connection["ssh"])
     flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"]
-    with subprocess.Popen([ssh, "-F", lab.ssh_config, *arguments]) as tunnel, sync_playwright() as playwright:
-        try:
-            eventually(lambda: _listens(connection["port"]))
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-            page = browser.new_page(viewport={"width": 1000, "height": 600})
-            page.set_default_timeout(180_000)
-            page.goto(connection["url"], wait_until="commit")
-            yield page
-        finally:
-            tunnel.terminate()
+    with tunnelled(lab, connection), sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page = browser.new_page(viewport={"width": 1000, "height": 600})
+        page.set_default_timeout(180_000)
+        page.goto(connection["url"], wait_until="commit")
+        yield page
 
 
 def vnc_accepts(address, port, password):

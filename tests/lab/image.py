@@ -9,10 +9,11 @@ from .podman import AS_ROOT, LIMITS, podman
 
 INSTALLED = "systemd systemd-sysv dbus python3 python3-apt openssh-server sudo iproute2 procps ca-certificates openssl"
 SLURM = "munge slurmctld slurmd slurmdbd slurmrestd slurm-client slurm-wlm-jwt-plugin mariadb-server logrotate"
+TLS = "nginx python3-cryptography python3-bcrypt"
 GRIDENGINE = "gridengine-master gridengine-exec gridengine-client"
 COLLECTOR = "prometheus prometheus-node-exporter python3-requests python3-prometheus-client"
 MONITOR = "promtool postgresql python3-psycopg"
-NEWEST = "sackd libpam-slurm-adopt dnsmasq-base systemd-resolved"
+NEWEST = "sackd libpam-slurm-adopt dnsmasq-base systemd-resolved tcpdump python3-aiosmtpd"
 APPS = (
     "jupyterlab python3-ipykernel tigervnc-standalone-server tigervnc-tools novnc websockify xauth x11-utils "
     "xfce4-session xfwm4 xfce4-panel xfdesktop4 xfce4-terminal thunar adwaita-icon-theme librsvg2-common "
@@ -20,8 +21,8 @@ APPS = (
 )
 MACHINES = "chrony firewalld ufw nfs-common nfs-kernel-server"
 AVAILABLE = {
-    "bookworm": f"{SLURM} {COLLECTOR}",
-    "trixie": f"{SLURM} {NEWEST} {GRIDENGINE} {COLLECTOR} {MONITOR} {APPS} {MACHINES}",
+    "bookworm": f"{SLURM} {TLS} {COLLECTOR}",
+    "trixie": f"{SLURM} {TLS} {NEWEST} {GRIDENGINE} {COLLECTOR} {MONITOR} {APPS} {MACHINES}",
 }
 
 PREPARE = """
@@ -44,14 +45,20 @@ echo 'AuthorizedKeysFile /etc/ssh/lab_key.pub .ssh/authorized_keys' > "$root/etc
 printf '127.0.0.1 localhost\\n::1 localhost\\n' > "$root/etc/hosts"
 chroot "$root" systemctl mask getty.target console-getty.service apt-daily.timer apt-daily-upgrade.timer
 """
+# They look for disks, consoles and a TPM, and each runs whenever systemd reads its units.
+IDLE_GENERATORS = "debug getty gpt-auto hibernate-resume rc-local run ssh system-update tpm2"
+FOR_CONTAINERS = f"""mkdir -p "$root/etc/systemd/system-generators"
+for each in {IDLE_GENERATORS}; do ln -s /dev/null "$root/etc/systemd/system-generators/systemd-$each-generator"; done
+sed -i /pam_motd/d "$root/etc/pam.d/sshd"
+"""
 
 # For the scenarios in which installing Slurm is not the point. A host names one with `preinstalled`.
-EVERY_SLURM_HOST = "munge logrotate slurm-client slurm-wlm-basic-plugins slurm-wlm-jwt-plugin"
+EVERY_SLURM_HOST = "munge logrotate python3-cryptography slurm-client slurm-wlm-basic-plugins slurm-wlm-jwt-plugin"
 PREINSTALLED = {
     "node": {"packages": "slurmd", "daemons": "slurmd"},
     "head": {
-        "packages": "slurmctld slurmdbd slurm-wlm-mysql-plugin slurmrestd mariadb-server",
-        "daemons": "slurmctld slurmdbd slurmrestd mariadb",
+        "packages": "slurmctld slurmdbd slurm-wlm-mysql-plugin slurmrestd mariadb-server nginx",
+        "daemons": "slurmctld slurmdbd slurmrestd mariadb nginx",
     },
 }
 # As playbooks/image.yml leaves a host: no daemon starts at boot, and there is no key.
@@ -73,13 +80,13 @@ def digest(recipe):
 def ensure_image(suite, more=()):
     """The image's name holds a digest of its recipe, so every checkout shares it until the recipe changes."""
     prepare = PREPARE.format(available=" ".join([AVAILABLE[suite], *more]))
-    name = f"localhost/muster-lab:{suite}-{digest(INSTALLED + prepare)}"
+    name = f"localhost/muster-lab:{suite}-{digest(INSTALLED + prepare + FOR_CONTAINERS)}"
     if podman("images", "--quiet", name):
         return name
     print(f"Building {name} from Debian's packages, once", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         archive = f"{folder}/root.tar"
-        build_root(suite, " ".join([AVAILABLE[suite], *more]), archive)
+        build_root(suite, " ".join([AVAILABLE[suite], *more]), archive, setup=FOR_CONTAINERS)
         podman("import", "--change", 'CMD ["/sbin/init"]', archive, name)
     return name
 

@@ -6,7 +6,15 @@ from urllib.parse import urlencode
 
 from .cluster import eventually
 
-FETCH = "python3 -c 'import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())'"
+FETCH = """
+import base64, ssl, sys, urllib.request
+login = base64.b64encode(b"muster:" + open("/etc/muster/telemetry/password", "rb").read()).decode()
+request = urllib.request.Request(sys.argv[1], headers={"Authorization": f"Basic {login}"})
+context = ssl.create_default_context(cafile="/etc/muster/tls/authority.crt")
+for each in range(int(sys.argv[2])):
+    page = urllib.request.urlopen(request, context=context).read()
+print(page.decode())
+"""
 
 
 class Monitor:
@@ -16,8 +24,8 @@ class Monitor:
     def root(self, command):
         return self.cluster.root(self.host, command)
 
-    def fetch(self, port, path):
-        return self.root(f"{FETCH} {shlex.quote(f'http://127.0.0.1:{port}{path}')}")
+    def fetch(self, port, path, times=1):
+        return self.root(shlex.join(["python3", "-c", FETCH, f"https://127.0.0.1:{port}{path}", str(times)]))
 
     def series(self, query):
         return json.loads(self.fetch(9090, f"/api/v1/query?{urlencode({'query': query})}"))["data"]["result"]

@@ -20,7 +20,8 @@ from .._families.apps.as_user import own_sessions
 from .._families.apps.connecting import connect
 from .._families.apps.job import SessionJob
 from .._families.apps.session import Session
-from .._families.apps.sessions import RESOURCES, NoSuchSessionError, NotReadyError, Sessions, Status
+from .._families.apps.sessions import RESOURCES, NoSuchSessionError, NotReadyError, Sessions, Status, require_ready
+from .._families.apps.tunnel import run_tunnel
 from .output import FORMATS, visible, write_rows
 
 _EXIT_STATUS = {NoSuchSessionError: 3, NotReadyError: 4}
@@ -52,6 +53,7 @@ def add_to(commands: Any) -> None:
     command(_logs, "logs", "print the end of a session's output", "name").add_argument("--lines", type=int, default=50)
     command(_stop, "stop", "end a session", "name")
     command(_prune, "prune", "delete ended sessions").add_argument("--days", type=float, default=7, help="(default 7)")
+    command(_tunnel, "tunnel", "for the ssh line that connect shows", "name").add_argument("key")
     command(_job, "run", "for the session's job", "folder")
 
 
@@ -79,6 +81,8 @@ def _start(sessions: Sessions, given: argparse.Namespace, out: TextIO, err: Text
     out.write(f"{given.name}\n")
     if not started:
         err.write(f"{given.name} was started before, and is left as it is.\n")
+    elif seconds := sessions.statuses([given.name])[0].limit_seconds:
+        err.write(f"{given.name} ends {timedelta(seconds=seconds)} after it starts. For another limit, give --time.\n")
     if given.wait is not None:
         out.flush()
         sessions.await_ready(given.name, given.wait, lambda why: err.write(f"{visible(why)}\n"))
@@ -114,6 +118,17 @@ def _connect(sessions: Sessions, given: argparse.Namespace, out: TextIO, err: Te
         **{f"Form field {name}": value for name, value in details.form.items()},
     }
     out.writelines(f"{label}: {visible(text)}\n" for label, text in lines.items())
+
+
+def _tunnel(sessions: Sessions, given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
+    def say_so() -> None:
+        print(f"The tunnel to {given.name} is open. Press Ctrl-C to close it.", file=out, flush=True)
+
+    require_ready(sessions.statuses([given.name])[0])
+    session = sessions.session(given.name)
+    if found := session.connection():
+        run_tunnel(session, found, given.key, out.fileno(), say_so)
+    out.write(f"{given.name} has ended.\n")
 
 
 def _logs(sessions: Sessions, given: argparse.Namespace, out: TextIO, err: TextIO) -> None:

@@ -19,6 +19,7 @@ from .._drivers.slurm.token import TokenSource
 from .._families.telemetry.collector import Collector
 from .._families.telemetry.config import KNOWN_HOSTS, SSH_KEY, USER, Config
 from .._families.telemetry.recorder import Recorder, Sweep
+from .._families.telemetry.serving import serve_meanwhile
 from .._families.telemetry.sources import GridEngineSource, PbsSource, SlurmSource, Source
 from .._host.network import short_hostname
 from . import arguments
@@ -32,8 +33,6 @@ def add_to(commands: Any) -> None:
 
 
 def run(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
-    from prometheus_client import CollectorRegistry, start_http_server
-
     def log(line: str) -> None:
         err.write(f"{line}\n")
         err.flush()
@@ -44,9 +43,7 @@ def run(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
     make_folder(Path(config.state_folder), 0o700)
     with locked(Path(config.state_folder, "lock"), clock, timeout=5):
         collector = Collector(source, Recorder(config, clock), sweep, config.interval, clock, log)
-        registry = CollectorRegistry()
-        registry.register(collector)
-        start_http_server(config.port, config.address, registry)
+        serve_meanwhile(collector, config)
         collector.run()
 
 

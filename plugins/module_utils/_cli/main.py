@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from .._core.errors import MusterError
-from . import app, collect, health, history, join, report, scale
+from . import app, certificates, collect, health, history, join, mail, report, scale
 
-_COMMANDS = (app, collect, health, history, join, report, scale)
+_COMMANDS = (app, certificates, collect, health, history, join, mail, report, scale)
 
 
 def main(arguments: Sequence[str], out: TextIO, err: TextIO) -> int:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -25,6 +27,8 @@ def run(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
     with opened(config, writing=False) as store:
         text = page(store, *arguments.window(given), config.interval)
     if given.output:
-        given.output.write_text(text, encoding="utf-8")
+        # It names users and their jobs.
+        with open(given.output, "w", encoding="utf-8", opener=partial(os.open, mode=0o600)) as stream:
+            stream.write(text)
     else:
         out.write(text)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .errors import MusterError, some_of
+from .hiding import hidden, passwords_in
 
 
 def report(module: Any, work: Callable[[], dict[str, Any]]) -> None:
@@ -14,12 +15,16 @@ def report(module: Any, work: Callable[[], dict[str, Any]]) -> None:
 
     One that has `failed_nodes` or `errors` fails, and is returned whole.
     """
+    passwords = set(passwords_in(module.params))
+    # Ansible then also hides them where it repeats the task's options.
+    module.no_log_values.update(passwords)
     try:
         result = work()
     except PermissionError as error:
         module.fail_json(msg=f"{socket.gethostname()}: {error}. Does the task need become: true?")
     except (MusterError, OSError) as error:
-        module.fail_json(msg=f"{socket.gethostname()}: {error}")
+        module.fail_json(msg=hidden(f"{socket.gethostname()}: {error}", passwords))
+    result |= {key: hidden(result[key], passwords) for key in ("diff", "warnings", "live") if key in result}
     for warning in result.pop("warnings", []):
         module.warn(warning)
     if not module._diff:

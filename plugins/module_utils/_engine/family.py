@@ -29,6 +29,8 @@ class Spec(Generic[Cluster, Host]):
     hosts: Mapping[str, Host]  # those in the run
     # Dataclasses for the family's own steps, which find them with Run.recall. No host is sent them unasked.
     notes: Sequence[object] = ()
+    # A scheduler's: each node's host, also outside the run.
+    nodes: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class Stage:
     waits_for: str = "its services to answer"
     # The later stages cannot be worked out until this one is applied.
     comes_first: bool = False
+
+
+LEAVE = Stage("leave", "Take back what removed nodes hold", "its services to stop")
 
 
 def install_stage(title: str) -> Stage:
@@ -85,6 +90,10 @@ class Family(Generic[Cluster, Host]):
         """Control node. The names of hosts that are in no inventory, and must pass the firewalls too."""
         return ()
 
+    def serves_tls(self, inventory: Inventory) -> Iterable[tuple[str, str]]:
+        """Control node. Each host that needs a certificate, with a further name or address for it, or empty text."""
+        return ()
+
     def describe(self, inventory: Inventory) -> Spec[Cluster, Host] | None:
         """Control node. Checks the family's variables. None if there is nothing to do."""
         raise NotImplementedError
@@ -95,6 +104,18 @@ class Family(Generic[Cluster, Host]):
 
     def add_standing(self, cluster: Cluster, host: Host, machine: Machine, standing: Standing) -> None:
         """Host, read only. Whose it is and what the run would take away, for the plan to refuse."""
+
+    def leaving(self, cluster: Cluster, host: Host, machine: Machine) -> Sequence[Resource]:
+        """Host, read only. What a removed node gives up. One that has left `wholly` has this in place of `stages`."""
+        return ()
+
+    def returning(self, cluster: Cluster, host: Host, machine: Machine) -> Sequence[Resource]:
+        """Host, read only. Of `stages`, what a removed node needs back as soon as it is resumed."""
+        return ()
+
+    def roster(self, cluster: Cluster, host: Host, machine: Machine) -> Sequence[Resource]:
+        """Host, read only. Of `stages`, what lists the cluster's hosts, and so changes when one leaves or returns."""
+        return ()
 
     def findings(self, cluster: Cluster, host: Host, machine: Machine, facts: Any) -> Iterable[str]:
         """Host, read only. What doctor says beside the stages' differences."""

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .._core import typed
 from .._core.errors import MusterError
 from .machine import Attachment
 
@@ -20,11 +21,8 @@ FAMILIES_FOLDER = Path(__file__).parents[1] / "_families"
 # Only on the control node.
 ROLES_FOLDER = FAMILIES_FOLDER.parent.parent.parent / "roles"
 _KINDS = {"str": "text", "int": "a whole number", "bool": "true or false", "dict": "a mapping", "list": "a list"}
-# The words that Ansible takes.
-_SWITCHES = {
-    **dict.fromkeys(("y", "yes", "on", "1", "true", "t"), True),
-    **dict.fromkeys(("n", "no", "off", "0", "false", "f"), False),
-}
+# The lists whose entries may hold a comma: a file's lines, keys and regular expressions.
+_OF_LINES = ("_conf", "_config", "ssh_keys", "valid_hostnames")
 
 
 @cache
@@ -65,7 +63,7 @@ class FamilyVariables:
         option = self._options[like]
         if variable not in self.variables.raw:
             return option.get("default")
-        return checked(self.variables.value(variable, option.get("no_log", False)), option, self.where(variable))
+        return checked(self.variables.value(variable, option.get("no_log", False)), option, self.where(variable), like)
 
     def within(self, variable: str, least: int, most: int) -> int:
         number: int = self[variable]
@@ -103,6 +101,15 @@ class Inventory:
     def group(self, name: str) -> list[str]:
         return self.groups.get(name, [])
 
+    def misspelt_groups(self) -> list[str]:
+        """A sentence on each group whose name is close to one of ours, unless its hosts are in ours too."""
+        ours = [group for family in self.families for group in family.groups]
+        return [
+            f"The group {group} is not one of Muster's. Did you mean {meant}?"
+            for group, hosts in self.groups.items()
+            if group not in ours and (meant := near_miss(group, ours)) and set(hosts) - set(self.group(meant))
+        ]
+
     def variables(self, family: str, host: str) -> FamilyVariables:
         return FamilyVariables(self.variables_of(host), family)
 
@@ -125,13 +132,12 @@ class Inventory:
         return derived
 
 
-def checked(value: Any, option: Mapping[str, Any], where: str) -> Any:
-    """Stricter than Ansible's own check, which would turn a list into text and 0123 into '83'."""
+def checked(value: Any, option: Mapping[str, Any], where: str, name: str = "") -> Any:
+    """The value as its option's type. Ansible's own check would turn a list into text, and a password 0123 into 83."""
     kind = option["type"]
-    # A survey gives empty text for a question that was left open.
-    if value is None or (value == "" and kind != "str"):
+    if value is None or (typed.is_blank(value) and (kind != "str" or "default" in option)):
         return option.get("default")
-    value = _from_text(value, kind) if isinstance(value, str) else value
+    value = _as_meant(value, option, where, name)
     if type(value).__name__ != kind:
         shown = "not text" if option.get("no_log") else repr(value)[:120]
         fix = "Put it in quotes." if kind == "str" and not isinstance(value, (list, dict)) else f"Give {_KINDS[kind]}."
@@ -145,19 +151,23 @@ def checked(value: Any, option: Mapping[str, Any], where: str) -> Any:
     if "options" in option:
         if unknown := [key for key in value if key not in option["options"]]:
             raise MusterError(f"{where} has the key {unknown[0]}. Use only {', '.join(option['options'])}.")
-        given = {key: each for key, each in value.items() if each is not None}
-        return {key: checked(each, option["options"][key], f"{where}: {key}") for key, each in given.items()}
+        given = {key: each for key, each in value.items() if not typed.is_blank(each)}
+        return {key: checked(each, option["options"][key], f"{where}: {key}", key) for key, each in given.items()}
     return value
 
 
-def _from_text(text: str, kind: str) -> Any:
-    """An INI inventory, `-e` and an AWX survey give everything as text."""
+def _as_meant(value: Any, option: Mapping[str, Any], where: str, name: str) -> Any:
+    kind = option["type"]
+    if kind == "str":
+        return value if option.get("no_log") else typed.as_name(value)
     if kind == "bool":
-        return _SWITCHES.get(text.strip().lower(), text)
-    try:
-        return int(text) if kind == "int" else text
-    except ValueError:
-        return text
+        return typed.as_switch(value)
+    if kind == "int":
+        return typed.as_amount(value, in_megabytes=True) if name.endswith("_megabytes") else typed.as_number(value)
+    meant = typed.as_mapping(value) if kind == "dict" else typed.as_list(value, name.endswith(_OF_LINES))
+    if meant is not value:
+        typed.check_size(meant, where)
+    return typed.with_names_as_keys(meant)
 
 
 def near_miss(name: str, known: Iterable[str]) -> str | None:

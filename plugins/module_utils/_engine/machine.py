@@ -34,6 +34,24 @@ class AttachmentMissingError(Exception):
         self.digest = attachment.digest
 
 
+@dataclass(frozen=True)
+class Gone:
+    """The nodes that have been removed from their schedulers."""
+
+    hosts: list[str] = field(default_factory=list)  # that are nothing else to the cluster
+    former_nodes: list[str] = field(default_factory=list)  # hosts that run no jobs any more, whatever else they do
+    names: list[str] = field(default_factory=list)  # of nodes that have no host in the inventory
+
+
+@dataclass(frozen=True)
+class Departed:
+    """What one host is told of those."""
+
+    groups: dict[str, str] = field(default_factory=dict)  # by scheduler, the compute group that this host has left
+    wholly: bool = False
+    everyone: Attachment | None = None  # a Gone
+
+
 @dataclass
 class Machine:
     runner: Runner
@@ -49,6 +67,7 @@ class Machine:
     examining: bool = False
     faults: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    departed: Departed = field(default_factory=Departed)
 
     @cached_property
     def systemd(self) -> Systemd:
@@ -65,6 +84,10 @@ class Machine:
         # One that has not been read for long is removed.
         path.touch()
         return decode(kind, json.loads(path.read_bytes()))
+
+    @property
+    def gone(self) -> Gone:
+        return self.read(self.departed.everyone, Gone) if self.departed.everyone else Gone()
 
     def check(self, check: Callable[[], None]) -> None:
         """Runs a check whose fault need not end an examination."""

@@ -71,6 +71,9 @@ class SchedulerFamily(Family[Cluster, Host]):
     compute_group: str
     node_service: str = ""  # the daemon of a node that can be autoscaled
     revives_nodes = False
+    returns_at_once = False  # `returning` starts a resumed node's daemon, with no run of site.yml
+    # What to do about {nodes} that were removed, and could not be made to give up what they hold.
+    if_not_reached = "{nodes} may still run its daemon. Stop that, unless it is wiped."
 
     def node_name(self, variables: HostVariables) -> str:
         """Control node."""
@@ -88,6 +91,9 @@ class SchedulerFamily(Family[Cluster, Host]):
     def called_from(self, inventory: Inventory, nodes: Collection[str]) -> str:
         """Control node. The host that gives the scheduler its orders about these nodes, if the inventory has one."""
         return next(iter(inventory.group(self.head_group)), "")
+
+    def note_removals(self, run: Run) -> None:
+        """Control node. Asks its head which nodes were removed, and tells `departures.note_removed`."""
 
     def revive(self, run: Run, host: str) -> None:
         """Control node. With `revives_nodes`, starts on a host what its removal stopped, before it is resumed."""

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._core.codec import decode, encode
-from .._core.errors import MusterError
+from .._core.errors import MusterError, some_of
 from .calls import resolve
-from .family import AnyFamily, Contents
-from .machine import Machine
+from .family import LEAVE, AnyFamily, Contents
+from .machine import Departed, Machine
 from .outcome import Outcome
-from .resources.base import RUN_SITE, Comparison, Difference, apply, compare
+from .resources.base import RUN_SITE, Comparison, Difference, Resource, apply, compare
 from .resources.services import Service, UnitReload
 from .standing import Standing
 
@@ -24,8 +24,10 @@ class Share:
     family: str  # a reference to its class
     cluster: Any
     host: Any
+    departed: Departed = field(default_factory=Departed)
 
-    def opened(self) -> tuple[AnyFamily, Any, Any]:
+    def opened(self, machine: Machine) -> tuple[AnyFamily, Any, Any]:
+        machine.departed = self.departed
         family: AnyFamily = resolve(self.family)()
         return family, decode(family.cluster_type, self.cluster), decode(family.host_type, self.host)
 
@@ -61,27 +63,32 @@ class _Compared:
 
 
 def probe(machine: Machine, shares: list[Share]) -> Probed:
-    standing, opened = Standing(), [share.opened() for share in shares]
+    opened = [share.opened(machine) for share in shares]
+    return Probed(_standing(opened, machine), [_look(*each, machine)[0] for each in opened])
+
+
+def _standing(opened: Iterable[tuple[AnyFamily, Any, Any]], machine: Machine) -> Standing:
+    standing = Standing()
     for family, cluster, host in opened:
         try:
             family.add_standing(cluster, host, machine, standing)
         except MusterError as refusal:
             standing.refusals.append(str(refusal))
-    return Probed(standing, [_look(*each, machine)[0] for each in opened])
+    return standing
 
 
 def look_again(machine: Machine, share: Share) -> Look:
-    return _look(*share.opened(), machine)[0]
+    return _look(*share.opened(machine), machine)[0]
 
 
 def examine(machine: Machine, shares: list[Share]) -> list[Look]:
     machine.examining = True
-    return [_examine(*share.opened(), machine) for share in shares]
+    return [_examine(*share.opened(machine), machine) for share in shares]
 
 
 def apply_stage(machine: Machine, share: Share, stage: str) -> Applied:
     """The host is compared anew, so that nothing is applied on the word of an earlier look."""
-    opened = share.opened()
+    opened = share.opened(machine)
     look, stages = _look(*opened, machine)
     if look.fault:
         return Applied(Outcome(), look, look.fault)
@@ -109,6 +116,38 @@ def apply_resources(machine: Machine, wanted: Contents) -> Outcome:
     return _outcome(compared.differences)
 
 
+def leave(machine: Machine, shares: list[Share]) -> Outcome:
+    """The last family goes first, so that the daemons have stopped before /home is unmounted."""
+    opened = [share.opened(machine) for share in reversed(shares)]
+    standing = _standing([each for each in opened if each[0].name in machine.departed.groups], machine)
+    if (
+        reasons := [
+            f"it belongs to {each.other}" if each.other else f"it still runs job {some_of(each.jobs)}"
+            for each in standing.allegiances.values()
+            if each.other or each.jobs
+        ]
+        + standing.refusals
+    ):
+        raise MusterError(f"It was removed, and keeps what it has, since {reasons[0].rstrip('.')}.")
+    return _apply_each([family.leaving(cluster, host, machine) for family, cluster, host in opened], machine)
+
+
+def come_back(machine: Machine, shares: list[Share]) -> Outcome:
+    opened = [share.opened(machine) for share in shares]
+    return _apply_each([family.returning(cluster, host, machine) for family, cluster, host in opened], machine)
+
+
+def keep_rosters(machine: Machine, shares: list[Share]) -> Outcome:
+    opened = [share.opened(machine) for share in shares]
+    return _apply_each([family.roster(cluster, host, machine) for family, cluster, host in opened], machine)
+
+
+def _apply_each(lists: Sequence[Sequence[Resource]], machine: Machine) -> Outcome:
+    outcomes = [apply_resources(machine, Contents(LEAVE, resources)) for resources in lists]
+    changes = [change for each in outcomes for change in each.changes]
+    return Outcome(changes, [diff for each in outcomes for diff in each.diffs])
+
+
 def apply_installed(stages: Iterable[Contents], machine: Machine) -> None:
     """All stages in one go, on a copy of an image. That has its packages, and may reach no repository."""
     for wanted in stages:
@@ -126,7 +165,9 @@ def _compare(wanted: Contents, machine: Machine) -> _Compared:
 
 
 def _compare_stages(family: AnyFamily, cluster: object, host: object, machine: Machine) -> Iterator[_Compared]:
-    for wanted in family.stages(cluster, host, machine):
+    if machine.departed.groups:
+        yield _compare(Contents(LEAVE, family.leaving(cluster, host, machine)), machine)
+    for wanted in () if machine.departed.wholly else family.stages(cluster, host, machine):
         compared = _compare(wanted, machine)
         yield compared
         if compared.differences and wanted.stage.comes_first:
@@ -158,7 +199,9 @@ def _examine(family: AnyFamily, cluster: object, host: object, machine: Machine)
     named = [each for each in differences if not isinstance(each.resource, UnitReload)] or differences
     findings += [f"{each.finding}. {RUN_SITE}" for each in named]
     try:
-        findings += [] if look.fault else family.findings(cluster, host, machine, _facts(stages))
+        findings += (
+            [] if look.fault or machine.departed.wholly else family.findings(cluster, host, machine, _facts(stages))
+        )
     except (MusterError, OSError) as fault:
         findings.append(str(fault))
     return replace(look, findings=list(dict.fromkeys(filter(None, findings))))

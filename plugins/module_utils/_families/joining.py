@@ -16,6 +16,7 @@ from .._engine.calls import reference, resolve
 from .._engine.family import Contents, Spec
 from .._engine.inventory import FamilyVariables, HostVariables, Inventory
 from .._engine.joining.hosts import JoiningHost, NodeSettings
+from .._engine.joining.removals import Removals, still_removed
 from .._engine.lifecycle import Wanted
 from .._engine.machine import Machine
 from .._engine.outcome import Outcome
@@ -29,7 +30,7 @@ from .hostname.reaching import checked_reachable_name
 
 if TYPE_CHECKING:
     from .._engine.running.run import Run
-    from .._engine.running.steps import Step
+    from .._engine.running.steps import Once, Step
 
 Host = TypeVar("Host", bound=JoiningHost)
 _JOIN_SECONDS = 120
@@ -54,6 +55,7 @@ class JoiningFacts:
 class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
     way_back: str
     cluster_type = JoiningCluster
+    returns_at_once = True
 
     def describe_host(self, host: FamilyVariables, head_name: str, is_head: bool, is_node: bool) -> Host:
         raise NotImplementedError
@@ -105,7 +107,24 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
             head_resolves=head.name not in inventory.unnamed,
             nodes_resolve=inventory.unnamed.isdisjoint(hosts),
         )
-        return Spec(cluster, hosts)
+        return Spec(cluster, hosts, nodes={node: name for node, name in named.items() if name in is_node})
+
+    def before_probe(self, run: Run) -> list[Once]:
+        from .._engine.running.steps import Once
+
+        head = run.cluster(self).head
+        return [Once(f"The head of {self.title}", self.note_removals, head, fails=lambda run: run.hosts(self))]
+
+    def note_removals(self, run: Run) -> None:
+        from .._engine.running.departures import note_removed
+
+        hosts, removed = run.nodes(self), {}
+        for node, node_id in run.on(run.cluster(self).head).call(removed_ids, self.name).items():
+            host = hosts.get(node, "")
+            id_now = run.inventory.variables_of(host).get("cyclecloud_id") if host else ""
+            if still_removed({"node_id": node_id}, id_now or ""):
+                removed[node] = host
+        note_removed(run, self, removed)
 
     def add_standing(self, cluster: JoiningCluster, host: Host, machine: Machine, standing: Standing) -> None:
         found = standing.allegiances[self.name] = self.allegiance(host, machine)
@@ -114,7 +133,20 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
     def head_standing(self, run: Run) -> HeadStanding:
         return HeadStanding(run.cluster(self).head, self.way_back)
 
+    def leaving(self, cluster: JoiningCluster, host: Host, machine: Machine) -> Sequence[Resource]:
+        return [Service(self.node_service, running=False)] if self._has_left(host, machine) else []
+
+    def returning(self, cluster: JoiningCluster, host: Host, machine: Machine) -> Sequence[Resource]:
+        is_stopped = host.is_node and not host.is_head and not machine.systemd.unit(self.node_service).active
+        return self.daemon_resources(host, machine) if is_stopped and not self._has_left(host, machine) else []
+
+    def _has_left(self, host: Host, machine: Machine) -> bool:
+        """A head keeps its node's daemon, which PBS cannot stop without restarting the server."""
+        return self.name in machine.departed.groups and not host.is_head
+
     def stages(self, cluster: JoiningCluster, host: Host, machine: Machine) -> Iterator[Contents]:
+        if self._has_left(host, machine):
+            return
         install = self.install_resources(host, machine)
         if cluster.head_resolves and not network.addresses_of(host.head_name):
             raise MusterError(
@@ -185,6 +217,10 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
             cluster.nodes_resolve,
         )
         join_nodes(run, self, cluster.head, order, host_of)
+
+
+def removed_ids(machine: Machine, family: str) -> dict[str, str]:
+    return {node: settings.get("node_id") or "" for node, settings in Removals.of(family).read().items()}
 
 
 def prepare_head(machine: Machine, family: str, head: Any) -> Outcome:

@@ -12,6 +12,7 @@ from .._engine.schedulers import AnyScheduler
 NAMES = (
     "hostname",
     "cluster_base",
+    "certificates",
     "autoscale",
     "slurm",
     "pbs",

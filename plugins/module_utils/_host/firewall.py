@@ -1,10 +1,10 @@
-"""firewalld and ufw. Rules are only added. Nothing is reloaded, which would drop rules that were never saved."""
+"""firewalld and ufw. Nothing is reloaded, which would drop rules that were never saved."""
 
 from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Union
@@ -24,6 +24,16 @@ class Opening:
     source: Network
 
 
+Stale = Callable[[Opening], bool]
+
+
+@dataclass(frozen=True)
+class Edit:
+    command: list[str]
+    openings: list[Opening]
+    opens: bool
+
+
 def active_firewall(systemd: Systemd) -> str:
     """firewalld, ufw, or empty text if neither is on."""
     if Path("/etc/firewalld").is_dir() and systemd.unit("firewalld").active:
@@ -38,42 +48,59 @@ def merged_networks(addresses: Iterable[str]) -> list[Network]:
     return [each for same in by_version for each in ipaddress.collapse_addresses(same)]  # type: ignore[type-var]
 
 
+def covers(networks: Iterable[Network], inner: Network) -> bool:
+    return any(inner[0] in network and inner[-1] in network for network in networks)
+
+
+def without(networks: Iterable[Network], addresses: Iterable[str]) -> list[Network]:
+    left = list(networks)
+    for address in map(ipaddress.ip_network, addresses):
+        left = [
+            part
+            for each in left
+            for part in (each.address_exclude(address) if address[0] in each else [each])  # type: ignore[arg-type]
+        ]
+    return left
+
+
 def closed(wanted: Iterable[Opening], present: Collection[Opening]) -> list[Opening]:
     """The wanted openings that no present rule covers."""
     covered = {
         port: merged_networks(str(each.source) for each in present if each.port == port)
         for port in {each.port for each in present}
     }
-    return [
-        each
-        for each in wanted
-        if not any(each.source[0] in network and each.source[-1] in network for network in covered.get(each.port, ()))
-    ]
+    return [each for each in wanted if not covers(covered.get(each.port, ()), each.source)]
 
 
-def commands_to_open(
-    firewall: str, wanted: Collection[Opening], runner: Runner
-) -> Iterator[tuple[list[str], list[Opening]]]:
-    """The commands that open whatever is still closed, each with what it opens."""
-    return _ufw_commands(wanted) if firewall == "ufw" else _firewalld_commands(wanted, runner)
+def edits(firewall: str, wanted: Collection[Opening], is_stale: Stale, runner: Runner) -> Iterator[Edit]:
+    """What is wanted is opened before a stale rule goes, since that may have covered some of it."""
+    return _ufw_edits(wanted, is_stale) if firewall == "ufw" else _firewalld_edits(wanted, is_stale, runner)
 
 
-def _ufw_commands(wanted: Collection[Opening]) -> Iterator[tuple[list[str], list[Opening]]]:
+def _to_open_and_close(
+    wanted: Collection[Opening], present: Collection[Opening], is_stale: Stale
+) -> list[tuple[bool, list[Opening]]]:
+    staying = [each for each in present if not is_stale(each)]
+    return [(True, closed(wanted, staying)), (False, list(filter(is_stale, present)))]
+
+
+def _ufw_edits(wanted: Collection[Opening], is_stale: Stale) -> Iterator[Edit]:
     rules = "".join(read_text(Path("/etc/ufw", name)) or "" for name in ("user.rules", "user6.rules"))
-    for each in closed(wanted, parse_ufw_rules(rules)):
-        port, protocol = each.port.replace("-", ":").split("/")
-        rule = ["proto", protocol, "from", str(each.source), "to", "any", "port", port]
-        yield ["ufw", "allow", *rule, "comment", "muster"], [each]
+    for opens, openings in _to_open_and_close(wanted, parse_ufw_rules(rules), is_stale):
+        for each in openings:
+            port, protocol = each.port.replace("-", ":").split("/")
+            rule = ["allow", "proto", protocol, "from", str(each.source), "to", "any", "port", port]
+            yield Edit(["ufw", *rule, "comment", "muster"] if opens else ["ufw", "delete", *rule], [each], opens)
 
 
-def _firewalld_commands(wanted: Collection[Opening], runner: Runner) -> Iterator[tuple[list[str], list[Opening]]]:
+def _firewalld_edits(wanted: Collection[Opening], is_stale: Stale, runner: Runner) -> Iterator[Edit]:
     for zone, running in parse_zones(runner.output(["firewall-cmd", "--list-all-zones"])).items():
         for flags, present in (([], running), (["--permanent"], _saved_rules(zone))):
-            missing = closed(wanted, present)
-            for at in range(0, len(missing), _RULES_PER_COMMAND):
-                batch = missing[at : at + _RULES_PER_COMMAND]
-                rules = [f"--add-rich-rule={_rich_rule(each)}" for each in batch]
-                yield ["firewall-cmd", *flags, f"--zone={zone}", *rules], batch
+            for opens, openings in _to_open_and_close(wanted, present, is_stale):
+                for at in range(0, len(openings), _RULES_PER_COMMAND):
+                    batch = openings[at : at + _RULES_PER_COMMAND]
+                    rules = [f"--{'add' if opens else 'remove'}-rich-rule={_rich_rule(each)}" for each in batch]
+                    yield Edit(["firewall-cmd", *flags, f"--zone={zone}", *rules], batch, opens)
 
 
 def parse_zones(printed: str) -> dict[str, list[Opening]]:

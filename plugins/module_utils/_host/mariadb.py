@@ -1,17 +1,52 @@
-"""A MariaDB server on this host, as its root user over the socket."""
+"""MariaDB: a server on this host, as its root user over the socket, or a site's own."""
 
 from __future__ import annotations
 
 import hashlib
 import re
+import shutil
+from dataclasses import dataclass, field
 
 from .._core.errors import MusterError
-from .._core.runner import Runner
+from .._core.runner import SYSTEM_PATH, Runner
 
 
 def password_hash(password: str) -> str:
     """What mysql_native_password stores. Statements carry this, so no log or error can show the password."""
     return "*" + hashlib.sha1(hashlib.sha1(password.encode()).digest()).hexdigest().upper()
+
+
+@dataclass(frozen=True)
+class Login:
+    """To a server that is not ours."""
+
+    host: str
+    port: str
+    user: str
+    password: str = field(repr=False)
+
+    @property
+    def arguments(self) -> list[str]:
+        """A client's first ones. Without --no-defaults, a password in root's own settings would win."""
+        named = {"host": self.host, "port": self.port, "user": self.user}
+        return ["--no-defaults", *(f"--{key}={value}" for key, value in named.items() if value)]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {"MYSQL_PWD": self.password}
+
+
+def client() -> str | None:
+    return shutil.which("mariadb", path=SYSTEM_PATH) or shutil.which("mysql", path=SYSTEM_PATH)
+
+
+def has_snapshot_isolation(runner: Runner, login: Login) -> bool:
+    """False also for a server that lacks the setting, or does not let us in."""
+    if not (program := client()):
+        return False
+    command = [program, *login.arguments, "--connect-timeout=10", "--batch", "--skip-column-names"]
+    reply = runner.run(command, stdin="SELECT @@global.innodb_snapshot_isolation", environment=login.environment)
+    return reply.stdout.strip() == "1"
 
 
 def _name(name: str) -> str:

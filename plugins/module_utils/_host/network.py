@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ipaddress
 import socket
+from collections.abc import Iterable
+from contextlib import suppress
 
 
 def short_hostname() -> str:
@@ -15,6 +17,17 @@ def addresses_of(name: str) -> list[str]:
         return [str(answer[4][0]) for answer in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)]
     except (socket.gaierror, UnicodeError):
         return []
+
+
+def own_address_toward(names: Iterable[str]) -> str:
+    """This host's address on the way to the first of these that is another host. Nothing is sent."""
+    for address in (each for name in names for each in addresses_of(name)):
+        if not ipaddress.ip_address(address.partition("%")[0]).is_loopback:
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
+            with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as route:
+                route.connect((address, 9))
+                return str(route.getsockname()[0])
+    return ""
 
 
 def name_of(address: str) -> str | None:

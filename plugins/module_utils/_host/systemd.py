@@ -62,10 +62,12 @@ class Systemd:
         else:
             self._runner.output(["systemctl", state.removesuffix("ed"), "--no-block", name], changing=True)
 
-    def set_enabled(self, name: str, enabled: bool) -> None:
-        if enabled and self.unit(name).masked:
-            self._runner.output(["systemctl", "unmask", name], changing=True)
-        self._runner.output(["systemctl", "enable" if enabled else "disable", name], changing=True)
+    def set_enabled(self, names: Sequence[str], enabled: bool) -> None:
+        """In one command, since systemd reads all its units again after each."""
+        if masked := [name for name, unit in self.units(names if enabled else []).items() if unit.masked]:
+            self._runner.output(["systemctl", "unmask", *masked], changing=True)
+        if names:
+            self._runner.output(["systemctl", "enable" if enabled else "disable", *names], changing=True)
 
     def reload_units(self) -> None:
         self._runner.output(["systemctl", "daemon-reload"], changing=True)

@@ -43,6 +43,6 @@ web:
     # With an empty key, a kernel runs what anyone on the node sends it.
     c.Session.key = secrets.token_hex(32).encode()
     END
-    jupyter-lab --no-browser --ip=0.0.0.0 --port="$PORT" --port-retries=0
+    jupyter-lab --no-browser --ip=127.0.0.1 --port="$PORT" --port-retries=0
   connect: {method: GET, path: /lab, query: {token: "{{ PASSWORD }}"}}
   privatePath: /api/contents

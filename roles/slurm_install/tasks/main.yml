@@ -5,4 +5,4 @@
     rolespec_validate: false
   vars:
     muster_job: site
-    muster_families: [cluster_base, slurm]
+    muster_families: [cluster_base, certificates, slurm]

@@ -45,6 +45,13 @@ groups:
         annotations:
           summary: "The collector of {{ $labels.cluster }} cannot use its part {{ $labels.part }}. Its journal says why."
 
+      - alert: MusterCertificateEnding
+        expr: muster_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} ends within 30 days. The playbook doctor says why."
+
       - alert: MusterAccountingBacklog
         expr: muster_scheduler_accounting_queue_length > 100
         for: 10m

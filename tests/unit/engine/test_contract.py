@@ -15,15 +15,18 @@ from ansible_collections.muster.hpc.plugins.module_utils._engine.inventory impor
 from ansible_collections.muster.hpc.plugins.module_utils._engine.running.converging import share_of
 from ansible_collections.muster.hpc.plugins.module_utils._families import registry
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.live import Live
+from ansible_collections.muster.hpc.plugins.module_utils._host import x509
 from stand_ins.inventory import inventory_of
 from stand_ins.new_hosts import KEYS, NewHosts
 from stand_ins.play import Link, Play
 
 each_family = pytest.mark.parametrize("family", registry.families(), ids=lambda family: family.name)
+AUTHORITY_KEY = x509.new_key()
 SECRETS = {
     "slurm_munge_key": base64.b64encode(b"munge" * 8).decode(),
     "slurm_jwt_key": base64.b64encode(b"token" * 8).decode(),
     "slurm_database_password": "hush-database",
+    "certificates_authority_key": AUTHORITY_KEY,
     "autoscale_password": "hush-cloud",
     "hpcpack_authentication_key": "hush-agent",
     "hpcpack_certificate": base64.b64encode(b"hush-certificate").decode(),
@@ -33,6 +36,7 @@ SECRETS = {
 VARIABLES = {
     **SECRETS,
     "hostname_hosts_file": True,
+    "certificates_authority": x509.new_authority(AUTHORITY_KEY, "The site's", 0, 2**32),
     "slurm_partitions": {"batch": {"groups": ["slurm_compute"]}},
     "slurm_health": True,
     "autoscale_scheduler": "slurm",
@@ -40,7 +44,7 @@ VARIABLES = {
     "hpcpack_installer": "/srv/hpcpack",
 }
 # The families that cannot be had without another.
-DEPENDENTS = {"slurm": ("apps", "autoscale")}
+DEPENDENTS = {"slurm": ("apps", "autoscale"), "certificates": ("apps", "autoscale", "telemetry")}
 
 
 def sample(nodes=2, users=1, without=()):
@@ -66,7 +70,9 @@ def sample(nodes=2, users=1, without=()):
 
 
 def holds_a_secret(text):
-    return "hush" in text or any(secret in text for secret in (*SECRETS.values(), *KEYS.values()))
+    return (
+        "hush" in text or "PRIVATE KEY" in text or any(secret in text for secret in (*SECRETS.values(), *KEYS.values()))
+    )
 
 
 @pytest.fixture(name="built", scope="module")

@@ -8,8 +8,9 @@ from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.
     with_slurm_accounts,
 )
 from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.family import FAMILY
+from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.ids import id_for
 from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.names import with_names
-from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.people import checked_key, id_for
+from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.people import checked_key
 from ansible_collections.muster.hpc.plugins.module_utils._families.cluster_base.spec import BaseHost
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.account_tree import declared_tree
 from ansible_collections.muster.hpc.plugins.module_utils._host import firewall
@@ -50,7 +51,9 @@ def test_a_key_that_is_cut_or_broken_over_lines_is_refused(at, noise):
 @pytest.mark.parametrize(
     ("users", "words"),
     [
-        ({"Ann": {}}, "no name for Linux"),
+        ({"a b": {}}, "no name for Linux"),
+        ({1234: {}}, "not digits alone"),
+        ({"ann": {}, "Ann": {}}, "only in letter case"),
         ({"ann": {"uid": 0}}, "from 1000 up"),
         ({"ann": {"uid": 5000}, "bob": {"uid": 5000}}, "ann and bob would both"),
         ({"ann": {"ssh_key": KEY}}, "has the key ssh_key"),
@@ -65,13 +68,16 @@ def test_a_wrong_user_is_refused_from_the_inventory_alone(users, words):
 
 def test_each_host_opens_its_own_ports_and_only_members_get_more():
     hosts = machines(slurm_conf={"slurmdport": 7000}).hosts
-    assert hosts["head"].ports == ["123/udp", "2049/tcp", "60001-63000/tcp", "6817/tcp"]
+    assert hosts["head"].ports == {
+        "cluster_base": ["2049/tcp", "123/udp"],
+        "slurm_controller": ["6817/tcp", "60001-63000/tcp"],
+    }
     assert (hosts["c1"].ports, hosts["c1"].storage, hosts["c1"].people) == (
-        ["60001-63000/tcp", "7000/tcp"],
+        {"slurm_compute": ["7000/tcp", "60001-63000/tcp"]},
         "head",
         None,
     )
-    assert hosts["p"] == BaseHost("p", ["15002-15003/tcp"])
+    assert hosts["p"] == BaseHost("p", {"pbs_compute": ["15002-15003/tcp"]}, ["pbs_compute"])
 
 
 def test_a_user_gets_an_account_unless_the_site_has_placed_them():

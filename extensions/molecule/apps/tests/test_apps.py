@@ -6,15 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from lab.browser import opened, vnc_accepts
+from lab.browser import opened, tunnelled, vnc_accepts
 from lab.cluster import eventually
 from lab.hosts import CHECKOUT
+from lab.wire import recorded
 
 PICTURES = CHECKOUT / "tests/output"
 VARIABLES = {
     "apps_catalogue": str(Path(__file__).parents[1] / "catalogue"),
     "apps_login_address": "head",
-    "apps_ports": "20000-20019",
+    "apps_ports": "20000-20039",
     "slurm_partitions": {"batch": {"OverSubscribe": "FORCE:8"}},
 }
 AWKWARD = 'it\'s "$(touch /tmp/ran)" `x`\n{{ 1 }}'
@@ -95,8 +96,12 @@ def test_eight_sessions_started_at_once_on_one_node_all_become_ready(cluster, ap
     eventually(lambda: cluster.root("c01", "pgrep --count --exact xfce4-panel; true") == "2")
 
 
-def test_a_browser_logs_in_to_jupyterlab_and_runs_a_cell_on_the_compute_node(cluster, app):
-    with opened(cluster.lab, connection(app, "notebook")) as page:
+def test_a_browser_runs_a_cell_in_jupyterlab_and_neither_the_token_nor_the_text_is_on_the_wire(cluster, app):
+    door = json.loads(cluster.user("cat ~/.muster/apps/notebook/connection.json", "head"))["door"]
+    with (
+        recorded(cluster, "c01", [VARIABLES["apps_ports"], 6822], "head", door) as seen,
+        opened(cluster.lab, found := connection(app, "notebook")) as page,
+    ):
         page.locator('.jp-LauncherCard[data-category="Notebook"]').first.click()
         page.get_by_text("| Idle").wait_for()
         page.locator(".jp-Notebook .cm-content").first.fill(
@@ -107,24 +112,28 @@ def test_a_browser_logs_in_to_jupyterlab_and_runs_a_cell_on_the_compute_node(clu
         assert cluster.user("ls *.ipynb", "head") == "Mine.ipynb"
         page.add_style_tag(content=".Toastify { display: none }")
         page.screenshot(path=PICTURES / "jupyterlab.png")
+    assert [each for each in (found["password"], "This runs on", "HTTP/1.1") if each in seen[0]] == []
+    eventually(lambda: cluster.user("pgrep --full 'app [t]unnel'; ls ~/.muster/apps/.tunnels", "head") == "")
 
 
 def test_a_scow_app_gets_awkward_text_as_it_is_and_its_form_from_a_page_that_submits_itself(cluster, app):
     found = connection(app, "echo")
     with opened(cluster.lab, found) as page:
         assert page.locator("pre").inner_text() == f"/c01/{found['port']}/login True {AWKWARD}"
-    assert int(cluster.user("cat ~/.muster/apps/echo/second-port", "head")) in set(range(20000, 20020)) - {
+    assert int(cluster.user("cat ~/.muster/apps/echo/second-port", "head")) in set(range(20000, 20040)) - {
         found["port"]
     }
 
 
 def test_a_desktop_takes_only_its_newest_password_however_often_it_is_looked_at(cluster, app):
-    address, old = cluster.lab.hosts["c01"]["address"], connection(app, "desk1")
+    old = connection(app, "desk1")
     assert all(listed(app)["desk1"]["ready"] for _look in range(7))
     tasks = [{"muster.hpc.slurm_app": {"user": "researcher", "name": "desk1", "state": "connected"}}]
     assert "vnc.html" not in cluster.play(tasks, "-vvv").succeeded().output
     new = connection(app, "desk1")
-    assert [vnc_accepts(address, new["vnc_port"], each["password"]) for each in (old, new)] == [False, True]
+    with tunnelled(cluster.lab, new):
+        accepted = [vnc_accepts("127.0.0.1", new["vnc_port"], each["password"]) for each in (old, new)]
+    assert accepted == [False, True]
     with opened(cluster.lab, new) as page:
         page.locator("html.noVNC_connected").wait_for()
         colours = (
@@ -151,7 +160,12 @@ def test_a_neighbour_finds_no_password_and_is_let_in_nowhere_whatever_the_users_
     assert not any(each["password"] in seen for each in (notebook, desktop))
     get = f"import urllib.request; urllib.request.urlopen('http://localhost:{notebook['port']}/api/contents')"
     assert "403" in neighbour(f'python3 -c "{get}"')
-    assert not vnc_accepts(cluster.lab.hosts["c01"]["address"], desktop["vnc_port"], "")
+    with tunnelled(cluster.lab, desktop):
+        assert not vnc_accepts("127.0.0.1", desktop["vnc_port"], "")
+    reachable = cluster.root("c01", "ss -Hltn | awk '$4 !~ /^(127.0.0.1|.::1.):/ { print $4 }'")
+    assert not any(f":{port}" in reachable for port in (notebook["port"], desktop["port"], desktop["vnc_port"]))
+    # The shared home may cross the network.
+    assert cluster.root("c01", f"grep -rlsF -e {notebook['password']} /home; find /home -name vncpasswd") == ""
     display = json.loads(cluster.user("cat ~/.muster/apps/desk1/connection.json", "head"))["display"]
     assert "as xhost + does" in app("logs desk1 --lines 500").stdout
     assert "unable to open display" in neighbour(f"xdpyinfo -display :{display}")
@@ -172,7 +186,8 @@ def test_stop_leaves_no_process_and_a_corrupt_session_hides_no_other(cluster, ap
     assert (app("prune").stdout, len(app("prune --days 0").stdout.split())) == ("", 6)
 
 
-def test_the_sites_own_command_starts_jupyterlab(cluster, app):
+def test_the_sites_own_command_starts_jupyterlab_and_a_session_has_a_time_limit(cluster, app):
     cluster.site(variables={"apps_jupyter_command": "echo from the site && jupyter-lab"}).succeeded()
-    assert app("start jupyterlab --name own --memory 1G --wait 400").returncode == 0
+    started = app("start jupyterlab --name own --memory 1G --wait 400")
+    assert (started.returncode, "own ends 8:00:00 after it starts" in started.stderr) == (0, True)
     assert "from the site" in app("logs own --lines 500").stdout

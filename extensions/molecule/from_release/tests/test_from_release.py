@@ -12,7 +12,7 @@ from lab.monitor import Monitor
 RELEASE = "346cca7"
 VARIABLES = {
     "telemetry_interval": 2,
-    "slurm_conf": {"MaxJobCount": 4321, "AccountingStorageEnforce": ["associations", "limits"]},
+    "slurm_conf": {"MaxJobCount": 4321},
     "slurm_partitions": {"batch": {"groups": ["slurm_compute"], "MaxTime": "1-00:00:00"}},
     "slurm_accounts": {
         "qos": {"capped": {"MaxJobsPerUser": 50}},
@@ -90,6 +90,14 @@ def test_site_yml_ends_no_job_and_keeps_the_keys_the_settings_the_accounts_and_t
     assert cluster.setting("MaxJobCount") == "4321"
     assert cluster.root("head", LIMITS) == old.limits
     assert cluster.node("c02")["Reason"] == "muster: firmware"
+
+
+@pytest.mark.usefixtures("old")
+def test_it_has_taken_the_new_defaults(cluster, monitor):
+    defaults = {key: cluster.setting(key) for key in ("AccountingStorageEnforce", "EnforcePartLimits")}
+    assert defaults == {"AccountingStorageEnforce": "associations,limits,safe", "EnforcePartLimits": "ANY"}
+    assert int(cluster.node("c01")["TmpDisk"]) > 0
+    monitor.comes_to(dict.fromkeys(["", *cluster.lab.hosts], 1), "up", "node")
 
 
 @pytest.mark.usefixtures("old")

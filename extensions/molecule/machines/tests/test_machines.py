@@ -122,6 +122,40 @@ def test_a_host_added_later_has_the_same_ids_and_only_then_gets_through_the_fire
     assert "sudo" not in cluster.root("c01", "id -Gn ann")
 
 
+def reaches(cluster, source, target, port):
+    return not cluster.lab.ssh(source, PORT.format(cluster.lab.hosts[target]["address"], port)).returncode
+
+
+def test_compute_nodes_accept_each_other_on_any_port_and_nobody_else(cluster):
+    for node in ("c01", "c02"):
+        cluster.root(node, "systemd-run python3 -m http.server 40404")
+    eventually(lambda: reaches(cluster, "c01", "c02", 40404) and reaches(cluster, "c02", "c01", 40404))
+    assert not reaches(cluster, "head", "c01", 40404)
+
+
+def test_a_removed_node_keeps_no_key_daemon_or_rule_and_is_brought_back(cluster, ann):
+    def rules():
+        on_head = cluster.root("head", "firewall-cmd --list-rich-rules; firewall-cmd --permanent --list-rich-rules")
+        return on_head, cluster.root("c02", "ufw status")
+
+    assert "c02" in cluster.playbook("remove", nodes="c02").succeeded().summary
+
+    c02 = cluster.host("c02")
+    assert [c02.file("/etc/munge/munge.key").exists, *(c02.service(n).is_running for n in ("munge", "slurmd"))] == [
+        False
+    ] * 3
+    assert ("muster" in rules()[1], "22/tcp" in rules()[1]) == (False, True)
+    assert [reaches(cluster, "c02", *each) for each in (("head", 6817), ("c01", 40404))] == [False, False]
+    assert ann.runs("head", "srun --mem=50 hostname") == "c01"
+    assert cluster.site().succeeded().changed == set()
+
+    assert "Run site.yml" in cluster.playbook("resume", nodes="c02").succeeded().summary
+    cluster.site().succeeded()
+
+    assert ann.runs("head", "srun --mem=50 --nodelist=c02 hostname") == "c02"
+    assert reaches(cluster, "c01", "c02", 40404)
+
+
 def test_doctor_names_a_blocked_port_and_taking_a_user_out_locks_the_login_and_keeps_the_files(cluster, ann):
     cluster.root(
         "c01", "firewall-cmd --list-rich-rules | grep 6818 | xargs -d '\\n' -n1 firewall-cmd --remove-rich-rule"
@@ -137,6 +171,7 @@ def test_doctor_names_a_blocked_port_and_taking_a_user_out_locks_the_login_and_k
     ann.runs("head", "echo mine > notes")
     cluster.site(variables={"cluster_users": {}}).succeeded()
     assert (ann.tries("head", "true").returncode != 0, cluster.root("head", "cat ~ann/notes")) == (True, "mine")
+    assert "This user has left" in cluster.host("head").run("cd /tmp; runuser -u ann -- sbatch --wrap true").stderr
     assert ann.public_key.split()[1] not in cluster.root("head", "cat ~ann/.ssh/authorized_keys")
     assert cluster.root("head", "getent group lab | cut -d: -f4; sacctmgr -nP show association user=ann") == ""
     cluster.site("--limit=head").succeeded()

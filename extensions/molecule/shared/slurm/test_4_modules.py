@@ -10,11 +10,12 @@ from lab.cluster import eventually
 from lab.hosts import CHECKOUT
 
 FETCH = """
-import sys, urllib.error, urllib.request
+import ssl, sys, urllib.error, urllib.request
 headers = {"X-SLURM-USER-NAME": "researcher", "X-SLURM-USER-TOKEN": input()}
 request = urllib.request.Request(sys.argv[1], headers=headers)
+context = ssl.create_default_context(cafile="/etc/muster/tls/authority.crt")
 try:
-    print(urllib.request.urlopen(request, timeout=30).read().decode())
+    print(urllib.request.urlopen(request, timeout=30, context=context).read().decode())
 except urllib.error.HTTPError as error:
     print('{"status": %d}' % error.code)
 """
@@ -25,7 +26,7 @@ def api_version(cluster):
 
 
 def rest_nodes(cluster, token):
-    url = f"http://head:6820/slurm/{api_version(cluster)}/nodes"
+    url = f"https://head:6820/slurm/{api_version(cluster)}/nodes"
     return json.loads(cluster.user(f"echo {token} | python3 -c {shlex.quote(FETCH)} {url}"))
 
 
@@ -118,6 +119,7 @@ def test_a_node_is_removed_only_once_empty_and_stays_out_until_resumed(cluster):
     variables = {"slurm_conf": {"MaxNodeCount": 16}}
     assert "c02 was removed" in cluster.site("--limit=c02", variables=variables).succeeded().text
     assert cluster.user("sinfo --noheader --format=%N") == "c01"
+    assert not cluster.host("c02").file("/etc/munge/munge.key").exists
     assert not cluster.module("slurm_node", name="c02", state="online", wait=False)["failed"]
     cluster.site("--limit=c02", variables=variables).succeeded()
     assert cluster.user("srun -w c02 printenv SLURMD_NODENAME") == "c02"

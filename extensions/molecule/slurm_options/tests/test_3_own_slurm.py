@@ -31,12 +31,15 @@ def test_a_cluster_without_accounting_runs_from_the_prefix(cluster):
     assert cluster.site().refused("Slurm's scontrol is not in /opt/slurm/bin").changed == set()
     for name in ("head", "c01"):
         cluster.root(name, UNDER_PREFIX)
+    cluster.root("head", "apt-get install -qq --no-install-recommends nginx && systemctl start nginx")
+    sites_server = cluster.root("head", "systemctl show -p MainPID,UnitFileState nginx")
 
     cluster.site().succeeded()
 
     assert as_user(cluster, "srun hostname") == "c01"
     assert cluster.root("c01", "cat /etc/slurm/slurm.conf") == cluster.root("head", "cat /etc/slurm/slurm.conf")
     assert cluster.host("head").service("slurmrestd").is_running
+    assert cluster.root("head", "systemctl show -p MainPID,UnitFileState nginx") == sites_server
     assert not cluster.host("db").package("munge").is_installed
 
 
@@ -44,10 +47,21 @@ def test_accounting_is_added_on_the_sites_own_server(cluster):
     cluster.root("db", SITE_DATABASE)
     cluster.variables |= {"slurm_dbd_conf": {"StorageHost": "db"}, "slurm_database_password": "the sites own"}
     groups = {"slurm_database": ["head"]}
+    # As Debian's installer leaves it.
+    cluster.root("head", "echo 127.0.1.1 head >> /etc/hosts")
+    cluster.site("--limit=head", groups=groups).refused("server db has innodb_snapshot_isolation=ON")
+    cluster.root("db", "mariadb -e 'SET GLOBAL innodb_snapshot_isolation=OFF'")
 
     cluster.site(groups=groups).succeeded()
 
     as_user(cluster, "srun true")
     eventually(lambda: "COMPLETED" in as_user(cluster, "sacct --noheader -X --format=State"))
     assert not cluster.host("head").package("mariadb-server").is_installed
+    assert "CLUSTER: cluster" in cluster.user("bash --login -c 'squeue -M cluster'", name="c01")
     assert cluster.site(groups=groups).succeeded().changed == set()
+
+
+def test_scontrol_reboot_reboots_the_node(cluster):
+    """A container then stops. `make vm` sees a machine come back."""
+    cluster.root("head", "/opt/slurm/bin/scontrol reboot c01")
+    eventually(lambda: not cluster.lab.is_running("c01"))

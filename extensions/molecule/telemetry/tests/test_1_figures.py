@@ -123,8 +123,7 @@ def test_scrapes_cause_no_poll(monitor):
         return float(re.search(r"^muster_collector_polls_total (\S+)", monitor.fetch(9341, "/metrics"), re.M)[1])
 
     started, before = time.monotonic(), polls()
-    scrape = "import urllib.request as r; [r.urlopen('http://127.0.0.1:9341/metrics').read() for n in range(300)]"
-    monitor.root(f'python3 -c "{scrape}"')
+    monitor.fetch(9341, "/metrics", times=100)
     assert polls() - before <= (time.monotonic() - started) / 2 + 2
 
 

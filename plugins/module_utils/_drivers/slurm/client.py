@@ -147,6 +147,15 @@ class Slurm:
     def database_keeps_case(self) -> bool:
         return "preservecaseuser" in self._ask("sacctmgr", "show", "configuration").lower()
 
+    def database_private_data(self) -> set[str]:
+        return set(
+            replies.listed(replies.parse_config(self._ask("sacctmgr", "show", "configuration")).get("PrivateData"))
+        )
+
+    def recent_users(self, days: int) -> set[str]:
+        listing = ("--allusers", "--allocations", "--noheader", "--parsable2", "--format=User")
+        return set(self._ask("sacct", *listing, f"--starttime=now-{days}days").split())
+
     def accounting_rows(self, entity: str, fields: Sequence[str], *conditions: str) -> list[list[str]]:
         """What `sacctmgr show` lists. Only the last field may hold free text."""
         listing = ("--noheader", "--parsable2", "show", entity, *conditions, f"format={','.join(fields)}")

@@ -17,6 +17,9 @@ INCLUDE = re.compile(r"include\s+(\S+)", re.IGNORECASE)
 RECORD_LINES = ("nodeset", "downnodes", "frontendname", "poweraction")
 # Of any other key that is given twice, the last value counts.
 _REPEATABLE = ("slurmctldhost", "prolog", "epilog", "prologslurmctld", "epilogslurmctld")
+# Two names for one setting of a node or a partition. Where both are given, also by a DEFAULT line, the first counts.
+_PREFERRED = (("cpus", "procs"), ("oversubscribe", "shared"))
+SYNONYMS = (*_PREFERRED, ("features", "feature"))
 
 Pairs = list[tuple[str, str]]
 
@@ -87,6 +90,13 @@ def parse(text: str, read_included: Callable[[str], str | None] = lambda name: N
             yield from parse(read_included(included[1]) or "", read_included, depth + 1)
 
 
+def _under_one_name(settings: dict[str, str]) -> dict[str, str]:
+    for name, other in _PREFERRED:
+        if other in settings:
+            settings.setdefault(name, settings.pop(other))
+    return settings
+
+
 @dataclass
 class SlurmConf:
     """What a slurm.conf means. Keys are in lower case."""
@@ -108,12 +118,14 @@ class SlurmConf:
         for pairs in parse(text, read_included):
             kind, name = pairs[0][0].lower(), pairs[0][1]
             rest = {key.lower(): value for key, value in pairs[1:]}
+            if kind == "nodename" and "feature" in rest:
+                rest["features"] = rest.pop("feature")
             if kind in defaults and name.upper() == "DEFAULT":
                 defaults[kind].update(rest)
             elif kind == "nodename":
-                conf._add_nodes(name, {**defaults[kind], **rest})
+                conf._add_nodes(name, _under_one_name({**defaults[kind], **rest}))
             elif kind == "partitionname":
-                conf.partitions[name] = {**defaults[kind], **rest}
+                conf.partitions[name] = _under_one_name({**defaults[kind], **rest})
             elif kind in RECORD_LINES:
                 conf.settings.setdefault(kind, []).append(format_line([(kind, name), *rest.items()]))
             else:

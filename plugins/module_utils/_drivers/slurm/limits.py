@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-_UNITS = "KMGTP"
+from ..._core import typed
 
 
 def _count(text: str) -> str:
@@ -53,13 +53,14 @@ def _words(text: str) -> str:
 def _resources(text: str) -> str:
     amounts = {}
     for item in text.split(","):
-        match = re.fullmatch(rf"\s*([\w/:.@-]+)=([0-9]{{1,18}}(?:\.[0-9]+)?)([{_UNITS}]?)\s*", item, re.I | re.ASCII)
-        if not match:
-            raise ValueError("Give amounts, such as {cpu: 64, mem: 100G, gres/gpu: 2}")
-        name = match[1].lower()
+        name, _equals, given = (part.strip() for part in item.lower().partition("="))
+        if typed.is_unlimited(given):
+            continue
         # Memory counts in megabytes, and all else in ones.
-        power = _UNITS.index(match[3].upper()) + (-1 if name == "mem" else 1) if match[3] else 0
-        amounts[name] = round(float(match[2]) * 1024**power)
+        amount = typed.as_amount(given, in_megabytes=name == "mem")
+        if isinstance(amount, str) or amount < 0 or not re.fullmatch(r"[\w/:.@-]+", name, re.ASCII):
+            raise ValueError("Give amounts, such as {cpu: 64, mem: 100G, gres/gpu: 2}")
+        amounts[name] = round(amount)
     return ",".join(f"{name}={amount}" for name, amount in sorted(amounts.items()))
 
 
@@ -73,6 +74,14 @@ def amounts(text: str) -> dict[str, int]:
 
 def minutes(wall: str) -> int:
     return _seconds_in(wall) // 60
+
+
+def minutes_or_none(text: str) -> int | None:
+    """None for what is no time, such as UNLIMITED."""
+    try:
+        return minutes(text)
+    except ValueError:
+        return None
 
 
 def _text(text: str) -> str:
@@ -107,6 +116,7 @@ class Kind:
 
 
 COUNT, WALL, RESOURCES = Kind(_count), Kind(_wall), Kind(_resources)
+FLAGS = Kind(_words)
 NAMES, TEXT = Kind(_words, clear=""), Kind(_text, clear=None)
 _SHARED = {
     **dict.fromkeys(("GrpJobs", "GrpJobsAccrue", "GrpSubmitJobs"), COUNT),
@@ -127,7 +137,7 @@ QOS: Mapping[str, Kind] = {
     "UsageFactor": Kind(_factor, "1", "1"),
     "Preempt": NAMES,
     "PreemptMode": Kind(_words, "cluster", "cluster"),
-    "Flags": Kind(_words),
+    "Flags": FLAGS,
     **_SHARED,
     "MinTRESPerJob": RESOURCES,
     **{f"Max{what}Per{whom}": COUNT for what in ("Jobs", "JobsAccrue", "SubmitJobs") for whom in ("User", "Account")},

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 KNOWN_VERSIONS = range(38, 46)
 # Before 24.11 a bad token and a dead controller both give 500, and slurmdbd's refusal gives 200.
 _MAY_BE_A_REFUSAL = (200, 401, 403, 500, 511)
+_PROXY_HAS_NO_SERVER = 502
 _SECONDS_TO_CONNECT = 5
 _SECONDS_TO_ANSWER = 120
 _NO_DATABASE = "failed to open slurmdb connection"
@@ -234,9 +235,11 @@ class RestClient:
                 )
             except (requests.RequestException, OSError) as error:
                 faults.append(f"slurmrestd at {url} gave no answer: {error}.")
-                self._urls.append(self._urls.pop(0))
             else:
-                return url, response.status_code, response.content.decode(errors="replace")
+                if response.status_code != _PROXY_HAS_NO_SERVER:
+                    return url, response.status_code, response.content.decode(errors="replace")
+                faults.append(f"slurmrestd at {url} gave no answer: its proxy says {response.status_code}.")
+            self._urls.append(self._urls.pop(0))
         raise MusterError(" ".join([*faults, "Start it, or open its port."]))
 
 

@@ -16,7 +16,8 @@ from ..running.caller import UnreachableError
 from ..running.job import Job
 from ..running.run import Run
 from ..running.steps import EachHost, Once, Step
-from ..schedulers import AnyScheduler, NodeOrder, NodeState, order_nodes, schedulers_of
+from ..schedulers import JOIN_SECONDS, AnyScheduler, NodeOrder, NodeState, order_nodes, schedulers_of
+from . import moving
 from .named_nodes import as_text, hosts_matching
 
 # By scheduler, each node's host. A node that has left the inventory has none.
@@ -83,7 +84,7 @@ class NodeJob(Job):
             title = f"{self.asked.job.capitalize()} the nodes of {family.title}"
             awaited = "the nodes to respond" if self.state == "online" else "the nodes' jobs to end"
             steps.append(Once(title, partial(_give_order, family, head), head, waits_for=awaited))
-        return [*steps, Once("Fail if some node did not get there", _fail_on_faults)]
+        return [*steps, *self._last_steps(), Once("Fail if some node did not get there", _fail_on_faults)]
 
     def results(self) -> dict[str, Any]:
         answers = self.run.find(Answers)
@@ -97,6 +98,9 @@ class NodeJob(Job):
             Once(f"Keep new jobs off the nodes of {family.title}", partial(_drain_at_once, family, head), head)
             for family, head in heads.items()
         ]
+
+    def _last_steps(self) -> list[Step]:
+        return []
 
     def _heads(self) -> dict[AnyScheduler, str]:
         heads = self.run.recall(Heads).by_family
@@ -136,12 +140,44 @@ class Remove(NodeJob):
     state = "absent"
     waits_by_default = True
 
+    def _last_steps(self) -> list[Step]:
+        return [Once("See which nodes have gone", _note_the_removed), *moving.leaving_steps(self.run.inventory)]
+
 
 class Resume(NodeJob):
     state = "online"
 
     def _first_steps(self, heads: dict[AnyScheduler, str]) -> list[Step]:
-        return [_reviving_step(family) for family in heads if family.revives_nodes]
+        steps: list[Step] = [_reviving_step(family) for family in heads if family.revives_nodes]
+        steps += [
+            Once(f"Join the removed nodes of {family.title} again", partial(_rejoin, family, head), head)
+            for family, head in heads.items()
+            if not family.revives_nodes
+        ]
+        return [*steps, *moving.returning_steps(self.run.inventory)]
+
+
+def _note_the_removed(run: Run) -> None:
+    states, orders = run.recall(Answers).states, run.recall(Orders)
+    for family in (each for each in schedulers_of(run.inventory) if each.name in orders.by_family and each.head_group):
+        nodes = orders.by_family[family.name].names
+        absent = [node for node in nodes if node in states and states[node].state == "absent"]
+        moving.note_moved(run, family, {node: orders.hosts[family.name].get(node, "") for node in absent}, leaves=True)
+
+
+def _rejoin(family: AnyScheduler, head: str, run: Run) -> None:
+    """It does not wait, since a removed node's daemon has yet to be started."""
+    orders = run.recall(Orders)
+    order, hosts = orders.by_family[family.name], orders.hosts[family.name]
+    if run.dry_run:
+        return
+    # The order itself meets the same fault, and reports it.
+    with suppress(MusterError):
+        result = order_nodes(run, family, head, replace(order, wait=None), hosts)
+        back = [node for node in result.changed_nodes if result.states_before[node] == "absent"]
+        moving.note_moved(run, family, {node: hosts.get(node, "") for node in back}, leaves=False)
+        if family.returns_at_once and order.wait is None and any(map(hosts.get, back)):
+            run.note(replace(orders, by_family={**orders.by_family, family.name: replace(order, wait=JOIN_SECONDS)}))
 
 
 def _reviving_step(family: AnyScheduler) -> EachHost:

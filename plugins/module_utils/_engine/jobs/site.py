@@ -11,6 +11,7 @@ from .. import visit
 from ..family import AnyFamily
 from ..gate import Consent, check_run
 from ..running.converging import keep_looks, latest_look, share_of
+from ..running.departures import leaving_step, roster_step
 from ..running.job import Job
 from ..running.run import Run
 from ..running.steps import Once, Step
@@ -50,7 +51,10 @@ class Site(Job):
     def steps(self) -> list[Step]:
         chosen = [family for family in self.run.families if self._is_chosen(family)]
         steps = [step for family in chosen for step in family.steps(self.run)]
-        if len(chosen) < len(self.run.families):
+        if len(chosen) == len(self.run.families):
+            # A node unmounts /home before its export goes, and a node that is pruned is gone only near the end.
+            steps = [leaving_step(), *steps, roster_step()]
+        else:
             steps.append(Once("Name what the tags left out", self._report_the_rest))
         return steps
 

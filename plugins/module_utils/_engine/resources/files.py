@@ -170,6 +170,26 @@ class Secret(Resource):
 
 
 @dataclass(frozen=True)
+class PrivateCopy(Resource):
+    """Of a secret that was made on this host, for a service that runs as another user."""
+
+    source: str
+    path: str
+    owner: str
+    turn = Turn.FILES
+
+    def compare(self, seen: Comparison) -> Difference | None:
+        source, found = seen.path(self.source), seen.path(self.path)
+        if source and found and (found.content, found.owner, found.mode) == (source.content, self.owner, "0600"):
+            return None
+        seen.rewritten.add(self.path)
+        return Difference(self, Change("write", self.path), f"{self.path} is no private copy of {self.source}")
+
+    def apply(self, seen: Comparison) -> None:
+        write(self.path, Path(self.source).read_bytes(), self.owner, "0600")
+
+
+@dataclass(frozen=True)
 class Program(Resource):
     """The `muster` command, of the release that is running."""
 

@@ -79,10 +79,11 @@ class Service(Resource):
         """All are started before any is waited for."""
         systemd = seen.machine.systemd
         units = systemd.units([each.resource.name for each in differences])
+        for enabled in (False, True):
+            wanted = [each.resource.name for each in differences if each.resource.running == enabled]
+            systemd.set_enabled([name for name in wanted if units[name].enabled != enabled], enabled)
         for difference in differences:
             service = difference.resource
-            if units[service.name].enabled != service.running:
-                systemd.set_enabled(service.name, service.running)
             # Also one that does not run is restarted: a start would wait for the unit's own next try.
             if state := _ACTIONS[difference.change.verb][0]:
                 systemd.bring_to(service.name, state)
@@ -154,7 +155,7 @@ class UnitReload(Resource):
 class Mount(Resource):
     """An NFS mount by a service, and no line of fstab, since it must try again until the server has booted too.
 
-    It is never unmounted.
+    Stopping the service does not unmount it.
     """
 
     name: str

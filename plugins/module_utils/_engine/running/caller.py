@@ -37,7 +37,7 @@ class Link(Protocol):
     """Ansible's side of one task, which is connected to one host."""
 
     def send(self, host: str, request: Request, unseen: bool) -> Answer:
-        """With `unseen`, the answer stays out of Ansible's output at any verbosity."""
+        """Ansible's output never has the answer. With `unseen`, it has no broken one either."""
 
     def reconnect(self) -> bool:
         """Logs in anew, and says whether that worked."""

@@ -10,6 +10,7 @@ from ..._core.errors import MusterError
 from .. import visit
 from ..calls import reference
 from ..family import AnyFamily, Stage
+from ..machine import Departed
 from ..visit import Look, Share
 from .run import Run
 from .steps import EachHost
@@ -29,7 +30,11 @@ class Looks:
 
 def share_of(run: Run, family: AnyFamily, host: str) -> Share:
     cluster, own = family.sent_to(run, host)
-    return Share(reference(type(family)), encode(cluster), encode(own))
+    return Share(reference(type(family)), encode(cluster), encode(own), departed_for(run, host))
+
+
+def departed_for(run: Run, host: str) -> Departed:
+    return replace(run.recall_or(Departed(), host), everyone=run.recall_or(Departed()).everyone)
 
 
 def keep_looks(run: Run, host: str, looks: dict[AnyFamily, Look], clock_offset: tuple[float, float]) -> None:

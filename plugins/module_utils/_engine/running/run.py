@@ -59,20 +59,26 @@ class Run:
 
     def describe(self, families: Iterable[AnyFamily]) -> None:
         """Checks their part of the inventory. Those that it uses become `self.families`."""
-        used = []
-        for family in families:
-            spec = family.describe(self.inventory) if family.is_used(self.inventory) else None
-            if not spec:
-                continue
-            used.append(family.name)
-            self.store.put(spec.cluster, "cluster", family.name)
-            self.store.put(list(spec.hosts), "hosts", family.name)
-            for name, host in spec.hosts.items():
-                self.store.put(host, "host", family.name, name)
-            for note in spec.notes:
-                self.note(note)
+        slips = self.inventory.misspelt_groups()
+        try:
+            used = [family.name for family in families if self._describe(family)]
+        except MusterError as fault:
+            raise MusterError(" ".join([str(fault), *slips])) from None
         self.store.put(used, "families")
-        self.warn(*self.inventory.warnings)
+        self.warn(*slips, *self.inventory.warnings)
+
+    def _describe(self, family: AnyFamily) -> bool:
+        spec = family.describe(self.inventory) if family.is_used(self.inventory) else None
+        if not spec:
+            return False
+        self.store.put(spec.cluster, "cluster", family.name)
+        self.store.put(list(spec.hosts), "hosts", family.name)
+        self.store.put(spec.nodes, "nodes", family.name)
+        for name, host in spec.hosts.items():
+            self.store.put(host, "host", family.name, name)
+        for note in spec.notes:
+            self.note(note)
+        return True
 
     @property
     def families(self) -> list[AnyFamily]:
@@ -84,6 +90,10 @@ class Run:
 
     def host(self, family: Family[Any, Host], name: str) -> Host:
         return self.store.require(family.host_type, "host", family.name, name)
+
+    def nodes(self, family: AnyFamily) -> dict[str, str]:
+        """A scheduler's: each node's host, also outside the run."""
+        return self.store.get(dict[str, str], "nodes", family.name) or {}
 
     def has(self, family: AnyFamily, name: str) -> bool:
         return self.store.has("host", family.name, name)

@@ -19,9 +19,13 @@ argument_specs:
         type: str
         default: ~/.muster/apps
       apps_ports:
-        description: The ports that sessions may take on a compute node.
+        description: The ports that sessions may take on a compute node. A web app takes two, and a desktop three.
         type: str
         default: 20000-20999
+      apps_time_limit:
+        description: The time limit of a session that names none, unless Slurm gives it a lower one. Or V(UNLIMITED).
+        type: str
+        default: "8:00:00"
       apps_login_address:
         description: The name by which users reach this login node, for the C(ssh -L) line. By default its own.
         type: str
@@ -37,6 +41,6 @@ argument_specs:
         elements: str
         default: [jupyterlab==4.4.10]
       apps_packages:
-        description: Other packages for any of C(jupyterlab), C(desktop), C(vnc), C(vncpasswd) and C(venv), each a list.
+        description: Other packages for any of C(jupyterlab), C(desktop), C(vnc), C(vncpasswd), C(tls) and C(venv), each a list.
         type: dict
         default: {}

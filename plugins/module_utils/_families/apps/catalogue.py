@@ -89,6 +89,7 @@ class Catalogue:
     ports: list[int]
     login_address: str = ""
     location: dict[str, Any] = field(default_factory=dict)
+    time_limit_seconds: int | None = None  # for a session that names none
 
     @classmethod
     def load(cls, path: Path = CATALOGUE_PATH) -> Catalogue:

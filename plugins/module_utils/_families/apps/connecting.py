@@ -12,15 +12,19 @@ import socket
 import string
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import quote, urlencode
 
 from ..._core.codec import OMIT_NONE
 from ..._core.errors import MusterError
 from ..._core.runner import Runner
+from ..._engine.resources.files import PROGRAM_PATH
 from ..._host.network import endpoint
 from .catalogue import PLACEHOLDER, WebLogin
-from .session import VNC_PASSWORD, Session
+from .door import ask_for_secrets
+from .session import VNC_PASSWORD, Connection, Session
 from .sessions import NotReadyError, Sessions, require_ready
+from .tunnel import sockets_of
 
 
 @dataclass(frozen=True)
@@ -40,18 +44,31 @@ def connect(sessions: Sessions, name: str, runner: Runner) -> ConnectionDetails:
     session = sessions.session(name)
     if not (found := session.connection()):
         raise NotReadyError(f"The session {name} has just ended.")
-    ports = [found.port, found.vnc_port] if found.vnc_port else [found.port]
-    tunnels = [word for port in ports for word in ("-L", f"{port}:{endpoint(found.host, port)}")]
     login = f"{sessions.user}@{sessions.catalogue.login_address or socket.getfqdn()}"
-    ssh, origin = shlex.join(["ssh", "-N", *tunnels, login]), f"http://localhost:{found.port}"
+    if found.door:
+        ssh, variables = _tunnel_command(session, found, login), ask_for_secrets(session, found, runner)
+    else:
+        ssh, variables = _without_a_door(session, found, login, runner)
+    origin, password = f"http://localhost:{found.port}", variables.get("PASSWORD", "")
     if session.app.type == "web":
-        variables = found.variables or {}
         url, form = web_link(session.app.connect, variables, origin)
-        return ConnectionDetails(found.host, found.port, ssh, variables.get("PASSWORD", ""), url, form)
-    password = new_vnc_password(session, runner)
+        return ConnectionDetails(found.host, found.port, ssh, password, url, form)
     # What follows the # reaches no server's log.
     url = f"{origin}/vnc.html#autoconnect=1&resize=remote&password={password}"
     return ConnectionDetails(found.host, found.port, ssh, password, url, {}, found.vnc_port)
+
+
+def _tunnel_command(session: Session, found: Connection, login: str) -> str:
+    key = secrets.token_hex(3)
+    tunnels = [word for port, path in sockets_of(session, found, key).values() for word in ("-L", f"{port}:{path}")]
+    return shlex.join(["ssh", "-n", *tunnels, login, PROGRAM_PATH, "app", "tunnel", session.folder.name, key])
+
+
+def _without_a_door(session: Session, found: Connection, login: str, runner: Runner) -> tuple[str, dict[str, str]]:
+    ports = filter(None, [found.port, found.vnc_port])
+    tunnels = [word for port in ports for word in ("-L", f"{port}:{endpoint(found.host, port)}")]
+    variables = {"PASSWORD": new_vnc_password(session.folder, runner)} if found.vnc_port else found.variables or {}
+    return shlex.join(["ssh", "-N", *tunnels, login]), variables
 
 
 def web_request(login: WebLogin, variables: dict[str, str]) -> tuple[str, dict[str, str]]:
@@ -83,7 +100,7 @@ def web_link(login: WebLogin, variables: dict[str, str], origin: str) -> tuple[s
     return url, form
 
 
-def new_vnc_password(session: Session, runner: Runner) -> str:
+def new_vnc_password(folder: Path, runner: Runner) -> str:
     """Gives the desktop a new password.
 
     The server reads the file at each login. It is overwritten in place, since NFS clients cache a renamed one.
@@ -92,9 +109,9 @@ def new_vnc_password(session: Session, runner: Runner) -> str:
     if not program:
         raise MusterError("This host lacks vncpasswd. Add it to the group apps, and run site.yml.")
     password = "".join(secrets.choice(string.ascii_letters + string.digits) for each in range(8))
-    path = session.folder / VNC_PASSWORD
+    path = folder / VNC_PASSWORD
     os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
     reply = runner.run(["sh", "-c", 'exec "$0" -f 1<>"$1"', program, str(path)], stdin=f"{password}\n")
     if reply.status or path.stat().st_size != 8:
-        raise MusterError(f"{program} wrote no password to {path}: {reply.words}. Check your quota.")
+        raise MusterError(f"{program} wrote no password to {path}: {reply.words}. Make room there.")
     return password

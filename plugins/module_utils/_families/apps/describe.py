@@ -6,11 +6,14 @@ import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from ..._core import typed
 from ..._core.errors import MusterError
+from ..._drivers.slurm import limits
 from ..._engine.family import Spec
 from ..._engine.inventory import ROLES_FOLDER, FamilyVariables, Inventory
 from ..._host.names import check_address, check_path
 from ..slurm.host import GROUPS
+from ..slurm.settings import Settings
 from ..slurm.variables import location_of
 from .catalogue import App, Catalogue, parse_app
 from .stages import Apps, AppsHost, Venv
@@ -40,14 +43,14 @@ def describe_apps(inventory: Inventory) -> Spec[Apps, AppsHost]:
             location = vars(location_of(host.variables))
             hosts[host.name] = AppsHost(host.name, needs, host["apps_packages"], login, location, venv)
     shared = "/home" if folder.startswith("~") else str(PurePosixPath(folder.partition("%u")[0] + "x").parent)
-    return Spec(Apps(Catalogue(apps, folder, port_range(first)), shared), hosts)
+    return Spec(Apps(Catalogue(apps, folder, port_range(first), time_limit_seconds=_time_limit(first)), shared), hosts)
 
 
 def _needs(first: FamilyVariables, has_vnc: bool, runs_sessions: bool, makes_venv: bool) -> list[str]:
-    needs = ["vncpasswd"] if has_vnc else []
+    needs = []
     if runs_sessions:
         own_jupyter = first["apps_jupyter_command"] or first["apps_jupyter_venv"]
-        needs += ["vnc"] if has_vnc else []
+        needs += ["tls", "vnc", "vncpasswd"] if has_vnc else ["tls"]
         needs += [name for name in first["apps_shipped"] if not (name == "jupyterlab" and own_jupyter)]
     return [*needs, "venv"] if makes_venv else needs
 
@@ -57,6 +60,17 @@ def port_range(host: FamilyVariables) -> list[int]:
     if not match or not 1024 <= int(match[1]) < int(match[2]) < 65536:
         raise MusterError(f"{host.where('apps_ports')} is {host['apps_ports']!r}. Give a range such as 20000-20999.")
     return [int(match[1]), int(match[2])]
+
+
+def _time_limit(host: FamilyVariables) -> int | None:
+    where = host.where("apps_time_limit")
+    # Refuses what YAML has made of 8:00:00 without quotes.
+    Settings.from_yaml({"TimeLimit": host.variables.get("apps_time_limit")}, where)
+    if typed.is_unlimited(text := host["apps_time_limit"].strip()):
+        return None
+    if not (minutes := limits.minutes_or_none(text)):
+        raise MusterError(f'{where} is {text!r}. Give a time of a minute or more, such as "8:00:00", or UNLIMITED.')
+    return 60 * minutes
 
 
 def _session_folder(host: FamilyVariables) -> str:

@@ -35,6 +35,10 @@ class InteractiveApps(Family[Apps, AppsHost]):
         first, last = port_range(inventory.variables(self.name, inventory.group("apps")[0]))
         return [("slurm_compute", f"{first}-{last}")]
 
+    def serves_tls(self, inventory: Inventory) -> Iterable[tuple[str, str]]:
+        """The head issues each session's certificate."""
+        return [(name, "") for name in inventory.group("slurm_controller")[:1] if self.is_used(inventory)]
+
     def describe(self, inventory: Inventory) -> Spec[Apps, AppsHost]:
         from .describe import describe_apps
 

@@ -23,6 +23,7 @@ from ..._core.files import write_atomically
 from ..._core.runner import Runner
 from . import login_check, processes
 from .connecting import new_vnc_password
+from .door import Door
 from .session import CONNECTION, CONNECTION_FORMAT, ENDING, ENDING_FORMAT, VNC_PASSWORD, Connection, Ending, Session
 
 _TRIES, _START_SECONDS, _ANSWER_SECONDS = 5, 900, 300
@@ -65,6 +66,7 @@ class SessionJob:
         self._children: dict[int, subprocess.Popen[bytes]] = {}
         self._variables: dict[str, str] = {}
         self._unread = b""
+        self._door, self._door_port, self._runtime = Door(session, runner, self._secrets), 0, Path()
         # The scripts write to _ask and read from _answer. This process has the other ends.
         self._asked, self._ask = os.pipe()
         self._answer, self._answered = os.pipe()
@@ -75,12 +77,14 @@ class SessionJob:
         signal.signal(signal.SIGTERM, _stop)
         with tempfile.TemporaryDirectory(prefix="muster-app-") as runtime:
             try:
+                self._runtime, self._door_port = Path(runtime), self._ports.claim()
+                self._door.open(self._door_port, self._runtime, self._clock)
                 status, why = self._serve(self._environment(runtime))
             except (MusterError, OSError) as fault:
                 status, why = 0 if isinstance(fault, _StoppedError) else 1, str(fault)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             try:
-                Path(CONNECTION).unlink(missing_ok=True)
+                self._announce(None)
                 stored.save(Path(ENDING), ENDING_FORMAT, Ending(self._without_secrets(why)))
             finally:
                 processes.end_descendants(self._clock)
@@ -125,11 +129,11 @@ class SessionJob:
         port = self._variables.get("PORT", "")
         if not (port.isdecimal() and 0 < int(port) < 65536):
             raise MusterError(f"its script before set PORT to {port!r}, which is no port")
-        return Connection(self._address, int(port), self._variables)
+        return Connection(self._address, int(port), door=self._door_port)
 
     def _start_desktop(self, environment: dict[str, str]) -> Connection:
         runtime, vnc_port, port = Path(environment["XDG_RUNTIME_DIR"]), self._ports.claim(), self._ports.claim()
-        new_vnc_password(self._session, self._runner)
+        new_vnc_password(runtime, self._runner)
         # An entry for any address and any display.
         fields = (b"", b"", b"MIT-MAGIC-COOKIE-1", secrets.token_bytes(16))
         write_atomically(
@@ -139,8 +143,8 @@ class SessionJob:
         display = self._displays.claim()
         server = [shutil.which("Xtigervnc") or "Xvnc", f":{display}", "-displayfd", str(writing_end)]
         server += ["-auth", str(runtime / "Xauthority"), "-nolisten", "tcp", "-nolisten", "local"]
-        server += ["-rfbport", str(vnc_port), "-SecurityTypes", "VncAuth", "-geometry", "1280x800"]
-        self._spawn([*server, "-PasswordFile", str(self._session.folder / VNC_PASSWORD)], environment, [writing_end])
+        server += ["-localhost", "-rfbport", str(vnc_port), "-SecurityTypes", "VncAuth", "-geometry", "1280x800"]
+        self._spawn([*server, "-PasswordFile", str(runtime / VNC_PASSWORD)], environment, [writing_end])
         os.close(writing_end)
         with os.fdopen(reading_end) as stream:
             said = stream.readline().strip() if select.select([reading_end], [], [], _START_SECONDS)[0] else ""
@@ -157,10 +161,9 @@ class SessionJob:
         own["MUSTER_PRIVATE"] = " ".join([*own, "XDG_RUNTIME_DIR"])
         # By its full path, since conda brings a D-Bus of its own that does not work.
         self._start_script({**environment, **own}, ["/usr/bin/dbus-run-session", "--", *_LOGIN_SHELL, "./xstartup"])
-        self._spawn(
-            ["websockify", "--web", _NOVNC, "--heartbeat", "30", str(port), f"127.0.0.1:{vnc_port}"], environment, []
-        )
-        return Connection(self._address, port, vnc_port=vnc_port, display=display)
+        places = [f"127.0.0.1:{port}", f"127.0.0.1:{vnc_port}"]
+        self._spawn(["websockify", "--web", _NOVNC, "--heartbeat", "30", *places], environment, [])
+        return Connection(self._address, port, vnc_port=vnc_port, display=display, door=self._door_port)
 
     def _watch(self, connection: Connection) -> tuple[int, str]:
         """Keeps the connection file up to date until the app ends. Gives its exit status, and that in words."""
@@ -169,17 +172,29 @@ class SessionJob:
         while (ended := self._answer_scripts(2 if was_ready else 0.3)) is None:
             if (sockets := processes.listeners(port)) != seen:
                 seen, deadline = sockets, None
-                Path(CONNECTION).unlink(missing_ok=True)
+                self._announce(None)
                 if sockets and processes.are_ours(sockets):
                     deadline = self._clock.monotonic() + _ANSWER_SECONDS
                 elif not was_ready:
                     self._check_not_taken(port)
             if deadline is not None and self._has_passed_login_check(connection, deadline):
-                stored.save(Path(CONNECTION), CONNECTION_FORMAT, connection)
+                self._announce(connection)
                 was_ready, deadline = True, None
         if not was_ready:
             self._check_not_taken(port)
         return ended, self._exit_words("the app", ended)
+
+    def _announce(self, connection: Connection | None) -> None:
+        self._door.leads_to = connection
+        if connection:
+            stored.save(Path(CONNECTION), CONNECTION_FORMAT, connection)
+        else:
+            Path(CONNECTION).unlink(missing_ok=True)
+
+    def _secrets(self) -> dict[str, str]:
+        if self._session.app.type == "web":
+            return self._variables
+        return {"PASSWORD": new_vnc_password(self._runtime, self._runner)}
 
     def _has_passed_login_check(self, connection: Connection, deadline: float) -> bool:
         """Whether the app refuses a visitor with no password.

@@ -35,11 +35,13 @@ class Connection:
 
     host: str
     port: int
-    # A web app's: what its script before has set.
+    # Only in the file of a session that has no door: what a web app's script before has set.
     variables: dict[str, str] | None = field(default=None, metadata=OMIT_NONE)
     # A desktop's.
     vnc_port: int | None = field(default=None, metadata=OMIT_NONE)
     display: int | None = field(default=None, metadata=OMIT_NONE)
+    # The port that speaks TLS. A session that the first release started has none, and is reached as it was.
+    door: int | None = field(default=None, metadata=OMIT_NONE)
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import pwd
+import re
 import secrets
 import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -23,6 +24,7 @@ from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.replies import Job
 from ..._engine.resources.files import PROGRAM_PATH
 from .catalogue import OWN_OPTIONS, Catalogue, check_id, words_of
+from .door import WEB, connect_to
 from .session import METADATA, OUTPUT, Metadata, Session
 
 RESOURCES = {
@@ -35,6 +37,7 @@ RESOURCES = {
     "time": "--time",
 }
 ENDED, UNKNOWN = "ENDED", "UNKNOWN"
+_SETS_THE_TIME = re.compile(r"--time(=|$)|-t")
 # How long after a lost reply its job may still turn up.
 _UNCONFIRMED_SECONDS = 600
 
@@ -92,6 +95,8 @@ class Sessions:
             return name, True
         if not folder.exists() and self._create_folder(session):
             self._submit(session, options)
+            if not any(map(_SETS_THE_TIME.match, options)):
+                self._limit_time(session)
             return name, True
         if not (folder / METADATA).exists():
             raise MusterError(f"{folder} is there, and is no session. Choose another name.")
@@ -140,6 +145,14 @@ class Sessions:
             shutil.rmtree(folder)
             raise
         Session(folder, replace(session.metadata, job_id=job_id)).save()
+
+    def _limit_time(self, session: Session) -> None:
+        """Lowered afterwards, since sbatch would refuse a --time above the partition's or the account's own limit."""
+        most = self.catalogue.time_limit_seconds
+        with suppress(MusterError):
+            job = self._jobs().get(session.metadata.job_name)
+            if most and job and (job.time_limit_seconds or most + 1) > most:
+                self.slurm.set_time_limit(job.id, most)
 
     def statuses(self, names: Sequence[str] | None = None) -> list[Status]:
         if names is not None:
@@ -243,12 +256,10 @@ def _why_not_answering(session: Session) -> str:
     """
     if not (found := session.connection()):
         return "starting"
-    channel = HTTPConnection(found.host, found.port, timeout=5)
     try:
-        channel.request("GET", "/")
-        channel.getresponse()
+        with closing(connect_to(found, WEB, 5) if found.door else HTTPConnection(found.host, found.port, 5)) as channel:
+            channel.request("GET", "/", headers={"Host": f"localhost:{found.port}"})
+            channel.getresponse()
     except (OSError, HTTPException) as error:
-        return f"{found.host}, port {found.port}, gives no answer: {error}"
-    finally:
-        channel.close()
+        return f"{found.host}, port {found.door or found.port}, gives no answer: {error}"
     return ""

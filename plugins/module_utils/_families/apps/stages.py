@@ -29,6 +29,7 @@ _PACKAGES = {
     "apt": {
         "jupyterlab": "jupyterlab python3-ipykernel",
         "venv": "python3-venv python3-packaging",
+        "tls": "python3-cryptography",
         "vncpasswd": "tigervnc-tools",
         "vnc": "tigervnc-standalone-server novnc websockify dbus-daemon",
         "desktop": "xfce4-session xfwm4 xfce4-panel xfdesktop4 xfce4-terminal thunar adwaita-icon-theme "
@@ -36,6 +37,7 @@ _PACKAGES = {
     },
     "dnf": {
         "venv": "python3-pip python3-packaging",
+        "tls": "python3-cryptography",
         "vncpasswd": "tigervnc-server-minimal",
         "vnc": "novnc python3-websockify dbus-daemon",
         "desktop": "xfce4-session xfwm4 xfce4-panel xfdesktop xfce4-terminal Thunar adwaita-icon-theme",

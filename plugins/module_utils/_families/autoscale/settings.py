@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..._core import typed
 from ..._core.codec import Format
 from ..._core.errors import MusterError
 from ..._drivers.cyclecloud.connection import Connection
@@ -67,11 +68,11 @@ class Settings:
 
     @classmethod
     def of(cls, given: Mapping[str, Any], where: str) -> Settings:
-        version = SETTINGS_FORMAT.version
+        version, given = SETTINGS_FORMAT.version, _as_meant(given, _KEYS)
         if given.get("format", version) != version:
             raise MusterError(f"{where} has format {given['format']}, and this release reads {version}. Run site.yml.")
         warnings = [f"{where} has {key}, which Muster does not honour." for key in _unknown(given, _KEYS, where, "")]
-        if not given.get("verify_certificates"):
+        if given.get("verify_certificates") is False:
             warnings.append(f"{where} leaves CycleCloud's certificate unverified. Set verify_certificates to true.")
         engine = given.get("gridengine") or {}
         settings = cls(
@@ -129,7 +130,7 @@ class Settings:
             **{key: self.get(key) for key in ("url", "username", "password")},
             **{key: self.get("muster", key) for key in ("ca_path", "node_config")},
             "cluster": self.get("cluster_name"),
-            "validate_certs": self.get("verify_certificates", default=False),
+            "validate_certs": self.get("verify_certificates", default=True),
             # The next cycle is the further retry.
             "retries": 2,
         }
@@ -168,6 +169,18 @@ def _read(path: Path, read: list[Path]) -> dict[str, Any]:
     for name in included:
         given = merged(given, _read(path.parent / str(name), read))
     return dict(given)
+
+
+def _as_meant(value: Any, kind: Any) -> Any:
+    """`kind` is as in _KEYS."""
+    if isinstance(value, dict) and isinstance(kind, dict):
+        return {key: _as_meant(each, kind.get(key, kind.get("*"))) for key, each in value.items()}
+    kinds = kind if isinstance(kind, tuple) else (kind,)
+    if int in kinds:
+        return _as_meant(value, {"*": int}) if isinstance(value, dict) else typed.as_number(value)
+    if kind is list and isinstance(value, str) and not value.lstrip().startswith(("[", "- ")):
+        return typed.as_list(value)
+    return typed.as_switch(value) if kind is bool else value
 
 
 def _unknown(given: Mapping[str, Any], known: Mapping[str, Any], where: str, prefix: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ argument_specs:
     options:
       cluster_users:
         description:
-          - By name, each user's C(ssh_keys), C(groups), C(shell), C(comment), Slurm C(account) and C(uid), all optional.
+          - By name, each user's C(ssh_keys), C(groups), primary C(group), C(shell), C(comment), Slurm C(account) and C(uid).
           - A group or key that Muster granted is taken back once it is no longer declared.
           - A user who is taken out is locked, and keeps their files. While this is not set, no user is touched.
         type: dict

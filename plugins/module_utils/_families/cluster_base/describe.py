@@ -13,13 +13,13 @@ from ..._engine.gate import Consent
 from ..._engine.inventory import FamilyVariables, Inventory
 from ..._engine.machine import Attachment
 from ..._engine.mass_removal import ALLOW
-from ..._engine.schedulers import heads_of
+from ..._engine.schedulers import heads_of, schedulers_of
 from ..._host.names import check_address, is_loopback
 from ..._host.network import is_ip_address
 from ..hostname.reaching import reachable_name
 from .declared_users import declared_users
 from .home import NFS_PORT
-from .spec import BaseHost, Machines, Peers
+from .spec import BaseHost, Ids, Machines, Peer, Peers
 
 
 class MachinesInventory:
@@ -37,6 +37,8 @@ class MachinesInventory:
             for name, host in self._hosts.items()
         }
         self._centre = self._find_centre()
+        self._compute_groups = {family.compute_group for family in schedulers_of(inventory)}
+        self._ids = Ids()
 
     def describe(self) -> Spec[Machines, BaseHost] | None:
         if not self._hosts:
@@ -45,15 +47,21 @@ class MachinesInventory:
         for name in (name for name in self._hosts if name in inventory.in_run):
             host = self._hosts[name]
             own = self._base_host(host) if name in self._base else BaseHost(name)
-            all_ports = {*own.ports, *(port for group in self._groups_of[name] for port in ports.get(group, []))}
-            described[name] = replace(own, ports=sorted(all_ports) if host["cluster_firewall"] else [])
+            groups = self._groups_of[name] if host["cluster_firewall"] else []
+            all_ports = {**own.ports, **{group: ports[group] for group in groups if group in ports}}
+            node_groups = [group for group in groups if group in self._compute_groups]
+            described[name] = replace(own, ports=all_ports if groups else {}, node_groups=node_groups)
         consent = Consent(
             may_take=frozenset(name for name in described if self._hosts[name][TAKE_OVER]),
             may_remove=bool(described) and all(self._hosts[name][ALLOW] for name in described),
         )
         if inventory.check_mode:
             inventory.unnamed.update(inventory.group("cluster_base"))
-        return Spec(Machines(inventory.attach(self._peers()), self._centre), described, [consent])
+        cluster = Machines(inventory.attach(self._peers()), self._centre)
+        if not all((*self._ids.users.values(), *self._ids.groups.values())):
+            id_host = self._centre or next(iter(self._base))
+            cluster = replace(cluster, id_host=id_host, declared_ids=inventory.attach(self._ids))
+        return Spec(cluster, described, [consent])
 
     def _find_centre(self) -> str:
         """The host that serves /home and the time. Without one in cluster_base, each host keeps its own."""
@@ -72,14 +80,12 @@ class MachinesInventory:
         return found
 
     def _peers(self) -> Peers:
-        names = self._names
-        address_of = {
-            names[name]: _address(host) for name, host in self._hosts.items() if not is_ip_address(names[name])
+        machines = {
+            name: Peer(self._names[name], _address(host), not self._compute_groups.isdisjoint(self._groups_of[name]))
+            for name, host in self._hosts.items()
         }
         outside = [name for family in self._families for name in family.outside_peers(self._inventory)]
-        addresses = {each for each in (*address_of.values(), *names.values()) if is_ip_address(each)}
-        networks = _networks(next(iter(self._hosts.values())))
-        return Peers(sorted({*address_of, *outside}), [*sorted(addresses), *networks], address_of)
+        return Peers(machines, outside, _networks(next(iter(self._hosts.values()))))
 
     def _base_host(self, host: FamilyVariables) -> BaseHost:
         centre, centre_name = self._hosts.get(self._centre), self._names.get(self._centre, "")
@@ -93,7 +99,7 @@ class MachinesInventory:
             ports.append("123/udp")
         return BaseHost(
             host.name,
-            ports,
+            {"cluster_base": ports} if ports else {},
             people=self._inventory.derived(self._people, host, "cluster_users", "cluster_groups"),
             storage=centre_name if shares else "",
             is_storage=shares and is_centre,
@@ -106,7 +112,14 @@ class MachinesInventory:
 
     def _people(self, host: FamilyVariables) -> Attachment | None:
         people = declared_users(host)
-        return None if host["cluster_users"] is None else self._inventory.attach(people)
+        if host["cluster_users"] is None:
+            return None
+        for known, own in (
+            (self._ids.users, {each.name: each.uid for each in people.users}),
+            (self._ids.groups, people.groups),
+        ):
+            known.update({name: number or known.get(name, 0) for name, number in own.items()})
+        return self._inventory.attach(people)
 
 
 def _address(host: FamilyVariables) -> str:

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from ..._core.errors import MusterError, some_of
 from ..._engine.family import Contents, Family, Spec
 from ..._engine.inventory import Inventory
-from ..._engine.machine import Machine
+from ..._engine.machine import Attachment, Machine
+from ..._engine.resources.base import Resource
 from ..._engine.running import converging
+from ..._engine.running.caller import UnreachableError
 from ..._engine.running.run import Run
 from ..._engine.running.steps import Once, Step
 from ..._engine.standing import Standing
-from . import people
+from . import home, people
+from .admitting import Admission
 from .describe import MachinesInventory
+from .ids import find_ids
 from .spec import BaseFacts, BaseHost, Machines, People
 from .stages import DAEMONS, INSTALL, MOUNTS, PEOPLE, MachinePlan, own_user
+
+
+@dataclass(frozen=True)
+class FoundIds:
+    ids: Attachment | None = None
 
 
 class ClusterBase(Family[Machines, BaseHost]):
@@ -37,12 +47,40 @@ class ClusterBase(Family[Machines, BaseHost]):
         return iter(MachinePlan(cluster, host, machine).contents())
 
     def add_standing(self, cluster: Machines, host: BaseHost, machine: Machine, standing: Standing) -> None:
-        if not host.people:
+        if not host.people or machine.departed.wholly:
             return
         users = machine.read(host.people, People).users
         standing.lacks.extend(people.lack(shell, names) for shell, names in people.missing_shells(users).items())
         if (removal := people.removal(users, own_user(machine))).going:
             standing.removals.append(removal)
+
+    def roster(self, cluster: Machines, host: BaseHost, machine: Machine) -> Sequence[Resource]:
+        admission = Admission(cluster, host, machine)
+        serves = host.is_storage and home.is_exported()
+        export = home.export(admission.members, admission.former_members) if serves else ()
+        return [*admission.firewall_commands(), *export]
+
+    def leaving(self, cluster: Machines, host: BaseHost, machine: Machine) -> Sequence[Resource]:
+        unmount = home.unmount() if machine.departed.wholly and home.has_our_mount() else ()
+        return [*unmount, *Admission(cluster, host, machine).firewall_commands()]
+
+    def returning(self, cluster: Machines, host: BaseHost, machine: Machine) -> Sequence[Resource]:
+        return home.mount(host) if host.storage and home.has_our_mount() else []
+
+    def before_probe(self, run: Run) -> list[Once]:
+        host = run.cluster(self).id_host
+        return [Once("The users' ids", self._find_ids, host)] if host else []
+
+    def sent_to(self, run: Run, name: str) -> tuple[Machines, BaseHost]:
+        cluster, host = super().sent_to(run, name)
+        return replace(cluster, found_ids=run.recall_or(FoundIds()).ids), host
+
+    def _find_ids(self, run: Run) -> None:
+        cluster = run.cluster(self)
+        # The other hosts can go on without it, unless they lack a user.
+        with suppress(UnreachableError):
+            if cluster.declared_ids:
+                run.note(FoundIds(run.store.attach(run.on(cluster.id_host).call(find_ids, cluster.declared_ids))))
 
     def steps(self, run: Run) -> list[Step]:
         return [

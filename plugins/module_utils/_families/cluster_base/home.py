@@ -14,7 +14,7 @@ from ..._engine.resources.base import HEADER, Resource
 from ..._engine.resources.files import File
 from ..._engine.resources.services import UNIT_FOLDER, Mount, Service
 from ..._engine.resources.system import Command
-from ..._host.firewall import merged_networks
+from ..._host.firewall import merged_networks, without
 from ..._host.mounts import mount_of
 from .spec import BaseHost
 
@@ -25,19 +25,28 @@ _EXPORTS, _SERVICE = Path("/etc/exports.d/muster.exports"), "muster-home"
 
 def is_the_sites() -> bool:
     """Whether something other than our service brings /home from another host."""
-    if Path(UNIT_FOLDER, f"{_SERVICE}.service").exists():
+    if has_our_mount():
         return False
     listed = re.search(r"(?m)^\s*[^#\s]*[:@]\S*\s+/home/?\s", read_text(Path("/etc/fstab")) or "")
     return bool(listed) or mount_of(HOME).is_remote
 
 
-def export(peers: Iterable[str]) -> Iterator[Resource]:
-    """Serves /home to the peers. A host that has left the inventory may have jobs, so it stays in the list."""
+def is_exported() -> bool:
+    return _EXPORTS.exists()
+
+
+def has_our_mount() -> bool:
+    return Path(UNIT_FOLDER, f"{_SERVICE}.service").exists()
+
+
+def export(peers: Iterable[str], removed: Iterable[str]) -> Iterator[Resource]:
+    """Serves /home to the peers. A host that has only left the inventory may have jobs, so it stays in the list."""
     others = [Path("/etc/exports"), *(path for path in _EXPORTS.parent.glob("*.exports") if path != _EXPORTS)]
     if any(re.search(r'(?m)^\s*"?/home/?"?\s', read_text(path) or "") for path in others):
         return
     present = read_text(_EXPORTS) or ""
-    networks = merged_networks([*peers, *re.findall(r"(?m)^/home (\S+)\(", present)])
+    staying = without(merged_networks(re.findall(r"(?m)^/home (\S+)\(", present)), removed)
+    networks = merged_networks([*peers, *map(str, staying)])
     text = HEADER + "".join(f"{HOME} {each}(rw,sync,root_squash,no_subtree_check)\n" for each in networks)
     yield File(str(_EXPORTS), text)
     yield Service("nfs-server", port=NFS_PORT)
@@ -81,3 +90,10 @@ def mount(host: BaseHost) -> list[Resource]:
     shared = Mount(_SERVICE, f"{host.storage}:{HOME}", str(HOME))
     slurmd_waits = f"{HEADER}[Service]\nExecStartPre={shared.test}\n"
     return [shared, File(f"{UNIT_FOLDER}/slurmd.service.d/{_SERVICE}.conf", slurmd_waits)]
+
+
+def unmount() -> Iterator[Resource]:
+    yield Service(_SERVICE, running=False)
+    if mount_of(HOME).is_remote:
+        # Lazily, since a shell that someone left open there would keep it busy for good.
+        yield Command(["umount", "--lazy", str(HOME)], f"{HOME} is still mounted", Change("unmount", str(HOME)))

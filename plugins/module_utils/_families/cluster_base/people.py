@@ -10,13 +10,13 @@ import re
 import struct
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._core import stored
 from ..._core.codec import Format
 from ..._core.errors import MusterError, some_of
-from ..._core.files import digest, read_text
+from ..._core.files import read_text
 from ..._engine.mass_removal import Removal
 from ..._engine.outcome import Change
 from ..._engine.resources.system import Command
@@ -27,17 +27,11 @@ from .spec import Person
 OURS = "muster-users"
 ETC, GRANTS = Path("/etc"), Path("/var/lib/muster/people.json")
 _ADMIN_GROUPS = {"sudo", "wheel"}
-_FIRST_ID, _IDS = 20000, 40000
 _BEGIN, _END = "# BEGIN muster.hpc", "# END muster.hpc"
 # As the user, who may have put a link in the file's place. Their own keys stay.
 _WRITE_KEYS = f"""set -e; umask 077; mkdir -p "$1/.ssh"; cd "$1/.ssh"; touch authorized_keys
 {{ awk '/^{_BEGIN}$/,/^{_END}$/ {{ next }} 1' authorized_keys; cat; }} > ".muster.$2"
 mv ".muster.$2" authorized_keys"""
-
-
-def id_for(name: str) -> int:
-    """From the name alone, so that a host that is added years later agrees. This must never change."""
-    return _FIRST_ID + int(digest(name.encode()), 16) % _IDS
 
 
 def checked_key(text: str, where: str) -> str:
@@ -77,13 +71,16 @@ class _Accounts:
     def __init__(self, host: str, groups: Mapping[str, int], ansible_user: str) -> None:
         self._host, self._ansible_user, self._new_groups = host, ansible_user, dict(groups)
         self.users, self._local_groups, self._shadow = (_table(name) for name in ("passwd", "group", "shadow"))
-        self._memberships, self._recorded = _memberships(self._local_groups), _granted()
+        self._memberships, self._grants = _memberships(self._local_groups), _grants()
+        self._recorded = self._grants.groups if self._grants else None
+        self._primary = dict(self._grants.primary) if self._grants else {}
         # Before there was a record, only Muster could keep someone in one of cluster_groups.
         self._granted = {name: list(groups) for name in self.users} if self._recorded is None else self._recorded
         self._now_granted = {name: each for name, each in (self._recorded or {}).items() if name == ansible_user}
 
     def group_commands(self, declared: Sequence[Person]) -> Iterator[Command]:
-        own_groups = {each.name: each.uid for each in declared if each.name not in self.users}
+        need_one = (each for each in declared if each.name not in self.users or each.name in self._primary)
+        own_groups = {each.name: each.uid for each in need_one if not each.group}
         self._new_groups = {**own_groups, **self._new_groups}
         for name, gid in self._new_groups.items():
             found = paths.gid_of(name)
@@ -105,14 +102,17 @@ class _Accounts:
                 "Keep that group in cluster_users, or run as another user."
             )
         settings = [f"--shell={person.shell}", f"--comment={person.comment}", f"--groups={','.join(sorted(wanted))}"]
+        primary = self._primary_group_for(person, ids)
+        settings += [f"--gid={primary}"] if primary else []
         if not ids:
-            own = [f"--uid={person.uid}", f"--gid={name}", f"--home-dir=/home/{name}", "--no-create-home"]
+            own = [f"--uid={person.uid}", f"--home-dir=/home/{name}", "--no-create-home"]
             yield Command(
                 ["useradd", *own, *settings, name], f"The user {name} is missing", Change("add the user", name)
             )
             return
         comment, shell = self.users[name][4], self.users[name][6]
-        if (has, shell, comment) != (wanted, person.shell, person.comment) or _is_locked(self._shadow, name):
+        is_same = (has, shell, comment) == (wanted, person.shell, person.comment) and not primary
+        if not is_same or _is_locked(self._shadow, name):
             finding = f"The user {name} is not as cluster_users says"
             yield Command(["usermod", *settings, "--expiredate=", name], finding, Change("update the user", name))
 
@@ -128,17 +128,26 @@ class _Accounts:
             yield Command(["gpasswd", "--delete", name, group], f"{left}, and is in {group}", change)
 
     def record_commands(self) -> Iterator[Command]:
-        if self._now_granted != self._recorded:
+        grants = GrantedGroups(self._now_granted, self._primary)
+        if grants != self._grants:
             write = ["sh", "-c", 'mkdir -p -m 755 "${1%/*}" && cat > "$1.new" && mv "$1.new" "$1"', "sh", str(GRANTS)]
-            text = stored.text(PEOPLE_FORMAT, GrantedGroups(self._now_granted))
+            text = stored.text(PEOPLE_FORMAT, grants)
             yield Command(
                 write, f"{GRANTS} does not list the groups of cluster_users", Change("write", str(GRANTS)), text
             )
 
+    def _primary_group_for(self, person: Person, ids: tuple[int, int] | None) -> str:
+        """The group to change to, if any. One that Muster did not set stays while none is declared."""
+        was_ours = self._primary.pop(person.name, "")
+        if person.group:
+            self._primary[person.name] = person.group
+        wanted = person.group or (person.name if was_ours or not ids else "")
+        return "" if ids and ids[1] == paths.gid_of(wanted or "") else wanted
+
     def _groups_for(self, person: Person) -> set[str]:
         """Those that are declared, and those that someone else gave the user."""
-        name = person.name
-        if unknown := [each for each in person.groups if each not in self._new_groups and paths.gid_of(each) is None]:
+        name, named = person.name, [*person.groups, *filter(None, [person.group])]
+        if unknown := [each for each in named if each not in self._new_groups and paths.gid_of(each) is None]:
             raise MusterError(
                 f"{self._host} has no group {unknown[0]}, which {name} is to be in. Add it to cluster_groups."
             )
@@ -149,7 +158,7 @@ class _Accounts:
 
 def undeclared_groups(people: Sequence[Person], groups: Collection[str]) -> list[str]:
     """For users who were made before there was a record of grants, where nobody can say who gave them these."""
-    if _granted() is not None:
+    if _grants():
         return []
     declared = {person.name: person.groups for person in people}
     found = [
@@ -166,6 +175,13 @@ def removal(people: Sequence[Person], ansible_user: str) -> Removal:
     shadow = _table("shadow")
     active = [name for name in _made() if not _is_locked(shadow, name)]
     return Removal.between("users", active, [ansible_user, *(each.name for each in people)])
+
+
+def locked_out_uids() -> list[int]:
+    """Of those who have left cluster_users."""
+    made = _made()
+    shadow, users = (_table(name) if made else {} for name in ("shadow", "passwd"))
+    return sorted(int(users[name][2]) for name in made if name in users and _is_locked(shadow, name))
 
 
 def missing_shells(people: Sequence[Person]) -> dict[str, list[str]]:
@@ -235,18 +251,17 @@ def _memberships(groups: Mapping[str, Sequence[str]]) -> dict[str, set[str]]:
 
 @dataclass(frozen=True)
 class GrantedGroups:
+    """By user, the groups that Muster has put them in."""
+
     groups: dict[str, list[str]]
+    primary: dict[str, str] = field(default_factory=dict)
 
 
 PEOPLE_FORMAT = Format(GrantedGroups)
 
 
-def _granted() -> dict[str, list[str]] | None:
-    """By user, the groups that Muster has put them in."""
-    found = stored.load(
-        GRANTS, PEOPLE_FORMAT, "Restore it. Without it, no group that was granted so far is taken back."
-    )
-    return found.groups if found else None
+def _grants() -> GrantedGroups | None:
+    return stored.load(GRANTS, PEOPLE_FORMAT, "Restore it. Without it, no group that was granted so far is taken back.")
 
 
 def _check_id(host: str, kind: str, name: str, wanted: int, has: int | None, holder: str | None) -> None:

@@ -5,16 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..._engine.machine import Attachment
+from ..._host.network import is_ip_address
 
 
 @dataclass(frozen=True)
 class Person:
     name: str
-    uid: int
+    uid: int  # 0 until one has been found for it
     ssh_keys: list[str] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)
     shell: str = "/bin/bash"
     comment: str = ""
+    group: str = ""  # the primary one, in place of one of their own
 
 
 @dataclass(frozen=True)
@@ -24,19 +26,41 @@ class People:
 
 
 @dataclass(frozen=True)
-class Peers:
-    """The hosts that may reach a machine."""
+class Ids:
+    """By name. 0 stands for one that is still to be found."""
 
-    names: list[str]
-    addresses: list[str]  # and networks
-    # By name. Empty where the inventory has none.
-    address_of: dict[str, str]
+    users: dict[str, int] = field(default_factory=dict)
+    groups: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str  # or address, by which the others reach it
+    address: str  # empty where the inventory has none
+    is_node: bool
+
+
+@dataclass(frozen=True)
+class Peers:
+    """Who may reach a machine."""
+
+    machines: dict[str, Peer]  # by host
+    outside_names: list[str]
+    networks: list[str]
+
+    @property
+    def address_of(self) -> dict[str, str]:
+        return {each.name: each.address for each in self.machines.values() if not is_ip_address(each.name)}
 
 
 @dataclass(frozen=True)
 class Machines:
     peers: Attachment
     storage_host: str  # by its name in the inventory
+    # The host that finds the ids which the inventory does not give, if there are any, and what it is asked.
+    id_host: str = ""
+    declared_ids: Attachment | None = None
+    found_ids: Attachment | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +68,8 @@ class BaseHost:
     """Outside the group cluster_base a host has only `ports`."""
 
     name: str
-    ports: list[str] = field(default_factory=list)
+    ports: dict[str, list[str]] = field(default_factory=dict)  # by the group that needs them
+    node_groups: list[str] = field(default_factory=list)  # while it is in one, it lets all compute nodes in
     people: Attachment | None = None
     storage: str = ""  # the host that serves /home, if it is shared
     is_storage: bool = False

@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..._core.errors import MusterError, some_of
+from ..._core.errors import MusterError
 from ..._core.files import read_text
-from ..._core.hostlist import fold
 from ..._core.runner import SYSTEM_PATH
 from ..._engine.family import Contents, Stage
 from ..._engine.machine import Machine
@@ -23,7 +21,9 @@ from ..._engine.resources.system import Command, Package
 from ..._host import firewall, network
 from ..._host.mounts import mount_of
 from . import home, names, people
-from .spec import BaseFacts, BaseHost, Machines, Peers, People
+from .admitting import Admission
+from .ids import numbered
+from .spec import BaseFacts, BaseHost, Ids, Machines, People
 
 # One stage after the other on all hosts, so that /home is served before it is mounted.
 INSTALL = Stage("install", "Open ports, and install what the machines need", "the package manager")
@@ -47,11 +47,11 @@ class MachinePlan:
         self._cluster, self._host, self._machine = cluster, host, machine
         self._stages: dict[Stage, list[Resource]] = {stage: [] for stage in (INSTALL, DAEMONS, MOUNTS, PEOPLE)}
         self._storage_fault = ""
+        self._admission = Admission(cluster, host, machine)
 
     def contents(self) -> list[Contents]:
         host = self._host
-        if host.ports and (active := firewall.active_firewall(self._machine.systemd)):
-            self._stages[INSTALL] += self._openings(active)
+        self._stages[INSTALL] += self._admission.firewall_commands()
         if host.keeps_names:
             self._keep_names()
         if host.keeps_time and _may_set_the_clock():
@@ -59,7 +59,7 @@ class MachinePlan:
         shares_home = bool(host.storage) and not home.is_the_sites()
         if shares_home and host.is_storage:
             self._install(_NFS[self._machine.distribution.manager][1])
-            self._stages[DAEMONS] += home.export(self._peer_addresses())
+            self._stages[DAEMONS] += home.export(self._admission.members, self._admission.former_members)
         elif shares_home:
             self._mount_home()
         if host.people:
@@ -70,38 +70,12 @@ class MachinePlan:
         facts = BaseFacts(self._storage_fault, gets_driver)
         return [Contents(stage, resources, facts) for stage, resources in self._stages.items()]
 
-    @cached_property
-    def _peers(self) -> Peers:
-        return self._machine.read(self._cluster.peers, Peers)
-
-    @cached_property
-    def _lookups(self) -> dict[str, list[str]]:
-        return names.resolved(self._peers.names)
-
     def _install(self, *packages: str) -> None:
         self._stages[INSTALL] += map(Package, packages)
 
-    def _peer_addresses(self) -> list[str]:
-        found = [each.partition("%")[0] for addresses in self._lookups.values() for each in addresses]
-        return [each for each in (*found, *self._peers.addresses) if not each.startswith(("127.", "::1"))]
-
-    def _openings(self, active: str) -> Iterator[Command]:
-        host, address_of = self._host, self._peers.address_of
-        if unknown := [name for name, found in self._lookups.items() if not found and not address_of.get(name)]:
-            self._machine.warnings.append(
-                f"{host.name} cannot resolve {fold(unknown)}, so {active} may shut that out. Set hostname_address."
-            )
-        sources = firewall.merged_networks(self._peer_addresses())
-        wanted = [firewall.Opening(port, source) for source in sources for port in host.ports]
-        for command, opened in firewall.commands_to_open(active, wanted, self._machine.runner):
-            ports = some_of(dict.fromkeys(each.port for each in opened))
-            blocked = some_of(dict.fromkeys(str(each.source) for each in opened))
-            blocks = "will block" if "--permanent" in command else "blocks"
-            yield Command(command, f"{active} {blocks} port {ports} from {blocked}", Change(f"open in {active}", ports))
-
     def _keep_names(self) -> None:
         text = read_text(Path("/etc/hosts")) or ""
-        wanted = names.with_names(text, self._peers.address_of, self._lookups.get, self._host.name)
+        wanted = names.with_names(text, self._admission.peers.address_of, self._admission.lookups.get, self._host.name)
         if wanted != text:
             self._stages[INSTALL].append(File("/etc/hosts", wanted))
 
@@ -118,7 +92,7 @@ class MachinePlan:
         lines = [f"server {name} iburst prefer" for name in ([host.time_host] if host.time_host else host.time_servers)]
         if not host.time_host:
             # With no server in reach, the cluster still agrees with itself.
-            allowed = firewall.merged_networks(self._peer_addresses())
+            allowed = firewall.merged_networks(self._admission.members)
             lines += ["local stratum 10", *(f"allow {each}" for each in allowed)]
         # It is written before the package is installed, and is what tells our chrony from the site's.
         conf = File(str(_CHRONY_CONF), HEADER + "".join(f"{line}\n" for line in lines))
@@ -138,11 +112,13 @@ class MachinePlan:
             self._stages[DAEMONS].append(Command(allow, "SELinux keeps sshd from homes on NFS", change))
         self._stages[MOUNTS] += home.mount(host)
         if not mount_of(home.HOME).is_remote:
-            address = self._peers.address_of.get(host.storage) or host.storage
+            address = self._admission.peers.address_of.get(host.storage) or host.storage
             self._storage_fault = network.connection_fault(address, home.NFS_PORT)
 
     def _make_people(self, declared: People, with_homes: bool) -> None:
-        name, ansible_user = self._host.name, own_user(self._machine)
+        name, ansible_user, cluster = self._host.name, own_user(self._machine), self._cluster
+        found = self._machine.read(cluster.found_ids, Ids) if cluster.found_ids else Ids()
+        declared = numbered(declared, found, name, cluster.id_host)
         self._stages[PEOPLE] += people.account_commands(name, declared.users, declared.groups, ansible_user)
         if with_homes:
             self._stages[PEOPLE] += people.home_commands(name, declared.users, ansible_user)

@@ -63,7 +63,7 @@ def revive(machine: Machine) -> bool:
 
 
 def _start(systemd: Systemd) -> None:
-    systemd.set_enabled(SERVICE, True)
+    systemd.set_enabled([SERVICE], True)
     systemd.start(SERVICE)
     systemd.require(SERVICE, "localhost", Connection.resolve({}).port, 60, None)
 

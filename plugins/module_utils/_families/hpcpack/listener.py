@@ -14,7 +14,7 @@ from typing import Any
 
 from ..._core.errors import MusterError
 from ..._core.runner import Runner
-from ..._host.tls import JsonServer, make_certificate
+from ..._host.tls import JsonServer, make_certificate, server_context
 
 MOST_OUTPUT = 64 * 2**20
 
@@ -66,7 +66,8 @@ def listening(
         with tempfile.TemporaryDirectory(prefix="muster-") as folder, socket.socket(type=socket.SOCK_DGRAM) as route:
             make_certificate(runner, f"{folder}/key", f"{folder}/certificate")
             route.connect((node_address, 1))
-            server = JsonServer((route.getsockname()[0], port), f"{folder}/certificate", f"{folder}/key", answer)
+            context = server_context(f"{folder}/certificate", f"{folder}/key")
+            server = JsonServer((route.getsockname()[0], port), answer, lambda: context)
     except OSError as error:
         raise MusterError(
             f"Cannot listen for {node_address} on port {port}: {error}. Check node and callback_port."

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..._core import typed
 from ..._core.errors import MusterError, did_you_mean
 from ..._drivers.slurm import limits
 from ..._drivers.slurm.client import Slurm
@@ -72,6 +73,7 @@ def _read(kinds: Mapping[str, limits.Kind], shown: Sequence[str]) -> Values:
 
 
 def checked_name(name: object, where: str) -> str:
+    name = typed.as_name(name)
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.@-]{0,63}", name, re.ASCII):
         raise MusterError(f"{where} has the name {name!r}. Give text of up to 64 letters, digits and _ . @ -")
     return name.lower()
@@ -95,8 +97,8 @@ def declared_tree(given: Mapping[str, Any], where: str) -> Tree:
 
 
 def _add_accounts(tree: Tree, given: Any, above: list[str], where: str) -> None:
-    for typed, settings in _named(given, f"{where}: accounts of {above[-1]}").items():
-        name, here = typed.lower(), f"{where}: account {typed}"
+    for spelt, settings in _named(given, f"{where}: accounts of {above[-1]}").items():
+        name, here = spelt.lower(), f"{where}: account {spelt}"
         if len(above) > MAX_DEPTH:
             raise MusterError(f"{here} lies over {MAX_DEPTH} accounts deep. Flatten the tree.")
         if name in tree.parents or name == ROOT:
@@ -115,6 +117,7 @@ def _add_accounts(tree: Tree, given: Any, above: list[str], where: str) -> None:
 
 def _named(given: Any, where: str) -> dict[str, dict[str, Any]]:
     """Settings by name, from a mapping of names to settings or from a list of names."""
+    given = typed.as_list(given)
     if not isinstance(given, (Mapping, list, type(None))):
         raise MusterError(f"{where} is {given!r}. Give a list of names, or a mapping from names to settings.")
     named, seen = {}, set()
@@ -125,26 +128,26 @@ def _named(given: Any, where: str) -> dict[str, dict[str, Any]]:
         settings = given[name] if isinstance(given, Mapping) and given[name] is not None else {}
         if not isinstance(settings, Mapping):
             raise MusterError(f"{where}: {name} is {settings!r}. Give a mapping, such as {{MaxJobs: 10}}.")
-        named[name] = {str(key): value for key, value in settings.items()}
+        named[str(name)] = {str(key): value for key, value in settings.items()}
     return named
 
 
 def _values(given: Mapping[str, Any], kinds: Mapping[str, limits.Kind], where: str) -> Values:
     names = {**limits.SYNONYMS, **{key.lower(): key for key in kinds}}
     values = {}
-    for typed, value in given.items():
-        key = names.get(typed.lower(), "")
+    for spelt, value in given.items():
+        key = names.get(spelt.lower(), "")
         if key not in kinds:
-            hint = did_you_mean(typed, kinds) or f" Use one of {', '.join(kinds)}."
-            raise MusterError(f"{where} has the setting {typed}, which is not one for it.{hint}")
-        if value is None or value in ([], {}, "", -1):
+            hint = did_you_mean(spelt, kinds) or f" Use one of {', '.join(kinds)}."
+            raise MusterError(f"{where} has the setting {spelt}, which is not one for it.{hint}")
+        if typed.is_blank(value) or value in ([], {}) or (typed.is_unlimited(value) and kinds[key] is not limits.TEXT):
             continue
         try:
             if kinds[key] is limits.WALL and isinstance(value, int) and value >= 60:
                 raise ValueError("YAML reads 12:00:00 as a number too, so put the time in quotes")
             values[key] = kinds[key].read(_as_text(value))
         except ValueError as fix:
-            raise MusterError(f"{where}: {typed} is {value!r}. {fix}.") from None
+            raise MusterError(f"{where}: {spelt} is {value!r}. {fix}.") from None
     return values
 
 

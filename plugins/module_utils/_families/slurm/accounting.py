@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pwd
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..._drivers.slurm.replies import Job
 from ..._engine.mass_removal import Removal
 from ..._host.paths import ids_of
 from . import budgets, grants
+from .account_needs import as_meant, void_declarations
 from .account_plan import SPARED_NAMES, Surplus, plan, surplus, withdrawn
 from .account_tree import Key, Tree, observe
 from .hazards import RELEASE_RESERVATION, Queue
@@ -26,6 +27,8 @@ class Request:
     prune: bool = False
     # An inventory is the whole of what its admin wants. A task of slurm_accounting may be one of several.
     from_inventory: bool = False
+    # The run holds AccountingStorageEnforce back until these accounts are there.
+    is_enforced_next: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ def converge(head: Head, request: Request, dry_run: bool) -> dict[str, Any]:
         if not config.get("AccountingStorageType", "").endswith("slurmdbd"):
             raise MusterError("This cluster has no accounting. Add a host to slurm_database, and run site.yml.")
         cluster, earlier = config["ClusterName"], ledger.read()
-        planned = prepare(slurm, request, earlier, cluster, config.get("AccountingStorageEnforce", ""))
+        partitions = {name: _in_lower_case(shown) for name, shown in slurm.partition_settings().items()}
+        planned = prepare(slurm, request, earlier, cluster, config.get("AccountingStorageEnforce", ""), partitions)
         _check_case_is_kept(slurm, planned)
         if not dry_run:
             # First, so that a run which is killed leaves nothing granted and unrecorded.
@@ -57,19 +61,34 @@ def converge(head: Head, request: Request, dry_run: bool) -> dict[str, Any]:
             _carry_out(slurm, planned, cluster)
             ledger.write(grants.without(planned.granted, planned.removed.associations))
     commands = planned.commands
+    running_on = {**_in_lower_case(config), **({"accountingstorageenforce": "all"} if request.is_enforced_next else {})}
+    void = void_declarations(request.tree, running_on, partitions)
     return {
         "changed": bool(commands),
         "commands": commands,
         "unknown_users": (unknown := unknown_users(request.tree)),
-        "warnings": planned.warnings + unknown,
+        "void": void,
+        "warnings": planned.warnings + unknown + void,
         "diff": {"prepared": "\n".join([*commands, ""])},
     }
 
 
-def prepare(slurm: Slurm, request: Request, earlier: Tree | None, cluster: str, enforce: str) -> Plan:
+def _in_lower_case(settings: Mapping[str, str]) -> dict[str, str]:
+    return {key.lower(): value for key, value in settings.items()}
+
+
+def prepare(
+    slurm: Slurm,
+    request: Request,
+    earlier: Tree | None,
+    cluster: str,
+    enforce: str,
+    partitions: Mapping[str, Mapping[str, str]],
+) -> Plan:
     """Plans the change, and refuses one that would end or strand a job. `earlier` is what was granted before."""
     found, granted = observe(slurm, cluster), earlier or Tree()
     wanted = replace(request.tree, spelling={user: _login(name) for user, name in request.tree.spelling.items()})
+    wanted = as_meant(wanted, found, granted, partitions)
     queue, removed, leavers = Queue(slurm), Surplus(), []
     if request.prune and not wanted.accounts:
         raise MusterError("prune with no account declared would remove every account. Declare those that stay.")
@@ -88,7 +107,7 @@ def prepare(slurm: Slurm, request: Request, earlier: Tree | None, cluster: str, 
     batches = plan(found, target, removed, cluster)
     if batches[1] and budgets.ends_running_jobs(enforce):
         _check_budgets(queue, found, target, enforce)
-    warnings = list(_about_leavers(leavers, removed, enforce))
+    warnings = list(_about_leavers(leavers, removed, "all" if request.is_enforced_next else enforce))
     if earlier is None and request.from_inventory and not request.prune:
         warnings += grants.undeclared(found, wanted, SPARED_NAMES)
     return Plan(found, now_granted, target, removed, batches, warnings)

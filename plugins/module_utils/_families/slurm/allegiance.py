@@ -17,13 +17,11 @@ from .host import SlurmHost
 from .keys import MUNGE_KEY_PATH
 from .live import Live
 from .render import HEADER
-from .stages import CACHED_CONF
+from .stages import CACHED_CONF, KEPT_CONF
 from .units import unit_path
 
 _UNIT = unit_path("slurmd")
 _DAEMONS = ("slurmd", "sackd", "slurmctld", "slurmdbd")
-# /run is empty after a boot, until slurmd has reached its controller.
-_KEPT_CONF = "/var/spool/slurmd/conf-cache/slurm.conf"
 
 
 def slurm_allegiance(
@@ -40,7 +38,7 @@ def slurm_allegiance(
     if member.has("primary") and live.slurm_conf_digest:
         # Its record speaks for it, whatever has been typed into its slurm.conf.
         return Allegiance(joined=True, jobs=jobs)
-    texts = (read_text(Path(path)) for path in (conf_dir / "slurm.conf", CACHED_CONF, _KEPT_CONF))
+    texts = (read_text(Path(path)) for path in (conf_dir / "slurm.conf", CACHED_CONF, KEPT_CONF))
     conf = next(filter(None, texts), "")
     # A package may bring an example, on which no daemon runs.
     in_use = conf.startswith(HEADER) or bool(conf and any(each.active for each in systemd.units(_DAEMONS).values()))

@@ -80,6 +80,14 @@ argument_specs:
         description: Cluster-wide. Whether the accounts, users and QOS that O(slurm_accounts) lacks are removed.
         type: bool
         default: false
+      slurm_mail_server:
+        description:
+          - Cluster-wide. The SMTP server for the mail of jobs, as C(host) or C(host:port).
+          - By default the controller's own C(sendmail) or C(mail), or else its port 25.
+        type: str
+      slurm_mail_from:
+        description: Cluster-wide. The sender of that mail. By default SlurmUser at the controller's full name.
+        type: str
       slurm_health:
         description: Cluster-wide. Whether Slurm runs C(muster health) on each node every five minutes.
         type: bool
@@ -187,7 +195,7 @@ argument_specs:
         type: str
         no_log: true
       slurm_rest_listen:
-        description: The address and port of slurmrestd, which speaks plain HTTP.
+        description: The address and port of Slurm's REST API, by HTTPS. On a loopback address it is plain HTTP, for your own proxy.
         type: str
         default: 0.0.0.0:6820
       slurm_package_source:

@@ -24,7 +24,7 @@ def enforced(setting: str) -> set[str]:
     """What AccountingStorageEnforce comes to, since one word implies others."""
     words = {{"1": "associations", "2": "limits"}.get(word, word) for word in setting.lower().split(",")}
     if "all" in words:
-        words.add("safe")
+        words |= {"safe", "qos"}
     if "safe" in words:
         words.add("limits")
     if words & {"limits", "qos", "wckeys"}:

@@ -14,10 +14,12 @@ from ..._engine.mass_removal import Removal
 from ..._engine.outcome import Change, Outcome
 from ..._engine.running import converging
 from ..._engine.running.caller import Caller
+from ..._engine.running.departures import RosterDue, note_removed
 from ..._engine.running.run import Changes, Run
 from ..._engine.running.steps import Once, Step, on_one_host
 from ..._engine.schedulers import JOIN_SECONDS, NodeOrder, SchedulerFamily, join_nodes, order_nodes
 from . import head_calls
+from .defaults import MOST_TOKEN_SECONDS
 from .head import Head
 from .inspection import BASE, DAEMONS_STAGE, INSTALL
 from .keys import KEY_NAMES
@@ -30,6 +32,15 @@ from .spec import CloudNodes, HeadSettings, HostSpec, NodeNow, SlurmCluster, Slu
 @dataclass(frozen=True)
 class ConfigurationChanged:
     """Noted by the step that changed it, or that would in check mode."""
+
+
+@dataclass(frozen=True)
+class EnforcementHeld:
+    """Noted while AccountingStorageEnforce waits for the accounts."""
+
+
+def _is_held(run: Run) -> bool:
+    return run.find(EnforcementHeld) is not None
 
 
 class Building:
@@ -64,16 +75,19 @@ class Building:
         """Run the daemons."""
         primary, answer = self.cluster.primary, "slurmctld to take the configuration"
         steps: list[Step] = [self.slurmdbd_step()] if self.cluster.database else []
-        steps += [
-            Once("Run slurmctld on the wanted configuration", lambda run: self._configure(), primary, waits_for=answer),
+        steps.append(
+            Once("Run slurmctld on the wanted configuration", lambda run: self._configure(), primary, waits_for=answer)
+        )
+        if self.cluster.has_accounts:
+            steps += [
+                Once("Apply Slurm's accounts", lambda run: self._apply_accounts(), primary, waits_for="sacctmgr"),
+                Once("Enforce Slurm's accounts", lambda run: self._enforce(), primary, _is_held, answer),
+            ]
+        return [
+            *steps,
             converging.stage_step(self.family, DAEMONS_STAGE),
             Once("Join Slurm's nodes", lambda run: self._join(), primary, waits_for="the nodes to answer slurmctld"),
         ]
-        if self.cluster.has_accounts:
-            steps.append(
-                Once("Apply Slurm's accounts", lambda run: self._apply_accounts(), primary, waits_for="sacctmgr")
-            )
-        return steps
 
     def slurmdbd_step(self) -> Once:
         title, answer = "Run slurmdbd on its database", "slurmdbd to answer"
@@ -137,6 +151,8 @@ class Building:
                 NodeNow(node in defined, node in removed, live.devices.get(node, []), jobs_by_node.get(node, [])), host
             )
         converging.forget_looks(run, self.family)
+        hosts = run.nodes(self.family)
+        note_removed(run, self.family, {node: hosts.get(node, "") for node in removed})
 
     def _may_lack_keys(self) -> bool:
         """Also if this run has changed the primary controller: a new one has yet to find the cluster's state."""
@@ -174,12 +190,23 @@ class Building:
         if outcome.changes and not run.dry_run:
             converging.forget_looks_at(run, name)
 
-    def _configure(self) -> None:
+    def _enforce(self) -> None:
+        if self.run.dry_run:
+            self.run.record(self.cluster.primary, Outcome([Change("enforce", "the declared accounts and limits")]))
+        else:
+            self._configure(enforces=True)
+
+    def _configure(self, enforces: bool = False) -> None:
         run, was_built = self.run, bool(self.run.recall(Survey).live.slurm_conf_digest)
-        pruned = run.recall(HeadSettings).prune_nodes and self._prune()
+        pruned = not enforces and run.recall(HeadSettings).prune_nodes and self._prune()
         cloud = run.find(CloudNodes)
         options = {**self.config_options(), "cloud": cloud.definitions if cloud else None}
+        options["holds_enforcement"] = self.cluster.has_accounts and not enforces
         configured = self.on_primary().call(head_calls.run_slurmctld, options, run.dry_run)
+        if configured.enforcement_is_held:
+            run.note(EnforcementHeld())
+        if was_built and not run.dry_run and _limits_tokens_now(configured.outcome):
+            run.advise("Users' tokens now last 8 hours at most. To end the older ones, run rotate_keys -e rotate=jwt.")
         run.record(self.cluster.primary, configured.outcome)
         self._tell_hosts(self._foreseen(configured) if run.dry_run and was_built else configured.live, [], {})
         if configured.outcome.changes or pruned:
@@ -216,6 +243,9 @@ class Building:
             raise MusterError(faults)
         if busy:
             run.warn(f"{fold(busy)} is drained, and is pruned by a later run. {faults}")
+        if gone := [name for name in result.changed_nodes if name not in busy]:
+            run.note(RosterDue())
+            run.advise(self.family.if_not_reached.format(nodes=fold(gone)))
         return bool(result.changed_nodes)
 
     def _join(self) -> None:
@@ -233,10 +263,17 @@ class Building:
         if run.dry_run and run.find(ConfigurationChanged) is not None:
             run.warn("slurm_accounts is not previewed, since it depends on the change to slurm.conf.")
         elif accounts:
-            run.record(self.cluster.primary, self.on_primary().call(head_calls.apply_accounts, accounts, run.dry_run))
+            outcome = self.on_primary().call(head_calls.apply_accounts, accounts, run.dry_run, _is_held(run))
+            run.record(self.cluster.primary, outcome)
+
+
+def _limits_tokens_now(outcome: Outcome) -> bool:
+    limit = f"max_token_lifespan={MOST_TOKEN_SECONDS}"
+    return any(limit in diff.after and "max_token_lifespan" not in diff.before for diff in outcome.diffs)
 
 
 def _detected(host: HostSpec, facts: SlurmFacts) -> dict[str, Any]:
     if not host.detects_hardware:
         return {"exclusive": True}
-    return {"hardware": encode(facts.hardware), "gpus": encode(facts.gpus)} if facts.hardware else {}
+    found = {"hardware": facts.hardware, "gpus": facts.gpus, "scratch": facts.scratch}
+    return {key: encode(value) for key, value in found.items()} if facts.hardware else {}

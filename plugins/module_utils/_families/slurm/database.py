@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,14 @@ from ..._core.reporting import file_diff
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.installation import Installation
 from ..._engine.mass_removal import Removal
-from ..._host.mariadb import MariaDB, password_hash
+from ..._host.mariadb import Login, MariaDB, has_snapshot_isolation, password_hash
 from ..._host.names import check_path, is_loopback
 from ..._host.network import connection_fault, short_hostname
 from .defaults import JWT_KEY_FILE
 from .head import Head
 from .render import HEADER
 from .settings import Settings
+from .spec import SlurmCluster
 
 DEFAULT_NAME = "slurm_acct_db"
 PASSWORD_FILE = "slurmdbd.password"
@@ -36,7 +37,8 @@ _DEFAULTS = Settings.of(
     StorageLoc=DEFAULT_NAME,
 )
 _WHICH_DATABASE = {"StorageLoc": DEFAULT_NAME, "StorageHost": "localhost", "StoragePort": "3306"}
-_ADDED_BY_US = ("dbdhost", "slurmuser", "storagepass", "authalttypes", "authaltparameters", "parameters")
+_ADDED_BY_US = ("dbdhost", "slurmuser", "storagepass", "authalttypes", "authaltparameters", "parameters", "privatedata")
+_CAN_HIDE = ("accounts", "events", "jobs", "reservations", "usage", "users")
 
 
 def database_settings(given: Any, where: str = "slurm_dbd_conf") -> Settings:
@@ -48,6 +50,12 @@ def database_settings(given: Any, where: str = "slurm_dbd_conf") -> Settings:
     if settings.get("LogFile"):
         check_path(settings.get("LogFile"), f"{where}: LogFile")
     return settings
+
+
+def hidden_by(private_data: str) -> list[str]:
+    """The words of slurm.conf's PrivateData that slurmdbd knows. It reads only its own, and would show all to sacct."""
+    words = private_data.lower().split(",")
+    return [each for each in _CAN_HIDE if "all" in words or each in words or each.removesuffix("s") in words]
 
 
 def uses_site_server(given: Mapping[str, Any]) -> bool:
@@ -98,26 +106,52 @@ class Database:
     timeout: float
     # Whether a declared user has a capital letter, which slurmdbd would otherwise lower.
     keeps_case: bool = False
+    private_data: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, head: Head, cluster: SlurmCluster, timeout: float) -> Database:
+        return cls(head, cluster.shared.slurm_user, timeout, cluster.keeps_case, cluster.private_data)
 
     @property
     def installation(self) -> Installation:
         return self.head.installation
 
+    @property
+    def conf_dir(self) -> Path:
+        return self.installation.conf_dir
+
     def converge(self, given: Mapping[str, Any], password: str | None, dry_run: bool) -> dict[str, Any]:
         with self.head.locked():
             check_same_database(self.installation.conf_dir, given)
-            return self._converge(given, password, dry_run)
+            faults = self.server_faults(given, password)
+            if faults and not self.head.systemd.unit("slurmdbd").active and not settings_in_use(self.conf_dir):
+                raise MusterError(f"Refused: {faults[0]}")
+            return {**self._converge(given, password, dry_run), "warnings": faults}
+
+    def server_faults(self, given: Mapping[str, Any], password: str | None = None) -> list[str]:
+        """What is wrong with a site's own server. If it cannot be asked, slurmdbd says why."""
+        if not uses_site_server(given):
+            return []
+        password = password or (read_text(self.conf_dir / PASSWORD_FILE) or "").rstrip("\n")
+        settings = database_settings(given)
+        login = Login(settings.get("StorageHost"), settings.get("StoragePort"), settings.get("StorageUser"), password)
+        if not has_snapshot_isolation(self.installation.runner, login):
+            return []
+        return [
+            f"The database server {login.host} has innodb_snapshot_isolation=ON, with which some of slurmdbd's writes "
+            "fail. Set it to OFF in the server's my.cnf, and with SET GLOBAL."
+        ]
 
     def differences(self, given: Mapping[str, Any]) -> list[dict[str, str]]:
         """How slurmdbd.conf differs from the inventory, the password aside."""
-        path = self.installation.conf_dir / "slurmdbd.conf"
+        path = self.conf_dir / "slurmdbd.conf"
         check_same_database(path.parent, given)
         password = (read_text(path.with_name(PASSWORD_FILE)) or "").rstrip("\n")
         before, after = _masked(read_text(path)), _masked(_text(self._settings(given, password)))
         return [file_diff(path, before, after)] if before != after else []
 
     def _converge(self, given: Mapping[str, Any], password: str | None, dry_run: bool) -> dict[str, Any]:
-        path = self.installation.conf_dir / "slurmdbd.conf"
+        path = self.conf_dir / "slurmdbd.conf"
         kept = path.with_name(PASSWORD_FILE)
         password = password or (read_text(kept) or "").rstrip("\n")
         if not uses_site_server(given):
@@ -156,7 +190,12 @@ class Database:
         return result
 
     def _settings(self, given: Mapping[str, Any], password: str) -> Settings:
-        ours = Settings.of(DbdHost=short_hostname(), SlurmUser=self.slurm_user, StoragePass=password or None)
+        ours = Settings.of(
+            DbdHost=short_hostname(),
+            SlurmUser=self.slurm_user,
+            StoragePass=password or None,
+            PrivateData=",".join(self.private_data) or None,
+        )
         settings = database_settings(given).over(ours)
         settings = settings.including("Parameters", ["PreserveCaseUser"] if self.keeps_case else [])
         if "auth_jwt" in self.installation.plugins and ("AuthAltTypes" not in settings or settings.get("AuthAltTypes")):

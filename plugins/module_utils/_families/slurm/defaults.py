@@ -10,6 +10,18 @@ from .settings import Settings
 STATE_FOLDER = "/var/spool/slurmctld"
 SLURM_USER = "slurm"
 JWT_KEY_FILE = "jwt_hs256.key"
+TMP_FOLDER = "/tmp"
+MAIL_PROGRAM = "/etc/muster/mail"
+# For users. root and SlurmUser are not limited.
+MOST_TOKEN_SECONDS = 8 * 3600
+# A QOS outranks shares, and shares outrank waiting.
+_WEIGHTS = {
+    "PriorityWeightAge": 1000,
+    "PriorityWeightAssoc": 10000,
+    "PriorityWeightFairshare": 10000,
+    "PriorityWeightPartition": 10000,
+    "PriorityWeightQOS": 100000,
+}
 _CONFINEMENT = {
     True: {
         "ProctrackType": "proctrack/cgroup",
@@ -31,6 +43,7 @@ class Abilities:
     release: tuple[int, int]
     conf_dir: str = "/etc/slurm"
     jwt: bool = True
+    lua: bool = True
 
 
 def paths_and_plugins(built_with: dict[str, str], *, confinement: bool, switched: bool, pmix: bool) -> dict[str, str]:
@@ -59,9 +72,11 @@ def paths_and_plugins(built_with: dict[str, str], *, confinement: bool, switched
 def slurm_conf(record: Record, abilities: Abilities) -> Settings:
     hosts = [c.hostname if c.address == c.hostname else f"{c.hostname}({c.address})" for c in record.controllers]
     settings = Settings({"ClusterName": [record.cluster_name.lower()], "SlurmctldHost": hosts})
+    given = Settings(record.conf)
+    has_database = given.over(_accounting(record)).get("AccountingStorageType").endswith("slurmdbd")
     if not record.defaults:
-        return settings
-    has_dynamic_nodes = Settings(record.conf).get("MaxNodeCount")
+        return (_for_accounts(record) if has_database else Settings()).over(settings)
+    has_dynamic_nodes = given.get("MaxNodeCount")
     for more in (
         Settings.of(**record.built_with),
         Settings.of(
@@ -75,8 +90,15 @@ def slurm_conf(record: Record, abilities: Abilities) -> Settings:
             # Until 23.11, no message can be passed on by a dynamic node.
             TreeWidth=65533 if has_dynamic_nodes and abilities.release < (23, 11) else None,
             TopologyPlugin=_topology_plugin(record),
+            # With ALL, `-p short,long` would be refused for a job that only one of them can run.
+            EnforcePartLimits="ANY",
+            MailProg=MAIL_PROGRAM,
         ),
+        _rebooting(given),
+        _metrics(given, abilities),
         _accounting(record),
+        _weights(given) if has_database else Settings(),
+        _for_accounts(record) if has_database else Settings(),
     ):
         settings = more.over(settings)
     return settings
@@ -100,6 +122,41 @@ def _accounting(record: Record) -> Settings:
         AccountingStorageType="accounting_storage/slurmdbd",
         AccountingStorageHost=record.database_address,
         AccountingStoragePort=record.database_port,
+    )
+
+
+def _rebooting(given: Settings) -> Settings:
+    """With reboot_from_controller, the controller would run the program, and so reboot itself."""
+    if "reboot_from_controller" in given.get("SlurmctldParameters").lower():
+        return Settings()
+    # ResumeTimeout is also how long a reboot may take. Slurm's 60 s would mark most servers as down.
+    timeout = None if given.get("ResumeProgram") else 1800
+    return Settings.of(RebootProgram="/usr/bin/systemctl reboot", ResumeTimeout=timeout)
+
+
+def _metrics(given: Settings, abilities: Abilities) -> Settings:
+    """Else slurmctld's own metrics name the users and accounts to anyone who reaches its port."""
+    is_open = "ignore_private_data" in given.get("MetricsParameters").lower()
+    applies = given.get("MetricsType") and abilities.release >= (26, 5) and not is_open
+    return Settings.of(MetricsAuthUsers="root" if applies else None)
+
+
+def _weights(given: Settings) -> Settings:
+    """An admin who sets any weight has a balance in mind, which gets only the weights that the accounts need."""
+    has_own = any(key.lower().startswith("priorityweight") for key in given.as_dict())
+    return Settings() if has_own else Settings.of(**_WEIGHTS)
+
+
+def _for_accounts(record: Record) -> Settings:
+    needs, given = record.needs, Settings(record.conf)
+    preempts = needs.preemption and given.get("PreemptType", "preempt/qos") == "preempt/qos"
+    is_off = given.get("PreemptMode").upper() == "OFF"
+    return Settings.of(
+        AccountingStorageEnforce=",".join(needs.enforce) or None,
+        PriorityType="priority/multifactor" if needs.weights else None,
+        **{name: _WEIGHTS[name] for name in needs.weights},
+        PreemptType="preempt/qos" if preempts and not is_off else None,
+        PreemptMode="REQUEUE" if preempts else None,
     )
 
 

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from ..._core.codec import encode
 from ..._core.errors import MusterError, did_you_mean
 from ..._core.files import digest
 from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._engine.family import Spec
-from ..._engine.inventory import Inventory, near_miss
+from ..._engine.inventory import Inventory
 from ..._host.names import is_loopback
 from ..cluster_base.declared_users import with_slurm_accounts
 from . import database, defaults, names, programs, request
+from .account_needs import needs_of
 from .account_tree import declared_tree
 from .host import GROUPS, HEALTH_PROGRAM, SCRIPTS, Own, Shared, SlurmHost
 from .keys import KEY_NAMES, decode_key
 from .settings import Settings, lines_from_yaml
 from .spec import Accounts, HeadSettings, HostSpec, SlurmCluster
-from .variables import IDS, NODE_CONF, SlurmVariables, location_of, node_name
+from .variables import IDS, NODE_CONF, SlurmVariables, location_of, node_name, rest_endpoint, rest_hosts
 
 _SLICING = "In AWX, switch job slicing off."
+_ROUTES_TRIED = 8
 # Variables that stand for lines of slurm.conf.
 _LINES = {"slurm_extra_nodes": "NodeName", "slurm_node_sets": "NodeSet", "slurm_includes": "Include"}
 # Read from the primary controller. Every other variable is each host's own.
@@ -31,7 +35,7 @@ _CLUSTER_WIDE = (
     *("slurm_cluster_name", "slurm_conf", "slurm_partitions", "slurm_cgroup_conf", "slurm_topology_conf"),
     *("slurm_plugstack_conf", "slurm_configless", "slurm_confinement", "slurm_job_submit_lua", "slurm_munge_key"),
     *("slurm_jwt_key", "slurm_defaults", "slurm_max_nodes", "slurm_shared_gres_conf", "slurm_health"),
-    *("slurm_prune_nodes", "slurm_accounts", "slurm_accounts_prune"),
+    *("slurm_prune_nodes", "slurm_accounts", "slurm_accounts_prune", "slurm_mail_server", "slurm_mail_from"),
     *(*(f"slurm_{name}" for name in SCRIPTS), *IDS, *_LINES),
 )
 
@@ -42,11 +46,9 @@ class SlurmInventory:
         self._members = {group: dict.fromkeys(inventory.group(group)) for group in GROUPS}
         self._all = dict.fromkeys(host for hosts in self._members.values() for host in hosts)
         self._checked_names: set[str] = set()
-        self.warnings = self._check_groups()
+        self._check_groups()
         self._primary = self._host(inventory.group("slurm_controller")[0])
-        monitors = map(inventory.variables_of, inventory.group("telemetry")[:1])
-        if not self._members["slurm_rest"] and any(not each.get("telemetry_rest_url") for each in monitors):
-            self._members["slurm_rest"] = {self._primary.name: None}
+        self._members["slurm_rest"] = dict.fromkeys(rest_hosts(inventory))
         self._database = next(map(self._host, self._members["slurm_database"]), None)
 
     def describe(self) -> Spec[SlurmCluster, HostSpec]:
@@ -58,12 +60,15 @@ class SlurmInventory:
         config = {
             **self._configuration(conf, shared.scripts),
             "qos": list(tree.qos) if tree else [],
+            "needs": encode(needs_of(tree)) if tree else None,
+            "other_hosts": [self._host(name).address for name in list(self._all)[:_ROUTES_TRIED]],
             "controllers": [{"name": name, "address": address} for name, address in controllers],
             "partitions": self._partitions(node_names, set(_extra_nodes(conf))),
             "listed_nodes": fold(node_names.values()),
         }
         variables = {name: f"slurm_{name}_key" for name in KEY_NAMES if primary[f"slurm_{name}_key"]}
         keys = {name: digest(decode_key(primary[each], primary.where(each))) for name, each in variables.items()}
+        hosts_of = {node: host for host, node in node_names.items()}
         cluster = SlurmCluster(
             shared,
             database=self._database.name if self._database else "",
@@ -71,9 +76,10 @@ class SlurmInventory:
             state_folder=conf.get("StateSaveLocation", defaults.STATE_FOLDER),
             has_accounts=bool(accounts),
             keeps_case=bool(tree and any(name != user for user, name in tree.spelling.items())),
+            private_data=database.hidden_by(conf.get("PrivateData")) if primary["slurm_defaults"] else [],
             controller_resolves=primary.name not in self._inventory.unnamed,
         )
-        return Spec(cluster, hosts, [HeadSettings(config, accounts, primary["slurm_prune_nodes"], keys)])
+        return Spec(cluster, hosts, [HeadSettings(config, accounts, primary["slurm_prune_nodes"], keys)], hosts_of)
 
     def shared(self) -> Shared:
         primary, conf = self._primary, self._conf()
@@ -90,6 +96,11 @@ class SlurmInventory:
             confinement=primary["slurm_confinement"],
             includes=[name for key, name in conf.pairs() if key.lower() == "include"],
             scripts={name: _script(primary, name, conf) for name in SCRIPTS if primary[f"slurm_{name}"]},
+            tmp_folder=conf.get("TmpFS", defaults.TMP_FOLDER),
+            mail_server=_matching(
+                primary, "slurm_mail_server", r"([\w.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?", "host:port"
+            ),
+            mail_sender=_matching(primary, "slurm_mail_from", r"[\w.+-]+@[\w.-]+", "name@domain"),
         )
 
     def describe_image(self, name: str) -> SlurmHost:
@@ -114,6 +125,9 @@ class SlurmInventory:
                 spec = self._describe_host(host, [group for group in GROUPS if host.name in self._members[group]])
                 self._check_pam(host, spec.own, conf)
                 own = replace(spec.own, programs=programs.named(settings, spec.own.parts))
+                if own.has("rest"):
+                    listen, uses_tls = rest_endpoint(self._inventory, host.name)
+                    own = replace(own, rest_listen=listen, rest_tls=uses_tls)
                 node = spec.node and {**spec.node, "resolve": host.name not in self._inventory.unnamed}
                 hosts[host.name] = replace(spec, own=own, node=node)
         return hosts, node_names
@@ -128,20 +142,12 @@ class SlurmInventory:
     def _host(self, name: str) -> SlurmVariables:
         return SlurmVariables(self._inventory.variables_of(name))
 
-    def _check_groups(self) -> list[str]:
-        slips = [
-            f"The group {group} is not one of Muster's. Did you mean {meant}?"
-            for group, hosts in self._groups.items()
-            if group not in GROUPS and (meant := near_miss(group, GROUPS)) and set(hosts) - self._all.keys()
-        ]
+    def _check_groups(self) -> None:
         if not self._members["slurm_controller"]:
             hosts = f", and {fold(list(self._all)[:5])} need one" if self._all else ""
-            raise MusterError(
-                " ".join([f"The group slurm_controller is empty{hosts}. Add the head node to it.", *slips, _SLICING])
-            )
+            raise MusterError(f"The group slurm_controller is empty{hosts}. Add the head node to it. {_SLICING}")
         if len(databases := self._members["slurm_database"]) > 1:
             raise MusterError(f"The group slurm_database has {', '.join(databases)}. A cluster has one: keep that.")
-        return slips
 
     def _check_variables(self, host: SlurmVariables) -> None:
         own, primary = host.variables.raw, self._primary.variables.raw
@@ -274,6 +280,13 @@ class SlurmInventory:
 def _extra_nodes(conf: Settings) -> list[str]:
     hostlists = [line.split()[0] for key, line in conf.pairs() if key.lower() == "nodename"]
     return [name for hostlist in hostlists if hostlist.upper() != "DEFAULT" for name in expand(hostlist)]
+
+
+def _matching(host: SlurmVariables, variable: str, pattern: str, form: str) -> str:
+    text: str = (host[variable] or "").strip()
+    if text and not re.fullmatch(pattern, text, re.ASCII):
+        raise MusterError(f"{host.where(variable)} is {text!r}. Write {form}.")
+    return text
 
 
 def _unix_text(text: str) -> str:

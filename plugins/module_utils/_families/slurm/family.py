@@ -11,6 +11,7 @@ from ..._engine.family import Contents, Spec, Stage
 from ..._engine.inventory import HostVariables, Inventory
 from ..._engine.lifecycle import Scheduler
 from ..._engine.machine import Machine
+from ..._engine.resources.base import Resource
 from ..._engine.schedulers import ImageResources, Location, NodeOrder, SchedulerFamily
 from ..._engine.standing import HeadStanding, Standing
 from ..._engine.visit import Look
@@ -22,6 +23,7 @@ from .inspection import BASE, DAEMONS_STAGE, INSTALL, slurm_stages
 from .live import Live
 from .preflight import check_clock
 from .spec import HostSpec, NodeNow, SlurmCluster, SlurmLocation, Survey
+from .stages import leaving
 
 if TYPE_CHECKING:
     from ..._engine.running.job import Job
@@ -33,9 +35,10 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
     name, role, title = "slurm", "slurm_install", "Slurm"
     groups, head_group, compute_group = GROUPS, "slurm_controller", "slurm_compute"
     # Slurm's configuration names the autoscaler's hooks.
-    after = ("cluster_base", "autoscale")
+    after = ("cluster_base", "certificates", "autoscale")
     secrets = ("slurm_munge_key", "slurm_jwt_key", "slurm_database_password")
     node_service = "slurmd"
+    if_not_reached = "{nodes} may still have the munge key. Unless it is wiped, run the playbook rotate_keys."
     cluster_type, host_type = SlurmCluster, HostSpec
     stage_order = (INSTALL, BASE, DAEMONS_STAGE)
 
@@ -49,12 +52,18 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
 
         return ports(inventory)
 
+    def serves_tls(self, inventory: Inventory) -> Iterator[tuple[str, str]]:
+        from .variables import rest_endpoint, rest_hosts
+
+        for name in rest_hosts(inventory):
+            listen, uses_tls = rest_endpoint(inventory, name)
+            if uses_tls:
+                yield name, listen.rpartition(":")[0].strip("[]")
+
     def describe(self, inventory: Inventory) -> Spec[SlurmCluster, HostSpec]:
         from .describe import SlurmInventory
 
-        described = SlurmInventory(inventory)
-        inventory.warnings += described.warnings
-        return described.describe()
+        return SlurmInventory(inventory).describe()
 
     def before_probe(self, run: Run) -> list[Once]:
         from .building import Building
@@ -92,6 +101,17 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
         if not cluster.controller_resolves:
             member = replace(member, controller_addresses=[])
         return slurm_stages(member, live, machine)
+
+    def leaving(self, cluster: SlurmCluster, host: HostSpec, machine: Machine) -> Sequence[Resource]:
+        if self.name not in machine.departed.groups:
+            return []
+        conf_dir = host.location.open(machine).installation.conf_dir
+        return leaving(SlurmHost.of(cluster.shared, host.own), str(conf_dir))
+
+    def note_removals(self, run: Run) -> None:
+        from .building import Building
+
+        Building(self, run, new_keys=True).look()
 
     def check_look(self, run: Run, name: str, look: Look) -> None:
         from ..._engine.running.converging import Looks

@@ -143,6 +143,9 @@ def _settled(kinds: Mapping[str, limits.Kind], has: Values, granted: Values, dec
             kept = {name: amount for name, amount in now.items() if ours.get(name) != amount} | new
             value = ",".join(f"{name}={amount}" for name, amount in sorted(kept.items()))
             values[key] = has.get(key, "") if kept == now else value
+        elif kind is limits.FLAGS:
+            there, given, asked = (set(each.get(key, "").split(",")) - {""} for each in (has, granted, declared))
+            values[key] = ",".join(sorted(there - given | asked))
         elif key in declared:
             values[key] = declared[key]
         elif key in has and has[key] != granted.get(key) and kind.clear is not None:

@@ -11,14 +11,17 @@ from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.conffile import gres_entries
 from ..._drivers.slurm.installation import Hardware
 from ..._host.gpus import Gpu
-from .record import NodeDefinition
+from .record import NodeDefinition, Scratch
 from .settings import Settings
 
 _GEOMETRY = ("Boards", "SocketsPerBoard", "Sockets", "CoresPerSocket", "ThreadsPerCore")
+# In percent. slurmctld drains a node that reports less than its TmpDisk.
+_SCRATCH_MARGIN = 10
 _PROCESSORS = ("CPUs", "Procs", *_GEOMETRY)
 
 
-def node_settings(node: NodeDefinition) -> Settings:
+def node_settings(node: NodeDefinition, tmp_folder: str = "") -> Settings:
+    """`tmp_folder` is the cluster's TmpFS. A size that was measured for another would drain the node."""
     overrides = Settings(node.conf)
     detected = Settings()
     if hardware := node.hardware:
@@ -30,6 +33,8 @@ def node_settings(node: NodeDefinition) -> Settings:
             ThreadsPerCore=hardware.threads_per_core,
             RealMemory=_less_margin(hardware.memory_mb, node.memory_margin),
         )
+    if node.scratch and node.scratch.path == tmp_folder:
+        detected = Settings.of(TmpDisk=_less_margin(node.scratch.megabytes, _SCRATCH_MARGIN)).over(detected)
     # Slurm wants the product to equal CPUs, so what would contradict an override gives way to it.
     if any(key in overrides for key in _GEOMETRY):
         detected = detected.without("CPUs", *(("Boards", "SocketsPerBoard") if "Sockets" in overrides else ()))
@@ -78,6 +83,8 @@ def reconcile(name: str, known: NodeDefinition | None, seen: NodeDefinition, acc
         margin = known.hardware.memory_mb - _less_margin(known.hardware.memory_mb, max(seen.memory_margin, 1))
         if seen.hardware.memory_mb - known.hardware.memory_mb <= margin:
             kept = replace(seen, hardware=replace(seen.hardware, memory_mb=known.hardware.memory_mb))
+    if known and known.scratch and seen.scratch and _is_alike(known.scratch, seen.scratch):
+        kept = replace(kept, scratch=known.scratch)
     declared = sum(count for kind, model, count in gres_entries(node_settings(kept).get("Gres")) if kind == "gpu")
     if declared > len(kept.gpus) and not _describes_gpus(kept):
         raise MusterError(
@@ -85,6 +92,11 @@ def reconcile(name: str, known: NodeDefinition | None, seen: NodeDefinition, acc
             "Load the driver, lower the count, or list the devices in slurm_gres_conf."
         )
     return kept
+
+
+def _is_alike(known: Scratch, seen: Scratch) -> bool:
+    """Unlike memory, TmpDisk follows the host down too: a smaller scratch disk is no fault."""
+    return known.path == seen.path and abs(known.megabytes - seen.megabytes) * 200 <= known.megabytes * _SCRATCH_MARGIN
 
 
 def _losses(known: NodeDefinition, seen: NodeDefinition, had: Hardware, has: Hardware) -> list[str]:

@@ -100,8 +100,8 @@ class Head:
     def abilities(self) -> Abilities:
         """What the installed Slurm can do. On a bare host, which only check mode meets, what a current Slurm can."""
         version = self.installation.version_of("slurmctld")
-        jwt = not version or "auth_jwt" in self.installation.plugins
-        return Abilities(release_of(version) if version else _NEWEST_RELEASE, str(self.installation.conf_dir), jwt)
+        jwt, lua = (not version or name in self.installation.plugins for name in ("auth_jwt", "job_submit_lua"))
+        return Abilities(release_of(version) if version else _NEWEST_RELEASE, str(self.installation.conf_dir), jwt, lua)
 
     def files_on_disk(self, ours: Mapping[str, str]) -> dict[str, str]:
         texts = {name: read_text(self.installation.conf_dir / name) for name in FILE_NAMES if name in ours}

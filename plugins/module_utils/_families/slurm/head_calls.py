@@ -47,6 +47,7 @@ class Configured:
     outcome: Outcome
     failed_nodes: dict[str, str]
     live: Live
+    enforcement_is_held: bool = False
 
 
 def look(head: Head, expected: Expected, proposal: Proposal | None) -> Looked:
@@ -82,7 +83,7 @@ def reveal_keys(head: Head, state_folder: str) -> dict[str, str]:
 
 
 def run_slurmdbd(machine: Machine, cluster: SlurmCluster, host: HostSpec) -> Outcome:
-    database = Database(host.location.open(machine), cluster.shared.slurm_user, DAEMON_SECONDS, cluster.keeps_case)
+    database = Database.of(host.location.open(machine), cluster, DAEMON_SECONDS)
     verb = "restart" if machine.systemd.unit("slurmdbd").active else "start"
     result = database.converge(host.dbd_conf, machine.secrets.get("password"), machine.dry_run)
     return Outcome.of_module(result, Change(verb, "slurmdbd"))
@@ -96,9 +97,10 @@ def run_slurmctld(head: Head, options: dict[str, Any], dry_run: bool) -> Configu
         change = Change("update", "Slurm's record")
     else:
         change = Change("reconfigure" if result["action"] == "reconfigure" else start, "slurmctld")
-    return Configured(Outcome.of_module(result, change), result["failed_nodes"], decode(Live, result["live"]))
+    live, is_held = decode(Live, result["live"]), result.get("enforcement_is_held", False)
+    return Configured(Outcome.of_module(result, change), result["failed_nodes"], live, is_held)
 
 
-def apply_accounts(head: Head, accounts: Accounts, dry_run: bool) -> Outcome:
-    result = configure.apply_accounts(head, accounts, dry_run)
+def apply_accounts(head: Head, accounts: Accounts, dry_run: bool, is_enforced_next: bool) -> Outcome:
+    result = configure.apply_accounts(head, accounts, dry_run, is_enforced_next)
     return Outcome.of_module(result, *(Change("have sacctmgr", command) for command in result["commands"]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from .defaults import SLURM_USER
+from .defaults import SLURM_USER, TMP_FOLDER
 
 GROUPS = ("slurm_controller", "slurm_compute", "slurm_login", "slurm_database", "slurm_rest")
 # The scripts that slurmd runs, by the variable that supplies each: Slurm's setting, its value, and the file.
@@ -42,6 +42,9 @@ class Shared:
     confinement: bool = True
     scripts: dict[str, str] = field(default_factory=dict)
     includes: list[str] = field(default_factory=list)
+    tmp_folder: str = TMP_FOLDER
+    mail_server: str = ""
+    mail_sender: str = ""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Own:
     programs: dict[str, str] = field(default_factory=dict)  # of the site, to the setting that names each
     required_mounts: list[str] = field(default_factory=list)
     rest_listen: str = "0.0.0.0:6820"
+    rest_tls: bool = False
     own_database_server: bool = True
     database_log: str = ""
     hold_packages: bool = True

@@ -25,7 +25,7 @@ from .host import DAEMONS, SlurmHost
 from .keys import KEY_NAMES, MUNGE_KEY_PATH, state_witness
 from .live import Live
 from .packages import slurm_packages
-from .record import HOME
+from .record import HOME, Scratch
 from .render import HEADER
 from .spec import SlurmFacts
 from .units import unit_path
@@ -51,7 +51,7 @@ def slurm_stages(member: SlurmHost, live: Live, machine: Machine) -> Iterator[Co
     host, facts = _look_at_slurm(member, installation, machine, facts)
     for check in _checks_of_slurm(member, live, installation, host, facts):
         machine.check(check)
-    has_keys = live.key_digests.keys() == set(KEY_NAMES)
+    has_keys = live.key_digests.keys() == set(KEY_NAMES) and not stages.has_left(member, live)
     yield Contents(BASE, stages.base_stage(member, live, host, distribution) if has_keys else [], facts)
     yield Contents(
         DAEMONS_STAGE, stages.daemons_stage(member, live, host) if has_keys and live.slurm_conf_digest else []
@@ -99,6 +99,14 @@ def _checks_of_slurm(
         yield partial(pam.check_possible, member, host.pam)
 
 
+def _scratch(member: SlurmHost) -> Scratch | None:
+    folder = Path(stages.for_node(member.tmp_folder, member) or "")
+    # The size of a ZFS dataset shrinks as its pool fills, which would drain the node.
+    if not (folder.is_absolute() and folder.is_dir()) or mount_of(folder.resolve()).kind == "zfs":
+        return None
+    return Scratch(member.tmp_folder, shutil.disk_usage(folder).total >> 20)
+
+
 def _look_at_slurm(
     member: SlurmHost, installation: Installation, machine: Machine, facts: SlurmFacts
 ) -> tuple[stages.Installed, SlurmFacts]:
@@ -113,7 +121,7 @@ def _look_at_slurm(
     if member.has("compute"):
         # This makes the GPUs' device files, which a later check looks for.
         gpus, warnings = find_gpus(installation.runner, nvidia_smi)
-        facts = replace(facts, hardware=installation.hardware(), gpus=list(gpus))
+        facts = replace(facts, hardware=installation.hardware(), gpus=list(gpus), scratch=_scratch(member))
         machine.warnings += [f"{member.name}: {warning}" for warning in warnings]
     if sackd := installation.find("sackd"):
         programs["sackd"] = sackd

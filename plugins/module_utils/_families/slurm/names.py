@@ -25,5 +25,5 @@ def check_name(name: object, kind: str, fix: str) -> None:
 
 def check_cluster_name(name: str, where: str) -> None:
     # The name becomes part of the accounting tables' names.
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
-        raise MusterError(f"{where} is {name!r}. Use up to 40 letters, digits, hyphens and underscores.")
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,39}", name):
+        raise MusterError(f"{where} is {name!r}. Use up to 40 letters, digits, dots, hyphens and underscores.")

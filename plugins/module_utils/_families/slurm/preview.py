@@ -13,14 +13,17 @@ from ..._drivers.slurm.client import Slurm
 from ..._engine.mass_removal import Removal
 from ..._host.network import short_hostname
 from . import accounting, changes, grants, programs
-from .account_tree import declared_tree
+from .account_needs import as_meant
+from .account_tree import Tree, declared_tree
 from .changes import Configuration
+from .configure import on_this_host, with_enforcement_held
 from .hazards import Queue, check_harmless, hazards, reserved
 from .head import Head, check_has_queue, check_room
 from .record import Record
 from .render import render
 from .request import merge
 from .settings import Settings
+from .shutting_out import check_nobody_is_shut_out
 from .spec import Accounts
 from .validation import check_syntax
 
@@ -47,7 +50,7 @@ def preview(head: Head, home: Path, old: Record, asked: Proposal) -> Preview:
     runs = head.systemd.unit("slurmctld").active
     if not runs:
         check_has_queue(home.parent)
-    new = merge(old, _with_known_hardware(asked.config, old), pmix=False, resolves=bool).record
+    new = merge(old, _with_known_hardware(on_this_host(asked.config, old), old), pmix=False, resolves=bool).record
     before, after = head.configuration(old.files), head.configuration(render(new, head.abilities()))
     changes.check_identity(before, after)
     listed = expand(asked.config["listed_nodes"])
@@ -60,7 +63,10 @@ def preview(head: Head, home: Path, old: Record, asked: Proposal) -> Preview:
             if runs and slurm.primary_answers():
                 busy = slurm.jobs_by_node()
                 if after.files != before.files or pruned.going:
-                    _check_configuration(head, slurm, before, after, pruned)
+                    held = head.configuration(render(with_enforcement_held(new, old), head.abilities()))
+                    _check_configuration(head, slurm, before, held, pruned)
+                    wanted = declared_tree(asked.accounts.tree if asked.accounts else {}, "slurm_accounts")
+                    check_nobody_is_shut_out(Queue(slurm), before.conf, after.conf, Settings(new.conf), wanted)
                     unasked = old.nodes.keys() - asked.config["nodes"].keys()
                     programs.check_nodes_were_asked(
                         programs.added(before.conf, after.conf, ["compute"]), unasked, slurm
@@ -100,7 +106,11 @@ def _with_known_hardware(config: Mapping[str, Any], old: Record) -> dict[str, An
     nodes = {}
     for name, given in config["nodes"].items():
         known = asdict(old.nodes[name]) if name in old.nodes and not given.get("exclusive") else {}
-        nodes[name] = {**given, **{key: known[key] for key in ("hardware", "gpus") if known}, "resolve": False}
+        nodes[name] = {
+            **given,
+            **{key: known[key] for key in ("hardware", "gpus", "scratch") if known},
+            "resolve": False,
+        }
     primary, *backups = config["controllers"]
     # This host may have a new name in the inventory, and is the same machine.
     return {**config, "nodes": nodes, "controllers": [{**primary, "hostname": short_hostname()}, *backups]}
@@ -119,8 +129,10 @@ def _check_configuration(
 def _removed_from_accounts(head: Head, slurm: Slurm, after: Configuration, asked: Accounts) -> list[Removal]:
     request = accounting.Request(declared_tree(asked.tree, "slurm_accounts"), asked.prune, from_inventory=True)
     earlier, wanted = grants.Ledger.of(head, from_inventory=True).read(), request.tree
-    applied = earlier and (earlier.associations, earlier.qos) == (wanted.associations, wanted.qos)
+    meant = as_meant(wanted, Tree(), Tree(), after.conf.partitions)
+    applied = earlier and (earlier.associations, earlier.qos) == (meant.associations, meant.qos)
     if (applied and not request.prune) or slurm.database_fault():
         return []
     cluster, enforce = after.conf.get("ClusterName").lower(), after.conf.get("AccountingStorageEnforce")
-    return accounting.removals(accounting.prepare(slurm, request, earlier, cluster, enforce), wanted, earlier)
+    planned = accounting.prepare(slurm, request, earlier, cluster, enforce, after.conf.partitions)
+    return accounting.removals(planned, wanted, earlier)

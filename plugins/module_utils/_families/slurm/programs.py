@@ -23,8 +23,8 @@ _RUN_BY = {
     **dict.fromkeys(("SlurmctldPrimaryOnProg", "SlurmctldPrimaryOffProg"), _CONTROLLERS),
 }
 EVERY_PART = ("compute", "login", "primary", "backup")
-# The run that names these also installs them.
-_OURS = "/etc/muster/"
+# The run that names the first also installs them, and every host has the second.
+_OURS = ("/etc/muster/", "/usr/bin/systemctl")
 
 
 def named(conf: SlurmConf, parts: Collection[str] = EVERY_PART) -> dict[str, str]:

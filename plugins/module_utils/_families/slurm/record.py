@@ -29,6 +29,14 @@ class Controller:
 
 
 @dataclass(frozen=True)
+class Scratch:
+    """What jobs can ask for with --tmp."""
+
+    path: str
+    megabytes: int
+
+
+@dataclass(frozen=True)
 class NodeDefinition:
     address: str
     hardware: Hardware | None = None
@@ -36,6 +44,17 @@ class NodeDefinition:
     memory_margin: int = DEFAULT_MEMORY_MARGIN
     conf: StoredSettings = field(default_factory=dict)
     gres_conf: tuple[StoredSettings, ...] = ()
+    scratch: Scratch | None = None
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What slurm.conf must have for the declared accounts to take effect."""
+
+    enforce: list[str] = field(default_factory=list)  # words of AccountingStorageEnforce
+    weights: list[str] = field(default_factory=list)  # such as PriorityWeightQOS
+    resources: list[str] = field(default_factory=list)  # to track, such as gres/gpu
+    preemption: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +91,9 @@ class Record:
     slurmd_generation: int = 0
     # Without `defaults`: a change has met a partition that was closed by hand.
     keeps_partition_states: bool = False
+    needs: Needs = field(default_factory=Needs)
+    # The uids of those who have left cluster_users.
+    barred: tuple[int, ...] = ()
 
 
 class _RecordFormat(Format[Record]):

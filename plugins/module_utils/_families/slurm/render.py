@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.conffile import SlurmConf, format_line, gres_entries, logical_lines, parse_line
 from . import defaults
+from .barring import job_submit_lua
 from .cloud_nodes import with_cloud
 from .hardware import cpu_count, gres_lines, job_memory_mb, node_settings
 from .record import PartitionDefinition, Record
@@ -22,7 +24,9 @@ _LAST = ("NodeName", "NodeSet", "DownNodes", "Include")
 def render(record: Record, abilities: defaults.Abilities) -> dict[str, str]:
     if record.cloud.get("nodes"):
         record = with_cloud(record, partitions_of(record))
-    nodes = {name: node_settings(node) for name, node in record.nodes.items()}
+    record = replace(record, job_submit_lua=job_submit_lua(record, abilities))
+    tmp_folder = Settings(record.conf).get("TmpFS", defaults.TMP_FOLDER) if record.defaults else ""
+    nodes = {name: node_settings(node, tmp_folder) for name, node in record.nodes.items()}
     settings = cluster_settings(record, abilities, nodes)
     after_nodes = settings.without(*(key for key in settings.as_dict() if key.lower() not in map(str.lower, _LAST)))
     files = {
@@ -51,7 +55,12 @@ def cluster_settings(record: Record, abilities: defaults.Abilities, nodes: Mappi
     if record.defaults or record.keeps_partition_states:
         # Else each reconfigure opens a partition that an admin has closed, and jobs start there.
         settings = settings.including("ReconfigFlags", ["KeepPartState"])
+    # slurmctld exits if it is to account for a resource and has no slurmdbd.
+    has_database = settings.get("AccountingStorageType").endswith("slurmdbd")
+    limited = record.needs.resources if has_database else []
     if not record.defaults:
+        settings = settings.including("JobSubmitPlugins", ["lua"] if record.barred and record.job_submit_lua else [])
+        settings = settings.including("AccountingStorageTRES", limited)
         return settings.including("SlurmctldParameters", ["enable_configless"] if record.configless else [])
     hostless = SlurmConf.parse("\n".join(line for line in given.lines() if line.lower().startswith("nodename="))).nodes
     described = [*(node.get("Gres") for node in nodes.values()), *(node.get("gres", "") for node in hostless.values())]
@@ -65,13 +74,15 @@ def cluster_settings(record: Record, abilities: defaults.Abilities, nodes: Mappi
         needed["TaskPlugin"] = ["task/cgroup"]
     if abilities.jwt and not ("AuthAltTypes" in given and not given.get("AuthAltTypes")):
         needed["AuthAltTypes"] = ["auth/jwt"]
-        needed["AuthAltParameters"] = [f"jwt_key={abilities.conf_dir}/{defaults.JWT_KEY_FILE}"]
-    # slurmctld exits if it is to account for a resource and has no slurmdbd.
-    if settings.get("AccountingStorageType").endswith("slurmdbd"):
+        needed["AuthAltParameters"] = [
+            f"jwt_key={abilities.conf_dir}/{defaults.JWT_KEY_FILE}",
+            f"max_token_lifespan={defaults.MOST_TOKEN_SECONDS}",
+        ]
+    if has_database:
         tracked = (
             tres for name, kind in gres if name == "gpu" for tres in ("gres/gpu", f"gres/gpu:{kind}".rstrip(":"))
         )
-        needed["AccountingStorageTRES"] = list(dict.fromkeys(tracked))
+        needed["AccountingStorageTRES"] = list(dict.fromkeys([*tracked, *limited]))
     for key, items in needed.items():
         settings = settings.including(key, items)
     return settings

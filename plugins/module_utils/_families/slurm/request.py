@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..._core.codec import DecodeError, decode
 from ..._core.errors import MusterError, did_you_mean
 from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.conffile import escape, logical_lines, parse
@@ -15,12 +16,12 @@ from ..._host.names import check_address, check_path
 from . import defaults
 from .hardware import reconcile
 from .names import check_cluster_name, check_name
-from .record import DEFAULT_MEMORY_MARGIN, Controller, NodeDefinition, PartitionDefinition, Record
+from .record import DEFAULT_MEMORY_MARGIN, Controller, Needs, NodeDefinition, PartitionDefinition, Record, Scratch
 from .render import members_of, partitions_of
 from .settings import Settings, lines_from_yaml
 
 _NODE_KEYS = (
-    *("address", "hardware", "gpus", "memory_margin", "conf", "gres_conf"),
+    *("address", "hardware", "gpus", "scratch", "memory_margin", "conf", "gres_conf"),
     *("accept_hardware", "resolve", "exclusive"),
 )
 _PLAIN_OPTIONS = (
@@ -76,9 +77,11 @@ def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
     try:
         hardware = Hardware(**{key: int(v) for key, v in given["hardware"].items()}) if given.get("hardware") else None
         gpus = tuple(_gpu(**gpu) for gpu in given.get("gpus") or ())
-    except (TypeError, ValueError, AttributeError) as error:
-        raise MusterError(f"hardware or gpus of {name} is not as slurm_config documents it: {error}") from None
-    return NodeDefinition(address, hardware, gpus, int(margin), conf.as_dict(), tuple(line.as_dict() for line in lines))
+        scratch = decode(Scratch, given["scratch"]) if given.get("scratch") else None
+    except (TypeError, ValueError, AttributeError, DecodeError) as error:
+        raise MusterError(f"hardware, gpus or scratch of {name} is not as slurm_config documents it: {error}") from None
+    gres_conf = tuple(line.as_dict() for line in lines)
+    return NodeDefinition(address, hardware, gpus, int(margin), conf.as_dict(), gres_conf, scratch)
 
 
 def _gpu(file: Any, type: Any = "", socket: Any = None) -> Gpu:
@@ -149,6 +152,7 @@ def merge(record: Record, asked: Mapping[str, Any], *, pmix: bool, resolves: Cal
     for key, lines in (("plugstack_conf", plugstack_lines), ("shared_gres_conf", shared_gres_lines)):
         if asked.get(key) is not None:
             changes[key] = lines(asked[key], key)
+    changes |= _worked_out(asked, record, Settings(changes.get("conf", record.conf)))
     confinement = changes.get("confinement", record.confinement)
     changes["built_with"] = defaults.paths_and_plugins(
         record.built_with, confinement=confinement, switched=confinement != record.confinement, pmix=pmix
@@ -157,6 +161,14 @@ def merge(record: Record, asked: Mapping[str, Any], *, pmix: bool, resolves: Cal
     edit = _with_controllers(edit, asked.get("controllers") or [])
     edit = _with_nodes(edit, asked.get("nodes") or {}, resolves)
     return _with_partitions(edit, record, asked)
+
+
+def _worked_out(asked: Mapping[str, Any], record: Record, conf: Settings) -> dict[str, Any]:
+    """The parts of the record that only a run of site.yml gives. One that declares no accounts leaves their needs."""
+    needs = decode(Needs, asked["needs"]) if asked.get("needs") else record.needs
+    if "AccountingStorageEnforce" in conf:
+        needs = replace(needs, enforce=[])
+    return {"needs": needs, "barred": tuple(asked.get("barred", record.barred))}
 
 
 def _with_controllers(edit: Edit, given: Sequence[Mapping[str, Any]]) -> Edit:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from ..._core import typed
 from ..._core.errors import MusterError
 from ..._drivers.slurm.conffile import RECORD_LINES, escape, format_line, logical_lines, parse_line
 
@@ -23,6 +24,8 @@ _YES_OR_NO = re.compile(
     r"|allresourcesabsolute|cgroupautomount|cgroupjobidpaths|enablecontrollers|signalchildrenprocesses"
     r"|memorylimitenforcement|enforcepartlimits"
 )
+_FREE_TEXT = ("reason", "comment", "extra")
+_MEGABYTES = re.compile(r"realmemory|tmpdisk|memspeclimit|(def|max)memper(cpu|gpu|node)")
 _FALSE_IS_OFF = {"preemptmode", "autodetect"}
 _FRACTION = re.compile(r".*(percent|space|factor)")
 _DURATION = re.compile(r".*(time|age|life|period|range|timelimit)")
@@ -124,6 +127,11 @@ def _values(key: str, value: Any, where: str, one_line: bool) -> list[str] | Non
         return None
     if lower in _RECORD_KEYS and not one_line:
         return [line for item in items for line in _record_lines(key, item, where)]
+    if (one_line and lower not in _FREE_TEXT) or _COMMA_LIST.fullmatch(lower):
+        # Slurm would take a space for part of the entry that follows it.
+        items = [re.sub(r"\s*[,\n]\s*", ",", item.strip()) if isinstance(item, str) else item for item in items]
+    if _MEGABYTES.fullmatch(lower):
+        items = [typed.as_amount(item, in_megabytes=True) for item in items]
     texts = [text for item in items for text in _texts(lower, item, where)]
     return [",".join(texts)] if one_line or isinstance(value, Mapping) or _COMMA_LIST.fullmatch(lower) else texts
 
@@ -161,10 +169,10 @@ def _text(key: str, value: Any, where: str) -> str:
         raise MusterError(f"{where} is {value}, which is how YAML reads {words}. Put the word in quotes.")
     if isinstance(value, int):
         if value >= 60 and _DURATION.fullmatch(key) and key not in _PLAIN_NUMBER_DESPITE_NAME:
-            typed = f"{value // 3600}:{value // 60 % 60:02}" if value >= 3600 else f"{value // 60}"
+            start = f"{value // 3600}:{value // 60 % 60:02}" if value >= 3600 else f"{value // 60}"
             raise MusterError(
-                f"{where} is the number {value}, which is also how YAML reads {typed}:{value % 60:02}. "
-                f'Put it in quotes: "{typed}:{value % 60:02}", or "{value}" for that many minutes.'
+                f"{where} is the number {value}, which is also how YAML reads {start}:{value % 60:02}. "
+                f'Put it in quotes: "{start}:{value % 60:02}", or "{value}" for that many minutes.'
             )
         return str(value)
     if isinstance(value, float) and _FRACTION.fullmatch(key):

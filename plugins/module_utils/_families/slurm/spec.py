@@ -10,6 +10,7 @@ from ..._engine.machine import Attachment, Machine
 from ..._host.gpus import Gpu
 from .host import Own, Shared
 from .live import Live
+from .record import Scratch
 
 if TYPE_CHECKING:
     from .head import Head
@@ -45,6 +46,8 @@ class SlurmCluster:
     has_accounts: bool = False
     # Whether a declared user has a capital letter, which slurmdbd would otherwise lower.
     keeps_case: bool = False
+    # What slurm.conf hides from users, and so slurmdbd too.
+    private_data: list[str] = field(default_factory=list)
     # Not in check mode, where the primary controller's name is still to be registered.
     controller_resolves: bool = True
     survey: Survey = field(default_factory=Survey)
@@ -121,3 +124,4 @@ class SlurmFacts:
     pmix: bool = False
     hardware: Hardware | None = None
     gpus: list[Gpu] = field(default_factory=list)
+    scratch: Scratch | None = None

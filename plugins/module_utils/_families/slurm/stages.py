@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
+from ..._core.files import read_text
 from ..._core.hostlist import expand
 from ..._engine.repository import repository_files
 from ..._engine.resources.base import Resource
 from ..._engine.resources.files import File, Folder, Secret, Unwanted
 from ..._engine.resources.services import Service
 from ..._engine.resources.system import Hold, Package, User
-from ..._host.network import local_address
+from ..._host import mariadb
 from ..._host.packages import Distribution
-from . import health, packages, pam
+from . import health, mail, packages, pam, rest
 from .defaults import JWT_KEY_FILE
 from .host import SCRIPTS, SlurmHost
 from .keys import MUNGE_KEY_PATH
@@ -25,8 +25,9 @@ from .units import foreground, log_rotation, unit, unit_path
 
 # Debian's, so that a cluster of mixed distributions agrees by itself.
 DEFAULT_SLURM_ID = 64030
-REST_USER = "slurmrestd"
 CACHED_CONF = "/run/slurm/conf/slurm.conf"
+# /run is empty after a boot, until slurmd has reached its controller.
+KEPT_CONF = "/var/spool/slurmd/conf-cache/slurm.conf"
 _OURS = "/etc/muster"
 _GENERATION = f"{_OURS}/slurmd-generation"
 _MARIADB_CONF = {"apt": "/etc/mysql/mariadb.conf.d/60-muster.cnf", "dnf": "/etc/my.cnf.d/muster.cnf"}
@@ -53,7 +54,7 @@ def wanted_users(member: SlurmHost, live: Live) -> list[User]:
     users = [User(member.slurm_user, member.ids.get("slurm_uid", uid), member.ids.get("slurm_gid", gid))]
     if member.ids.keys() & {"slurm_munge_uid", "slurm_munge_gid"}:
         users.append(User("munge", member.ids.get("slurm_munge_uid"), member.ids.get("slurm_munge_gid")))
-    return users + ([User(REST_USER)] if member.has("rest") else [])
+    return users + ([User(rest.USER)] if member.has("rest") else [])
 
 
 def install_stage(
@@ -65,6 +66,31 @@ def install_stage(
         *repository_files("slurm", member.repository, distribution),
         *map(Package, packages.system_packages(member, distribution)),
         *(Package(name, request) for name, request in slurm.items()),
+        *(rest.proxy_packages() if member.rest_tls else []),
+        *_database_client(member, distribution),
+    ]
+
+
+def _database_client(member: SlurmHost, distribution: Distribution) -> list[Resource]:
+    """To check and to back up a site's own server."""
+    if not member.has("database") or member.own_database_server or mariadb.client():
+        return []
+    return [Package("mariadb-client" if distribution.manager == "apt" else "mariadb")]
+
+
+def has_left(member: SlurmHost, live: Live) -> bool:
+    return member.parts == ["compute"] and member.node_name in expand(live.removed)
+
+
+def leaving(member: SlurmHost, conf_dir: str) -> list[Resource]:
+    """For a removed node. Another of its groups may still need the key."""
+    if member.parts != ["compute"]:
+        return [Service("slurmd", running=False)]
+    copies = [Path(conf_dir, name) for name in FILE_NAMES]
+    ours = [str(path) for path in copies if (read_text(path) or "").startswith(HEADER)]
+    return [
+        *(Service(name, running=False) for name in ("slurmd", "munge")),
+        *map(Unwanted, (MUNGE_KEY_PATH, CACHED_CONF, KEPT_CONF, *ours)),
     ]
 
 
@@ -82,6 +108,8 @@ def base_stage(member: SlurmHost, live: Live, host: Installed, distribution: Dis
         stage.append(File("/etc/profile.d/muster-slurm.sh", f'{HEADER}PATH="{member.prefix}/bin:$PATH"\n'))
     if member.is_controller or member.has("database"):
         stage.append(Secret("jwt", f"{host.conf_dir}/{JWT_KEY_FILE}", user, live.key_digests["jwt"]))
+    if member.is_controller:
+        stage.extend(mail.resources(member))
     if member.has("primary"):
         stage.append(_slurmctld_unit(member, host, f"{host.conf_dir}/{HOME}"))
     if member.has("compute"):
@@ -126,7 +154,7 @@ def daemons_stage(member: SlurmHost, live: Live, host: Installed) -> list[Resour
         # It would hold slurmd's port, or keep a configuration that nothing refreshes.
         stage.insert(0, Service("sackd", running=False))
     if member.has("rest"):
-        _add_slurmrestd(stage, member, live, host)
+        stage.extend(rest.daemons(member, live, host.programs["slurmrestd"], host.conf_dir, host.plugins))
     return stage
 
 
@@ -201,31 +229,13 @@ def _add_slurmd(
     command = f"{host.programs['slurmd']} {flags} -N {member.node_name} {source}"
     stage.append(unit("slurmd", command, kind=kind, after="slurmctld.service", service=service))
     stage.append(File(_GENERATION, f"{HEADER}{live.slurmd_generation}\n"))
-    spool, log_file = (_for_node(live.settings.get(key), member) for key in ("SlurmdSpoolDir", "SlurmdLogFile"))
+    spool, log_file = (for_node(live.settings.get(key), member) for key in ("SlurmdSpoolDir", "SlurmdLogFile"))
     stage.append(Folder(spool or "/var/spool/slurmd", only_if_missing=True))
     if log_file:
         stage.append(Folder(str(PurePosixPath(log_file).parent), member.slurm_user, only_if_missing=True))
         stage.append(log_rotation("slurmd", log_file, "root"))
     reads = (unit_path("slurmd"), _GENERATION, *copies)
     stage.append(Service("slurmd", reads, outdated=outdated, port=_port(live, "SlurmdPort", 6818), log_file=log_file))
-
-
-def _add_slurmrestd(stage: list[Resource], member: SlurmHost, live: Live, host: Installed) -> None:
-    flags = "-a rest_auth/jwt"
-    if not live.settings.get("AccountingStorageType", "").endswith("slurmdbd"):
-        # By default it loads the accounting API too, and exits for lack of slurmdbd.
-        apis = sorted(name[8:] for name in host.plugins if name.startswith("openapi_") and "db" not in name)
-        flags += " -s " + ",".join(re.sub(r"(?<=\d)_", ".", name) for name in apis)
-    service = (
-        f"User={REST_USER}",
-        f"Environment=SLURM_JWT=daemon SLURM_BITSTR_LEN=0 SLURM_CONF={host.conf_dir}/slurm.conf",
-        "NoNewPrivileges=yes",
-    )
-    command = f"{host.programs['slurmrestd']} {flags} {member.rest_listen}"
-    stage.append(unit("slurmrestd", command, after="slurmctld.service", service=service))
-    address, port = member.rest_listen.rsplit(":", 1)
-    reads = (unit_path("slurmrestd"), f"{host.conf_dir}/slurm.conf")
-    stage.append(Service("slurmrestd", reads, address=local_address(address), port=int(port)))
 
 
 def _add_scripts(stage: list[Resource], member: SlurmHost) -> None:
@@ -254,7 +264,7 @@ def _conf_server(live: Live) -> str:
     return ",".join(f"{address}:{controller_port(live)}" for address in live.controller_addresses)
 
 
-def _for_node(path: str | None, member: SlurmHost) -> str | None:
+def for_node(path: str | None, member: SlurmHost) -> str | None:
     return path and path.replace("%n", member.node_name).replace("%h", member.node_name)
 
 

@@ -51,6 +51,8 @@ def log_rotation(daemon: str, log_file: str, owner: str) -> File:
     return File(
         f"/etc/logrotate.d/{daemon}",
         f"""{HEADER}{log_file.replace("%n", "*").replace("%h", "*")} {{
+    # Without this, logrotate skips a log whose folder others can write, as /var/log on Ubuntu.
+    su root root
     weekly
     rotate 12
     maxsize 200M

@@ -7,10 +7,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ..._core import typed
 from ..._core.errors import MusterError
+from ..._drivers.slurm.conffile import SYNONYMS
 from ..._engine.inventory import FamilyVariables, HostVariables, Inventory
 from ..._engine.repository import checked_repository
-from ..._host.names import check_address, check_path
+from ..._host.names import check_address, check_path, is_loopback
 from ..._host.network import is_ip_address
 from ..hostname.reaching import reachable_name
 from . import database, defaults, names, request
@@ -64,7 +66,11 @@ class SlurmVariables(FamilyVariables):
         if node:
             own = self._as_compute(own, node, checks_health)
         if "rest" in parts:
-            own = replace(own, rest_listen=self._rest_listen())
+            own = replace(
+                own,
+                rest_listen=self.rest_listen,
+                rest_tls=not is_loopback(self.rest_listen.rpartition(":")[0].strip("[]")),
+            )
         if "database" in parts:
             own = self._as_database(own)
         dbd_conf = self["slurm_dbd_conf"] if "database" in parts else {}
@@ -74,7 +80,9 @@ class SlurmVariables(FamilyVariables):
         conf = Settings()
         for variable in sorted(name for name in self.variables.raw if f"{name}_".startswith(f"{NODE_CONF}_")):
             given = self.read(variable, like=NODE_CONF)
-            conf = Settings.from_yaml(given, self.where(variable), one_line=True).over(conf)
+            own = Settings.from_yaml(given, self.where(variable), one_line=True)
+            other_names = [other for pair in SYNONYMS for name, other in (pair, pair[::-1]) if name in own]
+            conf = own.over(conf.without(*other_names))
         return {
             "address": self.address,
             "conf": conf.as_dict(),
@@ -98,7 +106,8 @@ class SlurmVariables(FamilyVariables):
         )
 
     def _health(self) -> Health:
-        mounts, free = self["slurm_health_mounts"], self["slurm_health_free_mb"]
+        mounts = self["slurm_health_mounts"]
+        free = {path: typed.as_amount(least, in_megabytes=True) for path, least in self["slurm_health_free_mb"].items()}
         for variable, paths in (("slurm_health_mounts", mounts), ("slurm_health_free_mb", free)):
             for path in paths:
                 if not (isinstance(path, str) and path.startswith("/") and path.isprintable()):
@@ -121,7 +130,8 @@ class SlurmVariables(FamilyVariables):
             raise MusterError(f"{self.where(variable)} is {number}. Give an id above 0.")
         return number
 
-    def _rest_listen(self) -> str:
+    @property
+    def rest_listen(self) -> str:
         listen: str = self["slurm_rest_listen"]
         match = re.fullmatch(r"(?:[\w.-]+|\[[0-9A-Fa-f:]+\]):(\d+)", listen)
         if not match or not 1024 <= int(match[1]) < 65536:
@@ -159,6 +169,23 @@ def location_of(variables: HostVariables) -> SlurmLocation:
     return SlurmLocation(**{key: path.rstrip("/") if path else None for key, path in location.items()})
 
 
+def rest_hosts(inventory: Inventory) -> list[str]:
+    """Telemetry needs a slurmrestd, and has one put on the controller if there is none."""
+    monitors = map(inventory.variables_of, inventory.group("telemetry")[:1])
+    is_needed = any(not each.get("telemetry_rest_url") for each in monitors)
+    return inventory.group("slurm_rest") or (inventory.group("slurm_controller")[:1] if is_needed else [])
+
+
+def rest_endpoint(inventory: Inventory, name: str) -> tuple[str, bool]:
+    """Where that host's slurmrestd is reached, and whether by TLS. A loopback address of the admin's is for a proxy."""
+    host = SlurmVariables(inventory.variables_of(name))
+    address, _colon, port = host.rest_listen.rpartition(":")
+    serves_only_itself = not inventory.group("slurm_rest") and inventory.group("telemetry") == [name]
+    if serves_only_itself and not host.variables.get("slurm_rest_listen"):
+        return f"127.0.0.1:{port}", True
+    return host.rest_listen, not is_loopback(address.strip("[]"))
+
+
 def ports(inventory: Inventory) -> Iterator[tuple[str, object]]:
     """By group. A setting that names a port is read from the group's first host."""
     firsts = {group: inventory.variables("slurm", hosts[0]) for group in GROUPS if (hosts := inventory.group(group))}
@@ -168,10 +195,10 @@ def ports(inventory: Inventory) -> Iterator[tuple[str, object]]:
         yield from ((group, conf.get("SlurmdPort", "6818")) for group in ("slurm_compute", "slurm_login"))
         # srun may be called on any of them.
         yield from ((group, conf.get("SrunPortRange", "60001-63000")) for group in GROUPS[:3])
-        # Telemetry needs a slurmrestd, and puts one on the controller if there is none.
-        on_controller = "slurm_rest" not in firsts and inventory.group("telemetry")
-        rest_port = firsts.get("slurm_rest", head)["slurm_rest_listen"].rpartition(":")[2]
-        yield "slurm_controller" if on_controller else "slurm_rest", rest_port
+    for name in rest_hosts(inventory)[:1]:
+        address, _colon, port = rest_endpoint(inventory, name)[0].rpartition(":")
+        if not is_loopback(address.strip("[]")):
+            yield "slurm_rest" if "slurm_rest" in firsts else "slurm_controller", port
     if host := firsts.get("slurm_database"):
         settings = Settings.from_yaml(host["slurm_dbd_conf"], host.where("slurm_dbd_conf"))
         yield "slurm_database", settings.get("DbdPort", "6819")

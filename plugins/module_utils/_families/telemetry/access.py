@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shlex
-import urllib.request
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from ..._core.clock import Clock
@@ -13,10 +15,12 @@ from ..._core.errors import MusterError
 from ..._core.files import give_to, is_private_to, make_folder, read_text, write_atomically
 from ..._drivers.slurm.client import Slurm
 from ..._engine.machine import Machine
-from ..._host.network import endpoint, local_address
+from ..._host import tls
+from ..._host.network import local_address
 from ..._host.paths import ids_of
 from ..slurm.head import Head
 from .config import DATABASE_URL, FOLDER, KNOWN_HOSTS, SSH_KEY, USER, Config
+from .serving import HEALTH_PATH
 
 _AUTHORIZED_KEYS = FOLDER / ".ssh/authorized_keys"
 _HIDES_FROM_USERS = {"jobs", "nodes", "partitions"}
@@ -73,9 +77,11 @@ def grant(head: Head, public_key: str, lifespan: int, dry_run: bool) -> Granted:
 def _see_all_jobs(slurm: Slurm, dry_run: bool) -> bool:
     """An operator can also cancel jobs, so the user becomes one only where it must."""
     config = slurm.config()
-    if not _HIDES_FROM_USERS & set(config.get("PrivateData", "").split(",")):
+    has_database = config.get("AccountingStorageType", "").endswith("slurmdbd")
+    hides = _HIDES_FROM_USERS & set(config.get("PrivateData", "").split(","))
+    if not (hides or (has_database and not slurm.database_fault() and "jobs" in slurm.database_private_data())):
         return False
-    if not config.get("AccountingStorageType", "").endswith("slurmdbd"):
+    if not has_database:
         raise MusterError(
             f"PrivateData={config['PrivateData']} hides the cluster from all but operators, and only slurmdbd "
             "can name one. Add a host to slurm_database, or drop PrivateData."
@@ -110,17 +116,16 @@ def verify(machine: Machine, configs: list[Config], host_keys: list[str], refres
 
 
 def _failing_parts(config: Config, clock: Clock) -> list[str]:
-    url = f"http://{endpoint(local_address(config.address), config.port)}/metrics"
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     for _poll in clock.polls(_SECONDS_FOR_A_POLL, longest_pause=1):
-        try:
-            with direct.open(url, timeout=30) as reply:
-                page = reply.read().decode()
-        except OSError:
-            continue
-        if not re.search(r"^muster_collector_polls_total 0", page, re.MULTILINE):
-            return re.findall(r'^muster_collector_up\{part="(\w+)"\} 0', page, re.MULTILINE)
+        with suppress(OSError, HTTPException), closing(_connection(config)) as channel:
+            channel.request("GET", HEALTH_PATH)
+            if (failing := json.load(channel.getresponse())) is not None:
+                return list(failing)
     return [f"its first poll, after {_SECONDS_FOR_A_POLL} s"]
+
+
+def _connection(config: Config) -> HTTPConnection:
+    return tls.connect(local_address(config.address), config.port, "localhost", 30)
 
 
 def _keep(path: Path, text: str, dry_run: bool, secret: bool = False) -> bool:

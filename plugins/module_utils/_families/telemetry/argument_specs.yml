@@ -35,7 +35,7 @@ argument_specs:
         type: int
         default: 64031
       telemetry_token_lifespan:
-        description: Seconds for which a token for slurmrestd lasts. It is renewed after two thirds of that.
+        description: Seconds for which a token for slurmrestd lasts. It is renewed after two thirds of that. Slurm's limit for users holds.
         type: int
         default: 1800
       telemetry_ssh_port:
@@ -46,18 +46,18 @@ argument_specs:
         description: The address of slurmrestd or its proxy. By default the hosts of C(slurm_rest), or else the controller.
         type: str
       telemetry_ca_path:
-        description: A file on the telemetry host with the certificates to trust for O(telemetry_rest_url).
+        description: A file on the telemetry host with the certificates to trust for O(telemetry_rest_url). By default the system's.
         type: str
       telemetry_validate_certs:
         description: Whether to verify the certificate of O(telemetry_rest_url).
         type: bool
         default: true
       telemetry_prometheus:
-        description: Whether to run Prometheus. Without it, only its targets and rules are written.
+        description: Whether to run Prometheus. Without it, its targets, its rules and a scrape configuration are written.
         type: bool
         default: true
       telemetry_prometheus_listen:
-        description: The address and port of Prometheus, which asks for no password.
+        description: The address and port of Prometheus, which speaks HTTPS and asks for telemetry's password.
         type: str
         default: 127.0.0.1:9090
       telemetry_alertmanagers:
@@ -78,3 +78,4 @@ argument_specs:
           collector: {description: Python's C(requests) and C(prometheus_client) and an SSH client., type: list, elements: str}
           postgresql: {description: Version 3 of psycopg., type: list, elements: str}
           prometheus: {description: Prometheus., type: list, elements: str}
+          monitor: {description: Python's C(bcrypt)., type: list, elements: str}

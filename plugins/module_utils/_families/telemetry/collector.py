@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING
 from ..._core.activity import Snapshot
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
+from ..._core.files import read_text
+from ..._host.tls_files import EXPIRY, EXPIRY_METRIC
 from .metrics import cluster_metrics, family
 from .recorder import Recorder, Sweep
 from .sources import Source
@@ -71,6 +74,10 @@ class Collector:
                 self._skipped["job"] += self._sweep.run(snapshot, self._clock)
         self._polls, self._poll_seconds = self._polls + 1, self._clock.monotonic() - started
 
+    def failing_parts(self) -> list[str] | None:
+        """None until the first poll has ended."""
+        return [part for part, fault in self._faults.items() if fault] if self._polls else None
+
     def collect(self) -> Iterator[Metric]:
         """What prometheus_client calls for a scrape."""
         age, link = self._clock.monotonic() - self._read_at, self._source.link
@@ -95,6 +102,10 @@ class Collector:
         if link.api_version:
             yield family(
                 "collector_api_info", "The version of slurmrestd's API", ("version",), {(link.api_version,): 1}
+            )
+        if ends := re.findall(rf"(?m)^{EXPIRY_METRIC} ([0-9]+)$", read_text(EXPIRY) or ""):
+            yield family(
+                EXPIRY_METRIC.removeprefix("muster_"), "When this host's certificate ends", (), {(): int(ends[0])}
             )
         controllers = {(host,): int(answers) for host, answers in link.controllers.items()}
         yield family("controller_up", "Whether the scheduler's daemon answers", ("host",), controllers)

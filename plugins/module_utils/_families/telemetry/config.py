@@ -28,6 +28,7 @@ class Config:
     spool_megabytes: int = 512
     database_url_file: str = ""  # without one, SQLite in the state folder
     location: dict[str, str | None] = field(default_factory=dict)  # of the scheduler's commands
+    password_digest: str = ""  # without one, nobody gets its figures
     # Slurm's alone.
     rest_urls: list[str] = field(default_factory=list)
     ca_path: str = ""

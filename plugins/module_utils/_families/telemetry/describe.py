@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from ..._core.errors import MusterError
 from ..._engine.family import Spec
@@ -11,11 +13,13 @@ from ..._engine.inventory import ROLES_FOLDER, FamilyVariables, HostVariables, I
 from ..._engine.schedulers import AnyScheduler, heads_of
 from ..._host.names import check_path, is_loopback
 from ..._host.network import endpoint, is_ip_address
+from ..._host.tls_files import AUTHORITY
 from ..hostname.reaching import reachable_name
+from ..slurm.defaults import MOST_TOKEN_SECONDS
 from ..slurm.settings import Settings
-from ..slurm.variables import location_of
+from ..slurm.variables import location_of, rest_endpoint, rest_hosts
 from .config import DATABASE_URL, SCHEDULERS, Config
-from .spec import EXPORTER_PORT, Monitor, Target, Telemetry, TelemetryHost
+from .spec import EXPORTER_PORT, Monitor, Target, Targets, Telemetry, TelemetryHost
 from .store import check_url
 
 _RULES = ROLES_FOLDER / "telemetry/files/alerts.yml"
@@ -54,21 +58,30 @@ class TelemetryInventory:
         scheduler_of.setdefault(self._monitor.name, next(iter(self._heads)))
         places = list(dict.fromkeys(host for host, config in collectors.values()))
         with_user = {*places, *self._group("slurm_controller"), *self._group("slurm_database")}
-        hosts, exporters = {}, []
+        hosts, exporters = {}, {}
         for host in self._inventory.checked("telemetry", scheduler_of):
             name, scheduler = host.name, scheduler_of[host.name]
             if exporter := host["telemetry_node_exporter"]:
                 labels = {"cluster": collectors[scheduler][1].cluster, "node": self._label(host.variables, scheduler)}
-                exporters.append(Target([endpoint(_address(host.variables), EXPORTER_PORT)], labels))
+                exporters[name] = Target([endpoint(_address(host.variables), EXPORTER_PORT)], labels)
             own = [config for place, config in collectors.values() if place == name]
             uid = self._number("uid") if name in with_user else None
             hosts[name] = TelemetryHost(name, exporter, uid, own, None, host["telemetry_packages"])
-        targets = {"node": exporters, "muster": [self._target(*each) for each in collectors.values()]}
+        targets = Targets(exporters, [self._target(*each) for each in collectors.values()])
         hosts[self._monitor.name] = replace(hosts[self._monitor.name], monitor=self._describe_monitor(targets))
         primary = self._heads.get("slurm", "")
         location = vars(location_of(self._variables_of(primary))) if primary else {}
         in_run = {name: host for name, host in hosts.items() if name in self._inventory.in_run}
         return Spec(Telemetry(self._monitor.name, places, primary, location), in_run)
+
+    def servers(self) -> Iterator[tuple[str, str]]:
+        """Each host that has a port of telemetry's, with an address at which it is to listen."""
+        monitor = self._monitor
+        yield monitor.name, monitor["telemetry_prometheus_listen"].rpartition(":")[0].strip("[]")
+        for scheduler, head in self._heads.items():
+            yield monitor.name if scheduler == "slurm" else head, monitor["telemetry_collector_address"] or ""
+            hosts = (self._inventory.variables("telemetry", name) for name in self._hosts_of(scheduler))
+            yield from ((host.name, "") for host in hosts if host["telemetry_node_exporter"])
 
     def database_url(self) -> str:
         url: str = (self._monitor["telemetry_database_url"] or "").strip()
@@ -124,11 +137,11 @@ class TelemetryInventory:
             cluster=conf.get("ClusterName", primary["slurm_cluster_name"]).lower(),
             location=vars(location_of(monitor.variables)) if has_munge else {},
             rest_urls=self._rest_urls(),
-            ca_path=ca_path,
+            ca_path=ca_path or ("" if monitor["telemetry_rest_url"] else str(AUTHORITY)),
             validate_certs=monitor["telemetry_validate_certs"],
             token_host="" if has_munge else _address(primary.variables),
             ssh_port=self._number("ssh_port"),
-            token_lifespan=self._number("token_lifespan"),
+            token_lifespan=min(self._number("token_lifespan"), _longest_token(conf, primary)),
             accounting=(conf.get("AccountingStorageType") if "AccountingStorageType" in conf else storage).endswith(
                 "dbd"
             ),
@@ -140,14 +153,18 @@ class TelemetryInventory:
                 raise MusterError(
                     f"{self._monitor.where('telemetry_rest_url')} is no plain address. Write https://host:port."
                 )
+            if url.startswith("http:") and not is_loopback(urlsplit(url).hostname or ""):
+                self._inventory.warnings.append(
+                    f"telemetry_rest_url is {url}, so its tokens cross the network in the clear."
+                )
             return [url]
         urls = []
-        for name in self._group("slurm_rest") or [self._heads["slurm"]]:
-            host = FamilyVariables(self._variables_of(name), "slurm")
-            address, _colon, port = host["slurm_rest_listen"].rpartition(":")
-            address = _address(host.variables) if address in ("0.0.0.0", "[::]") else address.strip("[]")
+        for name in rest_hosts(self._inventory):
+            listen, uses_tls = rest_endpoint(self._inventory, name)
+            address, _colon, port = listen.rpartition(":")
+            address = _address(self._variables_of(name)) if address in ("0.0.0.0", "[::]") else address.strip("[]")
             if name == self._monitor.name or not is_loopback(address):
-                urls.append(f"http://{endpoint(address, port)}")
+                urls.append(f"{'https' if uses_tls else 'http'}://{endpoint(address, port)}")
         if not urls:
             raise MusterError(
                 f"slurmrestd listens only on loopback, where {self._monitor.name} cannot reach it. "
@@ -159,7 +176,7 @@ class TelemetryInventory:
         address = _address(self._variables_of(place)) if config.address in ("0.0.0.0", "::") else config.address
         return Target([endpoint(address, config.port)], {"cluster": config.cluster})
 
-    def _describe_monitor(self, targets: dict[str, list[Target]]) -> Monitor:
+    def _describe_monitor(self, targets: Targets) -> Monitor:
         monitor = self._monitor
         listen, alertmanagers = monitor["telemetry_prometheus_listen"], monitor["telemetry_alertmanagers"]
         for variable, values in (("prometheus_listen", [listen]), ("alertmanagers", alertmanagers)):
@@ -176,6 +193,12 @@ class TelemetryInventory:
             self._number("interval"),
             alertmanagers,
         )
+
+
+def _longest_token(conf: Settings, primary: FamilyVariables) -> int:
+    """slurmctld refuses to give a user a token for longer."""
+    own = re.findall(r"(?i)max_token_lifespan=([1-9][0-9]*)", conf.get("AuthAltParameters"))
+    return int(own[0]) if own else MOST_TOKEN_SECONDS if primary["slurm_defaults"] else _RANGES["token_lifespan"][1]
 
 
 def _address(variables: HostVariables) -> str:

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..._engine.family import Contents, Family, Spec
 from ..._engine.inventory import Inventory
 from ..._engine.machine import Machine
+from ..._engine.resources.base import Resource
+from . import exporter, prometheus
 from .config import SCHEDULERS
+from .login import Login
 from .spec import EXPORTER_PORT, Telemetry, TelemetryHost
 from .stages import DAEMONS, INSTALL, telemetry_stages
 
 if TYPE_CHECKING:
     from ..._engine.running.run import Run
-    from ..._engine.running.steps import Step
+    from ..._engine.running.steps import Once, Step
 
 
 class TelemetryFamily(Family[Telemetry, TelemetryHost]):
     name = role = "telemetry"
     groups = ("telemetry",)
-    after = SCHEDULERS
+    after = ("certificates", *SCHEDULERS)
     secrets = ("telemetry_database_url",)
     stands_alone = False
     cluster_type, host_type = Telemetry, TelemetryHost
@@ -37,13 +41,36 @@ class TelemetryFamily(Family[Telemetry, TelemetryHost]):
             group = "telemetry" if family.name == "slurm" else family.head_group
             yield group, monitor["telemetry_port"] + SCHEDULERS.index(family.name)
 
+    def serves_tls(self, inventory: Inventory) -> Iterable[tuple[str, str]]:
+        from .describe import TelemetryInventory
+
+        return TelemetryInventory(inventory).servers() if self.is_used(inventory) else ()
+
     def describe(self, inventory: Inventory) -> Spec[Telemetry, TelemetryHost]:
         from .describe import TelemetryInventory
 
         return TelemetryInventory(inventory).describe()
 
     def stages(self, cluster: Telemetry, host: TelemetryHost, machine: Machine) -> Iterator[Contents]:
-        return telemetry_stages(host, machine)
+        return telemetry_stages(cluster.login, host, machine)
+
+    def leaving(self, cluster: Telemetry, host: TelemetryHost, machine: Machine) -> Sequence[Resource]:
+        return exporter.leaving() if machine.departed.wholly else []
+
+    def roster(self, cluster: Telemetry, host: TelemetryHost, machine: Machine) -> Sequence[Resource]:
+        return prometheus.target_files(host.monitor, machine)[0] if host.monitor and prometheus.has_targets() else []
+
+    def before_probe(self, run: Run) -> list[Once]:
+        from .building import login_look
+
+        return [login_look(run.cluster(self))]
+
+    def sent_to(self, run: Run, name: str) -> tuple[Telemetry, TelemetryHost]:
+        from .building import ForeignExporters
+
+        cluster, host = super().sent_to(run, name)
+        monitor = host.monitor and replace(host.monitor, foreign_exporters=run.recall_or(ForeignExporters()).by_host)
+        return replace(cluster, login=run.recall_or(Login())), replace(host, monitor=monitor)
 
     def steps(self, run: Run) -> list[Step]:
         from .building import telemetry_steps

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ..._engine.machine import Attachment
 from .config import Config
+from .login import Login
 
 EXPORTER_PORT = 9100
 
@@ -19,16 +20,31 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Targets:
+    exporters: dict[str, Target]  # by host
+    collectors: list[Target]
+
+
+@dataclass(frozen=True)
+class TelemetryFacts:
+    has_foreign_exporter: bool = False
+    # The telemetry host's: those that it scrapes as the site's own.
+    scraped_as_foreign: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Monitor:
     """The host in the group telemetry."""
 
-    targets: Attachment  # lists of Target, by Prometheus job
+    targets: Attachment  # a Targets
     rules: str
     prometheus: bool
     listen: str
     retention_days: int
     interval: int
     alertmanagers: list[str]
+    # By host, whether its exporter is the site's own. For a host that this lacks, the last run's word holds.
+    foreign_exporters: Attachment | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +54,7 @@ class Telemetry:
     # Slurm's primary controller, if there is one, and where Slurm is there.
     primary: str = ""
     primary_location: dict[str, str | None] = field(default_factory=dict)
+    login: Login = field(default_factory=Login)
 
 
 @dataclass(frozen=True)

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import random
 import socket
-import ssl
 from collections.abc import Callable, Mapping
-from http.client import HTTPException, HTTPSConnection
 from typing import Any
 
 from ...._core import stored
 from ...._core.clock import Clock
-from ...._core.errors import MusterError
+from ...._core.errors import MusterError, NoAnswerError
 from ...._core.runner import Runner
 from ...._drivers.cyclecloud.connection import NODE_CONFIG, read_node_config
 from ...._drivers.cyclecloud.replies import Node, setting
 from ...._engine.cloud.naming import has_standalone_dns, wanted_hostname
 from ...._engine.machine import Machine
+from ...._host import tls
+from ...._host.tls_files import HEAD_NAME
 from ...hostname.registration import Registration, Wanted
 from ...registry import scheduler_named
 from .key_server import PRIVILEGED_PORTS
-from .spec import HEAD_CERTIFICATE, JOIN_FORMAT, JOIN_PATH, JoinSettings
+from .spec import JOIN_FORMAT, JOIN_PATH, JoinSettings
 
 
 def join(runner: Runner, clock: Clock, timeout: float, log: Callable[[str], object]) -> None:
@@ -68,24 +67,11 @@ def _start(vm: Node, image: JoinSettings, machine: Machine) -> None:
         lambda more: _ask_head(image.head, image.port, {"name": vm.name, **more, **login}),
     )
     # After a deallocation it must again wait for its name and its address.
-    machine.systemd.set_enabled(family.node_service, False)
+    machine.systemd.set_enabled([family.node_service], False)
 
 
 def _ask_head(address: str, port: int, asked: Mapping[str, Any]) -> Any:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # Only the head's own certificate is trusted, whatever it is called today.
-    context.check_hostname = False
-    context.load_verify_locations(HEAD_CERTIFICATE)
-    channel = HTTPSConnection(
-        address, port, timeout=120, source_address=("", random.choice(PRIVILEGED_PORTS)), context=context
-    )
     try:
-        channel.request("POST", "/join", json.dumps(asked))
-        answer = json.loads(channel.getresponse().read())
-    except (OSError, HTTPException, ValueError) as error:
-        raise MusterError(f"muster-keys on {address}, port {port}, gave no answer: {error}. Check it there.") from None
-    finally:
-        channel.close()
-    if "error" in answer:
-        raise MusterError(f"{address} says: {answer['error']}")
-    return answer
+        return tls.ask((address, port), HEAD_NAME, "/join", asked, source_port=random.choice(PRIVILEGED_PORTS))
+    except NoAnswerError as fault:
+        raise MusterError(f"muster-keys on {fault} Check it there.") from None

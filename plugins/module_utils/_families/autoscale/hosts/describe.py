@@ -39,9 +39,8 @@ def describe_autoscale(inventory: Inventory) -> Spec[Autoscale, AutoscaleHost]:
         join = _join_settings(inventory, host.name, heads[scheduler], schedulers[scheduler])
         hosts[host.name] = AutoscaleHost(host.name, "image", scheduler, join=join)
     in_run = {name: host for name, host in hosts.items() if name in inventory.in_run}
-    needs_key = any(host.join and host.join.head for host in in_run.values())
     running = [head.name for head in heads.values() if head["autoscale_mode"] != "off"]
-    return Spec(Autoscale(running, heads["slurm"].name if needs_key else ""), in_run)
+    return Spec(Autoscale(running), in_run)
 
 
 def _one_of(schedulers: list[str], host: FamilyVariables, otherwise: str) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import json
+import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -19,7 +20,8 @@ from ...._core.files import digest
 from ...._core.runner import Runner
 from ...._drivers.cyclecloud.client import CycleCloud
 from ...._drivers.slurm.installation import Installation
-from ...._host.tls import JsonServer
+from ...._host.tls import JsonServer, server_context
+from ...._host.tls_files import HEAD_NAME
 from ...slurm.defaults import STATE_FOLDER
 from ...slurm.head import Head
 from ...slurm.keys import read_keys
@@ -27,7 +29,8 @@ from ...slurm.live import survey
 from ...slurm.names import check_name
 from ..settings import FOLDER, Settings
 
-TLS_KEY, CERTIFICATE = FOLDER / "keys.key", FOLDER / "keys.crt"
+# The images of the first release trust this certificate alone, so a head that has it keeps it for them.
+_PINNED = (FOLDER / "keys.crt", FOLDER / "keys.key")
 PRIVILEGED_PORTS = range(600, 1024)
 _LOGIN_SECONDS = 300
 # A VM says which fields it reads. The first images do not, and die on any but these, so this never grows.
@@ -93,7 +96,21 @@ def serve(settings: Settings, runner: Runner, log: Callable[[str], object]) -> N
         log(f"{address}: {found.get('error', 'has the key')}")
         return status, found
 
-    _RootsOnly(("", settings.get("muster", "port")), str(CERTIFICATE), str(TLS_KEY), answer).serve_forever()
+    _RootsOnly(("", settings.get("muster", "port")), answer, _context).serve_forever()
+
+
+def _context() -> ssl.SSLContext:
+    current = server_context()
+    if not _PINNED[0].exists():
+        return current
+
+    def choose(channel: Any, name: str | None, context: object) -> None:
+        if name == HEAD_NAME:
+            channel.context = current
+
+    pinned = server_context(*_PINNED)
+    pinned.sni_callback = choose
+    return pinned
 
 
 class _RootsOnly(JsonServer):

@@ -8,7 +8,7 @@ from typing import Any
 from ...._core.codec import Format
 from ..settings import FOLDER
 
-JOIN_PATH, HEAD_CERTIFICATE = FOLDER / "join.json", FOLDER / "head.crt"
+JOIN_PATH = FOLDER / "join.json"
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,7 @@ JOIN_FORMAT = Format(JoinSettings, 2, {1: _health_as_optional})
 class Autoscale:
     # The heads whose autoscaler is not switched off.
     running_heads: list[str]
-    # The head whose certificate the images must trust, if any.
-    key_head: str = ""
-    # What the heads have said. Each host is sent it with the rest.
-    certificate: str = ""
+    # What Slurm's head has said. Each host is sent it with the rest.
     slurm_ids: list[int] = field(default_factory=list)
 
 

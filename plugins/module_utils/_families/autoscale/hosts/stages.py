@@ -13,11 +13,11 @@ from ...._engine.resources.files import PROGRAM_PATH, File, Folder, Program
 from ...._engine.resources.services import UNIT_FOLDER, Service, unit
 from ...._engine.resources.system import Package
 from ...._host.paths import ids_of
+from ...._host.tls_files import AUTHORITY, CERTIFICATE, check_has
 from ...registry import scheduler_named
 from ...slurm.cloud_nodes import HOOKS
 from ..settings import CONFIG_PATH, FOLDER, LOGIN_PATH, SETTINGS_FORMAT
-from .key_server import CERTIFICATE
-from .spec import HEAD_CERTIFICATE, JOIN_FORMAT, JOIN_PATH, Autoscale, AutoscaleHost, JoinSettings
+from .spec import JOIN_FORMAT, JOIN_PATH, Autoscale, AutoscaleHost, JoinSettings
 
 INSTALL = install_stage("Install what the autoscaler and its images need")
 DAEMONS = Stage("daemons", "Set the autoscaler and its images up")
@@ -30,13 +30,17 @@ def autoscale_stages(cluster: Autoscale, member: AutoscaleHost, machine: Machine
     if member.join:
         image = scheduler_named(member.scheduler).image_resources(member.join.member, machine, cluster.slurm_ids)
         yield Contents(INSTALL, image.install)
-        yield Contents(DAEMONS, [*stage, *image.finish, *_boot_resources(member.join, cluster.certificate)])
+        if member.join.head and not machine.dry_run:
+            check_has(AUTHORITY, member.name)
+        yield Contents(DAEMONS, [*stage, *image.finish, *_boot_resources(member.join)])
         return
-    yield Contents(INSTALL, [Package("python3-requests"), Package("openssl")] if member.part == "head" else [])
+    yield Contents(INSTALL, [Package("python3-requests")] if member.part == "head" else [])
     if member.scheduler == "slurm":
         script = f'#!/bin/sh\n{HEADER}exec {PROGRAM_PATH} scale {{}} "$@"\n'
         stage.extend(File(path, script.format(Path(path).name), mode="0755") for path in HOOKS.values())
     if member.part == "head":
+        if member.scheduler == "slurm" and not machine.dry_run:
+            check_has(CERTIFICATE, member.name)
         _add_cycle(stage, member)
     yield Contents(DAEMONS, stage)
 
@@ -71,7 +75,7 @@ def _add_cycle(stage: list[Resource], member: AutoscaleHost) -> None:
         keys = unit("muster-keys", "Hands the munge key to new VMs", _AFTER, service)
         stage.extend([path, folder, keys])
         stage.extend([Folder(f"/run/{_NAME}", user, "0700")] if ids_of(user) else [])
-        reads = (PROGRAM_PATH, str(CONFIG_PATH), str(LOGIN_PATH), str(CERTIFICATE), keys.path)
+        reads = (PROGRAM_PATH, str(CONFIG_PATH), str(LOGIN_PATH), keys.path)
         stage.append(Service("muster-keys", reads, running=acts, port=member.config["muster"]["port"]))
         stage.append(Service(f"{_NAME}.path", (path.path,), running=acts))
     stage.append(Service(f"{_NAME}.timer", (timer.path,), running=runs))
@@ -83,10 +87,8 @@ def _trigger(kind: str, lines: list[str]) -> File:
     return File(f"{UNIT_FOLDER}/{_NAME}.{kind}", HEADER + "".join(f"{line}\n" for line in text))
 
 
-def _boot_resources(join: JoinSettings, certificate: str) -> Iterator[Resource]:
+def _boot_resources(join: JoinSettings) -> Iterator[Resource]:
     yield File(str(JOIN_PATH), stored.text(JOIN_FORMAT, join))
-    if join.head and certificate:
-        yield File(str(HEAD_CERTIFICATE), certificate)
     # Not a oneshot, or the boot would wait for it.
     service = [f"ExecStart={PROGRAM_PATH} join"]
     yield unit("muster-join", "Joins this VM to its cluster", f"{_AFTER} remote-fs.target", service)

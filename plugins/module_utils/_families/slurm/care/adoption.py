@@ -18,6 +18,7 @@ from ..render import FILE_NAMES
 from .takeover import Found, HostSurvey
 
 _BY_A_PROGRAM = re.compile(r"generated|do not (edit|modify)|managed by", re.IGNORECASE)
+_LOCALHOST = "localhost"
 _OWN_PLACE = ("nodeaddr", "nodehostname", "bcastaddr", "port")
 _OBSOLETE = {
     ("fastschedule", ""): "Slurm 22.05 and later ignore FastSchedule with an error. Drop it.",
@@ -26,6 +27,10 @@ _OBSOLETE = {
         "",
     ): "Slurm 22.05 and later exit on AccountingStoreJobComment. Use AccountingStoreFlags.",
     ("accountingstorageloc", ""): "Slurm 22.05 and later exit on AccountingStorageLoc. Drop it.",
+    ("sallocdefaultcommand", ""): "Slurm 22.05 and later exit on SallocDefaultCommand. Use InteractiveStepOptions.",
+    ("taskpluginparam", "sched"): "Slurm 24.11 exits on TaskPluginParam=Sched, which is the default. Drop it.",
+    ("taskaffinity", ""): "Slurm 24.11 exits on TaskAffinity in cgroup.conf. Add task/affinity to TaskPlugin instead.",
+    ("cgroupreleaseagentdir", ""): "Slurm 24.11 exits on CgroupReleaseAgentDir in cgroup.conf. Drop it.",
     ("selecttype", "cons_res"): "select/cons_res is gone from Slurm 23.11. Use select/cons_tres.",
     ("authtype", "auth/slurm"): "Muster hands out a munge key, and not the slurm.key that auth/slurm needs.",
 }
@@ -68,7 +73,8 @@ def adopt(found: Found, hosts: Surveys | None, keep_includes: Collection[str] = 
     kept: list[str] = []
     lines = list(_flattened(files["slurm.conf"], files, keep_includes, kept))
     conf = SlurmConf.parse("\n".join(map(escape, lines)))
-    spelling = {key.lower(): key for line in reversed(lines) for key, value in parse_line(line)}
+    spelling = {key.lower(): key for key in ("CPUs", "Features", "OverSubscribe")}
+    spelling |= {key.lower(): key for line in reversed(lines) for key, value in parse_line(line)}
     adopted = Adopted({name: files[name] for name in FILE_NAMES if name in files})
     adopted.variables = {"slurm_defaults": False, "slurm_detect_hardware": False}
     _add_settings(adopted, conf, spelling, hosts or {})
@@ -132,9 +138,7 @@ def _add_settings(adopted: Adopted, conf: SlurmConf, spelling: Mapping[str, str]
             values = [value.partition("=")[2] for value in values]
         if key not in apart:
             settings[spelling[key]] = values if len(values) > 1 else values[0]
-        adopted.notes += [
-            note for (name, word), note in _OBSOLETE.items() if name == key and word in values[-1].lower()
-        ]
+        adopted.notes += _notes_on(key, values[-1])
         if _SCRIPT_KEYS.fullmatch(key) and values[-1]:
             adopted.notes.append(f"{spelling[key]} names {values[-1]}, which stays yours to put on new hosts.")
     if not conf.get("ClusterName"):
@@ -152,6 +156,18 @@ def _add_settings(adopted: Adopted, conf: SlurmConf, spelling: Mapping[str, str]
         adopted.variables["slurm_max_nodes"] = int(conf.get("MaxNodeCount"))
 
 
+def _notes_on(key: str, value: str) -> list[str]:
+    return [note for (name, word), note in _OBSOLETE.items() if name == key and word in value.lower()]
+
+
+def _this_machine(conf: SlurmConf, hosts: Surveys | None) -> str:
+    """The host that `localhost` stands for, as the name of the controller or of its one node."""
+    if hosts is not None:
+        return next((name for name, host in hosts.items() if host.controller), "")
+    machines = {settings.get("nodehostname", name) for name, settings in conf.nodes.items()}
+    return min(machines) if len(machines) == 1 else _LOCALHOST
+
+
 def _host_called(names: Collection[str], hosts: Surveys) -> str | None:
     short = {name.partition(".")[0].lower() for name in names}
     return next((name for name, host in hosts.items() if host.hostname.lower() in short), None)
@@ -162,9 +178,11 @@ def _add_controllers(adopted: Adopted, conf: SlurmConf, hosts: Surveys | None) -
         raise MusterError("The configuration has no SlurmctldHost or ControlMachine. Is it a slurm.conf?")
     for name, address in conf.controllers:
         host = name if hosts is None else _host_called([name], hosts)
+        if name.lower() == _LOCALHOST:
+            host = _this_machine(conf, hosts)
         if not host:
             raise MusterError(f"No host of this run is the controller {name}. Add it to the inventory.")
-        adopted.hostnames[host] = hosts[host].hostname if hosts else name.partition(".")[0]
+        adopted.hostnames[host] = hosts[host].hostname if hosts else host.partition(".")[0]
         adopted.add("slurm_controller", host, **({"slurm_address": address} if address != host else {}))
     if list(adopted.hostnames.values()) != [name for name, address in conf.controllers]:
         adopted.variables["slurm_conf"]["SlurmctldHost"] = conf.settings["slurmctldhost"]
@@ -176,6 +194,8 @@ def _add_nodes(adopted: Adopted, conf: SlurmConf, spelling: Mapping[str, str], h
     sharing = Counter(machines.values())
     running = {name: host for name, host in (hosts or {}).items() if "slurmd" in host.daemons}
     by_name = {(host.node_name or host.hostname).lower(): name for name, host in running.items()}
+    if _this_machine(conf, hosts) in running:
+        by_name[_LOCALHOST] = _this_machine(conf, hosts)
     host_of: dict[str, str] = {}
     alike: dict[tuple[bool, tuple[tuple[str, str], ...]], list[str]] = {}
     for name, settings in conf.nodes.items():
@@ -227,6 +247,7 @@ def _add_other_files(adopted: Adopted, files: Mapping[str, str], nodes: Surveys)
         if any(map(INCLUDE.fullmatch, logical_lines(files.get(name, "")))):
             raise MusterError(f"{name} has an Include, which Muster does not keep there. Paste that file into it.")
     cgroup = {key.lower(): (key, value) for line in parse(files.get("cgroup.conf", "")) for key, value in line}
+    adopted.notes += [note for key, (spelt, value) in cgroup.items() for note in _notes_on(key, value)]
     adopted.variables |= {
         "slurm_shared_gres_conf": [escape(line) for line in logical_lines(gres)],
         "slurm_cgroup_conf": dict(cgroup.values()),

@@ -17,6 +17,7 @@ from ...._core.codec import Format
 from ...._core.errors import MusterError
 from ...._core.files import make_folder
 from ...._host.paths import ids_of
+from ...certificates import authority
 from ..database import DEFAULT_NAME
 from ..head import Head
 from ..record import HOME
@@ -25,6 +26,7 @@ from .common import built_cluster
 from .switched_off import check_no_restore
 
 ARCHIVES = {"state": "state.tar.gz", "database": "database.sql.gz"}
+AUTHORITY = "authority"  # its folder in the state's archive
 # What a forced restore is about to replace. It is never the latest backup, and never expires.
 REPLACED = "-replaced"
 _NAME = re.compile(r"\d{8}T\d{6}Z")
@@ -84,6 +86,8 @@ def archive_state(head: Head, state_folder: Path, backup: Path, owner: str, runn
         # Slurm's default, /var/spool, holds other programs' folders too.
         _add(archive, state_folder, "state", lambda name: name == HOME or name.startswith("hash."))
         _add(archive, head.installation.conf_dir, "conf")
+        if authority.is_here():
+            _add(archive, authority.FOLDER, AUTHORITY)
         whole = {f"state/{name}" for name in ("job_state", "node_state", HOME) if (state_folder / name).exists()}
         if missing := whole - set(archive.getnames()):
             raise MusterError(f"slurmctld replaced {', '.join(missing)} just as it was read. Run the backup again.")

@@ -69,7 +69,7 @@ def examine_host(cluster: SlurmCluster, host: HostSpec, machine: Machine, facts:
         if fault := connection_fault(address, port):
             yield f"It cannot reach slurmdbd at {address}, port {port}: {fault}. Start it, or open the port."
     if host.own.has("database") and facts.has_packages:
-        yield from _database_findings(Database(head, cluster.shared.slurm_user, 0, cluster.keeps_case), host.dbd_conf)
+        yield from _database_findings(Database.of(head, cluster, 0), host.dbd_conf)
     if node := host.now.defined:
         yield from node_findings(node, facts)
         if node.addresses and not any(map(_is_own, node.addresses)):
@@ -82,10 +82,12 @@ def examine_host(cluster: SlurmCluster, host: HostSpec, machine: Machine, facts:
 def compare_configuration(head: Head, options: dict[str, Any], accounts: Accounts | None) -> list[str]:
     """How the files and the accounts differ from the inventory. A node that shows too little is not named here."""
     try:
-        planned = configure(head, {**options, "timeout": 5}, dry_run=True)
+        planned = configure(head, {**options, "timeout": 5, "holds_enforcement": True}, dry_run=True)
     except MusterError as fault:
         return [f"site.yml would fail: {fault}"]
     findings = list(map(_file_finding, planned["diff"]))
+    if planned["enforcement_is_held"]:
+        findings.append(f"The declared accounts and limits are not enforced. {RUN_SITE}")
     if accounts and planned["live"]["running"] and not head.slurm.database_fault():
         findings += _account_findings(head, accounts)
     return [*findings, *planned["warnings"]]
@@ -104,12 +106,12 @@ def _account_findings(head: Head, accounts: Accounts) -> list[str]:
         return [f"site.yml would fail: {fault}"]
     due = some_of(planned["commands"], 4, "; ")
     differences = [f"The accounts differ from the inventory, by: {due}. {RUN_SITE}"] if due else []
-    return [*differences, *planned["unknown_users"]]
+    return [*differences, *planned["unknown_users"], *planned["void"]]
 
 
 def _database_findings(database: Database, given: Mapping[str, Any]) -> list[str]:
     try:
-        return list(map(_file_finding, database.differences(given)))
+        return [*map(_file_finding, database.differences(given)), *database.server_faults(given)]
     except MusterError as fault:
         return [f"site.yml would fail: {fault}"]
 

@@ -8,7 +8,7 @@ from ...._core.errors import MusterError
 from ...._core.files import read_text
 from ...._core.runner import Runner
 from ...._drivers.slurm.conffile import SlurmConf
-from ...._host.mariadb import MariaDB
+from ...._host.mariadb import Login, MariaDB
 from ..head import Head
 
 _SECONDS = 24 * 3600
@@ -56,7 +56,5 @@ def _login(conf: SlurmConf, own_server: bool) -> tuple[list[str], dict[str, str]
     """A client's first arguments, and its environment."""
     if own_server:
         return [], {}
-    login = {"host": conf.get("StorageHost"), "port": conf.get("StoragePort"), "user": conf.get("StorageUser")}
-    # Without --no-defaults, a password in root's own settings would win.
-    arguments = ["--no-defaults", *(f"--{key}={value}" for key, value in login.items() if value)]
-    return arguments, {"MYSQL_PWD": conf.get("StoragePass")}
+    login = Login(*map(conf.get, ("StorageHost", "StoragePort", "StorageUser", "StoragePass")))
+    return login.arguments, login.environment

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...._core.errors import MusterError
+from ...._core.files import write_atomically
 from ...._engine.outcome import Change, Outcome
 from ...._engine.running.caller import Caller
 from ...._engine.running.job import Job
@@ -119,7 +120,7 @@ class AdoptFile(Job):
         source = Path(given(run)["adopt_from"]).expanduser()
         if not source.is_file():
             raise MusterError(f"adopt_from is {source}, which is no file. Give the path of a slurm.conf.")
-        found = takeover.read_configuration(source)
+        found = takeover.read_configuration(source, is_a_copy=True)
         adopted = adoption.adopt(found, None, _kept_includes(run))
         verified_options(adopted, found.files)
         folder = str(_write(run, adopted, {}))
@@ -146,6 +147,7 @@ def _write(run: Run, adopted: Adopted, connections: Mapping[str, Mapping[str, An
     if not run.dry_run:
         for name, text in inventory_files(adopted, connections).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text, encoding="utf-8")
+            # A setting may be a password.
+            write_atomically(folder / name, text.encode(), 0o600)
     run.warn(*adopted.notes)
     return folder

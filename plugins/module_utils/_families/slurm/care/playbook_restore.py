@@ -47,7 +47,7 @@ class JobsSince:
 
 
 class Restore(ClusterJob):
-    families = ("hostname", FAMILY.name)
+    families = ("hostname", "certificates", FAMILY.name)
 
     def describe(self) -> None:
         super().describe()

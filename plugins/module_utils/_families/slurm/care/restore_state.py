@@ -18,13 +18,14 @@ from ...._core import stored
 from ...._core.errors import MusterError
 from ...._core.files import make_folder, write_atomically
 from ...._engine.machine import Machine
+from ...certificates import authority
 from ..defaults import JWT_KEY_FILE
 from ..head import Head
 from ..keys import read_keys
 from ..record import HOME, RECORD_FILE, Record, load_record
 from ..spec import SlurmLocation
 from . import job_state, orders, queue_plan, restore_keys, scheduling, switched_off
-from .backup import ARCHIVES, archive_state, folder_with, verified
+from .backup import ARCHIVES, AUTHORITY, archive_state, folder_with, verified
 from .common import stop
 from .job_table import SavedQueue
 from .restore_checks import STAGING, refuse_newer_jobs
@@ -79,6 +80,7 @@ def restore_home(machine: Machine, location: SlurmLocation, folder: str, name: s
         if not (home / RECORD_FILE).exists():
             write_atomically(home / RECORD_FILE, _read_member(backup, f"state/{HOME}/{RECORD_FILE}"), 0o600)
         head.point_at(home)
+        _restore_authority(backup)
     return Restored(new)
 
 
@@ -110,6 +112,7 @@ def restore_state(
         job_state.raise_next_id(state, journal.next_id or 0)
         head.point_at(state / HOME)
         head.write_files(record.files, replacing={})
+        _restore_authority(backup)
         shutil.rmtree(staging)
     return Restored(new, SavedQueue(conf.get("ClusterName"), header.saved, header.next_id))
 
@@ -150,6 +153,17 @@ def _add_included_files(source: Path, conf_dir: Path) -> None:
     for path in source.iterdir():
         if not (conf_dir / path.name).exists() and not path.name.startswith(("slurmdbd.", JWT_KEY_FILE)):
             shutil.move(path, conf_dir)
+
+
+def _restore_authority(backup: Path) -> None:
+    """One that the head still has stays, as the keys do."""
+    if authority.is_here():
+        return
+    with tarfile.open(backup / ARCHIVES["state"]) as archive:
+        for member in (each for each in archive if each.name.startswith(f"{AUTHORITY}/")):
+            if stream := archive.extractfile(member):
+                make_folder(authority.FOLDER, 0o700)
+                write_atomically(authority.FOLDER / Path(member.name).name, stream.read(), 0o600)
 
 
 def _read_member(backup: Path, name: str) -> bytes:

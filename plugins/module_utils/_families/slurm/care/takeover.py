@@ -55,7 +55,7 @@ class HostSurvey:
     controller: Found | None = None  # where slurmctld runs
 
 
-def read_configuration(slurm_conf: Path) -> Found:
+def read_configuration(slurm_conf: Path, is_a_copy: bool = False) -> Found:
     """Slurm's files beside `slurm_conf`, and those that it includes, under the names by which it does."""
     folder, files = slurm_conf.parent, {}
 
@@ -71,6 +71,9 @@ def read_configuration(slurm_conf: Path) -> Found:
 
     def read_included(name: str) -> str:
         path = folder / included_name(name, files["slurm.conf"])
+        # A copy of a cluster's files has them side by side, wherever they were.
+        if is_a_copy and (folder / path.name).is_file():
+            path = folder / path.name
         if not path.is_file():
             raise MusterError(f"slurm.conf includes {name}, and there is no {path}. Put it there.")
         return read(name, path)

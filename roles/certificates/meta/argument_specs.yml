@@ -1,0 +1,1 @@
+../../../plugins/module_utils/_families/certificates/argument_specs.yml
