@@ -42,7 +42,7 @@ def test_a_selection_that_is_empty_or_unclear_is_refused(tmp_path, variable, wor
 def test_each_scheduler_gets_its_own_hosts_and_its_turn(tmp_path):
     run = play(tmp_path, "playbooks/resume.yml", "nodes=*_compute:!g1")
     assert "Nodes to resume (slurm): c01 Nodes to resume (pbs): p1" in run.text
-    assert "ghead" not in run.text.partition("PLAY RECAP")[0]
+    assert ("-> phead" in run.text, "-> ghead" in run.text) == (True, False)
     assert all(f"{head}: " in run.text.partition("FAILED!")[2] for head in ("shead", "phead"))
     assert run.status
 

@@ -17,6 +17,8 @@ tests:
       - {series: 'muster_collector_interval_seconds{cluster="well"}', values: 60x60}
       - {series: 'up{job="muster",cluster="dead"}', values: 0x60}
       - {series: 'up{job="muster",cluster="well"}', values: 1x60}
+      - {series: 'muster_certificate_expiry_timestamp_seconds{node="ending"}', values: 2500000x60}
+      - {series: 'muster_certificate_expiry_timestamp_seconds{node="renewed"}', values: 15000000x60}
       - {series: 'muster_collector_up{part="database"}', values: 0x60}
       - {series: 'muster_collector_up{part="spool"}', values: 1x60}
       - {series: 'muster_scheduler_accounting_queue_length{cluster="stuck"}', values: 0+20x60}
@@ -40,5 +42,6 @@ tests:
           - {labels: '{alertname="MusterDataStale",cluster="stale"}', value: 1}
           - {labels: '{alertname="MusterCollectorDown",cluster="dead"}', value: 1}
           - {labels: '{alertname="MusterHistoryFailing",part="database"}', value: 1}
+          - {labels: '{alertname="MusterCertificateEnding",node="ending"}', value: 1}
           - {labels: '{alertname="MusterAccountingBacklog",cluster="stuck"}', value: 1}
           - {labels: '{alertname="MusterIdleNodesBesideLongQueue",partition="blocked"}', value: 1}

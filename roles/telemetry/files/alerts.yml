@@ -47,7 +47,7 @@ groups:
 
       - alert: MusterCertificateEnding
         expr: muster_certificate_expiry_timestamp_seconds - time() < 30 * 86400
-        for: 1h
+        for: 30m
         labels: {severity: warning}
         annotations:
           summary: "The certificate of {{ $labels.instance }} ends within 30 days. The playbook doctor says why."

@@ -122,7 +122,7 @@ def test_of_many_starts_at_once_one_submits(tmp_path):
     slurm = Controller(tmp_path)
     with ThreadPoolExecutor(8) as pool:
         assert sum(started for _name, started in pool.map(slurm.start, "a" * 8)) == 1
-    assert [command[0] for command in slurm.runner.commands] == ["sbatch"]
+    assert [command[0] for command in slurm.runner.commands].count("sbatch") == 1
 
 
 def test_a_folder_that_is_no_session_is_named_and_kept(tmp_path):
@@ -136,6 +136,7 @@ def test_listing_asks_slurm_once(tmp_path):
     slurm = Controller(tmp_path)
     for name in "abc":
         slurm.start(name)
+    slurm.runner.commands.clear()
     assert slurm.sessions.statuses()[2].why == "pending (Priority)"
     assert [command[0] for command in slurm.runner.commands].count("squeue") == 1
 

@@ -105,7 +105,7 @@ def test_the_first_rule_that_selects_a_vm_gives_each_resource():
     [
         ('{"default_resources": [{"name": "x", "value": "`__import__(1)`"}]}', "which is code"),
         ('{"default_resources": [{"name": "x", "value": "node.vcpu_cont"}]}', "Did you mean vcpu_count"),
-        ('{"idle_timeout": "300"}', "idle_timeout is to be"),
+        ('{"idle_timeout": "soon"}', "idle_timeout is to be"),
         ('{"idle_timeout": 3,}', "trailing commas"),
         ('{"include": ["a.json"]}', "or itself"),
         ("[" * 100_000, "nested too deep"),

@@ -59,3 +59,10 @@ def test_ansibles_own_user_is_not_shut_out(host):
 def test_a_shell_that_the_host_lacks_is_refused():
     with pytest.raises(MusterError, match="c01 lacks /no/tcsh, the shell of bob"):
         commands([Person("bob", 4001, shell="/no/tcsh")])
+
+
+def test_a_declared_primary_group_is_given_and_taken_back(host):
+    grant(host)
+    assert "--gid=imaging" in commands([Person("ann", 4000, shell="/bin/sh", group="imaging")])[0]
+    (host / "people.json").write_text(json.dumps({"format": 1, "groups": {"ann": []}, "primary": {"ann": "imaging"}}))
+    assert any("--gid=ann" in command for command in commands([ANN]))

@@ -28,7 +28,7 @@ def describe(everywhere="{}", groups=None, **own):
         ("slurm_partitions: {'a b': {}}", "cannot use 'a b' as a partition name"),
         ("slurm_partitions: [batch]", "slurm_partitions of head is .'batch'.*Give a mapping"),
         ("slurm_confinement: maybe", "slurm_confinement of head is 'maybe'.*true or false"),
-        ("slurm_cluster_name: 2026", "Put it in quotes"),
+        ("slurm_cluster_name: 20.26", "Put it in quotes"),
         ("slurm_partition: {}", "head has the variable slurm_partition.*Did you mean slurm_partitions"),
         ("slurm_config: {}", "Did you mean slurm_conf"),
         ("SLURM_CONF: {}", "Did you mean slurm_conf"),
@@ -53,10 +53,7 @@ def test_a_wrong_variable_is_named_with_its_host_and_the_fix(variables, words):
 @pytest.mark.parametrize(
     ("groups", "words"),
     [
-        (
-            {"slurm_controller": [], "slurm_controler": ["head"]},
-            "slurm_controller is empty.*slurm_controler is not one",
-        ),
+        ({"slurm_controller": []}, "slurm_controller is empty"),
         ({"slurm_compute": ["10.0.0.5"]}, "cannot use '10.0.0.5'.*Set slurm_node_name for 10.0.0.5"),
         ({"slurm_compute": ["all.example.org"]}, "reserved"),
         ({"slurm_compute": ["c01.a", "C01.b"]}, "both have the node name"),

@@ -50,9 +50,9 @@ def test_a_first_build_starts_each_daemon_after_what_it_needs(build):
         ("base", EVERYONE),
         ("run_slurmdbd", ["db"]),
         ("run_slurmctld", ["head"]),
+        ("apply_accounts", ["head"]),
         ("daemons", EVERYONE),
         ("change_nodes", ["head"]),
-        ("apply_accounts", ["head"]),
     ]
     assert play.link.summary[-1] == "  Try the new cluster as a user: ssh login srun hostname"
 
@@ -63,7 +63,7 @@ def test_a_rerun_fetches_no_key_and_needs_no_task_beyond_the_probe(build):
     play = build(hosts)
     names = [name for name, called in calls(play)]
     assert (names, play.tasks) == (
-        ["look", "probe", "run_slurmdbd", "run_slurmctld", "change_nodes", "apply_accounts"],
+        ["look", "probe", "run_slurmdbd", "run_slurmctld", "apply_accounts", "change_nodes"],
         [],
     )
 

@@ -27,7 +27,7 @@ def tree(text):
         ("accounts: {a: {Description: 'x\" set y'}}", "no quote"),
         ("accounts: {'a b': }", "has the name 'a b'"),
         ("accounts: {a: {accounts: {A: }}}", "account A is there twice"),
-        ("accounts: {a: {users: bob}}", "Give a list of names"),
+        ("accounts: {a: {users: true}}", "Give a list of names"),
         ("qos: {q: {PreemptMode: off}}", "put the word in quotes"),
         ("{accounts: {a: {users: [bob]}, b: }, users: {bob: {DefaultAccount: b}}}", "not among the users of b"),
         ("accounts: " + "".join(f"{{a{n}: {{accounts: " for n in range(12)) + "}}" * 12, "over 10 accounts deep"),

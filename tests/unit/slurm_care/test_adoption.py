@@ -164,3 +164,42 @@ def test_ansible_reads_the_written_inventory_as_it_was_meant(tmp_path):
     assert "/var/log/{{jobs}}#1 12:00:00 4" in run.succeeded().text
     site = ["ansible-playbook", "-i", tmp_path / "new/hosts.yml", "site.yml", "-eansible_ssh_executable=false"]
     assert "Look at the heads" in Run.of(site).refused().text
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("include parts.conf", "include /etc/slurm/parts.conf"), ("ClusterName=Physics", "ClusterName=hpc2.5")],
+)
+def test_a_copy_of_ordinary_files_is_adopted(tmp_path, old, new):
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text.replace(old, new))
+    found = read_configuration(tmp_path / "slurm.conf", is_a_copy=True)
+    adopted = adoption.adopt(found, None)
+    verified_options(adopted, found.files)
+    assert list(adopted.variables["slurm_partitions"]) == ["p", "q"]
+
+
+def test_one_machine_that_calls_itself_localhost_is_adopted(tmp_path):
+    (tmp_path / "slurm.conf").write_text("ClusterName=c\nControlMachine=localhost\nNodeName=box CPUs=4\n")
+    found = read_configuration(tmp_path / "slurm.conf")
+    adopted = adoption.adopt(found, None)
+    verified_options(adopted, found.files)
+    assert adopted.groups["slurm_controller"] == ["box"]
+
+
+def test_the_settings_on_which_a_current_slurm_exits_are_noted(tmp_path):
+    def with_old_settings(text):
+        text = text.replace("ConstrainCores=yes", "TaskAffinity=no\nCgroupReleaseAgentDir=/etc/slurm/cgroup")
+        return text.replace("FastSchedule=1", "TaskPluginParam=Sched")
+
+    notes = " ".join(adopted_from(tmp_path, with_old_settings).notes)
+    assert all(f"exits on {key}" in notes for key in ("TaskPluginParam=Sched", "TaskAffinity", "CgroupReleaseAgentDir"))
+
+
+def test_slurms_two_names_for_one_key_are_one_key(tmp_path):
+    lines = "NodeName=DEFAULT Procs=4 Feature=old\nNodeName=n1 CPUs=8 Features=new\nPartitionName=p Nodes=n1 Shared=YES"
+    (tmp_path / "slurm.conf").write_text(f"ClusterName=c\nSlurmctldHost=head\n{lines}\n")
+    found = read_configuration(tmp_path / "slurm.conf")
+    adopted = adoption.adopt(found, None)
+    written = str(verified_options(adopted, found.files))
+    assert [word in written for word in ("Procs", "old", "Shared", "new", "OverSubscribe")] == [False] * 3 + [True] * 2

@@ -334,7 +334,8 @@ def test_every_scheduler_stops_giving_out_jobs_before_any_is_waited_for(tmp_path
         orders.append((host, request.arguments["order"]["wanted"]["state"], request.arguments["order"]["wait"]))
         return BROKEN if host == "head" else nodes_obey(host, request)
 
-    play = Play(tmp_path, {**GROUPS, "pbs_server": ["ph"], "pbs_compute": ["p1"]}, {"schedulers.change_nodes": obey})
+    answers = {"schedulers.change_nodes": obey, "head_calls.look": BROKEN}
+    play = Play(tmp_path, {**GROUPS, "pbs_server": ["ph"], "pbs_compute": ["p1"]}, answers)
     play.run("remove", nodes="c1,p1")
     assert orders == [
         ("head", "drained", None),

@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import shutil
 import struct
 import subprocess
 
@@ -10,6 +11,7 @@ import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
 from ansible_collections.muster.hpc.plugins.module_utils._engine.machine import Machine
+from ansible_collections.muster.hpc.plugins.module_utils._families.certificates import authority
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import (
     backup,
     job_state,
@@ -237,3 +239,18 @@ def test_taking_a_finished_job_out_neither_strands_nor_sets_off_its_dependants(d
     queue = [Queued("1_1"), Queued("1_2"), Queued("2", dependency=dependency)]
     plan = queue_plan.plan_queue(queue, {"1_1": status, "1_2": queue_plan.WAITING, "2": queue_plan.WAITING}, [], [])
     assert (plan.hold, plan.dependencies) == outcome
+
+
+def test_a_lost_head_gets_its_certificate_authority_back_and_one_that_has_it_keeps_it(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(authority, "FOLDER", tmp_path / "authority")
+    machine = site.machine({})
+    saved = authority.keep(machine, "").chain
+    backup.archive_state(site.head, site.state, site.backups / "20260202T000000Z", USER, [])
+    site.lose()
+    shutil.rmtree(authority.FOLDER)
+    site.restore()
+    assert authority.look(machine).chain == saved
+    shutil.rmtree(authority.FOLDER)
+    newer = authority.keep(machine, "").chain
+    site.restore(force=True)
+    assert authority.look(machine).chain == newer != saved
