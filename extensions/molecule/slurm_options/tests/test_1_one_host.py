@@ -32,7 +32,7 @@ def test_check_mode_on_a_bare_host_shows_the_plan_and_changes_nothing(cluster):
 
 
 def test_the_first_run_uses_what_the_site_supplies_and_shows_no_secret(cluster, vault):
-    cluster.root("head", "rm /etc/apt/sources.list")
+    cluster.root("head", "apt-get update -qq && apt-get install -qq python3-cryptography && rm /etc/apt/sources.list")
     cluster.variables = yaml.safe_load("""
         slurm_repository: {url: "file:/srv/packages", trusted: true}
         slurm_packages: {rest: [slurmrestd]}
