@@ -58,7 +58,8 @@ EXAMPLES = r"""
 
 - name: List the nodes through slurmrestd
   ansible.builtin.uri:
-    url: http://localhost:6820/slurm/v0.0.42/nodes
+    url: https://localhost:6820/slurm/v0.0.42/nodes
+    ca_path: /etc/muster/tls/authority.crt
     headers:
       X-SLURM-USER-NAME: "{{ login.user }}"
       X-SLURM-USER-TOKEN: "{{ login.token }}"

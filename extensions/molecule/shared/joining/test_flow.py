@@ -4,6 +4,7 @@ import importlib
 
 import pytest
 import yaml
+from ansible_collections.muster.hpc.plugins.module_utils._families.registry import scheduler_named
 from lab.monitor import Monitor
 
 
@@ -48,6 +49,7 @@ def test_a_node_drained_during_a_job_stays_so_finishes_it_and_is_removed(cluster
     scheduler.finish_job("n2", job)
     cluster.playbook("remove", nodes="n2").succeeded()
 
+    assert not cluster.host("n2").service(scheduler_named(scheduler.family).node_service).is_running
     rerun = cluster.site().succeeded()
     assert "n2 was removed" in rerun.text
     assert rerun.changed == set()

@@ -64,3 +64,24 @@ def test_a_job_runs_with_no_help_after_both_have_rebooted(cluster, ann, order):
         cluster.lab.boot(host)
     eventually(lambda: ann.tries("head", "sinfo").returncode == 0, 300)
     assert batch_job(ann) == "gpu1 nfs"
+
+
+def test_a_node_comes_back_from_scontrol_reboot(cluster, ann):
+    def boot():
+        return cluster.lab.ssh("gpu1", "cat /proc/sys/kernel/random/boot_id").stdout
+
+    before = boot()
+    cluster.root("head", "scontrol reboot gpu1")
+    eventually(lambda: boot() not in ("", before), 900)
+    assert batch_job(ann) == "gpu1 nfs"
+
+
+def test_a_removed_node_unmounts_home_and_loses_its_export_until_it_is_resumed(cluster, ann):
+    address = cluster.lab.hosts["gpu1"]["address"]
+    assert address in cluster.root("head", "exportfs")
+    cluster.playbook("remove", nodes="gpu1").succeeded()
+    assert cluster.root("gpu1", "findmnt --noheadings --types nfs4; true") == ""
+    assert address not in cluster.root("head", "exportfs; firewall-cmd --list-rich-rules")
+    cluster.playbook("resume", nodes="gpu1").succeeded()
+    cluster.site().succeeded()
+    assert batch_job(ann) == "gpu1 nfs"
