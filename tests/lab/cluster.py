@@ -229,7 +229,7 @@ class Cluster:
         state, node = self.user(f"squeue --noheader --jobs={job} --format='%T %B'").split()
         assert state == "RUNNING"
         self.root(node, f"touch /tmp/finish-{job}")
-        eventually(lambda: self.user(f"sacct --noheader -X --parsable2 --jobs={job} --format=State") == "COMPLETED")
+        eventually(lambda: self.root(self.login, f"sacct -nXP --jobs={job} --format=State") == "COMPLETED")
         eventually(lambda: job not in self.user("squeue --noheader --format=%A").split())
 
     def secrets(self):

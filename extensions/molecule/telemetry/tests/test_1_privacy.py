@@ -41,6 +41,9 @@ def test_a_user_gets_no_other_users_name_from_any_port_or_command(cluster, monit
     job = cluster.start_job("-w c01")
     monitor.comes_to({"researcher": 1}, 'muster_user_jobs{state="running"}', "user")
     token = "echo admin $(scontrol token | cut -d= -f2)"
+    cluster.root("head", "sacctmgr -i add account guests && sacctmgr -i add user admin account=guests")
+    assert cluster.lab.ssh("c01", "srun --mem=50 true").returncode == 0
+    eventually(lambda: "admin" in cluster.lab.ssh("c01", "sacct --allusers --format=User%20").stdout)
 
     for host, url in (
         ("watch", "https://127.0.0.1:9341/metrics"),
