@@ -15,7 +15,7 @@ import yaml
 from . import openpbs
 from .emulated import lab_named
 from .hosts import CHECKOUT, CHECKOUT_LABEL, Lab, remove_labelled
-from .image import AVAILABLE, PREINSTALLED, ensure_image, ensure_slurm_image
+from .image import AVAILABLE, PREINSTALLED, ensure_image, ensure_layered_image
 
 DEMO_INVENTORY = CHECKOUT / "inventories" / "lab"
 
@@ -56,8 +56,9 @@ def create(scenario):
 def images(suites):
     with ThreadPoolExecutor() as pool:
         bare = dict(zip(suites, pool.map(ensure_image, suites)))
-        if "trixie" in bare:
-            list(pool.map(partial(ensure_slurm_image, bare["trixie"]), PREINSTALLED))
+        kinds = [""] if "trixie" in bare else []
+        while kinds := [kind for kind, layer in PREINSTALLED.items() if layer.below in kinds]:
+            list(pool.map(partial(ensure_layered_image, bare["trixie"]), kinds))
 
 
 def clean():

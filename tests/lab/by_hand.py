@@ -1,15 +1,12 @@
 """A Slurm cluster as an admin sets one up from Debian's packages, with nothing of Muster's."""
 
+import base64
+import secrets
 from concurrent.futures import ThreadPoolExecutor
 
 from .cluster import eventually
 
-PACKAGES = {
-    "head": "slurmctld slurmdbd slurm-wlm-mysql-plugin mariadb-server",
-    "login1": "",
-    "c01": "slurmd",
-    "c02": "slurmd",
-}
+DAEMONS = {"head": "slurmctld slurmdbd mariadb", "login1": "", "c01": "slurmd", "c02": "slurmd"}
 SLURM_CONF = """\
 # The physics cluster
 ClusterName=cluster
@@ -50,24 +47,21 @@ DATABASE = (
 
 
 def build_by_hand(cluster):
-    def install(name):
-        cluster.put(name, "/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", "755")
-        packages = f"--no-install-recommends munge slurm-client {PACKAGES[name]}"
-        cluster.root(name, f"apt-get update -qq && apt-get install -qq {packages} && rm /usr/sbin/policy-rc.d")
+    """The hosts have their packages."""
 
     def configure(name):
-        cluster.root(name, f"echo {key} | base64 -d > /etc/munge/munge.key && systemctl start munge")
+        cluster.root(name, f"echo {key} | base64 -d | install -o munge -m 600 /dev/stdin /etc/munge/munge.key")
+        cluster.root(name, f"systemctl enable munge {DAEMONS[name]} && systemctl start munge")
         cluster.put(name, "/etc/slurm/slurm.conf", SLURM_CONF)
         cluster.put(
             name, "/etc/slurm/nodes.conf", f"NodeName=DEFAULT {processors} RealMemory=1000\nNodeName=c[01-02]\n"
         )
         cluster.put(name, "/etc/slurm/cgroup.conf", "CgroupPlugin=disabled\n")
 
+    key = base64.b64encode(secrets.token_bytes(128)).decode()
+    processors = " ".join(cluster.root("c01", "slurmd -C").split()[1:6])
     with ThreadPoolExecutor() as pool:
-        list(pool.map(install, PACKAGES))
-        key = cluster.root("head", "base64 -w0 /etc/munge/munge.key")
-        processors = " ".join(cluster.root("c01", "slurmd -C").split()[1:6])
-        list(pool.map(configure, PACKAGES))
+        list(pool.map(configure, DAEMONS))
     cluster.put("head", "/etc/slurm/slurmdbd.conf", SLURMDBD_CONF, "600")
     cluster.root("head", "chown slurm: /etc/slurm/slurmdbd.conf && install -d -o slurm /shared/state")
     cluster.root("head", f'systemctl start mariadb && mariadb -e "{DATABASE}" && systemctl start slurmdbd')

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from .image import ensure_image, ensure_slurm_image
+from .image import ensure_image, ensure_layered_image
 from .podman import LIMITS, podman
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -151,7 +151,7 @@ class Lab:
     def _create(self, name, host, suite, more_packages):
         image = ensure_image(suite, more_packages)
         if "preinstalled" in host:
-            image = ensure_slurm_image(image, host["preinstalled"])
+            image = ensure_layered_image(image, host["preinstalled"])
         self._create_container(name, host, image)
         podman("cp", str(self.folder / "key.pub"), f"{self.container(name)}:/etc/ssh/lab_key.pub")
 

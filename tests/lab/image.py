@@ -1,14 +1,16 @@
-"""The lab's images: a bare Debian that carries its own package repository, and that with Slurm installed."""
+"""The lab's images: a bare Debian that carries its own package repository, and that with packages installed."""
 
 import hashlib
 import os
 import subprocess
 import tempfile
+from dataclasses import dataclass
 
 from .podman import AS_ROOT, LIMITS, podman
 
 INSTALLED = "systemd systemd-sysv dbus python3 python3-apt openssh-server sudo iproute2 procps ca-certificates openssl"
 SLURM = "munge slurmctld slurmd slurmdbd slurmrestd slurm-client slurm-wlm-jwt-plugin mariadb-server logrotate"
+SLURM_CLIENT = "slurm-client slurm-wlm-basic-plugins slurm-wlm-jwt-plugin"
 TLS = "nginx python3-cryptography python3-bcrypt"
 GRIDENGINE = "gridengine-master gridengine-exec gridengine-client"
 COLLECTOR = "prometheus prometheus-node-exporter python3-requests python3-prometheus-client"
@@ -52,14 +54,36 @@ for each in {IDLE_GENERATORS}; do ln -s /dev/null "$root/etc/systemd/system-gene
 sed -i /pam_motd/d "$root/etc/pam.d/sshd"
 """
 
-# For the scenarios in which installing Slurm is not the point. A host names one with `preinstalled`.
-EVERY_SLURM_HOST = "munge logrotate python3-cryptography slurm-client slurm-wlm-basic-plugins slurm-wlm-jwt-plugin"
+
+@dataclass(frozen=True)
+class Layer:
+    """What is installed on top of the image `below`, or of the bare one."""
+
+    below: str
+    packages: str
+    daemons: str = ""
+
+
+# For the scenarios in which installing these is not the point. A host names one with `preinstalled`.
 PREINSTALLED = {
-    "node": {"packages": "slurmd", "daemons": "slurmd"},
-    "head": {
-        "packages": "slurmctld slurmdbd slurm-wlm-mysql-plugin slurmrestd mariadb-server nginx",
-        "daemons": "slurmctld slurmdbd slurmrestd mariadb nginx",
-    },
+    "login": Layer("", f"munge logrotate python3-cryptography {SLURM_CLIENT}", "munge"),
+    "node": Layer("login", "slurmd", "slurmd"),
+    "head": Layer(
+        "login",
+        "slurmctld slurmdbd slurm-wlm-mysql-plugin slurmrestd mariadb-server nginx",
+        "slurmctld slurmdbd slurmrestd mariadb nginx",
+    ),
+    # xfce4-terminal is left for the run to install.
+    "apps": Layer(
+        "node",
+        "jupyterlab python3-ipykernel tigervnc-tools tigervnc-standalone-server novnc websockify xfce4-session xfwm4 "
+        "xfce4-panel xfdesktop4 thunar adwaita-icon-theme librsvg2-common fonts-dejavu-core x11-utils tcpdump",
+    ),
+    "node-firewalld": Layer("node", "firewalld", "firewalld"),
+    "head-firewalld": Layer("head", "firewalld", "firewalld"),
+    "mariadb": Layer("", "mariadb-server", "mariadb"),
+    "postgresql": Layer("", "postgresql", "postgresql"),
+    "prometheus": Layer("", "prometheus python3-requests python3-prometheus-client python3-cryptography", "prometheus"),
 }
 # As playbooks/image.yml leaves a host: no daemon starts at boot, and there is no key.
 PREINSTALL = """
@@ -67,9 +91,9 @@ set -eu
 printf '#!/bin/sh\\nexit 101\\n' > /usr/sbin/policy-rc.d
 chmod +x /usr/sbin/policy-rc.d
 apt-get update -qq
-DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends {common} {packages}
-systemctl disable munge {daemons}
-rm /usr/sbin/policy-rc.d /etc/munge/munge.key
+DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends {packages}
+for daemon in {daemons}; do systemctl disable $daemon; done
+rm -f /usr/sbin/policy-rc.d /etc/munge/munge.key
 """
 
 
@@ -91,17 +115,18 @@ def ensure_image(suite, more=()):
     return name
 
 
-def ensure_slurm_image(bare, kind):
-    """The name holds a digest of the recipe and of the bare image's id, so a change to either makes a new one."""
-    script = PREINSTALL.format(common=EVERY_SLURM_HOST, **PREINSTALLED[kind])
-    bare_id = podman("image", "inspect", "--format", "{{.Id}}", bare)
-    name = f"localhost/muster-lab:slurm-{kind}-{digest(bare_id + script)}"
+def ensure_layered_image(bare, kind):
+    """The name holds a digest of the recipe and of the id of the image below, so a change to either makes a new one."""
+    layer = PREINSTALLED[kind]
+    below = ensure_layered_image(bare, layer.below) if layer.below else bare
+    script = PREINSTALL.format(packages=layer.packages, daemons=layer.daemons)
+    name = f"localhost/muster-lab:{kind}-{digest(podman('image', 'inspect', '--format', '{{.Id}}', below) + script)}"
     if podman("images", "--quiet", name):
         return name
     print(f"Building {name}, once", flush=True)
     container = f"muster-image-{kind}-{os.getpid()}"
     try:
-        podman("run", "--name", container, "--network=none", "--no-hosts", *LIMITS, bare, "sh", "-c", script)
+        podman("run", "--name", container, "--network=none", "--no-hosts", *LIMITS, below, "sh", "-c", script)
         podman("commit", "--quiet", "--change", 'CMD ["/sbin/init"]', container, name)
     finally:
         podman("rm", "--force", "--ignore", "--time", "0", container)

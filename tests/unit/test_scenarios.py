@@ -54,3 +54,9 @@ def test_each_test_of_the_debian_12_scenario_has_the_marker_that_selects_it():
     for path in CHECKOUT.glob("extensions/molecule/slurm_debian12/tests/test_*.py"):
         source = path.read_text()
         assert source.count("@pytest.mark.each_version") == source.count("def test_"), path.name
+
+
+def test_the_image_for_apps_has_only_what_muster_installs_and_the_tests_own_tools():
+    """Else its sessions would not show that Muster's list is enough."""
+    ours = set(" ".join(PACKAGES["apt"].values()).split())
+    assert set(PREINSTALLED["apps"].packages.split()) - ours == {"x11-utils", "tcpdump"}

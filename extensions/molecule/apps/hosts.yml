@@ -2,4 +2,4 @@
 suite: trixie
 hosts:
   head: {groups: [slurm_controller, slurm_login, apps], shared: /home, preinstalled: head}
-  c01: {groups: [slurm_compute, apps], shared: /home, firewall: true, preinstalled: node}
+  c01: {groups: [slurm_compute, apps], shared: /home, firewall: true, preinstalled: apps}

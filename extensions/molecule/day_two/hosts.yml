@@ -1,7 +1,7 @@
 ---
 suite: trixie
 hosts:
-  head: {groups: [slurm_controller, slurm_database], shared: /shared}
-  login1: {groups: [slurm_login]}
-  c01: {groups: [slurm_compute]}
-  c02: {groups: [slurm_compute]}
+  head: {groups: [slurm_controller, slurm_database], shared: /shared, preinstalled: head}
+  login1: {groups: [slurm_login], preinstalled: login}
+  c01: {groups: [slurm_compute], preinstalled: node}
+  c02: {groups: [slurm_compute], preinstalled: node}

@@ -58,6 +58,7 @@ def connection(app, name):
 def test_site_yml_installs_the_apps_and_says_when_their_folder_is_not_shared(cluster):
     cluster.variables |= VARIABLES
     assert "/var/tmp is not shared" in cluster.site(variables={"apps_session_folder": "/var/tmp/%u"}).succeeded().text
+    assert cluster.host("c01").package("xfce4-terminal").is_installed
     assert "is not shared" not in cluster.site().succeeded().text
     assert cluster.site().succeeded().changed == set()
 
@@ -145,7 +146,7 @@ def test_a_desktop_takes_only_its_newest_password_however_often_it_is_looked_at(
 
 def test_a_neighbour_finds_no_password_and_is_let_in_nowhere_whatever_the_users_own_files_say(cluster, app):
     notebook, desktop = connection(app, "notebook"), connection(app, "desk1")
-    cluster.root("c01", "chmod 755 /home/researcher; apt-get install -qq --no-install-recommends x11-utils")
+    cluster.root("c01", "chmod 755 /home/researcher")
 
     def neighbour(command):
         done = cluster.lab.ssh("c01", command)

@@ -109,7 +109,15 @@ def test_a_host_added_later_has_the_same_ids_and_only_then_gets_through_the_fire
     cluster.root("head", "gpasswd --add ann video")
     cluster.variables["cluster_users"]["ann"]["groups"] = ["lab"]
     cluster.lab.add(
-        "trixie", {"c02": {"groups": ["slurm_compute", "cluster_base"], "shared": "/home", "firewall": True}}
+        "trixie",
+        {
+            "c02": {
+                "groups": ["slurm_compute", "cluster_base"],
+                "shared": "/home",
+                "firewall": True,
+                "preinstalled": "node",
+            }
+        },
     )
     as_installed(cluster, "c02", "ufw")
     reach = PORT.format(cluster.lab.hosts["head"]["address"], 6817)

@@ -128,7 +128,7 @@ def test_a_node_is_removed_only_once_empty_and_stays_out_until_resumed(cluster):
 
 @pytest.mark.each_version
 def test_a_node_that_registered_by_itself_runs_jobs_and_is_removed_by_force(cluster):
-    cluster.lab.add(cluster.suite, {"dyn1": {"groups": ["slurm_compute"]}})
+    cluster.lab.add(cluster.suite, {"dyn1": {"groups": ["slurm_compute"], "preinstalled": "node"}})
     variables = {"slurm_conf": {"MaxNodeCount": 16}}
     cluster.site(
         "--limit", "dyn1", variables=variables, host_variables={"dyn1": {"slurm_node_name": "static1"}}

@@ -11,7 +11,10 @@ def node_lines(cluster):
 
 @pytest.fixture(scope="module", autouse=True)
 def new_hosts(cluster):
-    cluster.lab.add(cluster.suite, {"c09": {"groups": ["slurm_compute"]}, "login2": {"groups": ["slurm_login"]}})
+    cluster.lab.add(
+        cluster.suite,
+        {"c09": {"groups": ["slurm_compute"]}, "login2": {"groups": ["slurm_login"]}},
+    )
 
 
 def test_a_host_that_cannot_confine_is_refused_before_any_change(cluster):
@@ -90,12 +93,14 @@ def test_the_state_folder_moves_with_its_content_when_the_queue_is_empty(cluster
 
 @pytest.mark.each_version
 def test_a_backup_is_refused_until_it_sees_the_state_folder(cluster):
-    cluster.lab.add(cluster.suite, {"head2": {"groups": ["slurm_controller"]}})
+    cluster.lab.add(cluster.suite, {"head2": {"groups": ["slurm_controller"], "preinstalled": "head"}})
     run = cluster.site().refused("head2 does not see the same /shared/state as head")
     assert (run.failed, run.changed) == ({"head2"}, set())
 
     cluster.lab.discard("head2")
-    cluster.lab.add(cluster.suite, {"head2": {"groups": ["slurm_controller"], "shared": "/shared"}})
+    cluster.lab.add(
+        cluster.suite, {"head2": {"groups": ["slurm_controller"], "shared": "/shared", "preinstalled": "head"}}
+    )
     job = cluster.start_job("-w c01")
     cluster.site().succeeded()
     assert cluster.site().succeeded().changed == set()

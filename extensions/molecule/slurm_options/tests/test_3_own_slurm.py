@@ -3,14 +3,11 @@
 from lab.cluster import eventually
 
 # Debian's build, with its programs moved to where only the prefix leads.
-UNDER_PREFIX = """set -e; printf '#!/bin/sh\\nexit 101\\n' > /usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d
-apt-get update -qq
-apt-get install -qq --no-install-recommends slurmctld slurmd slurmdbd slurmrestd slurm-wlm-jwt-plugin
-rm /usr/sbin/policy-rc.d; mkdir -p /opt/slurm/bin /opt/slurm/sbin /opt/slurm/lib
-mv /usr/sbin/slurmctld /usr/sbin/slurmd /usr/sbin/slurmdbd /usr/sbin/slurmrestd /opt/slurm/sbin
+UNDER_PREFIX = """set -e; mkdir -p /opt/slurm/bin /opt/slurm/sbin /opt/slurm/lib
+find /usr/sbin -regextype egrep -regex '.*/slurm(ctld|d|dbd|restd)' -exec mv {} /opt/slurm/sbin ';'
 mv $(dpkg --listfiles slurm-client | grep ^/usr/bin/.) /opt/slurm/bin
 ln -s /usr/lib/*/slurm-wlm /opt/slurm/lib/slurm"""
-SITE_DATABASE = """set -e; apt-get update -qq; apt-get install -qq --no-install-recommends mariadb-server
+SITE_DATABASE = """set -e
 printf '[mysqld]\\nbind-address=0.0.0.0\\n' > /etc/mysql/mariadb.conf.d/99-site.cnf; systemctl restart mariadb
 mariadb -e "CREATE DATABASE slurm_acct_db; GRANT ALL ON slurm_acct_db.* TO slurm IDENTIFIED BY 'the sites own'" """
 
@@ -22,16 +19,16 @@ def as_user(cluster, command):
 def test_a_cluster_without_accounting_runs_from_the_prefix(cluster):
     cluster.lab.discard("head")
     hosts = {
-        "head": {"groups": ["slurm_controller", "slurm_rest"]},
-        "c01": {"groups": ["slurm_compute"]},
-        "db": {"groups": []},
+        "head": {"groups": ["slurm_controller", "slurm_rest"], "preinstalled": "head"},
+        "c01": {"groups": ["slurm_compute"], "preinstalled": "node"},
+        "db": {"groups": [], "preinstalled": "mariadb"},
     }
     cluster.lab.add("trixie", hosts)
     cluster.variables = {"slurm_prefix": "/opt/slurm", "slurm_conf_dir": "/etc/slurm", "slurm_configless": False}
     assert cluster.site().refused("Slurm's scontrol is not in /opt/slurm/bin").changed == set()
     for name in ("head", "c01"):
         cluster.root(name, UNDER_PREFIX)
-    cluster.root("head", "apt-get install -qq --no-install-recommends nginx && systemctl start nginx")
+    cluster.root("head", "systemctl enable --now nginx")
     sites_server = cluster.root("head", "systemctl show -p MainPID,UnitFileState nginx")
 
     cluster.site().succeeded()
@@ -56,7 +53,7 @@ def test_accounting_is_added_on_the_sites_own_server(cluster):
 
     as_user(cluster, "srun true")
     eventually(lambda: "COMPLETED" in as_user(cluster, "sacct --noheader -X --format=State"))
-    assert not cluster.host("head").package("mariadb-server").is_installed
+    assert not cluster.host("head").service("mariadb").is_running
     assert "CLUSTER: cluster" in cluster.user("bash --login -c 'squeue -M cluster'", name="c01")
     assert cluster.site(groups=groups).succeeded().changed == set()
 

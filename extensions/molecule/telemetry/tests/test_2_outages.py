@@ -35,7 +35,7 @@ def is_well(monitor):
 
 
 def test_a_database_that_refuses_fails_the_run_with_its_words_and_no_password(cluster, monitor):
-    monitor.root("DEBIAN_FRONTEND=noninteractive apt-get install -qq postgresql && systemctl start postgresql")
+    monitor.root("systemctl start postgresql")
     cluster.variables["telemetry_database_url"] = f"postgresql://muster:{PASSWORD}@127.0.0.1/history"
     run = cluster.site("--limit", "watch", "-vvv", "--diff").refused("fails at: database", "authentication failed")
     assert PASSWORD not in run.output + monitor.root("journalctl --no-pager --all; ps axww")

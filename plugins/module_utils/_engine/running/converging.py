@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -97,6 +98,20 @@ def look_step(family: AnyFamily, title: str) -> EachHost:
     )
 
 
+def refusing_step(title: str, families: Sequence[AnyFamily], earlier: AnyFamily) -> EachHost:
+    """Fails a host that one of these families will refuse, before the family `earlier` changes it for nothing."""
+
+    def at_fault(run: Run, host: str) -> list[AnyFamily]:
+        return [each for each in families if latest_look(run, each, host).fault] if run.has(earlier, host) else []
+
+    def take(run: Run, host: str) -> None:
+        for family in at_fault(run, host):
+            look_again(run, family, host)
+            _fail_on(latest_look(run, family, host).fault, host)
+
+    return EachHost(title, take, lambda run, host: bool(at_fault(run, host)))
+
+
 def look_again(run: Run, family: AnyFamily, host: str) -> None:
     caller = run.on(host)
     look = caller.call(visit.look_again, share_of(run, family, host))
@@ -113,8 +128,12 @@ def apply_stage(run: Run, family: AnyFamily, stage: Stage, host: str, share: Sha
     if applied.outcome.changes and not run.dry_run:
         forget_looks_at(run, host)
     keep_looks(run, host, {family: applied.look}, caller.clock_offset)
-    if applied.failure:
-        raise MusterError(applied.failure if host in applied.failure else f"{host}: {applied.failure}")
+    _fail_on(applied.failure, host)
+
+
+def _fail_on(fault: str, host: str) -> None:
+    if fault:
+        raise MusterError(fault if host in fault else f"{host}: {fault}")
 
 
 def _forgettings(run: Run, family: AnyFamily) -> int:

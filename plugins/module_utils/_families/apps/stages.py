@@ -25,7 +25,7 @@ _MAKE_VENV = """set -e; umask 022; venv=$1; shift
 [ -x "$venv/bin/pip" ] || /usr/bin/python3 -m venv "$venv"
 "$venv/bin/pip" install --quiet "$@"
 """
-_PACKAGES = {
+PACKAGES = {
     "apt": {
         "jupyterlab": "jupyterlab python3-ipykernel",
         "venv": "python3-venv python3-packaging",
@@ -60,7 +60,7 @@ class Venv:
 @dataclass(frozen=True)
 class AppsHost:
     name: str
-    needs: list[str]  # of the keys of _PACKAGES
+    needs: list[str]  # of the keys of PACKAGES
     packages: dict[str, list[str]]
     login_address: str
     location: dict[str, str | None]  # of Slurm
@@ -75,7 +75,7 @@ class AppsFacts:
 
 def apps_stages(apps: Apps, host: AppsHost, machine: Machine) -> Iterator[Contents]:
     distribution = machine.distribution
-    known = {**{need: text.split() for need, text in _PACKAGES[distribution.manager].items()}, **host.packages}
+    known = {**{need: text.split() for need, text in PACKAGES[distribution.manager].items()}, **host.packages}
     has_jupyter = "jupyterlab" in host.packages or (distribution.name == "debian" and distribution.major >= 13)
     if "jupyterlab" in host.needs and not has_jupyter:
         raise MusterError(

@@ -118,11 +118,13 @@ class CertificatesFamily(Family[Certificates, CertifiedHost]):
         return HeadStanding()
 
     def steps(self, run: Run) -> list[Step]:
-        from ..._engine.running.converging import stage_step
+        from ..._engine.running.converging import refusing_step, stage_step
         from ..._engine.running.steps import Once
+        from ..._engine.schedulers import heads_of
 
-        head = run.cluster(self).head
+        head, schedulers = run.cluster(self).head, [each for each in heads_of(run.inventory) if each in run.families]
         return [
+            refusing_step("Look again at the hosts that have a fault", schedulers, self),
             stage_step(self, INSTALL),
             Once("Make the certificate authority", self._make_authority, head, self._lacks_authority),
             stage_step(self, KEYS),

@@ -30,6 +30,7 @@ _DASHBOARDS = "/etc/muster/grafana"
 _PASSWORD = f"{FOLDER}/password"
 # An exporter of the site's own speaks plain HTTP, so it is never sent the password.
 _FOREIGN = "node-foreign"
+_LEAST_NODE_SECONDS = 15
 
 
 def check_is_ours(monitor: Monitor, host: str, machine: Machine) -> None:
@@ -62,7 +63,9 @@ def target_files(monitor: Monitor, machine: Machine) -> tuple[list[Resource], li
 
 def resources(monitor: Monitor) -> Iterator[Resource]:
     rules = File(f"{FOLDER}/alerts.yml", monitor.rules)
-    jobs = list(map(_scrape_config, ("muster", "node", _FOREIGN)))
+    # A scrape of node exporter costs its host CPU time, while a collector answers from its last poll.
+    less_often = {"scrape_interval": f"{_LEAST_NODE_SECONDS}s"} if monitor.interval < _LEAST_NODE_SECONDS else {}
+    jobs = [_scrape_config("muster"), *({**_scrape_config(job), **less_often} for job in ("node", _FOREIGN))]
     pasted = ("- " + "\n  ".join(f"{key}: {json.dumps(value)}" for key, value in job.items()) + "\n" for job in jobs)
     yield from (Folder("/etc/muster"), Folder(FOLDER), rules, File(SCRAPE_CONFIG, HEADER + "".join(pasted)))
     yield PrivateCopy(str(login.PASSWORD), _PASSWORD, "prometheus" if ids_of("prometheus") else "root")

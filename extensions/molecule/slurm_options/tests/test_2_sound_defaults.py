@@ -119,7 +119,7 @@ def test_a_users_token_is_short(cluster):
 
 
 def test_nginx_serves_only_our_port(cluster):
-    listening = cluster.root("head", "ss -Hltnp | grep nginx | awk '{ print $4 }'")
+    listening = cluster.root("head", "ss -Hltne | grep -E \"uid:$(id -u muster-tls) |:80 \" | awk '{ print $4 }'")
     assert (listening, cluster.host("head").service("nginx").is_enabled) == ("0.0.0.0:6820", False)
 
 
