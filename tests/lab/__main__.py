@@ -15,9 +15,11 @@ import yaml
 from . import openpbs
 from .emulated import lab_named
 from .hosts import CHECKOUT, CHECKOUT_LABEL, Lab, remove_labelled
-from .image import AVAILABLE, PREINSTALLED, ensure_image, ensure_layered_image
+from .image import AVAILABLE, ensure_image, ensure_layered_image
 
 DEMO_INVENTORY = CHECKOUT / "inventories" / "lab"
+# In the order in which they build on each other. A scenario builds any other one itself, while the rest go on.
+SHARED_LAYERS = (["login"], ["node", "head"])
 
 
 def cluster(nodes):
@@ -56,8 +58,7 @@ def create(scenario):
 def images(suites):
     with ThreadPoolExecutor() as pool:
         bare = dict(zip(suites, pool.map(ensure_image, suites)))
-        kinds = [""] if "trixie" in bare else []
-        while kinds := [kind for kind, layer in PREINSTALLED.items() if layer.below in kinds]:
+        for kinds in SHARED_LAYERS if "trixie" in bare else ():
             list(pool.map(partial(ensure_layered_image, bare["trixie"]), kinds))
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 import yaml
+from ansible_collections.muster.hpc.plugins.module_utils._families.apps.stages import PACKAGES
+from lab.image import PREINSTALLED
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SCENARIOS = sorted(CHECKOUT.glob("extensions/molecule/*/molecule.yml"))
