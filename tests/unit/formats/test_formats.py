@@ -30,6 +30,7 @@ SAMPLES = {
     "CONFIG_FORMAT": ["346cca7/telemetry.json"],
     "CONNECTION_FORMAT": ["346cca7/connection-web.json", "346cca7/connection-desktop.json"],
     "ENDING_FORMAT": ["346cca7/ended.json"],
+    "GRANTED_OBJECTS_FORMAT": ["later/granted.json"],
     "GRANTS_FORMAT": ["later/grants.json"],
     "JOIN_FORMAT": ["346cca7/join.json", "later/join.json"],
     "LAST_RESTORE_FORMAT": ["later/last-restore.json"],
