@@ -22,7 +22,10 @@ options:
     description: The cluster's name. By default E(CYCLECLOUD_CLUSTER), or what O(node_config) says.
     type: str
   ca_path:
-    description: A PEM file with the server's certificate or its authority. By default E(CYCLECLOUD_CA_PATH).
+    description:
+      - A PEM file with the server's certificate or its authority. By default E(CYCLECLOUD_CA_PATH).
+      - The server's own certificate is accepted as exactly that one, whatever its names and dates are.
+      - Without it, a node trusts the certificate in its C(connection.json) for the server that the file names.
     type: path
   validate_certs:
     description: Whether to verify the server's certificate. By default E(CYCLECLOUD_VALIDATE_CERTS), or V(true).
@@ -31,7 +34,7 @@ options:
     description:
       - A node's own JSON configuration, which fills in the options that are not given.
         By default E(CYCLECLOUD_NODE_CONFIG).
-      - With no O(url), C(/opt/cycle/jetpack/config/node.json) is read if it exists.
+      - With no O(url), C(node.json) and C(connection.json) in C(/opt/cycle/jetpack/config) are read if they exist.
     type: path
   timeout:
     description: How many seconds one request may go unanswered.

@@ -8,6 +8,8 @@ from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud imp
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.client import NodeSet
 from hypothesis import given
 from hypothesis import strategies as st
+from lab.self_signed import self_signed
+from stand_ins.cyclecloud import listen
 
 HEADER = base64.b64encode("muster:pä55:word".encode()).decode()
 
@@ -146,3 +148,49 @@ def test_an_option_wins_over_the_environment_and_that_over_the_nodes_file():
 def test_a_nodes_password_is_not_sent_to_another_server():
     with pytest.raises(MusterError, match="password, cluster is not given"):
         connection.Connection.resolve({"url": "https://other.example.org"}, {})
+
+
+@pytest.fixture(name="installed")
+def server_with_the_installers_certificate(tmp_path, monkeypatch, cloud):
+    """What a newer node's connection.json says of it."""
+    public, private = self_signed(tmp_path)
+    server = listen(cloud.state, private)
+    own = {**cloud.options, "url": f"https://127.0.0.1:{server.server_port}/", "ca_path": None}
+    (tmp_path / "connection.json").write_text(json.dumps({**own, "tls": {"public": public.read_text()}}))
+    (tmp_path / "node.json").write_text(json.dumps({"cyclecloud": {"node": {"name": "hpc-1"}}}))
+    monkeypatch.setattr(connection, "NODE_CONFIG", tmp_path / "node.json")
+    yield own
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_self_signed_certificate_is_pinned_by_ca_path(cloud, installed, tmp_path):
+    assert cloud.client(url=installed["url"], ca_path=str(tmp_path / "installed.pem")).nodes() == []
+    with pytest.raises(MusterError, match="not trusted"):
+        cloud.client(url=installed["url"], ca_path=str(self_signed(tmp_path, "other")[0])).nodes()
+
+
+def test_a_newer_node_has_its_login_and_the_certificate_in_connection_json(cloud, installed):
+    assert cloud.client(**dict.fromkeys(installed)).nodes() == []
+
+
+def test_a_login_from_elsewhere_gets_the_nodes_certificate_for_that_server_alone(cloud, installed):
+    assert cloud.client(**installed).nodes() == []
+    assert not connection.Connection.resolve({**installed, "url": "https://other.example.org"}, {}).certificate
+
+
+@pytest.mark.usefixtures("installed")
+def test_both_of_jetpacks_files_are_hidden_from_jobs(tmp_path):
+    paths = [tmp_path / "node.json", tmp_path / "connection.json"]
+    for path in paths:
+        path.chmod(0o644)
+    connection.hide_login()
+    assert [path.stat().st_mode & 0o777 for path in paths] == [0o640, 0o640]
+
+
+@given(st.recursive(st.none() | st.text(), lambda inner: st.dictionaries(st.sampled_from(["url", "x"]), inner)))
+def test_any_connection_json_gives_a_connection_or_an_error(tmp_path_factory, content):
+    path = tmp_path_factory.getbasetemp() / "connection.json"
+    path.write_text(json.dumps(content))
+    with pytest.raises(MusterError, match="is not given"):
+        connection.Connection.resolve({"node_config": str(path)}, {})

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from ..._core.errors import MusterError
-from .replies import setting
+from .replies import MAX_NESTING, setting
 
 NODE_CONFIG = Path("/opt/cycle/jetpack/config/node.json")
+# Newer nodes keep the login here, beside node.json, under the names of our options.
+_CONNECTION_FILE = "connection.json"
 _IN_NODE_CONFIG = {
     "url": "cyclecloud.config.web_server",
     "username": "cyclecloud.config.username",
@@ -33,6 +37,7 @@ class Connection:
     validate_certs: bool = True
     timeout: float = 30
     retries: int = 4
+    certificate: str = field(default="", repr=False)  # the server's own, as PEM
 
     @classmethod
     def resolve(cls, options: Mapping[str, Any], environment: Mapping[str, str]) -> Connection:
@@ -43,10 +48,17 @@ class Connection:
         given = {name: environment.get(f"CYCLECLOUD_{name.upper()}") or None for name in OPTION_NAMES[:-2]}
         given |= {name: options[name] for name in OPTION_NAMES if options.get(name) not in (None, "")}
         path = given.pop("node_config")
+        own: dict[str, Any] = {}
         # Unasked, a node's password goes only to the server that its own file names.
-        if path or (not given["url"] and NODE_CONFIG.exists()):
-            own = read_node_config(Path(path or NODE_CONFIG))
-            given |= {name: setting(own, key) for name, key in _IN_NODE_CONFIG.items() if not given[name]}
+        if path or (not given["url"] and any(each.exists() for each in login_files())):
+            own = own_connection(Path(path or NODE_CONFIG))
+            given |= {name: own[name] for name in _IN_NODE_CONFIG if not given[name]}
+        elif given["url"]:
+            # A stock autoscale.json has the login, and only the node's file has the certificate.
+            with suppress(MusterError):
+                own = own_connection(NODE_CONFIG)
+        if own and not given["ca_path"] and _same_address(own["url"], given["url"]):
+            given["certificate"] = own["certificate"]
         if missing := [name for name in _IN_NODE_CONFIG if not given[name]]:
             variables = ", ".join(f"CYCLECLOUD_{name.upper()}" for name in missing)
             raise MusterError(
@@ -82,6 +94,46 @@ def _is_web_address(url: str) -> bool:
         return False
 
 
+def _same_address(one: object, other: object) -> bool:
+    return str(one).strip().rstrip("/").lower() == str(other).strip().rstrip("/").lower()
+
+
+def login_files(node_config: Path | None = None) -> list[Path]:
+    """jetpack's files that may hold the cluster's login. The later one wins."""
+    path = node_config or NODE_CONFIG
+    return list(dict.fromkeys([path, path.with_name(_CONNECTION_FILE)] if path.name == NODE_CONFIG.name else [path]))
+
+
+def own_connection(node_config: Path) -> dict[str, Any]:
+    """The url, username, password, cluster and certificate that a node's files give."""
+    found: dict[str, Any] = {**dict.fromkeys(_IN_NODE_CONFIG), "certificate": ""}
+    for path in [each for each in login_files(node_config) if os.path.lexists(each)] or [node_config]:
+        own = read_node_config(path)
+        if setting(own, "url"):
+            stated = {name: setting(own, name) for name in _IN_NODE_CONFIG}
+            stated["certificate"] = "\n".join(_certificates_in(own))
+        else:
+            stated = {name: setting(own, key) for name, key in _IN_NODE_CONFIG.items()}
+        found |= {name: value for name, value in stated.items() if value}
+    return found
+
+
+def _certificates_in(value: Any, depth: int = 0) -> Iterator[str]:
+    """connection.json is not documented, so the certificate is known by its looks and not by its key."""
+    if isinstance(value, str) and "-----BEGIN CERTIFICATE-----" in value:
+        yield value
+    elif isinstance(value, (dict, list)) and depth < MAX_NESTING:
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _certificates_in(each, depth + 1)
+
+
+def hide_login() -> None:
+    """Takes jetpack's files from other users, since jobs run as those."""
+    for path in login_files():
+        with suppress(FileNotFoundError):
+            path.chmod(path.stat().st_mode & 0o770)
+
+
 def read_node_config(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
@@ -89,5 +141,5 @@ def read_node_config(path: Path) -> Any:
         raise MusterError(f"Cannot read {path}: {error.strerror}. Correct node_config, or use become: true.") from None
     except (ValueError, RecursionError):
         raise MusterError(
-            f"{path} is not JSON. Give a node's node.json, or the output of `jetpack config --json`."
+            f"{path} is not JSON. Give a node's node.json or connection.json, or the output of `jetpack config --json`."
         ) from None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._core.errors import MusterError, NoAnswerError, innermost
+from ..._host import pinning
 from .connection import Connection
 
 _RETRIED_STATUSES = (429, 500, 502, 503, 504)
@@ -47,7 +48,8 @@ class Transport:
         self._connection = connection
         self._session = requests.Session()
         self._session.auth = requests.auth.HTTPBasicAuth(connection.username.encode(), connection.password.encode())
-        self._session.mount(f"{connection.url.partition(':')[0]}://", requests.adapters.HTTPAdapter(max_retries=retry))
+        adapter = pinning.adapter(connection.certificate, max_retries=retry)
+        self._session.mount(f"{connection.url.partition(':')[0]}://", adapter)
 
     def send(self, path: str, query: Mapping[str, str] | None = None, body: Mapping[str, Any] | None = None) -> Answer:
         """Gives the answer if it is a success, 400, 404 or 409, whose meaning depends on the call."""
@@ -103,10 +105,10 @@ class Transport:
                 )
         except requests.RequestException as error:
             cause = innermost(error)
-            if "CERTIFICATE_VERIFY_FAILED" in cause:
+            if pinning.is_distrust(error):
                 raise MusterError(
                     f"The certificate of CycleCloud at {connection.url} is not trusted: {cause}. "
-                    "Give the certificate or its authority as ca_path, and use a name that it holds as url."
+                    "Give that very certificate as ca_path, or else its authority, with a name that it holds as url."
                 ) from None
             raise NoAnswerError(
                 f"CycleCloud at {connection.url} gave no answer: {cause}. Check url and the network."
