@@ -19,7 +19,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 SELECTORS = {"names": "Name", "ids": "NodeId", "hostnames": "Hostname", "ip_addresses": "PrivateIp"}
 SET_FIELDS = {"nodearray", "count", "definition", "placementGroupId", "nameFormat", "nameOffset", "nodeAttributes"}
-ACTIONS = ("start", "deallocate", "terminate", "shutdown", "remove")
+ACTIONS = ("start", "deallocate", "terminate", "shutdown", "remove", "restart", "reimage")
 SIZES = {"Standard_F2s_v2": 2, "Standard_F8s_v2": 8, "Standard_HB120rs_v3": 120}
 
 
@@ -63,6 +63,9 @@ class Cloud:
             (node,) = (each for each in self.nodes.values() if each["PrivateIp"] == body["address"])
             node["_reported"] = (body["hostname"], self.now())
             return 200, {}
+        if (method, *path) == ("POST", "cloud", "actions", "retry", self.name):
+            self.boot_failures.clear()
+            return 200, {}
         if len(path) < 3 or path[0] != "clusters" or path[1] != self.name:
             raise RefusedError(404, "Not found")
         self.advance()
@@ -70,7 +73,7 @@ class Cloud:
         if route == ("GET", "nodes"):
             return 200, self._list(query)
         if route == ("GET", "status"):
-            return 200, self._status()
+            return 200, self._status() | (self._list({}) if query.get("nodes") == ["true"] else {})
         if route[:2] == ("POST", "nodes") and route[2:] in [(action,) for action in ("create", *ACTIONS)]:
             return 202, self._change(route[2], body)
         raise RefusedError(404, "Not found")
@@ -225,10 +228,11 @@ class Cloud:
             if node.get("_error"):
                 answers[-1].update(status="Error", error=node["_error"])
                 continue
+            boots = action in ("start", "restart", "reimage")
             deallocates = action == "deallocate" or (
                 action == "shutdown" and node.get("ShutdownPolicy") == "Deallocate"
             )
-            self._head_for(node, "Started" if action == "start" else "Deallocated" if deallocates else "Terminated")
+            self._head_for(node, "Started" if boots else "Deallocated" if deallocates else "Terminated")
             if action == "remove":
                 node["Fixed"] = False
             touched.append(node)

@@ -30,6 +30,7 @@ class Node:
     configuration: dict[str, Any] = field(default_factory=dict)
     core_count: int | None = None
     memory_gb: float | None = None
+    specs: tuple[str, ...] = ()  # of cluster-init, such as pbspro:server
 
     @property
     def ready(self) -> bool:
@@ -151,6 +152,7 @@ def _node(record: dict[str, Any]) -> Node:
         configuration=_configuration(record),
         core_count=_count(record, "CoreCount"),
         memory_gb=_number(record, "Memory"),
+        specs=_specs(record),
     )
 
 
@@ -213,6 +215,12 @@ def _bucket(record: dict[str, Any]) -> Bucket:
         spot_placement_score=_text(record, "spotPlacementScore"),
         quota_vcpus=_count(record, "virtualMachine.vcpuQuotaCount"),
     )
+
+
+def _specs(record: dict[str, Any]) -> tuple[str, ...]:
+    found = record.get("ClusterInitSpecs")
+    specs = [each for each in found.values() if _text(each, "Spec")] if isinstance(found, dict) else []
+    return tuple(f"{_text(each, 'Project').rpartition('/')[2]}:{each['Spec']}" for each in specs)
 
 
 def _configuration(record: Any) -> dict[str, Any]:

@@ -200,6 +200,12 @@ class Slurm:
         """Powers nodes down by force, also one that is still powering up. Use it only on nodes that are DOWN."""
         self._for_nodes("update", names, "State=POWER_DOWN_FORCE")
 
+    def power_down_when_idle(self, names: Iterable[str]) -> None:
+        self._for_nodes("update", names, "State=POWER_DOWN")
+
+    def power_up(self, names: Iterable[str]) -> None:
+        self._for_nodes("update", names, "State=POWER_UP")
+
     def set_addresses(self, places: Mapping[str, tuple[str, str]]) -> None:
         """Sets each node's address and hostname."""
         listed = [(name, *place) for name, place in places.items()]

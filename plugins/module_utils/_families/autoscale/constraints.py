@@ -41,17 +41,22 @@ def property_key(name: str, where: str) -> str:
     return name
 
 
-def from_text(text: str) -> Constraint:
-    """The constraint in a command's argument: JSON, or key=v1,v2."""
-    where = "The constraint"
+def parsed(text: str) -> Any:
+    """The expression in a command's argument: JSON, or key=v1,v2."""
     if pair := re.fullmatch(r"\s*([\w.-]+)\s*=(.*)", text, re.DOTALL):
         words = [word.strip() for word in pair[2].split(",")]
         typed = [json.loads(w) if re.fullmatch(r"true|false|(0|[1-9][0-9]{0,17})(\.[0-9]+)?", w) else w for w in words]
-        return compiled({pair[1]: typed if len(typed) > 1 else typed[0]}, where)
+        return {pair[1]: typed if len(typed) > 1 else typed[0]}
     try:
-        return compiled(json.loads(text), where)
+        return json.loads(text)
     except (ValueError, RecursionError):
-        raise MusterError(f'{where} {text[:80]!r} is neither JSON, such as {{"ncpus": 2}}, nor key=v1,v2.') from None
+        raise MusterError(
+            f'The constraint {text[:80]!r} is neither JSON, such as {{"ncpus": 2}}, nor key=v1,v2.'
+        ) from None
+
+
+def from_text(text: str) -> Constraint:
+    return compiled(parsed(text), "The constraint")
 
 
 def compiled(expression: Any, where: str, depth: int = 0) -> Constraint:

@@ -29,6 +29,7 @@ class Memory:
     # Until when, and why: for a bucket, or for a Slurm node that we marked down.
     pauses: dict[str, tuple[float, str]] = field(default_factory=dict)
     kept_alive: list[str] = field(default_factory=list)  # the nodes that we added to SuspendExcNodes
+    kept_by_hand: list[str] = field(default_factory=list)  # by `muster scale keep_alive`
 
     @classmethod
     def load(cls, path: Path) -> Memory:

@@ -17,6 +17,8 @@ from .model import HOSTNAME, Machine, Offer, amounts
 from .settings import Settings
 
 OUR_DRAIN = f"{MARK}autoscale: "
+# The drain of `muster scale suspend`, `restart` or `reimage`. A cycle lifts it only once the VM is gone.
+ORDERED_DRAIN = f"{MARK}scale "
 # PBS marks every node down for a moment when one is added.
 _SILENT_SECONDS = 120
 # Longer than PBS's node_fail_requeue and Grid Engine's max_unheard, so that the scheduler deals with the jobs first.

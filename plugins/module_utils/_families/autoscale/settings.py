@@ -31,6 +31,7 @@ _KEYS: dict[str, Any] = {
     **dict.fromkeys(("idle_timeout", "boot_timeout"), (int, float, dict)),
     **dict.fromkeys(("valid_hostnames", "output_columns"), (str, list)),
     "format": int,
+    "output-columns": {"*": list},
     "default_resources": list,
     "nodearrays": {
         "*": {"placement_groups": list, "generated_placement_group_buffer": int, "max_placement_groups": int}

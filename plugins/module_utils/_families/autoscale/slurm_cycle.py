@@ -31,7 +31,11 @@ class SlurmScaler(Scaler):
         statuses, self.jobs = self.slurm.nodes(), self.slurm.jobs()
         waking = any("POWERING_UP" in status.flags for status in statuses)
         self._without_requeue = self.slurm.nodes_of_jobs_without_requeue() if waking else set()
-        cluster, vms = self.cloud.cluster(), self.cloud.nodes()
+        cluster, by_hand = self.cloud.cluster(), set(self.memory.kept_by_hand)
+        # A reconfigure resets SuspendExcNodes, so these are mirrored as KeepAlive is.
+        vms = [
+            replace(vm, keep_alive=True) if vm.ready and vm.name.lower() in by_hand else vm for vm in self.cloud.nodes()
+        ]
         self.warnings = self.cloud.warnings
         buckets = Buckets(cluster, vms, self.settings, "slurm", self.memory.paused(self.clock.now()))
         plan = SlurmPlanner(buckets, self.settings, self.memory).plan(statuses, self.jobs, vms, self._without_requeue)

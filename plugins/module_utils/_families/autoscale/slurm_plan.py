@@ -13,14 +13,14 @@ from .buckets import Buckets
 from .budget import Budget
 from .memory import Memory
 from .model import Machine, amounts
-from .plan import OUR_DRAIN, Action, NodePair, Plan
+from .plan import ORDERED_DRAIN, OUR_DRAIN, Action, NodePair, Plan
 from .settings import Settings
 from .slurm_nodes import NodeRange, node_ranges, range_of
 
 _GONE = "its VM is gone"
 _TIMED_OUT = "ResumeTimeout reached"
 # What slurmctld itself says of a VM that has gone since.
-_OUTDATED_REASONS = (OUR_DRAIN, "Not responding", "Node unexpectedly rebooted")
+_OUTDATED_REASONS = (OUR_DRAIN, ORDERED_DRAIN, "Not responding", "Node unexpectedly rebooted")
 
 
 class SlurmPlanner:

@@ -11,7 +11,7 @@ from ...._core import stored
 from ...._core.clock import Clock
 from ...._core.errors import MusterError, NoAnswerError
 from ...._core.runner import Runner
-from ...._drivers.cyclecloud.connection import NODE_CONFIG, read_node_config
+from ...._drivers.cyclecloud.connection import NODE_CONFIG, hide_login, own_connection, read_node_config
 from ...._drivers.cyclecloud.replies import Node, setting
 from ...._engine.cloud.naming import has_standalone_dns, wanted_hostname
 from ...._engine.machine import Machine
@@ -32,8 +32,7 @@ def join(runner: Runner, clock: Clock, timeout: float, log: Callable[[str], obje
     for _poll in clock.polls(timeout, longest_pause=5):
         try:
             own = read_node_config(NODE_CONFIG)
-            # It holds the login, and jobs are about to run here.
-            NODE_CONFIG.chmod(NODE_CONFIG.stat().st_mode & 0o770)
+            hide_login()
             vm = Node(str(setting(own, "cyclecloud.node.name", "")), configuration=own)
             if vm != named:
                 _register(vm, image.scheduler, runner, clock)
@@ -59,7 +58,7 @@ def _register(vm: Node, scheduler: str, runner: Runner, clock: Clock) -> None:
 
 def _start(vm: Node, image: JoinSettings, machine: Machine) -> None:
     family = scheduler_named(image.scheduler)
-    login = {key: setting(vm.configuration, f"cyclecloud.config.{key}") for key in ("username", "password")}
+    login = {key: value for key, value in own_connection(NODE_CONFIG).items() if key in ("username", "password")}
     family.boot(
         image.member,
         vm.name,
