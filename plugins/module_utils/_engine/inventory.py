@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -23,6 +24,10 @@ ROLES_FOLDER = FAMILIES_FOLDER.parent.parent.parent / "roles"
 _KINDS = {"str": "text", "int": "a whole number", "bool": "true or false", "dict": "a mapping", "list": "a list"}
 # The lists whose entries may hold a comma: a file's lines, keys and regular expressions.
 _OF_LINES = ("_conf", "_config", "ssh_keys", "valid_hostnames")
+# The groups whose order has a meaning. The variable GROUP_order states it, where an inventory cannot.
+_ORDERED_GROUPS = ("slurm_controller",)
+_SET_BY_AWX = ("awx_job_id", "tower_job_id", "remote_tower_id")
+ORDER_IS_LOST = "an inventory from AWX, JSON or a script may have been sorted"
 
 
 @cache
@@ -49,6 +54,16 @@ class HostVariables:
     def get(self, variable: str, default: Any = None) -> Any:
         return self.value(variable) if variable in self.raw else default
 
+    @property
+    def is_from_awx(self) -> bool:
+        return any(name in self.raw for name in _SET_BY_AWX)
+
+    def may_have_sorted(self, names: Collection[Any]) -> bool:
+        """Whether these keys or hosts may have had another order as the admin wrote them."""
+        if len(names) < 2 or not is_sorted(names):
+            return False
+        return self.is_from_awx or _is_written_by_a_program(str(self.raw.get("inventory_file") or ""))
+
 
 class FamilyVariables:
     """One family's variables on one host, each checked when it is read."""
@@ -60,6 +75,12 @@ class FamilyVariables:
         return self.read(variable, like=variable)
 
     def read(self, variable: str, like: str) -> Any:
+        """Mappings come sorted, as they do from AWX, so that nothing can depend on their order by accident."""
+        return _with_sorted_keys(self.as_written(variable, like))
+
+    def as_written(self, variable: str, like: str = "") -> Any:
+        """In the admin's order, unless `may_have_sorted` says otherwise."""
+        like = like or variable
         option = self._options[like]
         if variable not in self.variables.raw:
             return option.get("default")
@@ -97,9 +118,43 @@ class Inventory:
     unnamed: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
     _derived: dict[object, tuple[object, Any]] = field(default_factory=dict)
+    _orders: dict[str, list[str]] = field(default_factory=dict)
 
     def group(self, name: str) -> list[str]:
-        return self.groups.get(name, [])
+        return self._stated_order(name) or self.groups.get(name, [])
+
+    def has_lost_order(self, group: str) -> bool:
+        """Whether the group's first host may be another than the admin wrote first."""
+        hosts = self.group(group)
+        if len(hosts) < 2 or self._stated_order(group):
+            return False
+        first = self.variables_of(hosts[0])
+        # AWX adds a later host at the end, wherever it was written.
+        return first.is_from_awx or first.may_have_sorted(hosts)
+
+    def first_of(self, group: str, family: str, variables: Collection[str]) -> FamilyVariables:
+        """The host from which these variables are read for the whole group."""
+        first, *others = self.group(group)
+        speaker = self.variables(family, first)
+        if not self.has_lost_order(group):
+            return speaker
+        for host in (self.variables(family, name) for name in others):
+            for variable in variables:
+                is_shared = host.variables.raw.get(variable) is speaker.variables.raw.get(variable)
+                if not is_shared and host[variable] != speaker[variable]:
+                    raise MusterError(
+                        f"{host.where(variable)} differs from that of {first}. It is read from the first host of "
+                        f"{group}, and {ORDER_IS_LOST}. Set it once, in group_vars/{group}."
+                    )
+        return speaker
+
+    def _stated_order(self, group: str) -> list[str]:
+        hosts, variable = self.groups.get(group, []), f"{group}_order"
+        if group not in _ORDERED_GROUPS or not hosts:
+            return []
+        if group not in self._orders:
+            self._orders[group] = _order_of(list(map(self.variables_of, hosts)), group, variable)
+        return self._orders[group]
 
     def misspelt_groups(self) -> list[str]:
         """A sentence on each group whose name is close to one of ours, unless its hosts are in ours too."""
@@ -130,6 +185,43 @@ class Inventory:
             self._derived[key] = (values, work_out(host))
         derived: Value = self._derived[key][1]
         return derived
+
+
+def is_sorted(names: Collection[Any]) -> bool:
+    texts = list(map(str, names))
+    return texts == sorted(texts)
+
+
+def _with_sorted_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_sorted_keys(value[key]) for key in sorted(value, key=str)}
+    return [_with_sorted_keys(each) for each in value] if isinstance(value, list) else value
+
+
+@cache
+def _is_written_by_a_program(source: str) -> bool:
+    if source.endswith(".json"):
+        return True
+    if not (Path(source).is_file() and os.access(source, os.R_OK | os.X_OK)):
+        return False
+    with Path(source).open("rb") as file:
+        return file.read(2) == b"#!"
+
+
+def _order_of(hosts: Sequence[HostVariables], group: str, variable: str) -> list[str]:
+    """The group's hosts as the variable lists them, or none without it. It may list backups that are gone."""
+    option = {"type": "list", "elements": "str", "default": []}
+    stated = {host.name: checked(host.get(variable), option, f"{variable} of {host.name}") for host in hosts}
+    name, order = max(stated.items(), key=lambda pair: len(pair[1]))
+    if differing := [other for other, own in stated.items() if own and own != order]:
+        raise MusterError(f"{variable} of {differing[0]} differs from that of {name}. Set it once, in group_vars/all.")
+    present = [each for each in dict.fromkeys(order) if each in stated]
+    if order and (order[0] not in stated or len(present) < len(stated)):
+        raise MusterError(
+            f"{variable} of {name} is {', '.join(order)}, and the group {group} has {', '.join(stated)}. "
+            "List each of its hosts, the primary first."
+        )
+    return present
 
 
 def checked(value: Any, option: Mapping[str, Any], where: str, name: str = "") -> Any:

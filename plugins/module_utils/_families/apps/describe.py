@@ -10,7 +10,7 @@ from ..._core import typed
 from ..._core.errors import MusterError
 from ..._drivers.slurm import limits
 from ..._engine.family import Spec
-from ..._engine.inventory import ROLES_FOLDER, FamilyVariables, Inventory
+from ..._engine.inventory import ROLES_FOLDER, FamilyVariables, Inventory, options_of
 from ..._host.names import check_address, check_path
 from ..slurm.host import GROUPS
 from ..slurm.settings import Settings
@@ -25,7 +25,8 @@ _MOST_BYTES = 256 * 1024
 def describe_apps(inventory: Inventory) -> Spec[Apps, AppsHost]:
     """Every variable but apps_packages and apps_login_address is read from the group's first host."""
     names, nodes = inventory.group("apps"), set(inventory.group("slurm_compute"))
-    first = inventory.variables("apps", names[0])
+    shared = options_of("apps").keys() - {"apps_packages", "apps_login_address"}
+    first = inventory.first_of("apps", "apps", sorted(shared))
     apps, folder = _apps(first), _session_folder(first)
     compute = nodes.union(inventory.group("autoscale_image"))
     known = compute.union(*map(inventory.group, GROUPS))
@@ -42,8 +43,8 @@ def describe_apps(inventory: Inventory) -> Spec[Apps, AppsHost]:
         if host.name in inventory.in_run:
             location = vars(location_of(host.variables))
             hosts[host.name] = AppsHost(host.name, needs, host["apps_packages"], login, location, venv)
-    shared = "/home" if folder.startswith("~") else str(PurePosixPath(folder.partition("%u")[0] + "x").parent)
-    return Spec(Apps(Catalogue(apps, folder, port_range(first), time_limit_seconds=_time_limit(first)), shared), hosts)
+    storage = "/home" if folder.startswith("~") else str(PurePosixPath(folder.partition("%u")[0] + "x").parent)
+    return Spec(Apps(Catalogue(apps, folder, port_range(first), time_limit_seconds=_time_limit(first)), storage), hosts)
 
 
 def _needs(first: FamilyVariables, has_vnc: bool, runs_sessions: bool, makes_venv: bool) -> list[str]:

@@ -42,9 +42,7 @@ class HpcPack(SchedulerFamily[HpcPackCluster, HpcPackHost]):
         return [("hpcpack_compute", 40002)]
 
     def outside_peers(self, inventory: Inventory) -> Iterable[str]:
-        return list(
-            given(inventory.variables(self.name, inventory.group(self.compute_group)[0]), "hpcpack_heads") or []
-        )
+        return list(given(inventory.first_of(self.compute_group, self.name, ["hpcpack_heads"]), "hpcpack_heads") or [])
 
     def describe(self, inventory: Inventory) -> Spec[HpcPackCluster, HpcPackHost]:
         return describe_hpcpack(inventory)

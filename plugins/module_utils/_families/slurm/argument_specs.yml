@@ -11,6 +11,13 @@ argument_specs:
         description: Cluster-wide. The cluster's name, which cannot change once it is built.
         type: str
         default: cluster
+      slurm_controller_order:
+        description:
+          - Cluster-wide. The hosts of C(slurm_controller), the primary first. By default the inventory's order.
+          - Set it for an inventory that does not keep its order, such as AWX's.
+        type: list
+        elements: str
+        default: []
       slurm_conf:
         description: Cluster-wide. Settings of C(slurm.conf) in any letter case, over the defaults. V(null) removes one.
         type: dict
@@ -19,6 +26,7 @@ argument_specs:
         description:
           - Cluster-wide. Partitions by name. C(groups) and C(hosts) say which nodes, and every other key is Slurm's.
           - With none, the partition C(batch) holds every node.
+          - Unless one sets C(Default), a new cluster's default is the first, and a built cluster keeps its own.
         type: dict
         default: {}
       slurm_cgroup_conf:

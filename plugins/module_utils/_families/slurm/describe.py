@@ -17,7 +17,7 @@ from ..._engine.family import Spec
 from ..._engine.inventory import Inventory
 from ..._host.names import is_loopback
 from ..cluster_base.declared_users import with_slurm_accounts
-from . import database, defaults, names, programs, request
+from . import database, defaults, names, ordering, programs, request
 from .account_needs import needs_of
 from .account_tree import declared_tree
 from .host import GROUPS, HEALTH_PROGRAM, SCRIPTS, Own, Shared, SlurmHost
@@ -36,7 +36,7 @@ _CLUSTER_WIDE = (
     *("slurm_plugstack_conf", "slurm_configless", "slurm_confinement", "slurm_job_submit_lua", "slurm_munge_key"),
     *("slurm_jwt_key", "slurm_defaults", "slurm_max_nodes", "slurm_shared_gres_conf", "slurm_health"),
     *("slurm_prune_nodes", "slurm_accounts", "slurm_accounts_prune", "slurm_mail_server", "slurm_mail_from"),
-    *(*(f"slurm_{name}" for name in SCRIPTS), *IDS, *_LINES),
+    *("slurm_controller_order", *(f"slurm_{name}" for name in SCRIPTS), *IDS, *_LINES),
 )
 
 
@@ -61,7 +61,8 @@ class SlurmInventory:
             **self._configuration(conf, shared.scripts),
             "qos": list(tree.qos) if tree else [],
             "needs": encode(needs_of(tree)) if tree else None,
-            "other_hosts": [self._host(name).address for name in list(self._all)[:_ROUTES_TRIED]],
+            "other_hosts": [self._host(name).address for name in self._other_hosts()[:_ROUTES_TRIED]],
+            "lost_order": self._lost_order(),
             "controllers": [{"name": name, "address": address} for name, address in controllers],
             "partitions": self._partitions(node_names, set(_extra_nodes(conf))),
             "listed_nodes": fold(node_names.values()),
@@ -142,6 +143,17 @@ class SlurmInventory:
     def _host(self, name: str) -> SlurmVariables:
         return SlurmVariables(self._inventory.variables_of(name))
 
+    def _other_hosts(self) -> list[str]:
+        return list(dict.fromkeys(name for hosts in self._members.values() for name in sorted(hosts)))
+
+    def _lost_order(self) -> list[str]:
+        """The options whose order may not be the admin's."""
+        lost = {
+            "controllers": self._inventory.has_lost_order("slurm_controller"),
+            "partitions": self._primary.variables.may_have_sorted(self._primary.as_written("slurm_partitions")),
+        }
+        return [option for option, is_lost in lost.items() if is_lost]
+
     def _check_groups(self) -> None:
         if not self._members["slurm_controller"]:
             hosts = f", and {fold(list(self._all)[:5])} need one" if self._all else ""
@@ -175,9 +187,13 @@ class SlurmInventory:
 
     def _conf(self) -> Settings:
         primary = self._primary
-        conf = request.cluster_conf(primary["slurm_conf"], primary.where("slurm_conf"))
+        given, where = primary["slurm_conf"], primary.where("slurm_conf")
+        for key, written in primary.as_written("slurm_conf").items():
+            given[key] = ordering.entries_in_turn(str(key), written, primary, f"{where}: {key}") or given[key]
+        conf = request.cluster_conf(given, where)
         for variable, key in _LINES.items():
-            lines = Settings.from_yaml({key: primary[variable] or None}, primary.where(variable))
+            in_turn = ordering.entries_in_turn(key, primary.as_written(variable), primary, primary.where(variable))
+            lines = Settings.from_yaml({key: in_turn or primary[variable] or None}, primary.where(variable))
             if values := [
                 value for each in (conf, lines) for name, value in each.pairs() if name.lower() == key.lower()
             ]:
@@ -191,9 +207,11 @@ class SlurmInventory:
         if tree and not accounting:
             raise MusterError(f"{primary.where('slurm_accounts')} needs accounting. Add a host to slurm_database.")
         is_declared = bool(tree)
-        if accounting and (base := self._groups.get("cluster_base")):
+        if accounting and self._groups.get("cluster_base"):
             declared_tree(tree, "slurm_accounts")
-            people = self._inventory.variables("cluster_base", base[0])
+            people = self._inventory.first_of(
+                "cluster_base", "cluster_base", ("cluster_users", "cluster_slurm_accounts")
+            )
             tree = with_slurm_accounts(tree, people)
             is_declared |= people["cluster_slurm_accounts"] and people["cluster_users"] is not None
         return Accounts(tree, bool(tree) and primary["slurm_accounts_prune"]) if is_declared else None
@@ -250,8 +268,10 @@ class SlurmInventory:
 
     def _partitions(self, node_names: Mapping[str, str], extra: set[str]) -> dict[str, Any]:
         where = self._primary.where("slurm_partitions")
-        partitions = {}
-        for name, given in self._primary["slurm_partitions"].items():
+        partitions, declared = {}, self._primary["slurm_partitions"]
+        # Their order may choose the default.
+        for name in self._primary.as_written("slurm_partitions"):
+            given = declared[name]
             conf = Settings.from_yaml({} if given is None else given, f"{where}: {name}", one_line=True)
             hosts = [node_names.get(host, host) for host in expand(conf.get("hosts"))]
             for group in filter(None, map(str.strip, conf.get("groups").split(","))):

@@ -22,7 +22,7 @@ _LAST = ("NodeName", "NodeSet", "DownNodes", "Include")
 
 
 def render(record: Record, abilities: defaults.Abilities) -> dict[str, str]:
-    if record.cloud.get("nodes"):
+    if record.cloud.get("partitions"):
         record = with_cloud(record, partitions_of(record))
     record = replace(record, job_submit_lua=job_submit_lua(record, abilities))
     tmp_folder = Settings(record.conf).get("TmpFS", defaults.TMP_FOLDER) if record.defaults else ""

@@ -13,7 +13,7 @@ from ..._drivers.slurm.conffile import escape, logical_lines, parse
 from ..._drivers.slurm.installation import Hardware
 from ..._host.gpus import Gpu
 from ..._host.names import check_address, check_path
-from . import defaults
+from . import defaults, ordering
 from .hardware import reconcile
 from .names import check_cluster_name, check_name
 from .record import DEFAULT_MEMORY_MARGIN, Controller, Needs, NodeDefinition, PartitionDefinition, Record, Scratch
@@ -158,9 +158,21 @@ def merge(record: Record, asked: Mapping[str, Any], *, pmix: bool, resolves: Cal
         record.built_with, confinement=confinement, switched=confinement != record.confinement, pmix=pmix
     )
     edit = Edit(replace(record, **changes))
+    check_order(record, asked)
     edit = _with_controllers(edit, asked.get("controllers") or [])
     edit = _with_nodes(edit, asked.get("nodes") or {}, resolves)
-    return _with_partitions(edit, record, asked)
+    edit = _with_partitions(edit, record, asked)
+    return replace(edit, record=ordering.in_built_order(edit.record, record))
+
+
+def check_order(record: Record, asked: Mapping[str, Any]) -> None:
+    """Refuses to let an order that may not be the admin's choose the primary controller or the default partition."""
+    lost = asked.get("lost_order") or ()
+    if "controllers" in lost:
+        ordering.check_controllers(record, [each["name"] for each in asked["controllers"]])
+    if "partitions" in lost:
+        wanted = {name: partition_definition(name, each, "partitions") for name, each in asked["partitions"].items()}
+        ordering.check_default(wanted, asked["defaults"], record)
 
 
 def _worked_out(asked: Mapping[str, Any], record: Record, conf: Settings) -> dict[str, Any]:
@@ -181,7 +193,7 @@ def _with_controllers(edit: Edit, given: Sequence[Mapping[str, Any]]) -> Edit:
         if at == 0 and known and same != known[0]:
             raise MusterError(
                 f"{each['name']} is now the first controller, but the cluster was built with {known[0].name} first. "
-                f"Put {known[0].name} first in slurm_controller."
+                f"Put {known[0].name} first in slurm_controller, or in slurm_controller_order."
             )
         # A backup that no run has reached has not been shown to share the state folder.
         if hostname := each.get("hostname") or (same and same.hostname):
@@ -259,4 +271,9 @@ def _with_partitions(edit: Edit, old: Record, asked: Mapping[str, Any]) -> Edit:
         partitions[name] = replace(wanted, hosts=fold([*expand(wanted.hosts), *staying]))
     if not asked["partitions"] and not asked.get("exclusive"):
         partitions = record.partitions
+    if asked.get("exclusive"):
+        partitions, passed_over = ordering.arranged(partitions, record.defaults, old)
+        if passed_over and "partitions" not in (asked.get("lost_order") or ()):
+            fix = "Set Default: true in exactly the one that you want."
+            warnings = [*warnings, f"{passed_over} does not become the default partition by its place alone. {fix}"]
     return replace(edit, record=replace(record, partitions=partitions), warnings=warnings)

@@ -173,7 +173,7 @@ def rest_hosts(inventory: Inventory) -> list[str]:
     """Telemetry needs a slurmrestd, and has one put on the controller if there is none."""
     monitors = map(inventory.variables_of, inventory.group("telemetry")[:1])
     is_needed = any(not each.get("telemetry_rest_url") for each in monitors)
-    return inventory.group("slurm_rest") or (inventory.group("slurm_controller")[:1] if is_needed else [])
+    return sorted(inventory.group("slurm_rest")) or (inventory.group("slurm_controller")[:1] if is_needed else [])
 
 
 def rest_endpoint(inventory: Inventory, name: str) -> tuple[str, bool]:
@@ -187,7 +187,7 @@ def rest_endpoint(inventory: Inventory, name: str) -> tuple[str, bool]:
 
 
 def ports(inventory: Inventory) -> Iterator[tuple[str, object]]:
-    """By group. A setting that names a port is read from the group's first host."""
+    """By group. A cluster-wide port is read from the group's first host."""
     firsts = {group: inventory.variables("slurm", hosts[0]) for group in GROUPS if (hosts := inventory.group(group))}
     if head := firsts.get("slurm_controller"):
         conf = Settings.from_yaml(head["slurm_conf"], head.where("slurm_conf"))
@@ -195,10 +195,9 @@ def ports(inventory: Inventory) -> Iterator[tuple[str, object]]:
         yield from ((group, conf.get("SlurmdPort", "6818")) for group in ("slurm_compute", "slurm_login"))
         # srun may be called on any of them.
         yield from ((group, conf.get("SrunPortRange", "60001-63000")) for group in GROUPS[:3])
-    for name in rest_hosts(inventory)[:1]:
-        address, _colon, port = rest_endpoint(inventory, name)[0].rpartition(":")
-        if not is_loopback(address.strip("[]")):
-            yield "slurm_rest" if "slurm_rest" in firsts else "slurm_controller", port
+    listening = (rest_endpoint(inventory, name)[0].rpartition(":") for name in rest_hosts(inventory))
+    for port in sorted({port for address, _colon, port in listening if not is_loopback(address.strip("[]"))}):
+        yield "slurm_rest" if "slurm_rest" in firsts else "slurm_controller", port
     if host := firsts.get("slurm_database"):
         settings = Settings.from_yaml(host["slurm_dbd_conf"], host.where("slurm_dbd_conf"))
         yield "slurm_database", settings.get("DbdPort", "6819")
