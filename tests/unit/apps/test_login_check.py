@@ -78,6 +78,17 @@ def test_a_web_app_is_open_when_it_serves_a_visitor_who_has_no_password(login, a
         assert bool(web_app_fault("127.0.0.1", login, variables)) == is_open
 
 
+@pytest.mark.parametrize("is_open", [True, False])
+def test_a_login_that_sends_the_browser_to_its_host_and_port_is_followed_as_the_door_does(is_open):
+    def studio(path, request):
+        if path == "/login":
+            return 302, {"Location": f"/c01/{variables['PORT']}/", "Set-Cookie": f"in={'s3cret' in request}"}, ""
+        return (404, {}, "") if path != "/" else (200, {}, "files" if is_open or "in=True" in request else LOGIN)
+
+    with web_app(studio) as variables:
+        assert bool(web_app_fault("127.0.0.1", FORM, variables)) == is_open
+
+
 def test_an_open_jupyter_is_found_also_where_its_file_names_no_private_path():
     def jupyter(path, request):
         return (200, {}, '{"name": "", "path": "", "content": []}') if path == "/api/contents" else (404, {}, "")

@@ -64,7 +64,7 @@ def test_site_yml_installs_the_apps_and_says_when_their_folder_is_not_shared(clu
 
 
 def test_bad_input_is_named_and_leaves_nothing(cluster, app):
-    assert "There are: desktop, echo, jupyterlab" in app("start jupyter").stderr
+    assert "There are: desktop, echo, jupyterlab, studio" in app("start jupyter").stderr
     assert "invalid partition specified: nosuch" in app("start echo --partition nosuch").stderr
     assert "start with a letter or digit" in app("start echo --name ../x").stderr
     assert cluster.user("ls ~/.muster/apps", "head") == ""
@@ -124,6 +124,14 @@ def test_a_scow_app_gets_awkward_text_as_it_is_and_its_form_from_a_page_that_sub
     assert int(cluster.user("cat ~/.muster/apps/echo/second-port", "head")) in set(range(20000, 20040)) - {
         found["port"]
     }
+
+
+def test_a_relative_app_that_sends_the_browser_to_its_host_and_port_gets_the_path_without_them(cluster, app):
+    assert app("start studio --name studio --memory 50M --wait").returncode == 0
+    with opened(cluster.lab, found := connection(app, "studio")) as page:
+        assert page.locator("pre").inner_text() == "The workbench at /"
+        assert page.url.endswith(f"/c01/{found['port']}/")
+    assert app("stop studio").returncode == 0
 
 
 def test_a_desktop_takes_only_its_newest_password_however_often_it_is_looked_at(cluster, app):

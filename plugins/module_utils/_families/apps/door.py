@@ -25,6 +25,7 @@ from ..._drivers import munge
 from ..._host import tls, x509
 from ..._host.tls_files import session_domain
 from ..certificates.service import ask_for_a_session
+from .prefix import Prefix, without_prefix
 from .session import Connection, Session
 
 WEB, VNC, _LOGIN = "web", "vnc", "login"
@@ -66,6 +67,7 @@ class Door:
         self._session, self._runner, self._secrets = session, runner, secrets
         # Set while the app is ready.
         self.leads_to: Connection | None = None
+        self.prefix = Prefix()
 
     def open(self, port: int, private_folder: Path, clock: Clock) -> None:
         has_both = socket.has_dualstack_ipv6()
@@ -109,7 +111,7 @@ class Door:
                 writer.write(f"{json.dumps(answer)}\n".encode())
                 await writer.drain()
             elif found and (port := {WEB: found.port, VNC: found.vnc_port}.get(service)):
-                await relay((reader, writer), await _to_the_app(found.host, port))
+                await relay((reader, writer), await _to_the_app(found.host, port), self.prefix)
         writer.close()
 
     def _answer(self, credential: str) -> dict[str, Any]:
@@ -129,14 +131,14 @@ async def _to_the_app(address: str, port: int) -> Stream:
         return await asyncio.open_connection(address, port)
 
 
-async def relay(one: Stream, other: Stream) -> None:
+async def relay(client: Stream, server: Stream, prefix: Prefix | None = None) -> None:
     """Until either side closes, since TLS cannot close one direction alone."""
 
-    async def pass_on(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def pass_on(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, prefix: Prefix) -> None:
         with suppress(OSError):
-            while data := await reader.read(65536):
+            async for data in without_prefix(reader, prefix):
                 writer.write(data)
                 await writer.drain()
         writer.close()
 
-    await asyncio.gather(pass_on(one[0], other[1]), pass_on(other[0], one[1]))
+    await asyncio.gather(pass_on(client[0], server[1], prefix or Prefix()), pass_on(server[0], client[1], Prefix()))

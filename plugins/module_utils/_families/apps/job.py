@@ -24,6 +24,7 @@ from ..._core.runner import Runner
 from . import login_check, processes
 from .connecting import new_vnc_password
 from .door import Door
+from .prefix import Prefix
 from .session import CONNECTION, CONNECTION_FORMAT, ENDING, ENDING_FORMAT, VNC_PASSWORD, Connection, Ending, Session
 
 _TRIES, _START_SECONDS, _ANSWER_SECONDS = 5, 900, 300
@@ -129,6 +130,7 @@ class SessionJob:
         port = self._variables.get("PORT", "")
         if not (port.isdecimal() and 0 < int(port) < 65536):
             raise MusterError(f"its script before set PORT to {port!r}, which is no port")
+        self._door.prefix = Prefix.of(self._session.app.connect, self._variables)
         return Connection(self._address, int(port), door=self._door_port)
 
     def _start_desktop(self, environment: dict[str, str]) -> Connection:

@@ -13,6 +13,7 @@ from urllib.parse import quote, urlencode, urljoin, urlsplit
 from ..._core.errors import NoAnswerError
 from .catalogue import WebLogin
 from .connecting import web_request
+from .prefix import Prefix
 
 _SECONDS = 20
 _MOST_REDIRECTS = 8
@@ -61,21 +62,22 @@ def web_app_fault(address: str, login: WebLogin, variables: dict[str, str]) -> s
 def _web_fault_at(host: str, login: WebLogin, variables: dict[str, str]) -> str:
     private = login.private or _JUPYTER_FILES
     plain = WebLogin(path=private, absolute=login.absolute)
-    page = _visit(host, plain, {**variables, "PASSWORD": ""})
+    prefix = Prefix.of(login, variables)
+    page = _visit(host, plain, {**variables, "PASSWORD": ""}, prefix)
     if page.is_content and (login.private or _JUPYTER_LISTING.search(page.body)):
         return f"{private} answers {page.status}"
     if login.private:
         return ""
     wrong = {**variables, "PASSWORD": secrets.token_hex(16)}
-    page = _visit(host, login, wrong)
+    page = _visit(host, login, wrong, prefix)
     # With no password in its link an app has a login of its own, or another secret, and there is nothing to compare.
     has_password = web_request(login, wrong) != web_request(login, variables)
-    if has_password and page.is_content and page == _visit(host, login, variables):
+    if has_password and page.is_content and page == _visit(host, login, variables, prefix):
         return "a wrong one gets the same page as the right one"
     return ""
 
 
-def _visit(host: str, login: WebLogin, variables: dict[str, str]) -> _Page:
+def _visit(host: str, login: WebLogin, variables: dict[str, str], prefix: Prefix) -> _Page:
     """Fetches a page as a browser at the end of the tunnel would, with cookies and redirects.
 
     It never leaves the app's port.
@@ -88,7 +90,7 @@ def _visit(host: str, login: WebLogin, variables: dict[str, str]) -> _Page:
         if cookies:
             headers["Cookie"] = "; ".join(cookies.values())
         with closing(HTTPConnection(host, port, timeout=_SECONDS)) as channel:
-            sent = quote(target.partition("#")[0], safe="%/?&=+:;,@!$'()*[]")
+            sent = quote(prefix.taken_off(target.partition("#")[0]), safe="%/?&=+:;,@!$'()*[]")
             channel.request(method, sent, urlencode(form) if method == "POST" else None, headers)
             reply = channel.getresponse()
             # A page that never ends, such as a stream of events, is known by its status.
