@@ -26,7 +26,9 @@ options:
     description: Its key, unless O(client_cert) holds that too. By default E(HPCPACK_CLIENT_KEY).
     type: path
   ca_path:
-    description: A PEM file with the authority of the head's and the nodes' certificates. By default E(HPCPACK_CA_PATH).
+    description:
+      - A PEM file with the authority of the head's and the nodes' certificates. By default E(HPCPACK_CA_PATH).
+      - A certificate that is itself in the file is accepted whatever its names are, as a self-signed one needs.
     type: path
   validate_certs:
     description: Whether to verify certificates. By default V(true).

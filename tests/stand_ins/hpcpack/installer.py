@@ -7,10 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+# From Ubuntu 22.04 and EL 9 on, the newer installer writes a unit in place of the init script.
+IS_NEWER = True
 HOME, SCRIPT = Path("/opt/hpcnodemanager"), Path("/etc/init.d/hpcagent")
+UNIT_PATH = Path("/etc/systemd/system/hpcagent.service")
 UNIT = f"""[Service]
 WorkingDirectory={HOME}
 ExecStart=/usr/bin/python3 -m hpcpack.agent nodemanager.json
+Restart={"always" if IS_NEWER else "no"}
 [Install]
 WantedBy=multi-user.target
 """
@@ -24,7 +28,7 @@ def main(arguments):
         "PRETTY_NAME=.*(Ubuntu|CentOS|Red Hat|Alma|Rocky|SUSE)", Path("/etc/os-release").read_text(encoding="utf-8")
     ):
         sys.exit("Unknown linux distribution")
-    if SCRIPT.exists():
+    if SCRIPT.exists() or (IS_NEWER and UNIT_PATH.exists()):
         return
     (HOME / "certs").mkdir(parents=True, mode=0o700, exist_ok=True)
     subprocess.run(["tar", "-xzf", Path(__file__).with_name("hpcnodeagent.tar.gz"), "-C", HOME], check=True)
@@ -42,6 +46,7 @@ def main(arguments):
         "RegisterUri": f"{base}/{name}/registerrequested",
         "HeartbeatUri": f"{base}/{name}/computenodereported",
         "MetricUri": "",
+        **({"ClusterAuthenticationKey": ""} if IS_NEWER else {}),
         **({"HostsFileUri": f"{base}/hostsfile"} if "-managehosts" in given else {}),
         **{
             key: f"{HOME}/certs/nodemanager.{suffix}"
@@ -49,11 +54,12 @@ def main(arguments):
         },
     }
     (HOME / "nodemanager.json").write_text(json.dumps(config))
-    Path("/etc/systemd/system/hpcagent.service").write_text(UNIT, encoding="utf-8")
-    SCRIPT.write_text(
-        "#!/bin/sh\n### BEGIN INIT INFO\n# Default-Start: 2 3 4 5\n### END INIT INFO\n",
-        encoding="utf-8",
-    )
+    if IS_NEWER:
+        UNIT_PATH.write_text(UNIT, encoding="utf-8")
+    else:
+        SCRIPT.write_text("#!/bin/sh\n### BEGIN INIT INFO\n# Default-Start: 2 3 4 5\n### END INIT INFO\n", "utf-8")
+        # In place of the unit that systemd generates for an init script.
+        Path("/usr/lib/systemd/system", UNIT_PATH.name).write_text(UNIT, encoding="utf-8")
     subprocess.run(
         "systemctl daemon-reload; systemctl enable hpcagent; systemctl start hpcagent; sleep 1", shell=True, check=True
     )

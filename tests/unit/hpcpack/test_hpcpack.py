@@ -13,7 +13,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._drivers.hpcpack.node_m
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.hpcpack.transport import Transport
 from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import Wanted, converge
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack import agent as installing
-from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack import tasks
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack import spec, tasks
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.listener import Reports
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.nodes import Asked, HpcPackNodes
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.queries import (
@@ -27,6 +27,7 @@ from ansible_collections.muster.hpc.plugins.modules.hpcpack_task import OPTIONS
 from hypothesis import given
 from hypothesis import strategies as st
 from lab.certificates import issue
+from lab.self_signed import self_signed
 from stand_ins.hpcpack import agent, head
 from stand_ins.hpcpack.web import Refusal, serve
 from stand_ins.machine import InstantClock, ScriptedRunner
@@ -66,6 +67,22 @@ def run(site, command, **options):
 def unused_port():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         return taken.getsockname()[1]
+
+
+def test_a_self_signed_certificate_with_only_a_common_name_is_pinned_by_ca_path(site, tmp_path):
+    public, private = map(str, self_signed(tmp_path))
+    other = str(self_signed(tmp_path, "other")[0])
+    server = serve(site.head.answer, "127.0.0.1", 0, private, None, site.connection.ca_path)
+    pinned = replace(
+        site.connection, heads=(f"127.0.0.1:{server.server_port}",), ca_path=public, validate_hostname=True
+    )
+    try:
+        assert Head(Transport(pinned, len)).groups() == Head(Transport(site.connection, len)).groups()
+        with pytest.raises(MusterError, match=r"is not trusted.*that very certificate"):
+            Head(Transport(replace(pinned, ca_path=other), len)).groups()
+    finally:
+        server.shutdown()
+        server.server_close()
 
 
 def test_each_fault_has_its_own_message(site, tmp_path_factory):
@@ -169,7 +186,7 @@ def test_a_restart_waits_for_a_task_that_the_head_does_not_know(site, tmp_path, 
     (tmp_path / "40/cmdline").write_text("/bin/bash\0StartTask.sh\0/tmp/nodemanager_task_31_0.AbCdEf\0")
     (tmp_path / "hpcagent").touch()
     monkeypatch.setattr(processes, "PROC", tmp_path)
-    monkeypatch.setattr(installing, "INSTALLED", tmp_path / "hpcagent")
+    monkeypatch.setattr(spec, "SERVICE_FILES", [tmp_path / "hpcagent"])
     monkeypatch.setattr(installing, "read_node_config", lambda: {"RegisterUri": "https://{0}/register"})
     monkeypatch.setattr(Connection, "resolve", lambda options: site.connection)
     shown = {"LoadState": "loaded", "ActiveState": "active", "SubState": "running", "UnitFileState": "enabled"}

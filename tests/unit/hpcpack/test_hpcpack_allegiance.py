@@ -2,7 +2,7 @@ import json
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._engine.allegiance import Allegiance
-from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack import allegiance
+from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack import allegiance, spec
 from ansible_collections.muster.hpc.plugins.module_utils._families.hpcpack.spec import HpcPackHost
 from ansible_collections.muster.hpc.plugins.module_utils._host import network, processes
 
@@ -11,7 +11,7 @@ FOLDER = "/tmp/nodemanager_task_31_0.AbCdEf"
 
 @pytest.fixture(name="look")
 def look_at_a_node(tmp_path, monkeypatch):
-    monkeypatch.setattr(allegiance, "INSTALLED", tmp_path / "hpcagent")
+    monkeypatch.setattr(spec, "SERVICE_FILES", [tmp_path / path.name for path in spec.SERVICE_FILES])
     monkeypatch.setattr(allegiance, "NODE_CONFIG", tmp_path / "config")
     monkeypatch.setattr(processes, "PROC", tmp_path)
     monkeypatch.setattr(network, "addresses_of", lambda name: [])
@@ -28,8 +28,9 @@ def test_the_sample_head_of_an_agent_that_is_not_installed_is_nobody(look):
     assert look("HPC6430") == Allegiance()
 
 
-def test_one_head_in_common_makes_a_node_ours(look, tmp_path):
-    (tmp_path / "hpcagent").touch()
+@pytest.mark.parametrize("installed_as", ["hpcagent", "hpcagent.service"])
+def test_one_head_in_common_makes_a_node_ours(look, tmp_path, installed_as):
+    (tmp_path / installed_as).touch()
     assert look("HEAD2.example.org") == Allegiance(joined=True)
 
 

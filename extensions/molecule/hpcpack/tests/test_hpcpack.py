@@ -14,10 +14,13 @@ def test_site_yml_joins_two_nodes_that_were_never_open_and_a_second_run_changes_
         "hpcpack_heads (", "hpcpack_certificate (", "hpcpack_authentication_key (", "hpcpack_installer ("
     )
     cluster.variables |= {**offer_hpcpack(cluster), "hpcpack_groups": ["gpu nodes"]}
+    cluster.root("n2", "sed --in-place 's/^IS_NEWER = True/IS_NEWER = False/' /srv/installer/setup.py")
     assert cluster.site("--check").succeeded().changed == {"n1", "n2"}
     assert "s3cret" not in cluster.site("-vvv").succeeded().output
     assert cluster.site().succeeded().changed == set()
-    assert cluster.root("n1", f"cat /var/log/hpcagent-starts; stat --format=%a {CONFIG}") == "with a key\n600"
+    for name, service in (("n1", "/etc/systemd/system/hpcagent.service"), ("n2", "/etc/init.d/hpcagent")):
+        assert cluster.root(name, f"cat /var/log/hpcagent-starts; stat --format=%a {CONFIG}") == "with a key\n600"
+        assert cluster.root(name, "find /etc/init.d /etc/systemd/system -type f -name 'hpcagent*'") == service
     info = cluster.module("hpcpack_info", host="n1", probe="n[1-2]")
     for name in ("n1", "n2"):
         assert info["nodes"][name]["state"] == "online"

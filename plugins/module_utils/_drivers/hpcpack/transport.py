@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..._core.errors import MusterError, NoAnswerError, innermost
+from ..._host import pinning
 from .connection import Connection
 
 _RETRIES = 3
@@ -87,10 +88,10 @@ class Transport:
                 )
         except requests.RequestException as error:
             cause, reason = innermost(error), getattr(next(iter(error.args), None), "reason", None)
-            if "CERTIFICATE_VERIFY_FAILED" in cause or "doesn't match" in cause:
+            if pinning.is_distrust(error):
                 raise MusterError(
-                    f"The certificate of {who} is not trusted: {cause}. Give its authority as ca_path. "
-                    "If only its name is wrong, set validate_hostname: false."
+                    f"The certificate of {who} is not trusted: {cause}. Give that very certificate as ca_path, "
+                    "or its authority if it has this host's name."
                 ) from None
             # A refused connection and a name that does not resolve are of this class too.
             if isinstance(reason, ConnectTimeoutError):
@@ -116,7 +117,7 @@ class Transport:
             allowed_methods=None,
             respect_retry_after_header=False,
         )
-        adapter, session = requests.adapters.HTTPAdapter(max_retries=retry), requests.Session()
+        adapter, session = pinning.adapter(max_retries=retry), requests.Session()
         if not given.validate_hostname:
             adapter.poolmanager.connection_pool_kw["assert_hostname"] = False
         # No proxy is to see the key.

@@ -26,7 +26,7 @@ from ..._host.systemd import Systemd
 from .allegiance import tasks_here
 from .node_commands import REMOVED_PATH, SERVICE
 from .nodes import Asked, HpcPackNodes
-from .spec import INSTALLED, HpcPackHost
+from .spec import HpcPackHost, is_installed
 
 # A default ACL, as the kernel stores it: everything for the owner, and nothing for the group and for others.
 _OWNER_ONLY = struct.pack("<I" + "HHi" * 3, 2, 0x01, 7, -1, 0x04, 0, -1, 0x20, 0, -1)
@@ -35,7 +35,7 @@ _OWNER_ONLY = struct.pack("<I" + "HHi" * 3, 2, 0x01, 7, -1, 0x04, 0, -1, 0x20, 0
 def converge_agent(member: HpcPackHost, given: Mapping[str, str], runner: Runner, clock: Clock) -> None:
     """`given` has the key, the certificate and its password."""
     systemd = Systemd(runner, clock)
-    if not INSTALLED.exists():
+    if not is_installed():
         _install(member, given, runner)
         systemd.reload_units()
     if member.differences(read_node_config()):
@@ -136,5 +136,5 @@ def _install(member: HpcPackHost, given: Mapping[str, str], runner: Runner) -> N
         if member.manage_hosts:
             command.append("-managehosts")
         reply = runner.run(command, changing=True, timeout=1800)
-    if reply.status or not (INSTALLED.exists() and NODE_CONFIG.exists()):
+    if reply.status or not (is_installed() and NODE_CONFIG.exists()):
         raise MusterError(f"HPC Pack's installer failed on {member.name}: {reply.words[-600:]}")

@@ -10,12 +10,12 @@ from ..._drivers.hpcpack.connection import NODE_CONFIG, read_node_config
 from ..._engine.allegiance import Allegiance
 from ..._engine.joining.hosts import is_same_host
 from ..._host import processes
-from .spec import INSTALLED, HpcPackHost
+from .spec import HpcPackHost, is_installed
 
 
 def hpcpack_allegiance(member: HpcPackHost) -> Allegiance:
     """The agent's archive comes with a sample head's name, which counts for nothing until it is installed."""
-    if not INSTALLED.exists():
+    if not is_installed():
         return Allegiance()
     present = read_node_config(NODE_CONFIG)
     heads, ours = _heads(present), _heads(member.wanted(present))
@@ -26,7 +26,7 @@ def hpcpack_allegiance(member: HpcPackHost) -> Allegiance:
 
 def tasks_here() -> list[str]:
     """The agent starts each task through this script, with the task's folder. A node is not told more than its id."""
-    found = processes.found_in("cmdline", r"\0StartTask\.sh\0(?s:.*)/nodemanager_task_([0-9]+)_")
+    found = processes.found_in("cmdline", r"[\0/]StartTask\.sh\0(?s:.*)/nodemanager_task_([0-9]+)_")
     return [f"(task {number})" for number in found]
 
 

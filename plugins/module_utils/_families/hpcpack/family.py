@@ -20,7 +20,7 @@ from ..hostname.reaching import checked_reachable_name
 from .allegiance import hpcpack_allegiance
 from .describe import describe_hpcpack, given
 from .nodes import HpcPackNodes, asked_by_node
-from .spec import INSTALLED, HpcPackCluster, HpcPackFacts, HpcPackHost
+from .spec import HpcPackCluster, HpcPackFacts, HpcPackHost, is_installed
 from .stages import AGENT, INSTALL, agent_findings, hpcpack_stages
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class HpcPack(SchedulerFamily[HpcPackCluster, HpcPackHost]):
         return hpcpack_stages(host, machine)
 
     def findings(self, cluster: HpcPackCluster, host: HpcPackHost, machine: Machine, facts: Any) -> Iterable[str]:
-        can_ask = INSTALLED.exists() and machine.distribution.installed(machine.runner, ["python3-requests"])
+        can_ask = is_installed() and machine.distribution.installed(machine.runner, ["python3-requests"])
         return agent_findings() if can_ask else []
 
     def secrets_for(self, run: Run, name: str, stage: Stage) -> Mapping[str, str]:

@@ -11,7 +11,12 @@ from ..._core.files import digest
 from ..._drivers.hpcpack.connection import KEY_SETTING
 from ..._drivers.hpcpack.head import DEFAULT_TEMPLATE
 
-INSTALLED = Path("/etc/init.d/hpcagent")
+# The installer writes one of them, and does nothing where it finds either.
+SERVICE_FILES = (Path("/etc/init.d/hpcagent"), Path("/etc/systemd/system/hpcagent.service"))
+
+
+def is_installed() -> bool:
+    return any(path.is_file() for path in SERVICE_FILES)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from ..._host.systemd import Systemd
 from .agent import converge_agent
 from .node_commands import MARK_PATH, REMOVED_PATH, SERVICE
 from .queries import probe_fault
-from .spec import INSTALLED, HpcPackFacts, HpcPackHost
+from .spec import HpcPackFacts, HpcPackHost, is_installed
 
 INSTALL = install_stage("Install what HPC Pack's node manager needs")
 AGENT = Stage("agent", "Run HPC Pack's node manager on our settings", "its installer, or the node's jobs to end")
@@ -52,7 +52,7 @@ class Agent(Resource):
 
 
 def hpcpack_stages(member: HpcPackHost, machine: Machine) -> Iterator[Contents]:
-    if not INSTALLED.exists():
+    if not is_installed():
         _check_installable(member)
     if not any(map(network.addresses_of, member.heads)):
         raise MusterError(
@@ -64,7 +64,7 @@ def hpcpack_stages(member: HpcPackHost, machine: Machine) -> Iterator[Contents]:
 
 
 def agent_steps(member: HpcPackHost, systemd: Systemd) -> list[str]:
-    if not INSTALLED.exists():
+    if not is_installed():
         return ["an installation"]
     unit, steps = systemd.unit(SERVICE), []
     if differences := member.differences(read_node_config()):
