@@ -12,7 +12,8 @@ description:
   - Reads a file whose name ends in C(cyclecloud.yml) or C(cyclecloud.yaml), and asks CycleCloud once.
   - Each node that is being started and has a private address is a host, named by its node name and reached there.
   - A node that Muster's autoscaler made is left out, since it joins and leaves by itself.
-  - A node's C(slurm.role) or C(run_list) puts it in Muster's groups, and so does a list in its C(muster.groups).
+  - A node's C(slurm.role), C(run_list) or cluster-init specs put it in Muster's groups, and so does a list in its
+    C(muster.groups). If no node gets a scheduler's group, there is a warning.
     Every host is also in C(cyclecloud), and in C(nodearray_NAME).
   - Each field that M(muster.hpc.cyclecloud_node_info) returns is a host variable, such as C(cyclecloud_status) and
     C(cyclecloud_configuration). Other variables that start with C(cyclecloud_) are private.
@@ -72,6 +73,7 @@ class CachedNodes:
 
 
 CACHE_FORMAT = Format(CachedNodes)
+_SCHEDULERS = ("slurm_", "pbs_", "gridengine_", "hpcpack_")
 
 
 class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
@@ -98,6 +100,17 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
         for node in sorted(starting, key=lambda node: (not naming.is_primary(node), node.name)):
             if is_ip_address(node.private_ip):
                 self._add(node, not rules.fault(node), source)
+        # AWX sorts a group's hosts, and keeps its variables.
+        controllers = self.inventory.groups.get("slurm_controller")
+        if controllers and len(controllers.hosts) > 1 and "slurm_controller_order" not in controllers.vars:
+            self.inventory.set_variable(controllers.name, "slurm_controller_order", [h.name for h in controllers.hosts])
+        # Read back, since `groups` and `keyed_groups` may have given one.
+        hosts = [self.inventory.get_host(node.name) for node in starting if is_ip_address(node.private_ip)]
+        if hosts and not any(group.name.startswith(_SCHEDULERS) for host in hosts for group in host.get_groups()):
+            Display().warning(
+                f"No node of the CycleCloud cluster {cloud.connection.cluster} is in a scheduler's group, so this "
+                f"source builds no scheduler. Set muster.groups in the template, or groups in {path}."
+            )
 
     def client_for(self, loader: Any, path: str, inventory: InventoryData | None = None) -> CycleCloud:
         """The client for the cluster that an inventory source names. The role `hostname` uses it too."""

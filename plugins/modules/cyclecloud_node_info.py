@@ -75,6 +75,7 @@ nodes:
     target_state: {description: Where it is heading., type: str, sample: Started}
     keep_alive: {description: Whether it has C(KeepAlive)., type: bool}
     spot: {description: Whether it is a spot VM., type: bool}
+    specs: {description: Its cluster-init specs., type: list, elements: str, sample: ['pbspro:server']}
     configuration:
       description: Its configuration, without the entries whose name or value looks like a secret.
       type: dict

@@ -35,6 +35,8 @@ def test_hosts_groups_and_constructed_options_from_one_request(cloud, source):
     listed, run = listing(cloud, source)
     groups = {name: group["hosts"] for name, group in listed.items() if "hosts" in group}
     assert groups["slurm_controller"] == ["scheduler", "a-backup"]
+    order = listed["_meta"]["hostvars"]["a-backup"]["slurm_controller_order"]
+    assert [each if isinstance(each, str) else each["__ansible_unsafe"] for each in order] == ["scheduler", "a-backup"]
     assert groups["slurm_compute"] == groups["nodearray_hpc"] == groups["spot"] == ["hpc-1"]
     assert groups["slurm_database"] == ["scheduler"]
     assert sorted(groups["size_Standard_F2s_v2"]) == sorted(groups["cyclecloud"]) == ["a-backup", "hpc-1", "scheduler"]

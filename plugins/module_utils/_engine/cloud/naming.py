@@ -20,22 +20,27 @@ _GROUP_OF_ROLE = {
     "pbspro_master": "pbs_server",
     "pbspro_server": "pbs_server",
     "pbspro_execute": "pbs_compute",
+    "pbspro_login": "pbs_login",
+    "gridengine_master": "gridengine_master",
+    "gridengine_scheduler": "gridengine_master",
+    "gridengine_execute": "gridengine_compute",
     "sge_master": "gridengine_master",
     "sge_scheduler": "gridengine_master",
     "sge_execute": "gridengine_compute",
 }
 
 
-def scheduler_groups(configuration: Mapping[str, Any]) -> list[str]:
-    roles = re.findall(r"role\[(\w+)_(?:role|node)\]", str(setting(configuration, "run_list", "")))
-    roles.append(f"slurm_{setting(configuration, 'slurm.role')}")
+def scheduler_groups(configuration: Mapping[str, Any], specs: Sequence[str] = ()) -> list[str]:
+    # The roles of a head that serves no files, or that also moves data, are named after the plain one.
+    roles = re.findall(r"role\[([a-z]+_[a-z]+)\w*_(?:role|node)\]", str(setting(configuration, "run_list", "")))
+    roles += [f"slurm_{setting(configuration, 'slurm.role')}", *(spec.replace(":", "_") for spec in specs)]
     return [_GROUP_OF_ROLE[role] for role in roles if role in _GROUP_OF_ROLE]
 
 
 def groups_of(node: Node) -> list[str]:
-    """The node's inventory groups, from Slurm's `slurm.role`, from a Chef run list, and from `muster.groups`."""
+    """The node's inventory groups, from `slurm.role`, a Chef run list, its cluster-init specs and `muster.groups`."""
     configuration = node.configuration
-    groups = scheduler_groups(configuration)
+    groups = scheduler_groups(configuration, node.specs)
     has_accounting = switch(setting(configuration, "slurm.accounting.enabled"), False)
     # With a server of its own, accounting needs a password, which the inventory must not carry.
     has_own_server = setting(configuration, "slurm.accounting.url")
@@ -112,5 +117,7 @@ class HostnameRules:
             expected = "ip- and eight characters, as standalone DNS needs"
         else:
             expected = scheduler_name(node)
-            valid = _family(node) != "slurm" or node.hostname.partition(".")[0].lower() == expected
+            # The stock template names the scheduler's VM itself, and has nothing rename it.
+            keeps_name = "slurm_controller" in groups_of(node) and not wanted_hostname(node)
+            valid = keeps_name or _family(node) != "slurm" or node.hostname.partition(".")[0].lower() == expected
         return "" if valid else f"has the hostname {node.hostname}, not {expected}"
