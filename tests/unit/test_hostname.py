@@ -4,7 +4,7 @@ import os
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.jetpack import Jetpack
-from ansible_collections.muster.hpc.plugins.module_utils._families.hostname.describe import describe_names
+from ansible_collections.muster.hpc.plugins.module_utils._families.hostname.describe import NamedHost, describe_names
 from ansible_collections.muster.hpc.plugins.module_utils._families.hostname.registration import Registration, Wanted
 from ansible_collections.muster.hpc.plugins.module_utils._host.names import check_hostname
 from ansible_collections.muster.hpc.plugins.module_utils._host.resolver import Resolver, parse_hosts
@@ -174,10 +174,11 @@ def inventory(in_run=("a",), **hosts):
     return inventory_of({"hosts": list(hosts)}, by_host=hosts, in_run=in_run)
 
 
-def test_a_host_that_nobody_asked_to_rename_has_nothing_to_do():
+def test_a_host_that_nobody_asked_to_rename_has_only_a_clouds_login_to_hide():
     standalone = {"source": "f", "standalone_dns": True, "hostname": "ip-0a000004", "reachable_name": "ip-0A000004"}
     in_cloud = {f"cyclecloud_{key}": value for key, value in standalone.items()}
-    assert describe_names(inventory(("a", "b"), a={}, b=in_cloud)) is None
+    assert describe_names(inventory(a={})) is None
+    assert describe_names(inventory(("a", "b"), a={}, b=in_cloud)).hosts == {"b": NamedHost(False, hides_login=True)}
 
 
 def test_the_block_of_names_is_whole_under_limit():

@@ -60,7 +60,8 @@ def adapter(pinned: str = "", **options: Any) -> Any:
             raise refusal
 
         def close(self) -> None:
-            for each in (super(), *exact.values()):
+            super().close()
+            for each in exact.values():
                 each.close()
 
     return Pinning(**options)

@@ -1,6 +1,7 @@
 """A small Azure: one host with CycleCloud's stand-in and a real DNS server, and VMs with stand-ins for its agents."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -66,6 +67,9 @@ class Azure:
             "ipaddress": cluster.lab.hosts[vm]["address"],
         }
         cluster.put(vm, f"{jetpack}/config/node.json", json.dumps(own))
+        shown = re.search(r"(?s)-+BEGIN CERTIFICATE.*?END CERTIFICATE-+", self.certificate.read_text())[0]
+        newer = {"url": self.url, "username": "muster", "password": PASSWORD, "cluster": "my lab", "certificate": shown}
+        cluster.put(vm, f"{jetpack}/config/connection.json", json.dumps(newer))
         cluster.put(vm, "/etc/resolv.conf", f"search cloud.internal\nnameserver {self.address}\n")
         install_agents(cluster, vm, self.ca_path)
         cluster.root(vm, "systemctl start walinuxagent")

@@ -57,6 +57,8 @@ def test_a_node_behind_systemd_resolved_joins_and_a_job_runs_on_both(azure, clus
     assert hostnames(cluster) == NAMES
     assert cluster.root("vm1", "getent hosts lab-big-hpc-2").split()[0] == cluster.lab.hosts["vm3"]["address"]
     assert sorted(cluster.user("srun -N2 hostname", name="vm1").split()) == ["lab-big-hpc-1", "lab-big-hpc-2"]
+    read = "srun -N1 sh -c 'cat /opt/cycle/jetpack/config/*.json 2>&1; true'"
+    assert cluster.user(read, name="vm1").count("Permission denied") == 2
 
 
 def test_a_second_run_changes_nothing(azure, cluster):
@@ -86,7 +88,7 @@ def test_a_node_uses_its_own_configuration_and_its_jetpack(azure, cluster):
     tasks = [
         {"ansible.builtin.apt": {"name": "python3-requests"}},
         {
-            "muster.hpc.cyclecloud_node_info": {"ca_path": "/etc/cloud-ca.pem", "wait_for": "hostname"},
+            "muster.hpc.cyclecloud_node_info": {"wait_for": "hostname"},
             "register": "seen",
         },
         {"ansible.builtin.assert": {"that": "seen.nodes.scheduler.hostname == 'lab-scheduler'"}},

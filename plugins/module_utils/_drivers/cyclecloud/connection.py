@@ -127,11 +127,14 @@ def _certificates_in(value: Any, depth: int = 0) -> Iterator[str]:
             yield from _certificates_in(each, depth + 1)
 
 
+def exposed_login_files() -> list[Path]:
+    """Those that any user, and so any job, may read or write."""
+    return [path for path in login_files() if path.exists() and path.stat().st_mode & 0o007]
+
+
 def hide_login() -> None:
-    """Takes jetpack's files from other users, since jobs run as those."""
-    for path in login_files():
-        with suppress(FileNotFoundError):
-            path.chmod(path.stat().st_mode & 0o770)
+    for path in exposed_login_files():
+        path.chmod(path.stat().st_mode & 0o770)
 
 
 def read_node_config(path: Path) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._core.errors import MusterError
 from ..._engine.family import Spec
@@ -33,13 +33,15 @@ class NamedHost:
     keeps_hosts_file: bool
     register: Wanted | None = None
     awaited: Awaited | None = None
+    hides_login: bool = False  # it may be a CycleCloud node
 
 
 def describe_names(inventory: Inventory) -> Spec[Names, NamedHost] | None:
     """Only the hosts that have something to do are in it."""
     described, lines = {}, []
     named: dict[str, str] = {}
-    for host in inventory.checked("hostname", inventory.group("all")):
+    hosts = list(inventory.checked("hostname", inventory.group("all")))
+    for host in hosts:
         name = wanted_name(host.variables)
         if name and named.setdefault(name.lower(), host.name) != host.name:
             raise MusterError(
@@ -51,6 +53,10 @@ def describe_names(inventory: Inventory) -> Spec[Names, NamedHost] | None:
             described[host.name] = own
     if inventory.check_mode:
         inventory.unnamed.update(described)
+    heads = set(inventory.group("autoscale"))
+    for host in hosts:
+        if host.name in inventory.in_run and (host.name in heads or host.variables.get("cyclecloud_source")):
+            described[host.name] = replace(described.get(host.name, NamedHost(False)), hides_login=True)
     return Spec(Names(inventory.attach("".join(lines))), described) if described else None
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..._core.codec import encode
 from ..._core.errors import MusterError
+from ..._drivers.cyclecloud.connection import exposed_login_files, hide_login
 from ..._drivers.cyclecloud.replies import Node
 from ..._engine.family import Contents, Family, Spec, Stage
 from ..._engine.inventory import Inventory
@@ -25,6 +26,7 @@ from .reconnecting import despite_lost_connections, never_came_back
 from .registration import Registration, Wanted
 
 HOSTS_FILE = Stage("hosts_file", "Keep the cluster's names in /etc/hosts")
+LOGIN = Stage("cloud_login", "Hide CycleCloud's login from users")
 NAME = Stage("name", "Set the name, and wait until DNS has it", "DNS to have its name")
 
 
@@ -55,12 +57,25 @@ class HostName(Resource):
         return Registration.on_this_host(self.wanted, seen.machine.runner, seen.machine.clock)
 
 
+@dataclass(frozen=True)
+class HiddenLogin(Resource):
+    """With the login in jetpack's files, a job could stop every VM of the cluster."""
+
+    def compare(self, seen: Comparison) -> Difference | None:
+        if not (paths := " and ".join(map(str, exposed_login_files()))):
+            return None
+        return Difference(self, Change("hide", paths), f"Any user can read CycleCloud's login in {paths}")
+
+    def apply(self, seen: Comparison) -> None:
+        hide_login()
+
+
 class Hostnames(Family[Names, NamedHost]):
     name = role = "hostname"
     after = ()
     stands_alone = False
     cluster_type, host_type = Names, NamedHost
-    stage_order = (HOSTS_FILE, NAME)
+    stage_order = (LOGIN, HOSTS_FILE, NAME)
 
     def is_used(self, inventory: Inventory) -> bool:
         return True
@@ -69,6 +84,7 @@ class Hostnames(Family[Names, NamedHost]):
         return describe_names(inventory)
 
     def stages(self, cluster: Names, host: NamedHost, machine: Machine) -> Iterator[Contents]:
+        yield Contents(LOGIN, [HiddenLogin()] if host.hides_login else [])
         # The first line that matches wins, and an installer leaves one that leads the host's name to 127.0.1.1.
         lines = [machine.read(cluster.hosts_block, str)] if host.keeps_hosts_file else []
         blocks = [Block("/etc/hosts", "cluster names", each) for each in lines]
@@ -83,6 +99,7 @@ class Hostnames(Family[Names, NamedHost]):
 
     def steps(self, run: Run) -> list[Step]:
         return [
+            converging.stage_step(self, LOGIN),
             converging.stage_step(self, HOSTS_FILE),
             replace(converging.stage_step(self, NAME), take=self._register),
             Once(
