@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from ..._core.errors import MusterError, NoAnswerError
 from .connection import Connection
-from .replies import Cluster, Node, parse_cluster, parse_nodes, setting
+from .replies import Cluster, Node, parse_cluster, parse_nodes, setting, without_secrets
 from .transport import Transport
 
 
@@ -24,13 +24,15 @@ class NodeSet:
     machine_type: str | None = None
     placement_group: str | None = None
     configuration: Mapping[str, Any] | None = None
+    attributes: Mapping[str, Any] | None = None  # other fields of a node, such as KeepAlive
 
     def as_request(self) -> dict[str, Any]:
+        configuration = {"Configuration": self.configuration} if self.configuration else {}
         optional = {
             "nameFormat": self.name,
             "definition": self.machine_type and {"machineType": self.machine_type},
             "placementGroupId": self.placement_group,
-            "nodeAttributes": self.configuration and {"Configuration": self.configuration},
+            "nodeAttributes": {**(self.attributes or {}), **configuration},
         }
         return {"nodearray": self.nodearray, "count": self.count, **{key: v for key, v in optional.items() if v}}
 
@@ -57,6 +59,19 @@ class CycleCloud:
     def cluster(self) -> Cluster:
         return parse_cluster(self._read("/status", "nodearrays"))
 
+    def status(self, with_nodes: bool) -> dict[str, Any]:
+        """The cluster as CycleCloud words it, without secrets."""
+        return dict(without_secrets(self._read("/status", "nodearrays", {"nodes": "true"} if with_nodes else None)))
+
+    def retry_failed(self) -> None:
+        """Has CycleCloud repeat the step at which each failed node stopped."""
+        answer = self._transport.trigger(f"/cloud/actions/retry/{quote(self.connection.cluster, safe='')}")
+        if answer.status >= 400:
+            raise MusterError(
+                f"CycleCloud did not retry the nodes of {self.connection.cluster}: {answer.words}. "
+                "Use Retry on the cluster's page."
+            )
+
     def create(self, sets: Sequence[NodeSet]) -> tuple[list[Node], list[str]]:
         """The nodes that were made, and for each set CycleCloud's message if it gave one."""
         request_id, reply = self._change("create", {"sets": [each.as_request() for each in sets]})
@@ -67,7 +82,10 @@ class CycleCloud:
         return self._nodes_of(request_id) or [], messages
 
     def act(self, action: str, nodes: Sequence[Node]) -> dict[str, str]:
-        """Start, shutdown, deallocate, terminate or remove. Gives CycleCloud's words for each node that it refused."""
+        """Start, restart, reimage, shutdown, deallocate, terminate or remove.
+
+        Gives CycleCloud's words for each node that it refused.
+        """
         if not nodes:
             raise MusterError(f"No node is selected to {action}. Name at least one.")
         # Selectors add up, so exactly one is sent. An id cannot hit a newer node that has the same name.
@@ -113,8 +131,8 @@ class CycleCloud:
             ) from None
         return None if answer.status == 404 else self._nodes_in(self._listing(answer.body, "nodes", answer.words))
 
-    def _read(self, path: str, key: str) -> dict[str, Any]:
-        answer = self._transport.send(self._path + path)
+    def _read(self, path: str, key: str, query: Mapping[str, str] | None = None) -> dict[str, Any]:
+        answer = self._transport.send(self._path + path, query)
         if answer.status == 404:
             raise MusterError(
                 f"CycleCloud at {self.connection.url} has no cluster {self.connection.cluster!r} ({answer.words}). "

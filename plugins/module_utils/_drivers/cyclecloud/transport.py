@@ -26,7 +26,7 @@ class Answer:
 class Transport:
     """Sends requests to CycleCloud.
 
-    Every request is retried, since each change carries an id that CycleCloud carries out only once.
+    Every request is retried, since a change carries an id that CycleCloud carries out only once, or is harmless twice.
     """
 
     def __init__(self, connection: Connection, backoff: float = 1) -> None:
@@ -53,7 +53,16 @@ class Transport:
 
     def send(self, path: str, query: Mapping[str, str] | None = None, body: Mapping[str, Any] | None = None) -> Answer:
         """Gives the answer if it is a success, 400, 404 or 409, whose meaning depends on the call."""
-        response, connection = self._request(path, query, body), self._connection
+        response = self._request("GET" if body is None else "POST", path, query, body)
+        return self._failure(response) or self._parsed(response)
+
+    def trigger(self, path: str) -> Answer:
+        """As `send`, for a POST that has no body and whose reply says nothing but its status."""
+        response = self._request("POST", path, None, None)
+        return self._failure(response) or Answer(response.status_code, {})
+
+    def _failure(self, response: Any) -> Answer | None:
+        connection = self._connection
         response.encoding = "utf-8"
         status, where = response.status_code, f"CycleCloud at {connection.url}"
         if status == 401:
@@ -73,6 +82,9 @@ class Transport:
             raise NoAnswerError(
                 f"{where} answered {status}: {self._shown(response.text)}. Check the server, and run again."
             )
+        return None
+
+    def _parsed(self, response: Any) -> Answer:
         try:
             parsed = response.json()
         except (ValueError, RecursionError):
@@ -80,12 +92,12 @@ class Transport:
         if not isinstance(parsed, dict):
             kind = "an HTML page" if response.text.lstrip().startswith("<") else "something"
             raise NoAnswerError(
-                f"{where} sent {kind} in place of JSON: {self._shown(response.text)}. "
+                f"CycleCloud at {self._connection.url} sent {kind} in place of JSON: {self._shown(response.text)}. "
                 "Check that url is CycleCloud itself, and no proxy or sign-in page."
             )
-        return Answer(status, parsed)
+        return Answer(response.status_code, parsed)
 
-    def _request(self, path: str, query: Mapping[str, str] | None, body: Mapping[str, Any] | None) -> Any:
+    def _request(self, method: str, path: str, query: Mapping[str, str] | None, body: Mapping[str, Any] | None) -> Any:
         import requests
         from urllib3.exceptions import InsecureRequestWarning
 
@@ -94,7 +106,7 @@ class Transport:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", InsecureRequestWarning)
                 return self._session.request(
-                    "GET" if body is None else "POST",
+                    method,
                     connection.url + path,
                     params=query,
                     json=body,
@@ -108,7 +120,8 @@ class Transport:
             if pinning.is_distrust(error):
                 raise MusterError(
                     f"The certificate of CycleCloud at {connection.url} is not trusted: {cause}. "
-                    "Give that very certificate as ca_path, or else its authority, with a name that it holds as url."
+                    "Give the certificate or its authority as ca_path. "
+                    "With an authority, url needs a name that the certificate has."
                 ) from None
             raise NoAnswerError(
                 f"CycleCloud at {connection.url} gave no answer: {cause}. Check url and the network."

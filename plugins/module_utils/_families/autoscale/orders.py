@@ -48,7 +48,7 @@ def join(scaler: BatchScaler, pairs: Sequence[NodePair], include_removed: bool) 
     actions = []
     for pair in pairs:
         if not (pair.vm and pair.offer):
-            scaler.faults.append(f"{_name(pair)} is no VM of a managed node array.")
+            scaler.faults.append(f"{pair_name(pair)} is no VM of a managed node array.")
         elif fault := scaler.settings.hostnames.fault(pair.vm):
             scaler.faults.append(f"{pair.vm.name} {fault}.")
         elif pair.vm.id in scaler.queue.removed_ids and not include_removed:
@@ -63,14 +63,14 @@ def join(scaler: BatchScaler, pairs: Sequence[NodePair], include_removed: bool) 
 
 def delete(scaler: BatchScaler, pairs: Sequence[NodePair], force: bool) -> None:
     guarded = [pair for pair in pairs if pair.vm and (not pair.offer or pair.vm.keep_alive)]
-    scaler.faults += [f"{_name(pair)} has KeepAlive or is not managed, so it is left as it is." for pair in guarded]
+    scaler.faults += [f"{pair_name(pair)} has KeepAlive or is not managed, so it is left as it is." for pair in guarded]
     pairs = [pair for pair in pairs if pair not in guarded]
     after = bring_to(scaler, pairs, Wanted("absent", force=force))
     out = [pair for pair in pairs if not pair.entry or after[pair.entry.node.name]["state"] == "absent"]
-    scaler.power("shutdown", [Action("delete", _name(pair), "", pair.vm) for pair in out])
+    scaler.power("shutdown", [Action("delete", pair_name(pair), "", pair.vm) for pair in out])
 
 
-def _name(pair: NodePair) -> str:
+def pair_name(pair: NodePair) -> str:
     if pair.vm:
         return pair.vm.name
     return pair.entry.node.name if pair.entry else ""

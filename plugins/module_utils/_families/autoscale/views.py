@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -59,8 +59,16 @@ def _cell(row: Row, column: re.Match[str], whole: bool) -> Any:
 def node_rows(plan: Plan, with_new: bool) -> Iterator[Row]:
     yield from map(_pair_row, plan.pairs)
     for machine in plan.demand.new if with_new else ():
-        own = {"name": f"{machine.dormant and machine.dormant.nodearray}-new", "exists": False, "reason": "create"}
-        yield _row(machine.dormant, machine, {**own, "hostname": "tbd", "managed": True, "state": "Off"})
+        yield _new_row(machine.dormant, machine)
+
+
+def new_rows(offers: Iterable[Offer]) -> Iterator[Row]:
+    return (_new_row(offer, None) for offer in offers)
+
+
+def _new_row(offer: Offer | None, machine: Machine | None) -> Row:
+    own = {"name": f"{offer and offer.nodearray}-new", "exists": False, "reason": "create"}
+    return _row(offer, machine, {**own, "hostname": "tbd", "managed": True, "state": "Off"})
 
 
 def _pair_row(pair: NodePair) -> Row:
