@@ -28,6 +28,7 @@
         scm_type: git
         scm_url: "{{ awx_project_url }}"
         scm_branch: "{{ awx_project_branch | default(omit) }}"
+        scm_update_on_launch: true
         credential: "{{ awx_project_credential | default(omit) }}"
         default_environment: "{{ muster_awx.name }}"
 
@@ -57,6 +58,7 @@
         credential: "{{ item.credential | default(omit) }}"
         execution_environment: "{{ muster_awx.name }}"
         overwrite: true
+        overwrite_vars: true
         update_on_launch: true
       loop: "{{ muster_inventory_sources | selectattr('wanted') }}"
       loop_control:
@@ -72,6 +74,7 @@
         playbook: "{{ item.value.playbook }}"
         job_type: "{{ item.value.job_type | default('run') }}"
         credentials: "{{ awx_credentials | default(omit) }}"
+        extra_vars: "{{ muster_extra_vars | combine(awx_extra_vars | default({})) or omit }}"
         forks: 25
         diff_mode: true
         ask_limit_on_launch: true

@@ -12,6 +12,11 @@ muster_inventory_sources:
     credential: "{{ awx_cyclecloud_credential | default('') }}"
     wanted: "{{ awx_cyclecloud_credential is defined }}"
 
+# AWX gives a job a script in another folder as its inventory, and always has the project in /runner/project.
+muster_extra_vars: "{{ {'inventory_dir': ('/runner/project/' ~ muster_source_folder) | normpath} if muster_source else {} }}"
+muster_source: "{{ muster_inventory_sources | selectattr('wanted') | map(attribute='path') | first | default('') }}"
+muster_source_folder: "{{ muster_source if (playbook_dir ~ '/../' ~ muster_source) is directory else muster_source | dirname }}"
+
 # The templates in an injector are AWX's, and not ours to fill in.
 muster_credential_types:
   Azure CycleCloud:
@@ -79,7 +84,7 @@ muster_job_templates:
       - *wait_timeout
       - {<<: *switch, variable: force, question_name: Kill their jobs}
   rolling:
-    description: Run tasks on Slurm's hosts or reboot them, each when it is empty.
+    description: Run tasks on hosts or reboot them, each when it is empty.
     playbook: playbooks/rolling.yml
     survey:
       - *nodes
@@ -93,7 +98,7 @@ muster_job_templates:
       - {variable: upgrade_to, question_name: Release or version, type: text, required: true}
       - {<<: *switch, variable: reinstall, question_name: Install the same version again}
   backup:
-    description: Save Slurm's queue, database and keys on the cluster.
+    description: Save each scheduler's queue and configuration on the cluster.
     playbook: playbooks/backup.yml
   doctor:
     description: Say what is wrong, and fail if anything is.

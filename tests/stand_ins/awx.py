@@ -80,6 +80,26 @@ def injected(credential_type, folder, **inputs):
     }
 
 
+def imported(source, project, earlier=None):
+    """The inventory as AWX has it after an update of that source: every mapping sorted, and each group's hosts.
+
+    Without overwrite_vars, a variable that has left the source stays as it was `earlier`. The update has no password
+    for Vault.
+    """
+    path, output = project / source["source_path"], project.parent / "output.json"
+    folder = path if path.is_dir() else path.parent
+    command = ["ansible-inventory", "--list", "--export", "-i", path, "--playbook-dir", folder, "--output", output]
+    Run.of(command, cwd=project).succeeded()
+    listed = json.loads(output.read_text())
+    for name, group in listed.items():
+        if "hosts" in group:
+            group["hosts"].sort()
+        # AWX 24 merges the variables of the group all, whatever the source says.
+        if earlier and name != "_meta" and (name == "all" or not source.get("overwrite_vars")):
+            group["vars"] = earlier.get(name, {}).get("vars", {}) | group.get("vars", {})
+    return listed
+
+
 def launch(template, project, inventory, folder, environment, **answers):
     """The run, and what it gave to set_stats. Every answer is text, and empty where there is none."""
     questions = {each["variable"]: each for each in template.get("survey_spec", {}).get("spec", [])}
@@ -87,11 +107,14 @@ def launch(template, project, inventory, folder, environment, **answers):
     survey = {name: str(answers.get(name, each.get("default", ""))) for name, each in questions.items()}
     assert all(survey[name] for name, each in questions.items() if each["required"])
     (folder / "env").mkdir(parents=True)
-    (folder / "env/extravars").write_text(json.dumps({**survey, "awx_user_name": "researcher"}))
+    # There is no container here, in which the project would be at that path.
+    own = {key: each.replace("/runner/project", str(project)) for key, each in template.get("extra_vars", {}).items()}
+    (folder / "env/extravars").write_text(json.dumps({**own, **survey, "awx_job_id": 1, "awx_user_name": "researcher"}))
     (folder / "env/envvars").write_text(json.dumps(environment))
     (folder / "env/cmdline").write_text("--diff --check" if template["job_type"] == "check" else "--diff")
     (folder / "inventory").mkdir()
-    (folder / "inventory/hosts.json").write_text(json.dumps(inventory))
+    (folder / "inventory/hosts").write_text(f"#!{sys.executable}\nprint({json.dumps(inventory)!r})\n")
+    (folder / "inventory/hosts").chmod(0o700)
     run = Run.of(["ansible-runner", "run", folder, "--project-dir", project, "-p", template["playbook"]], cwd=folder)
     run.output = ESCAPES.sub("", run.output)
     events = (json.loads(path.read_text()) for path in folder.glob("artifacts/*/job_events/*.json"))

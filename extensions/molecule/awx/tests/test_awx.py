@@ -7,17 +7,24 @@ import pytest
 import yaml
 from lab.certificates import issue
 from lab.cluster import Run, commit_a_copy
-from stand_ins.awx import injected, launch, recorded
+from lab.hosts import CHECKOUT
+from stand_ins.awx import imported, injected, launch, recorded
 from stand_ins.cyclecloud import Cloud, listen
 
 SECRET = "AWX's s3cret {{ 1 }}"
-VARIABLES = {"apps_shipped": [], "apps_catalogue": "{{ playbook_dir }}/../extensions/molecule/apps/catalogue"}
+# None of these mappings is in the order that AWX gives it.
+VARIABLES = {
+    "apps_shipped": [],
+    "apps_catalogue": "../extensions/molecule/apps/catalogue",
+    "slurm_conf": {"SchedulerParameters": {"bf_window": 2880, "bf_continue": True}, "KillWait": 9},
+    "slurm_partitions": {"work": {"MaxTime": "9:00:00", "Default": True}, "debug": {"hosts": "c01"}},
+}
 
 
 class Awx:
     def __init__(self, cluster, folders):
         self.cluster, self.folders, self.launched = cluster, folders, set()
-        calls = recorded(folders.mktemp("awx"), awx_cyclecloud_credential="cloud")
+        calls = recorded(folders.mktemp("awx"), awx_cyclecloud_credential="cloud", awx_inventory_path="mine/hosts.yml")
         self.made = {arguments.get("name"): arguments for _module, arguments in calls}
         self.templates = {each["name"].removeprefix("Muster ") for module, each in calls if module == "job_template"}
         self.origin = commit_a_copy(folders.mktemp("origin"))
@@ -32,17 +39,24 @@ class Awx:
         (project / "task.yml").write_text("- ansible.builtin.file: {path: /tmp/rolled, state: touch, mode: '0644'}\n")
         return project
 
-    def run(self, template, only=None, groups=None, **answers):
+    def run(self, template, only=None, groups=None, variables=None, **answers):
         """`only` cuts the inventory as job slicing does: all groups and variables, and some of the hosts."""
         inventory = yaml.safe_load(self.cluster.lab.inventory.read_text())
-        inventory["all"]["vars"] |= VARIABLES
+        inventory["all"]["vars"] |= VARIABLES | (variables or {})
         inventory["all"]["children"] |= groups or {}
         for group in (inventory["all"], *inventory["all"]["children"].values()):
             group["hosts"] = {name: each for name, each in group["hosts"].items() if name in (only or [name])}
         self.launched.add(template)
-        project = self.clone()
+        project, source = self.clone(), self.made["Hosts in the project"]
+        (project / "mine").mkdir()
+        (project / source["source_path"]).write_text(yaml.safe_dump(inventory, sort_keys=False))
         run, results = launch(
-            self.made[f"Muster {template}"], project, inventory, project.parent / "job", self.environment, **answers
+            self.made[f"Muster {template}"],
+            project,
+            imported(source, project),
+            project.parent / "job",
+            self.environment,
+            **answers,
         )
         shutil.rmtree(project.parent)
         assert "s3cret" not in run.output
@@ -61,10 +75,17 @@ def prepared_awx(cluster, tmp_path_factory):
 
 
 def test_the_workflow_checks_applies_and_examines(awx, cluster):
+    by_order_alone = {"slurm_partitions": {"work": {}, "debug": {}}}
+    awx.run("site", variables=by_order_alone)[0].refused("among debug, work", "Set Default: true")
     assert awx.run("check")[0].succeeded().changed == {"head", "c01", "c02"}
     assert not cluster.host("head").file("/etc/munge/munge.key").exists
     assert awx.results("site") == {"failed_hosts": []}
     assert awx.results("doctor") == {"findings": []}
+
+
+def test_a_shell_finds_nothing_to_change_in_what_awx_has_built(cluster):
+    variables = {**VARIABLES, "apps_catalogue": str(CHECKOUT / "extensions/molecule/apps/catalogue")}
+    assert cluster.site(variables=variables).succeeded().changed == set()
 
 
 def test_each_of_three_slices_works_or_is_refused_by_name_and_no_node_is_dropped(awx, cluster):

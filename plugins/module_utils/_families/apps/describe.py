@@ -107,7 +107,9 @@ def _apps(host: FamilyVariables) -> dict[str, App]:
         return apps
     folder = Path(host.variables.get("inventory_dir") or ".", host["apps_catalogue"])
     if not folder.is_dir():
-        raise MusterError(f"{host.where('apps_catalogue')} leads to {folder}, which is no folder on the control node.")
+        fix = "In AWX, give the job template inventory_dir." if host.variables.is_from_awx else "Correct it."
+        where = host.where("apps_catalogue")
+        raise MusterError(f"{where} leads to {folder}, which is no folder on the control node. {fix}")
     files: dict[str, Path] = {}
     for path in sorted(path for pattern in ("*", "*/config.*") for path in folder.glob(pattern)):
         name = path.stem if path.parent == folder else path.parent.name
