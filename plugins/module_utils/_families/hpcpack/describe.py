@@ -37,7 +37,7 @@ def describe_hpcpack(inventory: Inventory) -> Spec[HpcPackCluster, HpcPackHost]:
     for host in inventory.checked("hpcpack", inventory.group("hpcpack_compute")):
         if missing := [f"{name} ({meaning})" for name, meaning in _NEEDED.items() if not given(host, name)]:
             raise MusterError(f"{host.name} is in hpcpack_compute, and lacks {', '.join(missing)}. Set that.")
-        timeout = host.within("hpcpack_join_timeout", 1, 86400)
+        timeout = max(timeout, host.within("hpcpack_join_timeout", 1, 86400))
         hosts[host.name] = _describe_host(host)
     return Spec(HpcPackCluster(timeout), {name: host for name, host in hosts.items() if name in inventory.in_run})
 

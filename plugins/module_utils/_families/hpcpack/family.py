@@ -86,7 +86,8 @@ class HpcPack(SchedulerFamily[HpcPackCluster, HpcPackHost]):
         if not hosts:
             return ""
         others = (host for host in hosts if self.node_name(inventory.variables_of(host)) not in nodes)
-        return str(inventory.variables(self.name, hosts[0])["hpcpack_api_host"] or next(others, hosts[0]))
+        first = inventory.first_of(self.compute_group, self.name, ["hpcpack_api_host"])
+        return str(first["hpcpack_api_host"] or next(others, hosts[0]))
 
     def revive(self, run: Run, host: str) -> None:
         from .agent import revive
