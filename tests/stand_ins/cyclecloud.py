@@ -8,6 +8,7 @@ Calls under /stand-in/ are not CycleCloud's: they are how a node's jetpack, or a
 import base64
 import copy
 import json
+import re
 import ssl
 import sys
 import threading
@@ -20,7 +21,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 SELECTORS = {"names": "Name", "ids": "NodeId", "hostnames": "Hostname", "ip_addresses": "PrivateIp"}
 SET_FIELDS = {"nodearray", "count", "definition", "placementGroupId", "nameFormat", "nameOffset", "nodeAttributes"}
 ACTIONS = ("start", "deallocate", "terminate", "shutdown", "remove", "restart", "reimage")
-SIZES = {"Standard_F2s_v2": 2, "Standard_F8s_v2": 8, "Standard_HB120rs_v3": 120}
+SIZES = {"Standard_F2s_v2": 2, "Standard_F8s_v2": 8, "Standard_D2s_v5": 2, "Standard_HB120rs_v3": 120}
+NO_CAPACITY = "Allocation failed. We do not have sufficient capacity for the requested VM size in this region."
 
 
 class RefusedError(Exception):
@@ -43,6 +45,12 @@ class Cloud:
         self.nodes, self.operations, self.requests = {}, {}, []
         self.boot_seconds = self.stop_seconds = self.hostname_seconds = 0
         self.quota_cores = 10**6
+        # Where it is set, each family has this quota of its own, and `quota_cores` is the region's.
+        self.family_cores = None
+        # The sizes that Azure has none of. CycleCloud grants such a node, which then fails.
+        self.sold_out = set()
+        # An older server has no lastCapacityFailure.
+        self.tells_capacity_failures = True
         # VM size to when Azure last lacked capacity for it.
         self.capacity_failures = {}
         # Node name to the message with which its boot fails, and for how long.
@@ -83,6 +91,9 @@ class Cloud:
 
     def _head_for(self, node, target):
         node.update(TargetState=target, _since=self.now())
+        node["_unserved"] = target == "Started" and node["MachineType"] in self.sold_out
+        if node["_unserved"] and self.tells_capacity_failures:
+            self.capacity_failures[node["MachineType"]] = self.now()
 
     def advance(self):
         for node in list(self.nodes.values()):
@@ -92,6 +103,8 @@ class Cloud:
                 node["Status"] = target if age >= self.stop_seconds else "Stopping"
                 if node["Status"] == "Terminated" and not node.get("Fixed"):
                     self.addresses.append(self.nodes.pop(node["Name"])["PrivateIp"])
+            elif node.get("_unserved"):
+                node.update(Status="Failed", StatusMessage=NO_CAPACITY)
             elif age < failing_for:
                 node.update(Status="Failed", StatusMessage=message)
             else:
@@ -120,7 +133,28 @@ class Cloud:
 
     def _room(self, array, size):
         free_cores = self.quota_cores - sum(SIZES[node["MachineType"]] for node in self._live())
+        if self.family_cores is not None:
+            free_cores = min(free_cores, self.family_cores - self._used_by_family(size))
         return max(0, min(self.arrays[array].get("maxCount", 100) - len(self._live(array)), free_cores // SIZES[size]))
+
+    def _used_by_family(self, size):
+        def family(name):
+            return re.sub(r"[0-9]+", "", name, count=1)
+
+        return sum(SIZES[node["MachineType"]] for node in self._live() if family(node["MachineType"]) == family(size))
+
+    def _quotas(self, size):
+        used = sum(SIZES[node["MachineType"]] for node in self._live())
+        if self.family_cores is None:
+            return {"quotaCoreCount": self.quota_cores, "consumedCoreCount": used}
+        return {
+            "quotaCoreCount": min(self.quota_cores, self.family_cores),
+            "consumedCoreCount": self._used_by_family(size),
+            "familyQuotaCoreCount": self.family_cores,
+            "familyConsumedCoreCount": self._used_by_family(size),
+            "regionalQuotaCoreCount": self.quota_cores,
+            "regionalConsumedCoreCount": used,
+        }
 
     def _status(self):
         arrays = [
@@ -154,9 +188,8 @@ class Cloud:
             "valid": True,
             **{f"{key}Count": count for key, count in counts.items()},
             **{f"{key}CoreCount": count * cores for key, count in counts.items()},
-            "quotaCount": self.quota_cores // cores,
-            "quotaCoreCount": self.quota_cores,
-            "consumedCoreCount": sum(SIZES[node["MachineType"]] for node in self._live()),
+            **self._quotas(size),
+            "quotaCount": self._quotas(size)["quotaCoreCount"] // cores,
             "maxPlacementGroupSize": 100,
             "placementGroups": [],
             "lastCapacityFailure": self.now() - self.capacity_failures.get(size, self.now() + 1),

@@ -79,6 +79,51 @@ def test_a_bucket_that_lacked_capacity_is_paused_and_the_next_one_serves(tmp_pat
     assert burst.cycles() == [("create", "htc/Standard_F8s_v2")]
 
 
+@pytest.mark.parametrize("server_tells", [True, False])
+@pytest.mark.parametrize("policy", ["Terminate", "Deallocate"])
+def test_a_vm_that_fails_for_capacity_gives_way_to_another_size_at_the_next_cycle(tmp_path, server_tells, policy):
+    burst = Burst(tmp_path, {"htc": {"sizes": ["Standard_F2s_v2", "Standard_F8s_v2"], "ShutdownPolicy": policy}})
+    vars(burst.cloud).update(sold_out={"Standard_F2s_v2"}, tells_capacity_failures=server_tells)
+    job = burst.submit()
+    assert burst.cycles() == [("create", "htc/Standard_F2s_v2")]
+    assert burst.cycles() == [("delete", "htc-1"), ("create", "htc/Standard_F8s_v2")]
+    assert [kind for kind, name in burst.cycles(2)] == ["join"]
+    assert [(vm["NodeId"], vm["MachineType"]) for vm in burst.live.values()] == [
+        (burst.really_on[job], "Standard_F8s_v2")
+    ]
+
+
+def test_the_only_size_is_asked_for_again_once_its_pause_is_over(burst):
+    vars(burst.cloud).update(sold_out={"Standard_F2s_v2"}, tells_capacity_failures=False)
+    job = burst.submit()
+    assert [kind for kind, name in burst.cycles(16)] == ["create", "delete"]
+    assert "Azure lacked capacity for htc-1, so it is paused for 20 s more" in why(burst, job)
+    assert burst.cycles() == [("create", "htc/Standard_F2s_v2")]
+
+
+def test_a_vm_that_has_run_is_not_taken_for_one_that_lacked_capacity(burst):
+    with_idle_node(burst)
+    burst.cloud.capacity_failures["Standard_F2s_v2"] = burst.clock.now()
+    burst.cloud.boot_failures["htc-1"] = ("a disk is at its capacity", 10**6)
+    assert burst.cycles(2) == []
+
+
+@pytest.mark.parametrize(("other", "started"), [("Standard_D2s_v5", 8), ("Standard_F8s_v2", 4)])
+def test_cyclecloud_decides_whether_equal_quotas_are_one(tmp_path, other, started):
+    burst = Burst(tmp_path, {"a": {}, "b": {"sizes": [other]}})
+    burst.cloud.family_cores = 8
+    for _job in range(10):
+        burst.submit()
+    burst.cycles()
+    assert len(burst.live) == started
+    assert "create" not in dict(burst.cycles(2))
+
+
+def test_the_folder_of_a_lock_file_is_made(tmp_path):
+    Burst(tmp_path, {"htc": {}}, lock_file=str(tmp_path / "opt/pbs/scalelib.lock")).cycles()
+    assert (tmp_path / "opt/pbs/scalelib.lock").exists()
+
+
 @pytest.mark.parametrize(
     ("directive", "options", "words"),
     [

@@ -118,15 +118,15 @@ def quota(family, regional=400):
     ("first", "second", "expected"),
     [
         (quota(8), ({}, quota(12)), {"a": 2, "b": 3}),
-        (quota(8), ({}, quota(8)), {"a": 2}),
+        (quota(8), ({}, quota(8)), {"a": 2, "b": 2}),
         (quota(8, 12), ({}, quota(40, 12)), {"a": 2, "b": 1}),
         (quota(8, 8), ({"Interruptible": True}, quota(0, 12)), {"a": 2, "b": 3}),
-        ({"quotaCoreCount": 8}, ({}, {"quotaCoreCount": 12}), {"a": 2, "b": 1}),
+        ({"quotaCoreCount": 8}, ({}, {"quotaCoreCount": 12}), {"a": 2, "b": 3}),
         (quota(8, 8), ({"Priority": 2}, quota(12, 8)), {"b": 2}),
     ],
-    ids=["two families", "maybe one family", "one region", "spot", "an older server", "priority"],
+    ids=["two families", "equal quotas", "one region", "spot", "an older server", "priority"],
 )
-def test_buckets_share_the_quotas_that_they_might_share(first, second, expected):
+def test_two_sizes_share_only_the_regions_quota(first, second, expected):
     found = buckets(("a", {}, first), ("b", *second))
     assert made([job(tasks=50, ncpus=4)], [found.offer(*each) for each in found]) == expected
 

@@ -92,7 +92,7 @@ def test_the_first_rule_that_selects_a_vm_gives_each_resource():
         {"select": {"node.nodearray": "hpc"}, "name": "slots", "value": 1},
         {"name": "slots", "value": "node.vcpu_count", "subtract": 1},
         {"name": "slots", "value": 99},
-        {"name": "mem", "value": "node.resources.memgb", "subtract": 2},
+        {"name": "mem", "value": "node.resources.memgb", "subtract": "2g"},
         {"name": "shares", "value": "node.memory", "divide_floor": "memory::3g"},
         {"name": "ncpus", "value": "node.pcpu_count"},
     ]

@@ -10,6 +10,8 @@ from typing import Any
 
 MAX_NESTING = 20
 _SECRET_NAME = re.compile(r"passw|pwd|secret|token|credential|connection_?string|(^|[._-])(pass|sas)($|[._-])|keys?$")
+# Azure's codes are AllocationFailed, Overconstrained...AllocationRequest, SkuNotAvailable and QuotaExceeded.
+_NO_CAPACITY = re.compile(r"(?i)capacity|allocation ?fail|overconstrained|SkuNotAvailable|cores? quota|QuotaExceeded")
 _SECRET_VALUE = re.compile(r"://[^/\s]*:[^/\s]*@|[?&]sig=|PRIVATE KEY|AccountKey=|\b[Pp]assword=")
 
 
@@ -31,6 +33,7 @@ class Node:
     core_count: int | None = None
     memory_gb: float | None = None
     specs: tuple[str, ...] = ()  # of cluster-init, such as pbspro:server
+    instance_id: str = ""
 
     @property
     def ready(self) -> bool:
@@ -39,6 +42,11 @@ class Node:
     @property
     def failed(self) -> bool:
         return self.status in ("Failed", "Unavailable")
+
+    @property
+    def lacks_capacity(self) -> bool:
+        """Whether it says that Azure had no VM for it."""
+        return self.failed and bool(_NO_CAPACITY.search(self.status_message))
 
     @property
     def heading(self) -> str:
@@ -153,6 +161,7 @@ def _node(record: dict[str, Any]) -> Node:
         core_count=_count(record, "CoreCount"),
         memory_gb=_number(record, "Memory"),
         specs=_specs(record),
+        instance_id=_text(record, "InstanceId"),
     )
 
 

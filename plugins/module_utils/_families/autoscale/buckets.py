@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from ..._drivers.cyclecloud.replies import Bucket, Cluster, Node, NodeArray, setting, switch
 from ..._engine.cloud.naming import scheduler_groups
-from .model import FABRIC, Limit, Offer, Size
+from .memory import Memory, Timers
+from .model import FABRIC, Limit, Offer
+from .properties import properties_of, times_of
 from .resources import with_resources
 from .settings import Settings
 
@@ -23,7 +24,7 @@ class Buckets:
     def __init__(
         self, cluster: Cluster, vms: Sequence[Node], settings: Settings, scheduler: str, paused: Mapping[str, str]
     ) -> None:
-        self._cluster, self._settings, self._paused = cluster, settings, paused
+        self._cluster, self._settings, self._paused = cluster, settings, dict(paused)
         named = settings.get("muster", "nodearrays")
         managed = [
             array
@@ -55,6 +56,18 @@ class Buckets:
     def bucket_of(self, vm: Node) -> Bucket | None:
         return self._by_name.get((vm.nodearray, vm.machine_type.lower()))
 
+    def lacked_capacity(self, vm: Node) -> bool:
+        """Whether the VM failed because Azure had none. Ask only of one that has never run."""
+        bucket = self.bucket_of(vm)
+        return vm.lacks_capacity or bool(vm.failed and bucket and self._seconds_since_shortage(bucket) is not None)
+
+    def pause_for(self, vm: Node, memory: Memory, now: float) -> None:
+        """Pauses the bucket of a VM that lacked capacity, since an older server does not say when that last was."""
+        if bucket := self.bucket_of(vm):
+            key, why = f"{vm.nodearray}/{bucket.machine_type}", f"Azure lacked capacity for {vm.name}"
+            memory.pauses[key] = (now + self._settings.capacity_backoff, why)
+            self._paused[key] = memory.paused(now).get(key, why)
+
     def placement_groups(self, array: NodeArray, bucket: Bucket) -> list[str]:
         """The bucket's placement groups: those in use, and a few fresh ones."""
         own = {
@@ -68,29 +81,19 @@ class Buckets:
         names = (f"{bucket.machine_type}_pg{number}" for number in range(len(used) + max(spare, 0)))
         return [*used, *[name for name in names if name not in used][: max(spare, 0)]]
 
-    def offer(self, array: NodeArray, bucket: Bucket, group: str = "", vm: Node | None = None) -> Offer:
+    def offer(
+        self,
+        array: NodeArray,
+        bucket: Bucket,
+        group: str = "",
+        vm: Node | None = None,
+        timers: Timers | None = None,
+        now: float = 0,
+    ) -> Offer:
         """The bucket as an offer. With `vm`, it describes that VM, and what starting it again would cost."""
-        vcpus = (vm and vm.core_count) or array.core_count or bucket.vcpus or 0
-        properties: dict[str, Any] = {
-            "nodearray": array.name,
-            "vm_size": bucket.machine_type,
-            "bucket_id": bucket.id,
-            "location": array.region,
-            "spot": array.spot,
-            "vcpu_count": vcpus,
-            "pcpu_count": min(bucket.physical_cpus or vcpus, vcpus),
-            "gpu_count": bucket.gpus or 0,
-            "memory": Size.of((vm and vm.memory_gb) or array.memory_gb or bucket.memory_gb or 0, "g"),
-            "infiniband": bucket.infiniband,
-            "placement_group": group or None,
-            "colocated": bool(group),
-            "last_capacity_failure": bucket.last_capacity_failure,
-            "spot_placement_score": bucket.spot_placement_score,
-            "name": vm and vm.name,
-            "hostname": vm and (vm.hostname or None),
-        }
+        times = times_of(timers, self._settings.timeout("boot_timeout", array.name), now)
         values = with_resources(
-            {f"node.{name}": value for name, value in properties.items()},
+            properties_of(array, bucket, group, vm) | times,
             setting(array.configuration, "autoscale.resources"),
             self._settings.rules,
             built_in=not self._settings.get("disable_default_resources"),
@@ -104,10 +107,15 @@ class Buckets:
             return f"the cluster is being {self._cluster.target_state.lower()}"
         if not bucket.valid:
             return f"CycleCloud has it as invalid ({bucket.invalid_reason or 'no reason given'})"
-        failed, pause = bucket.last_capacity_failure, self._settings.capacity_backoff
-        if failed is not None and failed < pause:
-            return f"Azure lacked capacity {failed:.0f} s ago, so it is paused for {pause - failed:.0f} s more"
+        if (ago := self._seconds_since_shortage(bucket)) is not None:
+            left = self._settings.capacity_backoff - ago
+            return f"Azure lacked capacity {ago:.0f} s ago, so it is paused for {left:.0f} s more"
         return ""
+
+    def _seconds_since_shortage(self, bucket: Bucket) -> float | None:
+        """None once the backoff is over."""
+        ago = bucket.last_capacity_failure
+        return ago if ago is not None and ago < self._settings.capacity_backoff else None
 
     def _limits(self, array: NodeArray, bucket: Bucket, group: str) -> Iterator[Limit]:
         size, cores = bucket.machine_type.lower(), bucket.vcpus or 0
@@ -140,19 +148,19 @@ class Buckets:
 def _quotas(array: NodeArray, bucket: Bucket) -> Iterator[Limit]:
     """Azure's quotas for the bucket.
 
-    CycleCloud does not name a family, so those with the same figures count as one. Spot has a quota of its own.
+    CycleCloud does not name a family, so each size has its family's whole quota here, and CycleCloud refuses what two
+    sizes of one family ask for beyond it. Spot has a quota of its own.
     """
     cost = bucket.quota_vcpus or bucket.vcpus or 0
     region = f"{array.region} for spot" if array.spot else array.region
     figures = {scope: (each["cores"], each["used_cores"] or 0) for scope, each in bucket.quota.items()}
     quotas = [("regional", "regional quota", f"region {region}")]
     if not array.spot:
-        quotas.insert(
-            0, ("family", f"quota for the family of {bucket.machine_type}", f"family {region} {figures['family']}")
-        )
+        own = f"family {region} {bucket.machine_type.lower()}"
+        quotas.insert(0, ("family", f"quota for the family of {bucket.machine_type}", own))
         if figures["regional"][0] is None:
-            # An older server gives one figure, and any other bucket of the region may draw on it.
-            quotas.append(("effective", "quota", f"region {region}"))
+            # An older server gives one figure, which is the lower of the two.
+            quotas.append(("effective", "quota", own))
     for scope, name, counter in quotas:
         cores, used = figures[scope]
         if cores is not None:

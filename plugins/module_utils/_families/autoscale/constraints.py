@@ -8,16 +8,12 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ..._core.errors import MusterError, did_you_mean
+from ..._core.errors import MusterError
 from .model import Size, Values
+from .properties import property_key, value_of
 
 Constraint = Callable[[Values], bool]
 MAX_NESTING = 20
-PROPERTIES = (
-    *("name", "hostname", "nodearray", "vm_size", "location", "spot", "vcpu_count", "pcpu_count", "gpu_count"),
-    *("memory", "infiniband", "placement_group", "colocated", "state", "private_ip", "bucket_id", "keep_alive"),
-    *("exists", "managed", "required", "job_ids", "last_capacity_failure", "spot_placement_score"),
-)
 
 
 def literal(value: Any, where: str) -> Any:
@@ -27,18 +23,6 @@ def literal(value: Any, where: str) -> Any:
     if (size := Size.parse(value.partition("::")[2])) is None:
         raise MusterError(f"{where} has {value!r}, which is no size. Write one such as memory::4g.")
     return size
-
-
-def property_key(name: str, where: str) -> str:
-    """The key among a machine's values, of node.PROPERTY or node.resources.NAME."""
-    own = name.removeprefix("node.")
-    if own.startswith("resources."):
-        return own.removeprefix("resources.")
-    if own == "vm_family":
-        raise MusterError(f"{where} has {name}, which CycleCloud's API does not give. Match node.vm_size with a *.")
-    if own not in PROPERTIES:
-        raise MusterError(f"{where} has {name}. Use one of {', '.join(PROPERTIES)}.{did_you_mean(own, PROPERTIES)}")
-    return name
 
 
 def parsed(text: str) -> Any:
@@ -99,13 +83,13 @@ def _comparison(key: str, value: Any, where: str) -> Constraint:
         raise MusterError(f"{where} has {key}: {value!r}. Give a value, or a list of values.")
     if not isinstance(value, list) and not key.startswith("node.") and _is_number(choices[0]):
         return _at_least(key, choices[0])
-    return lambda values: any(_same(values.get(key), each) for each in choices)
+    if key == "node.vm_family":
+        return lambda values: any(_same(str(values.get(key)).lower(), str(each).lower()) for each in choices)
+    return lambda values: any(_same(value_of(values, key), each) for each in choices)
 
 
 def _at_least(key: str, least: Any) -> Constraint:
-    return lambda values: (
-        isinstance(has := values.get(key), (int, float)) and _is_number(least) and has >= in_units_of(has, least)
-    )
+    return lambda values: isinstance(has := value_of(values, key), (int, float)) and _is_number(least) and has >= least
 
 
 def _same(has: Any, wanted: Any) -> bool:
@@ -113,12 +97,7 @@ def _same(has: Any, wanted: Any) -> bool:
         return has is not None and fnmatchcase(str(has), wanted)
     if wanted is None:
         return has in (None, "")
-    return bool(has == (in_units_of(has, wanted) if _is_number(wanted) else wanted))
-
-
-def in_units_of(other: Any, number: float) -> float:
-    """The number in the unit of `other`, if that is a size. Beside memgb, a plain 4 is 4 GB."""
-    return number * Size.scale(other.unit) if isinstance(other, Size) and not isinstance(number, Size) else number
+    return bool(has == wanted)
 
 
 def _is_number(value: Any) -> bool:

@@ -83,9 +83,10 @@ class Scaler(ABC):
         return plan
 
     def locked(self) -> AbstractContextManager[Any]:
-        make_folder(self.memory_path.parent, 0o755)
         with ExitStack() as stack:
             for path in filter(None, (self.memory_path.with_suffix(".lock"), self.settings.get("lock_file"))):
+                # Another autoscaler's folder goes when that is uninstalled, and its settings may still name it.
+                make_folder(Path(path).parent, 0o755)
                 stack.enter_context(locked(Path(path), self.clock, _LOCK_SECONDS))
             return stack.pop_all()
 

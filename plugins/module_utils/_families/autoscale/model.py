@@ -22,7 +22,7 @@ _COMPARISONS = {"==": eq, "!=": ne, ">=": ge, ">": gt, "<=": le, "<": lt}
 
 
 class Size(float):
-    """Bytes, with the unit in which it is shown and in which a plain number beside it is meant."""
+    """Bytes, with the unit in which it is shown."""
 
     unit: str = "b"
 
@@ -46,8 +46,12 @@ class Size(float):
         """The bytes in a unit. As in CycleCloud, and unlike Grid Engine, small letters count by 1024."""
         return int((1024 if unit.islower() else 1000) ** _UNITS.index(unit.lower()))
 
+    @property
+    def in_own_unit(self) -> float:
+        return self / self.scale(self.unit)
+
     def __str__(self) -> str:
-        return f"{self / self.scale(self.unit):.2f}{self.unit}"
+        return f"{self.in_own_unit:.2f}{self.unit}"
 
 
 class Want(NamedTuple):

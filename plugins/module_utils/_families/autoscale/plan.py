@@ -77,6 +77,11 @@ class Planner:
         self._actions: list[Action] = []
 
     def plan(self, queue: Queue, vms: Sequence[Vm]) -> Plan:
+        for vm in vms:
+            timers = self._memory.vms.get(vm.id)
+            is_news = not (vm.keep_alive or (timers and (timers.heard or timers.leaving)))
+            if vm.lacks_capacity and vm.heading == "Started" and vm.nodearray in self._buckets.arrays and is_news:
+                self._buckets.pause_for(vm, self._memory, self._now)
         pairs = self._pairs(queue.entries, vms)
         for pair in pairs:
             self._update_timers(pair, queue)
@@ -106,7 +111,8 @@ class Planner:
             array, bucket = self._buckets.arrays.get(vm.nodearray), self._buckets.bucket_of(vm)
             pairs.append(pair := NodePair(vm, entry or None))
             if array and vm.id and (bucket := bucket or next(iter(array.buckets), None)):
-                pair.offer = self._batch.completed(self._buckets.offer(array, bucket, vm.placement_group, vm), vm)
+                own = self._buckets.offer(array, bucket, vm.placement_group, vm, self._timers(pair), self._now)
+                pair.offer = self._batch.completed(own, vm)
         paired = {id(pair.entry) for pair in pairs}
         return pairs + [NodePair(entry=entry) for entry in entries if id(entry) not in paired]
 
@@ -151,7 +157,7 @@ class Planner:
         if vm.heading != "Started":
             startable = vm.status == "Deallocated" == vm.heading and not (entry or vm.keep_alive)
             return replace(unjoined, dormant=offer) if startable else None
-        if not timers or timers.leaving or self._is_stuck(offer, timers):
+        if not timers or timers.leaving or self._why_never_up(vm, offer, timers):
             return None
         if entry and not (entry.node.hold in (Hold.NONE, Hold.JOIN) or entry.node.reason.startswith(OUR_DRAIN)):
             return None
@@ -160,9 +166,14 @@ class Planner:
         silent = self._now - timers.heard > _SILENT_SECONDS
         return None if silent else replace(entry.machine, values={**offer.values, **entry.machine.values})
 
-    def _is_stuck(self, offer: Offer, timers: Timers) -> bool:
+    def _why_never_up(self, vm: Vm, offer: Offer, timers: Timers) -> str:
+        """Why we no longer wait for a VM to boot, if so."""
+        if timers.heard is not None:
+            return ""
+        if self._buckets.lacked_capacity(vm):
+            return f"Azure lacked capacity for {offer.machine_type}"
         boot_timeout = self._settings.timeout("boot_timeout", offer.nodearray)
-        return timers.heard is None and self._now - timers.started > boot_timeout
+        return f"not up after {boot_timeout:g} s" if self._now - timers.started > boot_timeout else ""
 
     def _decide(self, pair: NodePair, queue: Queue, taken: set[str]) -> None:
         vm, entry, timers, machine = pair.vm, pair.entry, self._timers(pair), pair.machine
@@ -226,8 +237,8 @@ class Planner:
             pair.note = f"is {vm.progress}"
 
     def _why_unwanted(self, vm: Vm, offer: Offer, timers: Timers) -> str:
-        if self._is_stuck(offer, timers):
-            return f"not up after {self._settings.timeout('boot_timeout', offer.nodearray):g} s"
+        if why := self._why_never_up(vm, offer, timers):
+            return why
         limit = self._settings.timeout("idle_timeout", offer.nodearray)
         return f"idle for over {limit:g} s" if timers.heard is not None and self._now - timers.needed > limit else ""
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._core.errors import MusterError
-from .constraints import Constraint, compiled, in_units_of, literal, property_key
+from .constraints import Constraint, compiled, literal
 from .model import Size, Values
+from .properties import property_key, value_of
 
 _MODIFIERS = {
     "add": operator.add,
@@ -36,10 +37,11 @@ class Rule:
             raise MusterError(f"{where} has {given!r}. Give a name and a value, and optionally select.")
         where, value = f"{where}: {given['name']}", given["value"]
         modifiers = [key for key in given if key not in ("select", "name", "value")]
-        operand = literal(given[modifiers[0]], where) if modifiers else 1
-        if modifiers[1:] or not _MODIFIERS.keys() >= set(modifiers) or not isinstance(operand, (int, float)):
+        operand = _operand(given[modifiers[0]], where) if modifiers else 1
+        if modifiers[1:] or not _MODIFIERS.keys() >= set(modifiers) or operand is None:
             raise MusterError(
-                f"{where} has {', '.join(modifiers)}. Use at most one of {', '.join(_MODIFIERS)}, with a number."
+                f"{where} has {', '.join(f'{key}: {given[key]!r}' for key in modifiers)}. "
+                f"Use at most one of {', '.join(_MODIFIERS)}, with a number or a size such as 1g."
             )
         if not operand and modifiers[0].startswith("divide"):
             raise MusterError(f"{where} divides by 0. Give another number.")
@@ -50,14 +52,29 @@ class Rule:
         return cls(select, given["name"], _hashable(literal(value, where), where), source, "".join(modifiers), operand)
 
     def applied_to(self, values: Values) -> Any:
-        value = values.get(self.source) if self.source else self.value
+        """Beside a size, a plain number that is added or subtracted is bytes."""
+        value = _hashable(value_of(values, self.source), self.source) if self.source else self.value
+        if self.modifier and isinstance(value, str):
+            # A template's parameter may arrive as text.
+            value = _operand(value, self.name)
         if not self.modifier or not isinstance(value, (int, float)):
             return value
-        shifts = self.modifier in ("add", "subtract")
-        result = max(_MODIFIERS[self.modifier](value, in_units_of(value, self.operand) if shifts else self.operand), 0)
-        if isinstance(value, Size) and (shifts or not isinstance(self.operand, Size)):
-            return Size.in_bytes(result, value.unit)
-        return int(result) if result == int(result) else result
+        modify = _MODIFIERS[self.modifier]
+        if isinstance(value, Size) and self.modifier in ("add", "subtract"):
+            return Size.in_bytes(max(modify(value, self.operand), 0), value.unit)
+        if isinstance(value, Size) and not isinstance(self.operand, Size):
+            return Size.of(max(modify(value.in_own_unit, self.operand), 0), value.unit)
+        result = max(modify(value, self.operand), 0)
+        return int(result) if float(result).is_integer() else result
+
+
+def _operand(given: Any, where: str) -> float | None:
+    """A number, or a size as in 1g or memory::1g. Anything else is None."""
+    value = literal(given, where)
+    if isinstance(value, str):
+        size = Size.parse(value)
+        return float(size) if size is not None and not value.strip()[-1].isalpha() else size
+    return value if isinstance(value, (int, float)) and abs(value) < 2**80 else None
 
 
 def with_resources(properties: Values, own: Any, rules: Sequence[Rule], built_in: bool) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,17 @@ _KEYS: dict[str, Any] = {
         "nodearrays": list,
     },
 }
+# The keys of Microsoft's autoscalers that have no effect, with the reason.
+_IDLE_KEYS = {
+    "logging": "the log is in journalctl -u muster-autoscale",
+    "nodehistorydb": "Muster keeps its own timers",
+    "config_dir": "site.yml writes Slurm's configuration",
+    "azslurmd": "autoscale_interval sets the pause between cycles",
+    "accounting": "Muster asks Azure for no costs",
+    "cost": "Muster asks Azure for no costs",
+}
+_ONLY_IN_AZSLURM = ("azslurmd", "config_dir")
+_SLURM_RESOURCES = ("slurm_gpus", "slurm_memory")
 _KINDS = {str: "text", bool: "true or false", int: "a whole number", list: "a list", dict: "an object"}
 
 
@@ -72,14 +83,17 @@ class Settings:
         version, given = SETTINGS_FORMAT.version, _as_meant(given, _KEYS)
         if given.get("format", version) != version:
             raise MusterError(f"{where} has format {given['format']}, and this release reads {version}. Run site.yml.")
-        warnings = [f"{where} has {key}, which Muster does not honour." for key in _unknown(given, _KEYS, where, "")]
+        idle = {key: _IDLE_KEYS.get(key, "Muster knows no such key") for key in _unknown(given, _KEYS, where, "")}
+        rules = tuple(Rule.of(each, f"{where}: default_resources") for each in given.get("default_resources") or [])
+        idle.update(_not_for_its_scheduler(given, rules))
+        warnings = [f"{where} has {key}, which has no effect: {why}." for key, why in idle.items()]
         if given.get("verify_certificates") is False:
             warnings.append(f"{where} leaves CycleCloud's certificate unverified. Set verify_certificates to true.")
         engine = given.get("gridengine") or {}
         settings = cls(
             given,
             tuple(warnings),
-            tuple(Rule.of(each, f"{where}: default_resources") for each in given.get("default_resources") or []),
+            rules,
             HostnameRules.of(given.get("valid_hostnames")),
             {
                 f"@{name.lstrip('@')}": compiled((each or {}).get("constraints") or {}, f"{where}: host group {name}")
@@ -122,9 +136,7 @@ class Settings:
     @property
     def scheduler(self) -> str:
         """The scheduler that the file is for, or empty text if it does not say."""
-        return str(
-            self.get("muster", "scheduler") or next((n for n, key in SCHEDULERS.items() if key in self.given), "")
-        )
+        return _scheduler_of(self.given, self.rules)
 
     def connection(self) -> Connection:
         options = {
@@ -146,6 +158,27 @@ def merged(base: Any, over: Any) -> Any:
     if isinstance(base, dict) and isinstance(over, dict):
         return {**base, **{key: merged(base.get(key), value) for key, value in over.items()}}
     return [*base, *over] if isinstance(base, list) and isinstance(over, list) else over
+
+
+def _scheduler_of(given: Mapping[str, Any], rules: Sequence[Rule]) -> str:
+    named = [name for name, section in SCHEDULERS.items() if section in given]
+    if given.keys() & _ONLY_IN_AZSLURM or any(rule.name in _SLURM_RESOURCES for rule in rules):
+        named.append("slurm")
+    return str((given.get("muster") or {}).get("scheduler") or next(iter(named), ""))
+
+
+def _not_for_its_scheduler(given: Mapping[str, Any], rules: Sequence[Rule]) -> Iterator[tuple[str, str]]:
+    """The keys that would have an effect under another scheduler, each with the reason."""
+    scheduler = _scheduler_of(given, rules)
+    for name in ("pbs", "gridengine"):
+        if given.get(SCHEDULERS[name]) and name != scheduler:
+            yield SCHEDULERS[name], f"the scheduler is {scheduler}"
+    if scheduler == "slurm":
+        if given.get("nodearrays"):
+            yield "nodearrays", "under Slurm, slurm.hpc gives an array its one placement group"
+        copied = {rule.source.removesuffix(".value") for rule in rules}
+        for name in sorted({rule.name for rule in rules} - {*_SLURM_RESOURCES, *copied}):
+            yield f"the default resource {name}", f"Slurm's nodes take only {' and '.join(_SLURM_RESOURCES)}"
 
 
 def _read(path: Path, read: list[Path]) -> dict[str, Any]:
