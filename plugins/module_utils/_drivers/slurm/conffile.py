@@ -127,7 +127,8 @@ class SlurmConf:
             elif kind == "partitionname":
                 conf.partitions[name] = _under_one_name({**defaults[kind], **rest})
             elif kind in RECORD_LINES:
-                conf.settings.setdefault(kind, []).append(format_line([(kind, name), *rest.items()]))
+                described = sorted(rest.items()) if kind == "nodeset" else list(rest.items())
+                conf.settings.setdefault(kind, []).append(format_line([(kind, name), *described]))
             else:
                 for key, value in pairs:
                     earlier = conf.settings.get(key.lower(), []) if key.lower() in _REPEATABLE else []

@@ -31,6 +31,8 @@ class Queue:
     requests: list[Request]
     removed_ids: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
+    # Set while a job waits beside a free node, by a scheduler that does not notice that itself.
+    wake: Callable[[], None] | None = None
 
 
 class Batch(Protocol):

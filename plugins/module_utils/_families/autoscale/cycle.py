@@ -132,6 +132,9 @@ class BatchScaler(Scaler):
 
     def carry_out(self, actions: Sequence[Action]) -> None:
         of = partial(of_kind, actions)
+        if self.queue.wake:
+            with self.step():
+                self.queue.wake()
         with self.step():
             self._take_out(of("drain"), of("end_jobs"), of("remove"), of("delete"))
         with self.step():

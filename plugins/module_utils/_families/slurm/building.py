@@ -113,6 +113,7 @@ class Building:
             {} if self.new_keys else settings.supplied_keys,
             settings.config["partitions"],
             settings.config["listed_nodes"],
+            {key: settings.config[key] for key in ("lost_order", "controllers", "defaults")},
         )
         proposal = Proposal(self.config_options(), settings.prune_nodes, settings.accounts) if with_preview else None
         caller = self.on_primary()

@@ -20,6 +20,7 @@ from ..._host.names import check_path, is_loopback
 from ..._host.network import connection_fault, short_hostname
 from .defaults import JWT_KEY_FILE
 from .head import Head
+from .ordering import unless_only_sorted
 from .render import HEADER
 from .settings import Settings
 from .spec import SlurmCluster
@@ -148,7 +149,7 @@ class Database:
         check_same_database(path.parent, given)
         password = (read_text(path.with_name(PASSWORD_FILE)) or "").rstrip("\n")
         before, after = _masked(read_text(path)), _masked(_text(self._settings(given, password)))
-        return [file_diff(path, before, after)] if before != after else []
+        return [file_diff(path, before, after)] if before != unless_only_sorted(after, before) else []
 
     def _converge(self, given: Mapping[str, Any], password: str | None, dry_run: bool) -> dict[str, Any]:
         path = self.conf_dir / "slurmdbd.conf"
@@ -159,7 +160,8 @@ class Database:
         elif not (password or kept.exists()):
             raise MusterError("slurm_dbd_conf names your own StorageHost. Give its slurm_database_password too.")
         settings = self._settings(given, password)
-        before, after = read_text(path), _text(settings)
+        before = read_text(path)
+        after = unless_only_sorted(_text(settings), before)
         result = {
             "changed": True,
             "diff": [file_diff(path, _masked(before), _masked(after))] if before != after else [],

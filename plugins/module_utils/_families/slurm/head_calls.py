@@ -19,7 +19,7 @@ from .head import Head
 from .live import Live, survey
 from .preview import Preview, Proposal, preview
 from .record import Record
-from .request import check_partition_hosts
+from .request import check_order, check_partition_hosts
 from .spec import Accounts, HostSpec, SlurmCluster
 
 DAEMON_SECONDS = 120
@@ -34,6 +34,7 @@ class Expected:
     supplied_keys: dict[str, str]  # their digests
     partitions: dict[str, Any]
     listed_nodes: str
+    ordered: dict[str, Any]  # the other options that check_order reads
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ def look(head: Head, expected: Expected, proposal: Proposal | None) -> Looked:
         check_no_restore()
     home = head.home(expected.state_folder)
     record = head.record_in(home)
+    check_order(record or Record(), {**expected.ordered, "partitions": expected.partitions})
     known = {*expand(expected.listed_nodes), *(record or Record()).nodes, *(record or Record()).removed}
     check_partition_hosts(expected.partitions, known, "slurm_partitions")
     for name, key in keys.read_keys(home).items():
