@@ -12,7 +12,7 @@ JOB = "touch /tmp/{0}.started; until [ -e /tmp/{0}.finish ]; do sleep 0.3; done;
 
 class Scheduler:
     family, nodes, submit, drain_by_hand, shown_when_usable = "", ("n1", "n2"), "", "", ""
-    lists_queued_jobs = True
+    lists_queued_jobs, after = True, ""
 
     def __init__(self, cluster):
         self.cluster, self.jobs = cluster, 0
@@ -28,10 +28,13 @@ class Scheduler:
     def shorten_intervals(self):
         """Makes a built scheduler notice changes sooner, where its defaults would keep the tests waiting."""
 
-    def queue_job(self, node):
+    def queue_job(self, node, after=None):
         self.jobs += 1
         self.cluster.put(node, f"/tmp/job{self.jobs}.sh", "#!/bin/sh\n" + JOB.format(f"job{self.jobs}"), "755")
-        self.cluster.user(self.submit.format(node=node, script=f"/tmp/job{self.jobs}.sh"), name="head")
+        command = self.submit.format(node=node, script=f"/tmp/job{self.jobs}.sh")
+        self.cluster.user(
+            command.replace("qsub", f"qsub {self.after.format(after)}") if after else command, name="head"
+        )
         return f"/tmp/job{self.jobs}"
 
     def start_job(self, node):
@@ -56,17 +59,44 @@ class Slurm(Scheduler):
 
 
 class Pbs(Scheduler):
-    family = "pbs"
+    family, after = "pbs", "-W depend=afterok:{}.head"
     submit = "/opt/pbs/bin/qsub -l select=1:ncpus=1:host={node} -- {script}"
     drain_by_hand = "/opt/pbs/bin/pbsnodes -o -C theirs {node}"
     shown_when_usable = "/opt/pbs/bin/qmgr -c 'list node {node} state' | grep -E '= (free|job-busy)$'"
 
+    def queue(self):
+        """Each job's state, by its number."""
+        jobs = json.loads(self.cluster.root("head", "/opt/pbs/bin/qstat -f -t -F json")).get("Jobs", {})
+        states = {"R": "running", "E": "running", "H": "held"}
+        return {int(name.partition(".")[0]): states.get(job["job_state"], "queued") for name, job in jobs.items()}
+
+    def release(self, number):
+        self.cluster.user(f"/opt/pbs/bin/qrls {number}.head", name="head")
+
+    def lose_head(self):
+        lose = "rm -r /var/spool/pbs /var/lib/muster/pbs*"
+        self.cluster.root("head", f"systemctl kill --signal=KILL pbs; systemctl stop pbs; {lose}")
+
 
 class GridEngine(Scheduler):
-    family = "gridengine"
+    family, after = "gridengine", "-hold_jid {}"
     submit = "qsub -b y -o /dev/null -j y -l h={node} {script}"
     drain_by_hand = "qmod -d '*@{node}'"
     shown_when_usable = "qstat -f | awk '$1 == \"all.q@{node}\" && NF == 5 && $3 !~ /\\/0$/'"
+
+    def queue(self):
+        rows = map(str.split, self.cluster.root("head", "qstat -u '*' | tail -n +3").splitlines())
+        return {int(row[0]): {"qw": "queued", "hqw": "held"}.get(row[4], "running") for row in rows}
+
+    def release(self, number):
+        self.cluster.user(f"qrls {number}", name="head")
+
+    def lose_head(self):
+        purge = "DEBIAN_FRONTEND=noninteractive apt-get purge --yes 'gridengine-*'"
+        files = "/var/spool/gridengine /var/lib/gridengine /var/lib/muster/gridengine* /etc/systemd/system/gridengine-*"
+        self.cluster.root(
+            "head", f"systemctl kill --signal=KILL gridengine-master; {purge}; rm -rf {files}; systemctl daemon-reload"
+        )
 
     def shorten_intervals(self):
         """A host that joins again counts as silent until its next load report, by default for up to 40 s."""

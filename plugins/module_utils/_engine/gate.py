@@ -53,7 +53,7 @@ def _strangers(standings: Mapping[str, Standing], heads: Mapping[str, HeadStandi
 def _hosts_own(standings: Mapping[str, Standing]) -> Iterator[str]:
     lacking: dict[str, list[str]] = {}
     for host, standing in standings.items():
-        yield from (f"{host}: {refusal}" for refusal in standing.refusals)
+        yield from (f"{host}: {refusal}" for refusal in (*standing.unfinished, *standing.refusals))
         for lack in standing.lacks:
             lacking.setdefault(lack, []).append(host)
     yield from (f"Refused: {fold(hosts)} {lack}" for lack, hosts in lacking.items())

@@ -15,7 +15,10 @@ from .outcome import Change, Diff, Outcome
 from .resources.base import Resource
 
 if TYPE_CHECKING:
+    from .care import Care
+    from .rota import Rota
     from .running.run import Run
+    from .running.steps import Once
 
 JOIN_SECONDS = 150
 # Where its commands are on a host, by the names of its modules' options.
@@ -70,6 +73,8 @@ class SchedulerFamily(Family[Cluster, Host]):
     head_group: str  # empty if Ansible does not manage its head
     compute_group: str
     node_service: str = ""  # the daemon of a node that can be autoscaled
+    # A reference to its class of Care, with which it has backup and restore, and rolling minds interactive jobs.
+    care = ""
     revives_nodes = False
     returns_at_once = False  # `returning` starts a resumed node's daemon, with no run of site.yml
     # What to do about {nodes} that were removed, and could not be made to give up what they hold.
@@ -101,6 +106,22 @@ class SchedulerFamily(Family[Cluster, Host]):
     def nodes(self, machine: Machine, order: NodeOrder) -> Scheduler:
         """Head. Its side of the lifecycle."""
         raise NotImplementedError
+
+    def care_on(self, machine: Machine, location: Location) -> Care:
+        """Any host."""
+        care: Care = resolve(self.care)(machine, location)
+        return care
+
+    def rota(self, run: Run) -> Rota:
+        """Control node. Its part in the playbook rolling."""
+        from .rota import Rota
+
+        return Rota(self, run)
+
+    def after_examination(self, run: Run) -> list[Once]:
+        from .rota import Rota
+
+        return Rota(self, run).examining_steps() if self.care else []
 
     def describe_image(self, inventory: Inventory, name: str) -> object:
         """Control node. A dataclass for the nodes that are made from that host's image. It is stored there."""

@@ -21,6 +21,8 @@ class Standing:
     refusals: list[str] = field(default_factory=list)
     # Sentences that follow the host's name, so that the hosts which lack one thing are named together.
     lacks: list[str] = field(default_factory=list)
+    # A sentence on each restore that has begun here, and that only another run of restore may go on with.
+    unfinished: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

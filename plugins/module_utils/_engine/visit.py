@@ -9,6 +9,7 @@ from typing import Any
 from .._core.codec import decode, encode
 from .._core.errors import MusterError, some_of
 from .calls import resolve
+from .care import unfinished_restore
 from .family import LEAVE, AnyFamily, Contents
 from .machine import Departed, Machine
 from .outcome import Outcome
@@ -71,6 +72,7 @@ def _standing(opened: Iterable[tuple[AnyFamily, Any, Any]], machine: Machine) ->
     standing = Standing()
     for family, cluster, host in opened:
         try:
+            standing.unfinished += filter(None, [unfinished_restore(family.name)])
             family.add_standing(cluster, host, machine, standing)
         except MusterError as refusal:
             standing.refusals.append(str(refusal))
@@ -199,6 +201,7 @@ def _examine(family: AnyFamily, cluster: object, host: object, machine: Machine)
     named = [each for each in differences if not isinstance(each.resource, UnitReload)] or differences
     findings += [f"{each.finding}. {RUN_SITE}" for each in named]
     try:
+        findings.append(unfinished_restore(family.name))
         findings += (
             [] if look.fault or machine.departed.wholly else family.findings(cluster, host, machine, _facts(stages))
         )

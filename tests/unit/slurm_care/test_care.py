@@ -6,9 +6,10 @@ import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core import stored
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._engine import rolling
 from ansible_collections.muster.hpc.plugins.module_utils._engine.lifecycle import Hold, Node
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import pam
-from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import backup, rolling
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import backup
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head import Head
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.host import SlurmHost
 from hypothesis import given

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._engine import rolling
 from ansible_collections.muster.hpc.plugins.module_utils._engine.outcome import Change, Outcome
 from ansible_collections.muster.hpc.plugins.module_utils._engine.running.caller import UnreachableError
 from ansible_collections.muster.hpc.plugins.module_utils._engine.schedulers import NodeResult, NodeState
@@ -15,7 +16,6 @@ from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care im
     restore_checks,
     restore_database,
     restore_state,
-    rolling,
     takeover,
     upgrade,
 )

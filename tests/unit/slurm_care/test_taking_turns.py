@@ -8,13 +8,14 @@ from ansible_collections.muster.hpc.plugins.module_utils._core import stored
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import JOB_FIELDS
+from ansible_collections.muster.hpc.plugins.module_utils._engine import rolling
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import (
     common,
-    rolling,
     rotation,
     switched_off,
     upgrade,
 )
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care.rolling import SlurmTurns
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head import Head
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import Record, save_record
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
@@ -28,6 +29,7 @@ class Site(InstantClock):
     def __init__(self, folder):
         super().__init__()
         self.reason, self.busy, self.silent, self.active, self.started = "", False, False, True, self.seconds - 9
+        self.flags = ""
         self.changes, self.pauses, self.meanwhile = [], [], lambda: None
         runner = ScriptedRunner(scontrol=self.scontrol, squeue=self.squeue, systemctl=self.systemctl)
         self.head = Head(Installation(runner, fake_prefix(folder, ["scontrol", "squeue"])), self, folder / "lock")
@@ -55,8 +57,8 @@ class Site(InstantClock):
         if arguments[0] == "update":
             self.changes.append(self.is_locked())
             self.reason = arguments[-1].partition("Reason=")[2].strip('"')
-        state = "IDLE" + ("+DRAIN" if self.reason else "") + ("+NOT_RESPONDING" if self.silent else "")
-        return f"NodeName=c01\n State={state}\n Reason={self.reason}\n"
+        state = "IDLE" + self.flags + ("+DRAIN" if self.reason else "") + ("+NOT_RESPONDING" if self.silent else "")
+        return f"NodeName=c01\n State={state}\n Partitions=hpc\n Reason={self.reason}\n"
 
     def squeue(self, arguments, given):
         separator = arguments[-1].rpartition(":")[2]
@@ -81,15 +83,15 @@ def a_site(tmp_path, monkeypatch):
 
 def test_rolling_drains_and_resumes_under_the_lock_and_waits_for_jobs_without_it(site):
     site.busy = True
-    assert rolling.take_turns(site.head, "r", C01, 1).awaited == "job 7 on c01"
+    assert rolling.take_turns(SlurmTurns(site.head), "r", C01, 1).awaited == "job 7 on c01"
     assert "rolling has drained c01" in "".join(switched_off.drain_findings(site.head.slurm.nodes()))
-    rolling.end(site.head, "r", ["c01"], complete=False)
+    rolling.end(SlurmTurns(site.head), "r", ["c01"], complete=False)
     assert (site.changes, set(site.pauses), site.reason) == ([True, True], {False}, "")
 
 
 def test_a_wait_that_outlives_its_playbook_does_not_undo_a_resume(site):
     site.busy, site.meanwhile = True, lambda: setattr(site, "reason", "")
-    assert rolling.take_turns(site.head, "r", C01, 1).hosts == []
+    assert rolling.take_turns(SlurmTurns(site.head), "r", C01, 1).hosts == []
     assert (site.reason, len(site.changes)) == ("", 1)
 
 
@@ -103,13 +105,13 @@ def test_upgrade_drains_and_resumes_under_the_lock_and_waits_for_the_node_withou
 def test_a_drain_stays_that_is_made_while_rolling_waits_for_the_node_to_answer(site):
     site.reason, site.silent = rolling.IN_TURN, True
     site.meanwhile = lambda: setattr(site, "reason", "muster: firmware")
-    rolling.settle(site.head, "r", {"c01": "c01"}, [])
+    rolling.settle(SlurmTurns(site.head), "r", {"c01": "c01"}, [])
     assert site.reason == "muster: firmware"
 
 
 def test_a_node_that_does_not_answer_after_its_turn_is_drained_as_failed(site):
     site.reason, site.silent = rolling.IN_TURN, True
-    assert "c01" in rolling.settle(site.head, "r", {"c01": "c01"}, [])
+    assert "c01" in rolling.settle(SlurmTurns(site.head), "r", {"c01": "c01"}, [])
     assert site.reason == rolling.FAILED
 
 
@@ -124,3 +126,24 @@ def test_a_rotation_that_is_killed_with_slurmctld_stopped_is_named_and_can_be_ru
         rotation.check(site.head, ["munge"], ["c01"])
     site.started = site.now() + 1
     assert not list(switched_off.host_findings(site.head))
+
+
+@pytest.mark.parametrize("flags", ["+CLOUD", "+CLOUD+DRAIN", "+CLOUD+POWERING_UP+NOT_RESPONDING"])
+def test_a_rotation_and_an_upgrade_name_the_autoscaled_vms_that_run(site, flags):
+    site.flags = flags
+    words = (
+        r"autoscaled VM c01, which would keep the .*PartitionName=hpc State=DOWN.*NodeName=c01 State=POWER_DOWN_ASAP"
+    )
+    with pytest.raises(MusterError, match=words):
+        rotation.check(site.head, ["munge"], [])
+    with pytest.raises(MusterError, match=words):
+        upgrade.begin(site.head, "25.05", {}, heads_move=True)
+    assert rotation.check(site.head, ["jwt"], []) == []
+    assert not upgrade.begin(site.head, "25.05", {}, heads_move=False).backup
+
+
+@pytest.mark.parametrize("flags", ["+CLOUD+POWERED_DOWN", "+CLOUD+POWERING_DOWN"])
+def test_a_vm_that_is_off_stops_neither_a_rotation_nor_an_upgrade(site, flags):
+    site.flags = flags
+    assert rotation.check(site.head, ["munge"], []) == []
+    assert not upgrade.begin(site.head, "25.05", {}, heads_move=True).backup

@@ -26,6 +26,7 @@ from .spec import HostSpec, NodeNow, SlurmCluster, SlurmLocation, Survey
 from .stages import leaving
 
 if TYPE_CHECKING:
+    from ..._engine.rota import Rota
     from ..._engine.running.job import Job
     from ..._engine.running.run import Run
     from ..._engine.running.steps import Once, Step
@@ -163,6 +164,11 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
         from .care.jobs import JOBS
 
         return JOBS
+
+    def rota(self, run: Run) -> Rota:
+        from .care.rolling import SlurmRota
+
+        return SlurmRota(self, run)
 
     def node_name(self, variables: HostVariables) -> str:
         from .variables import node_name

@@ -186,6 +186,9 @@ def _add_controllers(adopted: Adopted, conf: SlurmConf, hosts: Surveys | None) -
         adopted.add("slurm_controller", host, **({"slurm_address": address} if address != host else {}))
     if list(adopted.hostnames.values()) != [name for name, address in conf.controllers]:
         adopted.variables["slurm_conf"]["SlurmctldHost"] = conf.settings["slurmctldhost"]
+    # AWX sorts a group's hosts.
+    if len(adopted.hostnames) > 1:
+        adopted.variables["slurm_controller_order"] = list(adopted.hostnames)
 
 
 def _add_nodes(adopted: Adopted, conf: SlurmConf, spelling: Mapping[str, str], hosts: Surveys | None) -> dict[str, str]:

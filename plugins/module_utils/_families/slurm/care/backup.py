@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import calendar
-import hashlib
-import re
 import tarfile
 import time
 from collections.abc import Callable
@@ -17,6 +15,7 @@ from ...._core.codec import Format
 from ...._core.errors import MusterError
 from ...._core.files import make_folder
 from ...._host.paths import ids_of
+from ...care.names import NAME, REPLACED, TIME_FORMAT, backups_in, checksum, expire, name_at
 from ...certificates import authority
 from ..database import DEFAULT_NAME
 from ..head import Head
@@ -27,12 +26,8 @@ from .switched_off import check_no_restore
 
 ARCHIVES = {"state": "state.tar.gz", "database": "database.sql.gz"}
 AUTHORITY = "authority"  # its folder in the state's archive
-# What a forced restore is about to replace. It is never the latest backup, and never expires.
-REPLACED = "-replaced"
-_NAME = re.compile(r"\d{8}T\d{6}Z")
 # slurmctld saves its state at most 5 s after a change.
 _SAVE_SECONDS = 6
-_TIME_FORMAT = "%Y%m%dT%H%M%SZ"
 _LONGEST_RESTORE_SECONDS = 6 * 3600
 
 
@@ -64,18 +59,18 @@ def save_state(head: Head, folder: str, keep: int) -> str:
     with head.locked():
         backup = Path(folder, name_now(head))
         archive_state(head, home.parent, backup, owner, [job.id for job in jobs if job.nodes])
-        _expire(Path(folder), "state", keep)
+        expire(Path(folder), "state", ARCHIVES["state"], keep)
     return backup.name
 
 
 def save_database(head: Head, folder: str, name: str, keep: int, own_server: bool) -> None:
     archive_database(head, Path(folder, name), dump.database_conf(head).get("StorageLoc", DEFAULT_NAME), own_server)
     with head.locked():
-        _expire(Path(folder), "database", keep)
+        expire(Path(folder), "database", ARCHIVES["database"], keep)
 
 
 def name_now(head: Head) -> str:
-    return time.strftime(_TIME_FORMAT, time.gmtime(head.clock.now()))
+    return name_at(head.clock.now())
 
 
 def archive_state(head: Head, state_folder: Path, backup: Path, owner: str, running: list[int]) -> None:
@@ -101,10 +96,6 @@ def archive_database(head: Head, backup: Path, database: str, own_server: bool) 
     stored.save(backup / "database.json", MANIFEST_FORMAT, _describe_part(head, backup, "database"))
 
 
-def backups_in(folder: Path, part: str) -> list[str]:
-    return sorted(path.parent.name for path in folder.glob(f"*/{part}.json") if _NAME.fullmatch(path.parent.name))
-
-
 def folder_with(folder: Path, name: str, part: str) -> Path:
     """Where that part of a backup lies.
 
@@ -117,7 +108,7 @@ def folder_with(folder: Path, name: str, part: str) -> Path:
     distances = {
         path.parent: direction * (_time_of(path.parent.name) - _time_of(name))
         for path in folder.glob(f"*{REPLACED}/{part}.json")
-        if _NAME.fullmatch(path.parent.name.removesuffix(REPLACED)) and not _manifest(path).one_name
+        if NAME.fullmatch(path.parent.name.removesuffix(REPLACED)) and not _manifest(path).one_name
     }
     near = [path for path, seconds in distances.items() if 0 <= seconds <= _LONGEST_RESTORE_SECONDS]
     return min(near, key=distances.__getitem__, default=folder / name)
@@ -140,7 +131,7 @@ def verified(backup: Path, part: str) -> PartManifest:
             f"{backup} holds no backup of the {part}. Copy it there, or choose another. There is: {others}."
         )
     path = backup / ARCHIVES[part]
-    if not path.exists() or _checksum(path) != manifest.sha256:
+    if not path.exists() or checksum(path) != manifest.sha256:
         raise MusterError(f"{path} is missing or damaged. Copy it again, or choose another backup.")
     return manifest
 
@@ -151,7 +142,7 @@ def _manifest(path: Path) -> PartManifest:
 
 def _time_of(name: str) -> int:
     try:
-        return calendar.timegm(time.strptime(name.removesuffix(REPLACED), _TIME_FORMAT))
+        return calendar.timegm(time.strptime(name.removesuffix(REPLACED), TIME_FORMAT))
     except ValueError:
         raise MusterError(f"{name} is no time, and so no backup's name. Give the name of its folder.") from None
 
@@ -164,7 +155,7 @@ def _new_part(backup: Path, part: str) -> Path:
 
 
 def _describe_part(head: Head, backup: Path, part: str) -> PartManifest:
-    return PartManifest(_checksum(backup / ARCHIVES[part]), head.installation.version_of("sinfo"), one_name=True)
+    return PartManifest(checksum(backup / ARCHIVES[part]), head.installation.version_of("sinfo"), one_name=True)
 
 
 def _add(archive: tarfile.TarFile, folder: Path, name: str, enters: Callable[[str], bool] = bool) -> None:
@@ -180,20 +171,3 @@ def _add(archive: tarfile.TarFile, folder: Path, name: str, enters: Callable[[st
             elif path.is_file():
                 with path.open("rb") as stream:
                     archive.addfile(archive.gettarinfo(arcname=f"{name}/{path.name}", fileobj=stream), stream)
-
-
-def _checksum(path: Path) -> str:
-    checksum = hashlib.sha256()
-    with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            checksum.update(block)
-    return checksum.hexdigest()
-
-
-def _expire(folder: Path, part: str, keep: int) -> None:
-    """Each host removes only its own part, since both may see one shared folder."""
-    for name in backups_in(folder, part)[:-keep]:
-        for file_name in (f"{part}.json", ARCHIVES[part]):
-            (folder / name / file_name).unlink(missing_ok=True)
-        if not any((folder / name).iterdir()):
-            (folder / name).rmdir()

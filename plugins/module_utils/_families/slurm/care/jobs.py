@@ -7,7 +7,6 @@ from .playbook_adopt import Adopt, AdoptFile
 from .playbook_backup import Backup
 from .playbook_image import Image
 from .playbook_restore import Restore
-from .playbook_rolling import Rolling
 from .playbook_rotate_keys import RotateKeys
 from .playbook_upgrade import Upgrade
 
@@ -17,7 +16,6 @@ JOBS: dict[str, type[Job]] = {
     "backup": Backup,
     "image": Image,
     "restore": Restore,
-    "rolling": Rolling,
     "rotate_keys": RotateKeys,
     "upgrade": Upgrade,
 }

@@ -22,7 +22,7 @@ from . import common
 
 def given(run: Run) -> FamilyVariables:
     """The playbook's own variables, as the first host of the play has them."""
-    return run.inventory.variables("slurm/care", next(iter(run.in_play)))
+    return run.inventory.variables("care", next(iter(run.in_play)))
 
 
 class ClusterJob(Job):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from ...._engine.outcome import Change, Outcome
 from ...._engine.running import converging
 from ...._engine.running.run import Run
 from ...._engine.running.steps import EachHost, Once, Step, on_one_host
+from ...care.names import checked_name
 from ..database import DEFAULT_NAME, database_settings
 from ..family import FAMILY
 from . import restore_checks, restore_database, restore_keys, restore_queue, restore_state
@@ -52,10 +52,8 @@ class Restore(ClusterJob):
     def describe(self) -> None:
         super().describe()
         variables = given(self.run)
-        name = variables["backup"] or ""
+        name = checked_name(variables["backup"])
         self.need([*self.controllers, self.cluster.database], "A restore needs it.")
-        if not re.fullmatch(r"(\d{8}T\d{6}Z(-replaced)?)?", name):
-            raise MusterError(f"backup is {name!r}. Give the name of a backup's folder, such as 20260131T020000Z.")
         self.run.note(Request(name, variables["force"], variables["end_newer_jobs"]))
 
     def before_probe(self) -> list[Once]:

@@ -149,7 +149,8 @@ class Upgrade(ClusterJob):
         to, database = run.recall(Request).to, self.cluster.database
         seen = {host: run.recall(Packages, host) for host in self.hosts}
         versions = {node: seen[host].version for host in seen if (node := self.node_of(host))}
-        begun = self.on_primary().call(upgrade.begin, to, versions)
+        heads_move = any(seen[host].moves for host in (*self.controllers, database) if host in seen)
+        begun = self.on_primary().call(upgrade.begin, to, versions, heads_move)
         due = [host for host in seen if seen[host].due]
         heads = list(dict.fromkeys(filter(None, [*begun.controllers, database])))
         if set(heads) & set(due) or not begun.version or release_of(begun.version) != release_of(to):
@@ -247,3 +248,5 @@ class Upgrade(ClusterJob):
         run.note(Upgraded(moved))
         if moved:
             run.advise("Run site.yml, for the units and settings of the new version.")
+        if plan.heads and run.inventory.group("autoscale"):
+            run.advise("Make the autoscaler's image anew. Until then, its VMs start with the old version.")

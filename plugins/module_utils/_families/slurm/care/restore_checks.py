@@ -9,12 +9,13 @@ from pathlib import Path
 from ...._core.errors import MusterError, some_of
 from ...._drivers.slurm.installation import running_job_ids
 from ...._host.paths import ids_of
+from ...care.names import REPLACED, backups_in
 from ..head import Head
 from ..keys import KEY_NAMES, read_keys
 from ..record import HOME, RECORD_FILE
 from ..stages import DEFAULT_SLURM_ID
 from . import restore_keys
-from .backup import REPLACED, PartManifest, backups_in, folder_with, name_now, running_in, verified
+from .backup import PartManifest, folder_with, name_now, running_in, verified
 from .restore_database import is_lost
 from .switched_off import RestoreJournal, restore_journal
 from .upgrade_path import check_jump

@@ -1,117 +1,92 @@
-"""Whose turn it is in a rolling change. A node's drain reason says how far it has got, so any run can take over."""
+"""Slurm's part in the playbook rolling."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
 
-from ...._core import stored
-from ...._core.codec import Format
-from ...._core.errors import MusterError, some_of
-from ...._core.hostlist import fold
-from ...._engine.lifecycle import ROLLING_REASON as _OURS
-from ...._engine.lifecycle import Hold, Node
+from ...._core.errors import MusterError
+from ...._engine.lifecycle import ROLLING_REASON, Node
+from ...._engine.machine import Machine
+from ...._engine.rolling import Target, Turns
+from ...._engine.rota import Rota
+from ...._engine.running.caller import Caller
 from ...._engine.schedulers import JOIN_SECONDS
-from ...._host.network import short_hostname
+from ...._host.names import short
 from .. import health
+from ..family import FAMILY
 from ..head import Head
 from ..host import SlurmHost
 from ..nodes import SlurmNodes
+from ..spec import SlurmLocation
 from .common import built_cluster, daemons_of, resume_own
 
-WAITING, IN_TURN, FAILED = (f"{_OURS}{stage}" for stage in ("waiting for its jobs", "in its turn", "failed"))
-_SECONDS_PER_CALL = 60
+_RANKS = ("compute", "login", "rest", "database", "backup", "primary")
+
+
+class SlurmRota(Rota):
+    def describe(self, hosts: Sequence[str]) -> tuple[str, list[Target]]:
+        self.run.describe([FAMILY])
+        targets = [
+            Target(host, self.run.host(FAMILY, host).own.node_name, rank=max(map(_RANKS.index, member.parts)))
+            for host, member in zip(hosts, map(self._member, hosts))
+        ]
+        return self.run.cluster(FAMILY).primary, targets
+
+    def on(self, host: str) -> Caller[Turns]:
+        return self.run.on(host).using(Primary(self.run.cluster(FAMILY).location))
+
+    def check_health(self, target: Target) -> None:
+        location = self.run.host(FAMILY, target.name).location
+        self.run.on(target.name).using(location).call(check_health, self._member(target.name))
+
+    def _member(self, host: str) -> SlurmHost:
+        return SlurmHost.of(self.run.cluster(FAMILY).shared, self.run.host(FAMILY, host).own)
 
 
 @dataclass(frozen=True)
-class RollingJournal:
-    work: str
-    run: str
-    done: list[str]
+class Primary:
+    location: SlurmLocation
+
+    def open(self, machine: Machine) -> SlurmTurns:
+        return SlurmTurns(self.location.open(machine))
 
 
-ROLLING_FORMAT = Format(RollingJournal)
+class SlurmTurns(Turns):
+    def __init__(self, head: Head) -> None:
+        self.clock, self._head, self._nodes = head.clock, head, SlurmNodes(head)
+        self._home: Path | None = None
 
+    def journal_path(self) -> Path:
+        self._home = self._home or built_cluster(self._head)[0]
+        return self._home / "rolling.json"
 
-@dataclass(frozen=True)
-class Target:
-    """A host that is to have a turn."""
+    def locked(self) -> AbstractContextManager[None]:
+        return self._head.locked()
 
-    name: str
-    node: str  # empty for a host that runs no jobs
-    hostname: str = ""
+    def observe(self, names: Sequence[str]) -> list[Node]:
+        return self._nodes.observe(names)
 
+    def attached_jobs(self) -> Mapping[str, Sequence[str]]:
+        attached: dict[str, list[str]] = {}
+        for job in (job for job in self._nodes.jobs if job.attached_to):
+            attached.setdefault(short(job.attached_to), []).append(job.label)
+        return attached
 
-@dataclass(frozen=True)
-class Emptied:
-    hosts: list[str]
-    awaited: str = ""  # the jobs that are in the way, if no host is empty
-
-
-@dataclass(frozen=True)
-class Candidate:
-    host: str
-    node: Node | None  # None for a host that runs no jobs
-    jobs: tuple[str, ...]  # its node's, and those whose srun or salloc runs there
-
-    @property
-    def is_held(self) -> bool:
-        return bool(self.node and self.node.reason.startswith(_OURS))
-
-    @property
-    def needs_our_drain(self) -> bool:
+    def needs_our_drain(self, node: Node) -> bool:
         """The health check would lift its own drain in the middle of the turn."""
-        return bool(
-            self.node and (self.node.hold in (Hold.NONE, Hold.JOIN) or self.node.reason.startswith(health.REASON))
-        )
+        return super().needs_our_drain(node) or node.reason.startswith(health.REASON)
 
+    def drain(self, names: Sequence[str], reason: str) -> None:
+        self._head.slurm.drain(names, reason)
 
-def choose(candidates: Sequence[Candidate], most: int) -> list[Candidate]:
-    """A node that happens to be empty takes the place of one that is still draining."""
-    return sorted(candidates, key=lambda each: (bool(each.jobs), not each.is_held, len(each.jobs)))[:most]
+    def resume(self, names: Sequence[str]) -> None:
+        self._head.slurm.resume(names)
 
-
-def hostname(head: Head) -> str:
-    return short_hostname()
-
-
-def begin(head: Head, work: str, run: str, nodes: Mapping[str, str], dry_run: bool) -> list[str]:
-    """Gives the hosts that an earlier run of the same `work` has finished."""
-    path = built_cluster(head)[0] / "rolling.json"
-    with head.locked():
-        held = {node.name for node in SlurmNodes(head).observe(list(nodes.values())) if node.reason.startswith(_OURS)}
-        earlier = stored.load(path, ROLLING_FORMAT)
-        finished = earlier.done if earlier and earlier.work == work else []
-        done = [host for host in finished if nodes.get(host) not in held]
-        if not dry_run:
-            stored.save(path, ROLLING_FORMAT, RollingJournal(work, run, done))
-    return done
-
-
-def take_turns(head: Head, run: str, hosts: Sequence[Target], most: int) -> Emptied:
-    """Drains up to `most` of the hosts, and gives those that are empty, after a short wait for the first."""
-    drained: set[str] = set()
-    for _poll in head.clock.polls(_SECONDS_PER_CALL, longest_pause=5):
-        with head.locked():
-            _own_journal(head, run)
-            candidates = _observe(head, hosts)
-            chosen = choose(candidates, most)
-            picked = {each.host for each in chosen}
-            put_back = [c.node.name for c in candidates if c.host not in picked and c.node and c.node.reason == WAITING]
-            to_drain = [each.node.name for each in chosen if each.node and each.needs_our_drain]
-            if drained.intersection(to_drain):
-                # Someone has resumed it. This call may have outlived its playbook, so only a next one drains it again.
-                break
-            drained = {each.node.name for each in chosen if each.node}
-            head.slurm.resume(put_back)
-            head.slurm.drain(to_drain, WAITING)
-            # A job may have started in between.
-            chosen = _observe(head, [host for host in hosts if host.name in picked]) if to_drain else chosen
-            if ready := [each for each in chosen if not each.jobs and not each.needs_our_drain]:
-                head.slurm.drain([each.node.name for each in ready if each.node and each.is_held], IN_TURN)
-                return Emptied([each.host for each in ready])
-    jobs = some_of(job for each in chosen for job in each.jobs)
-    return Emptied([], f"job {jobs} on {fold(picked)}")
+    def bring_back(self, names: Sequence[str]) -> dict[str, str]:
+        return resume_own(self._head, names, ROLLING_REASON).failed_nodes
 
 
 def check_health(head: Head, member: SlurmHost) -> None:
@@ -119,56 +94,6 @@ def check_health(head: Head, member: SlurmHost) -> None:
         if not (faults := _faults(head, member)):
             return
     raise MusterError(f"{member.name} is not healthy after {JOIN_SECONDS} s: {'; '.join(faults)}. Repair it.")
-
-
-def settle(head: Head, run: str, passed: Mapping[str, str], failed: Sequence[str]) -> dict[str, str]:
-    """`passed` maps hosts to their nodes. Gives those whose node did not come back, with the reason."""
-    silent = resume_own(head, filter(None, passed.values()), _OURS).failed_nodes
-    faults = {host: silent[node] for host, node in passed.items() if node in silent}
-    with head.locked():
-        # Someone may have drained one meanwhile, and that reason stays.
-        unwell = SlurmNodes(head).observe([*failed, *silent])
-        marked = [
-            node.name
-            for node in unwell
-            if node.reason.startswith(_OURS) or (node.joined and node.hold is Hold.NONE and node.name not in failed)
-        ]
-        head.slurm.drain(marked, FAILED)
-        journal = _own_journal(head, run)
-        done = [*journal.done, *(passed.keys() - faults.keys())]
-        stored.save(head.link / "rolling.json", ROLLING_FORMAT, replace(journal, done=done))
-    return faults
-
-
-def end(head: Head, run: str, nodes: Sequence[str], complete: bool) -> None:
-    """Resumes the nodes that still waited for their turn."""
-    with head.locked():
-        _own_journal(head, run)
-        waiting = [node.name for node in SlurmNodes(head).observe(nodes) if node.reason == WAITING]
-        head.slurm.resume(waiting)
-        if complete:
-            (head.link / "rolling.json").unlink()
-
-
-def _own_journal(head: Head, run: str) -> RollingJournal:
-    journal = stored.load(head.link / "rolling.json", ROLLING_FORMAT)
-    if not journal or journal.run != run:
-        raise MusterError("A later run of rolling has taken over, so this one stops. Run it again after that one.")
-    return journal
-
-
-def _observe(head: Head, hosts: Sequence[Target]) -> list[Candidate]:
-    scheduler = SlurmNodes(head)
-    nodes = {node.name: node for node in scheduler.observe([h.node for h in hosts if h.node]) if node.joined}
-    attached: dict[str, list[str]] = {}
-    for job in scheduler.jobs:
-        attached.setdefault(job.attached_to.partition(".")[0], []).append(job.label)
-    candidates = []
-    for host in hosts:
-        node = nodes.get(host.node)
-        jobs = [*(node.jobs if node else ()), *attached.get(host.hostname, ())]
-        candidates.append(Candidate(host.name, node, tuple(dict.fromkeys(jobs))))
-    return candidates
 
 
 def _faults(head: Head, member: SlurmHost) -> list[str]:

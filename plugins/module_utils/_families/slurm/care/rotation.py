@@ -13,6 +13,7 @@ from ..defaults import JWT_KEY_FILE
 from ..head import Head
 from ..keys import decode_key, new_key, read_keys
 from ..spec import SlurmLocation
+from .cloud_vms import OFF, refuse_running_vms
 from .common import built_cluster
 from .switched_off import check_no_restore, still_stopped
 
@@ -26,7 +27,7 @@ def check(head: Head, names: Sequence[str], nodes: Sequence[str]) -> list[str]:
         raise MusterError(f"slurmctld reads its JWT key from a file of yours. Set {ours} in AuthAltParameters first.")
     if "munge" not in names:
         return []
-    busy = _nodes_in_use(head)
+    busy = _nodes_in_use(head, nodes)
     if cut_off := busy - set(nodes):
         raise MusterError(
             f"Refused: this run does not reach {fold(cut_off)}, which would keep the old munge key and lose its jobs. "
@@ -52,9 +53,10 @@ def replace_keys(machine: Machine, location: SlurmLocation, names: Sequence[str]
     return Outcome([Change("replace", f"the {name} key") for name in names if name not in same], warnings=warnings)
 
 
-def _nodes_in_use(head: Head) -> set[str]:
+def _nodes_in_use(head: Head, reached: Sequence[str]) -> set[str]:
     stopped = still_stopped(head).get("slurmctld")
     if stopped and stopped.busy is not None:
         return set(stopped.busy)
-    awake = {node.name for node in head.slurm.nodes() if node.takes_jobs and "POWERED_DOWN" not in node.flags}
+    refuse_running_vms(head, set(reached), "would keep the old munge key and lose its jobs", "run rotate_keys again")
+    awake = {node.name for node in head.slurm.nodes() if node.takes_jobs and OFF.isdisjoint(node.flags)}
     return awake | {name for job in head.slurm.jobs() for name in job.nodes}

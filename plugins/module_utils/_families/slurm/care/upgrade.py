@@ -23,6 +23,7 @@ from ..head import Head
 from ..host import SlurmHost
 from ..packages import is_slurms, slurm_packages
 from . import upgrade_path
+from .cloud_vms import refuse_running_vms
 from .common import Resumed, built_cluster, daemons_of, resume_own, stop
 from .dump import database_conf
 from .switched_off import check_no_restore, still_stopped
@@ -86,13 +87,17 @@ def survey(head: Head, member: SlurmHost, to: str, reinstall: bool) -> Packages:
     return Packages(version, chosen, moves, due=moves or bool(_stale(head, member)))
 
 
-def begin(head: Head, to: str, versions: Mapping[str, str]) -> Begun:
+def begin(head: Head, to: str, versions: Mapping[str, str], heads_move: bool) -> Begun:
     """Changes nothing, and refuses what Slurm does not support. `versions` are those of the nodes in the run."""
     check_no_restore()
     home, record = built_cluster(head)
     journal = _journal(home / "upgrade.json")
     resumed = journal.to == to
     if head.systemd.unit("slurmctld").active:
+        # A second try must be able to finish, and VMs may lag behind for that long.
+        if heads_move and not resumed:
+            then = "run upgrade again, make the image anew"
+            refuse_running_vms(head, versions, "would keep the Slurm of its image", then)
         others = {node.name: node.version for node in head.slurm.nodes() if node.version and node.name not in versions}
         upgrade_path.check_jumps(others, upgrade_path.shown(upgrade_path.checked_target(to)))
         started = {job.label: job.start_time for job in head.slurm.jobs() if job.start_time}

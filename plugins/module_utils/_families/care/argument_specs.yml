@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: The day-two playbooks for Slurm
+    short_description: The day-two playbooks
     options:
       nodes: {description: For C(rolling). A host list as Slurm prints it or groups of the inventory., type: raw}
       task_file: {description: For C(rolling). A file of tasks to run on each host in its turn., type: str}
@@ -15,11 +15,19 @@ argument_specs:
       upgrade_to: {description: For C(upgrade). A release such as V(24.11) or a version such as V(24.11.5)., type: raw}
       reinstall: {description: For C(upgrade). Whether to install the same version again., type: bool, default: false}
       backup: {description: For C(restore). The name of the backup. By default the latest., type: str}
+      scheduler: {description: "For C(restore). Which one if there are several, such as V(slurm) or V(pbs).", type: str}
       force: {description: For C(restore). Whether to replace a state and a database that exist., type: bool, default: false}
       end_newer_jobs:
-        description: For C(restore). Whether to go on though jobs that started after the backup would be killed.
+        description: For C(restore). Whether to go on though jobs that are newer than the backup would be ended.
         type: bool
         default: false
+      pbs_backup_folder: &folder
+        description: Where C(backup) and C(restore) keep that scheduler's backups, on its head.
+        type: str
+        default: /var/backups/muster
+      pbs_backup_keep: &keep {description: How many of them are kept., type: int, default: 10}
+      gridengine_backup_folder: *folder
+      gridengine_backup_keep: *keep
       rotate: {description: For C(rotate_keys). Which keys., type: str, default: "munge,jwt"}
       adopt_to: {description: For C(adopt). A new folder for the inventory., type: str}
       adopt_from: {description: For C(adopt). A C(slurm.conf) on the control node to read in place of a cluster., type: str}
