@@ -147,7 +147,7 @@ def test_a_script_gets_the_plan_and_its_arguments(head, tmp_path):
         ("-s 4 -C ncpus=2 -a big -X", ["big-1"]),
         ("-s 2 -C ncpus=2 -a big -x", ["big-1", "big-2"]),
         ("-s 2 -C ncpus=2 -a big -t scatter", ["big-1", "big-2"]),
-        ("-s 3 -C ncpus=1 -C memgb=8", ["big-1", "big-2"]),
+        ("-s 3 -C ncpus=1 -C memgb=memory::8g", ["big-1", "big-2"]),
     ],
 )
 def test_create_nodes_makes_what_its_flags_ask_for_and_a_dry_run_nothing(head, arguments, made):

@@ -25,7 +25,7 @@ def buckets(room=2):
 def steps(state, vm=None, reason="", busy=False, room=2, fragile=()):
     (status,) = parse_nodes(f"NodeName=htc-1 State={state}+CLOUD\n   Reason={reason}\n")
     vms = [Node("HTC-1", "id", "htc", **vm)] if vm else []
-    plan = SlurmPlanner(buckets(room), SETTINGS, Memory()).plan(
+    plan = SlurmPlanner(buckets(room), SETTINGS, Memory(), 0).plan(
         [status], [Job(1, "1", nodes=("htc-1",))] if busy else [], vms, fragile
     )
     return [each.kind for each in plan.actions]

@@ -38,6 +38,13 @@ class Slurm:
             raise MusterError(f"Slurm has no node {name}. Run site.yml on this host.")
         return found[0]
 
+    def find_node(self, name: str) -> replies.NodeStatus | None:
+        """None only where slurmctld says that it has no such node."""
+        reply = self._run("scontrol", "--all", "--future", "show", "node", name)
+        if reply.status and f"Node {name} not found" not in reply.stdout + reply.stderr:
+            raise MusterError(f"`scontrol show node {name}` failed: {reply.words}")
+        return next(iter(replies.parse_nodes(reply.stdout)), None)
+
     def partitions(self) -> list[replies.Partition]:
         return replies.parse_partitions(self._ask("scontrol", "--all", "--oneliner", "show", "partitions"))
 

@@ -45,7 +45,7 @@ def run_cycle(scaler: Scaler, dry_run: bool) -> dict[str, Any]:
         "actions": described(plan),
         "unplaced": plan.demand.unplaced,
         "errors": scaler.faults,
-        "warnings": [*scaler.settings.warnings, *scaler.warnings],
+        "warnings": [*scaler.settings.warnings, *scaler.warnings, *filter(None, [scaler.standby])],
     }
 
 

@@ -12,7 +12,7 @@ from ..._drivers.cyclecloud.client import NodeSet
 from ..._drivers.cyclecloud.replies import Node as Vm
 from .buckets import Buckets
 from .budget import Budget
-from .constraints import compiled, in_units_of, literal
+from .constraints import compiled, literal
 from .cycle import AUTOSCALED, BatchScaler
 from .model import Offer
 from .settings import merged
@@ -89,7 +89,7 @@ def _copies(offer: Offer, expressions: Sequence[Any]) -> Iterator[int]:
         for name, given in expression.items():
             has, takes = offer.values.get(name), literal(given, _WHERE)
             if not name.startswith("node.") and isinstance(has, (int, float)) and _is_amount(takes):
-                yield int(has // in_units_of(has, takes))
+                yield int(has // takes)
 
 
 def _is_amount(value: Any) -> bool:

@@ -44,6 +44,8 @@ class Scaler(ABC):
     faults: list[str] = field(default_factory=list, init=False)
     warnings: list[str] = field(default_factory=list, init=False)
     memory: Memory = field(default_factory=Memory, init=False)
+    # Why the last cycle did nothing, if this host stands by.
+    standby: str = field(default="", init=False)
 
     @abstractmethod
     def look(self) -> Plan: ...
@@ -55,7 +57,18 @@ class Scaler(ABC):
     def other_autoscalers(self) -> list[str]:
         """The other autoscalers that are enabled for this scheduler."""
 
+    def who_scales_instead(self) -> str:
+        """The other head whose turn it is, if any."""
+        return ""
+
+    def _stands_by(self) -> bool:
+        other = self.who_scales_instead()
+        self.standby = other and f"{other} is the active controller, so the cycles run there."
+        return bool(other)
+
     def cycle(self, dry_run: bool) -> Plan:
+        if self._stands_by():
+            return Plan([], [])
         if dry_run:
             return self.look()
         with self.locked():
@@ -75,6 +88,8 @@ class Scaler(ABC):
 
         It keeps timers of its own, or it could never say that a node has been idle for long.
         """
+        if self._stands_by():
+            return Plan([], [])
         self.memory_path = self.memory_path.with_name(f"shadow-{self.memory_path.name}")
         plan = self.look()
         for timers in self.memory.vms.values():

@@ -9,12 +9,13 @@ from functools import partial
 from ..._engine.family import Contents, Family, Spec
 from ..._engine.inventory import Inventory
 from ..._engine.machine import Machine
+from ..._engine.outcome import Outcome
 from ..._engine.running import converging
 from ..._engine.running.run import Run
 from ..._engine.running.steps import Step, on_one_host
 from ..slurm.spec import CloudNodes, Survey
 from .hosts import setup
-from .hosts.spec import Autoscale, AutoscaleHost
+from .hosts.spec import BACKUP_NAME, Autoscale, AutoscaleHost, backup_controllers
 from .hosts.stages import DAEMONS, INSTALL, autoscale_stages
 
 
@@ -33,12 +34,13 @@ class Autoscaler(Family[Autoscale, AutoscaleHost]):
         return ()
 
     def ports(self, inventory: Inventory) -> Iterable[tuple[str, object]]:
-        heads = [name for name, other_name in self.serves_tls(inventory)]
+        heads = [name for name, other_name in self.serves_tls(inventory) if not other_name]
         return [("slurm_controller", inventory.variables(self.name, name)["autoscale_port"]) for name in heads]
 
     def serves_tls(self, inventory: Inventory) -> Iterable[tuple[str, str]]:
         """Only Slurm's VMs need a key."""
-        return [(name, "") for name in inventory.group("slurm_controller")[:1] if name in inventory.group("autoscale")]
+        heads = [(name, "") for name in inventory.group("slurm_controller")[:1] if name in inventory.group("autoscale")]
+        return [*heads, *((name, BACKUP_NAME) for name in backup_controllers(inventory))]
 
     def describe(self, inventory: Inventory) -> Spec[Autoscale, AutoscaleHost]:
         from .hosts.describe import describe_autoscale
@@ -59,6 +61,16 @@ class Autoscaler(Family[Autoscale, AutoscaleHost]):
             on_one_host(title, partial(self._prepare, head), head, partial(self._is_installed, head), "CycleCloud")
             for head in cluster.running_heads
         ]
+        steps += [
+            on_one_host(
+                "Give the backup controller the login",
+                partial(self._prepare_backup, backup, head),
+                backup,
+                partial(self._is_installed, backup),
+                "CycleCloud",
+            )
+            for backup, head in cluster.running_backups.items()
+        ]
         return [*steps, converging.stage_step(self, DAEMONS)]
 
     def _is_installed(self, head: str, run: Run) -> bool:
@@ -66,14 +78,27 @@ class Autoscaler(Family[Autoscale, AutoscaleHost]):
         return INSTALL.name not in converging.latest_look(run, self, head).due
 
     def _prepare(self, head: str, run: Run) -> None:
-        password = run.inventory.variables(self.name, head)["autoscale_password"]
-        caller = run.on(head, {"password": password} if password else {})
-        prepared = caller.call(setup.prepare_head, run.host(self, head).config)
-        run.record(head, prepared.outcome)
+        host = run.host(self, head)
+        prepared = run.on(head, self._login(head, run)).call(setup.prepare_head, host.config)
         if prepared.cloud is not None:
             run.note(CloudNodes(prepared.cloud))
-        if prepared.outcome.changes and not run.dry_run:
-            converging.forget_looks_at(run, head)
+        if host.scheduler == "slurm":
+            run.note(prepared.trust)
+        self._record(head, prepared.outcome, run)
+
+    def _prepare_backup(self, backup: str, head: str, run: Run) -> None:
+        config, trust = run.host(self, backup).config, run.recall_or(setup.Trust())
+        outcome = run.on(backup, self._login(head, run)).call(setup.prepare_backup, backup, config, trust)
+        self._record(backup, outcome, run)
+
+    def _login(self, head: str, run: Run) -> dict[str, str]:
+        password = run.inventory.variables(self.name, head)["autoscale_password"]
+        return {"password": password} if password else {}
+
+    def _record(self, host: str, outcome: Outcome, run: Run) -> None:
+        run.record(host, outcome)
+        if outcome.changes and not run.dry_run:
+            converging.forget_looks_at(run, host)
 
 
 FAMILY = Autoscaler()

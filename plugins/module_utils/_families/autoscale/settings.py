@@ -174,8 +174,9 @@ def _not_for_its_scheduler(given: Mapping[str, Any], rules: Sequence[Rule]) -> I
         if given.get(SCHEDULERS[name]) and name != scheduler:
             yield SCHEDULERS[name], f"the scheduler is {scheduler}"
     if scheduler == "slurm":
-        if given.get("nodearrays"):
-            yield "nodearrays", "under Slurm, slurm.hpc gives an array its one placement group"
+        for name, own in (given.get("nodearrays") or {}).items():
+            for key in sorted((own or {}).keys() & {"placement_groups", "generated_placement_group_buffer"}):
+                yield f"nodearrays.{name}.{key}", "under Slurm, slurm.hpc gives an array its one placement group"
         copied = {rule.source.removesuffix(".value") for rule in rules}
         for name in sorted({rule.name for rule in rules} - {*_SLURM_RESOURCES, *copied}):
             yield f"the default resource {name}", f"Slurm's nodes take only {' and '.join(_SLURM_RESOURCES)}"

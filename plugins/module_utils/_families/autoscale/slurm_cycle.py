@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+import socket
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..._core.hostlist import expand
@@ -11,6 +12,7 @@ from ..._drivers.cyclecloud.client import NodeSet
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.installation import release_of
 from ..._drivers.slurm.replies import Job
+from ..._host.names import short
 from ..slurm.cloud_nodes import HOOKS
 from .buckets import Buckets
 from .cycle import AUTOSCALED, Scaler, of_kind
@@ -22,6 +24,7 @@ from .slurm_plan import SlurmPlanner
 @dataclass
 class SlurmScaler(Scaler):
     slurm: Slurm
+    hostname: Callable[[], str] = socket.gethostname
     jobs: list[Job] = field(default_factory=list)
     _config: dict[str, str] = field(default_factory=dict)
     _without_requeue: set[str] = field(default_factory=set)
@@ -36,9 +39,11 @@ class SlurmScaler(Scaler):
         vms = [
             replace(vm, keep_alive=True) if vm.ready and vm.name.lower() in by_hand else vm for vm in self.cloud.nodes()
         ]
-        self.warnings = self.cloud.warnings
-        buckets = Buckets(cluster, vms, self.settings, "slurm", self.memory.paused(self.clock.now()))
-        plan = SlurmPlanner(buckets, self.settings, self.memory).plan(statuses, self.jobs, vms, self._without_requeue)
+        now = self.clock.now()
+        buckets = Buckets(cluster, vms, self.settings, "slurm", self.memory.paused(now))
+        planner = SlurmPlanner(buckets, self.settings, self.memory, now)
+        plan = planner.plan(statuses, self.jobs, vms, self._without_requeue)
+        self.warnings = [*self.cloud.warnings, *plan.warnings]
         if release_of(self._config["SLURM_VERSION"]) < (23, 2):
             self.warnings += [
                 f"{each.name} has KeepAlive, which this Slurm cannot be told. Add it to SuspendExcNodes in slurm_conf."
@@ -49,6 +54,14 @@ class SlurmScaler(Scaler):
         return replace(
             plan, actions=[each for each in plan.actions if each.kind != "keep" or each.name not in excluded]
         )
+
+    def who_scales_instead(self) -> str:
+        """Every controller has the timer. Slurm's is the first that answers, and so is ours."""
+        if "SlurmctldHost[1]" not in self.slurm.config():
+            return ""
+        controllers = self.slurm.controllers()
+        active, here = next((short(each.host) for each in controllers if each.up), ""), short(self.hostname())
+        return active if active != here and here in (short(each.host) for each in controllers) else ""
 
     def other_autoscalers(self) -> list[str]:
         program = self.slurm.config().get("ResumeProgram", "")
@@ -66,15 +79,16 @@ class SlurmScaler(Scaler):
         with self.step():
             failed |= self.power("start", of_kind(actions, "start"))
         with self.step():
-            failed |= self._create(of_kind(actions, "create"))
-        for each in of_kind(actions, "drain"):
+            self._create(of_kind(actions, "create"))
+        drains = of_kind(actions, "drain")
+        for why in dict.fromkeys(each.reason for each in drains):
             with self.step():
-                slurm.drain([each.name], OUR_DRAIN + each.reason)
+                slurm.drain([each.name for each in drains if each.reason == why], _as_reason(why))
         going_down = {name: why for name, why in failed.items() if name not in self._without_requeue}
         for why in dict.fromkeys(going_down.values()):
             names = [name for name in going_down if going_down[name] == why]
             with self.step():
-                slurm.mark_down(names, OUR_DRAIN + " ".join(why.split())[:200])
+                slurm.mark_down(names, _as_reason(why))
                 slurm.power_down(names)
                 for name in names:
                     self.pause(name, why)
@@ -82,13 +96,12 @@ class SlurmScaler(Scaler):
             slurm.power_down([each.name for each in of_kind(actions, "power_down")])
             slurm.resume([each.name for each in of_kind(actions, "resume")])
         with self.step():
+            slurm.delete_nodes([each.name for each in of_kind(actions, "remove")])
+        with self.step():
             self._mirror_keep_alive(actions)
 
-    def _create(self, actions: Sequence[Action]) -> dict[str, str]:
-        """Creates VMs, and gives the reason for each that was not made.
-
-        A request with no answer fails no node: the next cycle looks again.
-        """
+    def _create(self, actions: Sequence[Action]) -> None:
+        """Creates VMs. A size that CycleCloud refuses is paused, so the next cycle takes another or fails the node."""
         sets = [
             NodeSet(each.offer.nodearray, 1, each.name, each.offer.machine_type, each.offer.placement_group, AUTOSCALED)
             for each in actions
@@ -96,11 +109,11 @@ class SlurmScaler(Scaler):
         ]
         made, messages = self.cloud.create(sets) if sets else ([], [])
         names = {vm.name.lower() for vm in made}
-        refused = {
-            str(each.name): why or "no reason given" for each, why in zip(sets, messages) if each.name not in names
-        }
-        self.faults += [f"CycleCloud did not create {name}: {why}." for name, why in refused.items()]
-        return {name: f"CycleCloud refused: {why}" for name, why in refused.items()}
+        for each, message in zip(sets, messages):
+            if str(each.name).lower() not in names:
+                why = f"CycleCloud did not create {each.name} ({message or 'no reason given'})"
+                self.faults.append(f"{why}.")
+                self.pause(f"{each.nodearray}/{each.machine_type}", why)
 
     def _mirror_keep_alive(self, actions: Sequence[Action]) -> None:
         """Keeps the nodes whose VM has KeepAlive in SuspendExcNodes. Only a node that we added is taken out again."""
@@ -110,3 +123,7 @@ class SlurmScaler(Scaler):
 
     def _excluded(self) -> set[str]:
         return set(expand(re.sub(r":[0-9]+", "", self._config.get("SuspendExcNodes", ""))))
+
+
+def _as_reason(why: str) -> str:
+    return OUR_DRAIN + " ".join(why.split())[:200]

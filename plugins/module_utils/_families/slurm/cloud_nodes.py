@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand, fold
@@ -44,7 +46,11 @@ def with_cloud(record: Record, partitions: dict[str, PartitionDefinition]) -> Re
         if has_default:
             ours = ours.without("Default")
         hosts = fold([*expand(declared.hosts), *expand(each["hosts"])])
-        merged[name] = PartitionDefinition(hosts, Settings(declared.conf).over(ours).as_dict())
+        own = Settings(declared.conf).over(ours)
+        if own.get("Nodes").upper() != "ALL":
+            own = own.including("Nodes", each.get("node_sets", ()))
+        merged[name] = PartitionDefinition(hosts, own.as_dict())
+    conf = _with_dynamic_nodes(conf, record.cloud, len(record.nodes) + len(cloud))
     # SuspendTime is each cloud partition's own. A cloud node's address is not known to other nodes, so none relays.
     conf = conf.over(Settings.of(**HOOKS, ResumeTimeout=1800, SuspendTimeout=600, TreeWidth=65533))
     if excluded := ",".join(filter(None, [conf.get("SuspendExcNodes"), fold(record.nodes)])):
@@ -52,3 +58,18 @@ def with_cloud(record: Record, partitions: dict[str, PartitionDefinition]) -> Re
     # Before 23.02, sinfo hides a node that is powered down without this.
     conf = conf.including("PrivateData", ["cloud"])
     return replace(record, nodes={**record.nodes, **cloud}, partitions=merged, conf=conf.as_dict())
+
+
+def _with_dynamic_nodes(conf: Settings, cloud: Mapping[str, Any], fixed: int) -> Settings:
+    """Adds what the arrays of dynamic nodes need. A NodeSet or a MaxNodeCount that the admin gives wins."""
+    wanted = {
+        name: feature for each in cloud["partitions"].values() for name, feature in each.get("node_sets", {}).items()
+    }
+    if not wanted:
+        return conf
+    lines = [line for key, line in conf.pairs() if key.lower() == "nodeset"]
+    given = {line.split()[0] for line in lines}
+    lines += [f"{name} Feature={feature}" for name, feature in wanted.items() if name not in given]
+    # It counts the fixed nodes too.
+    room = Settings.of(MaxNodeCount=cloud["max_nodes"] if cloud["max_nodes"] > fixed else cloud["max_nodes"] + fixed)
+    return Settings({"NodeSet": lines}).over(conf).over(room).including("GresTypes", cloud.get("gres_types", ()))

@@ -34,6 +34,8 @@ class Live:
     nodes: str = ""
     removed: str = ""
     devices: dict[str, list[str]] = field(default_factory=dict)
+    # For a dynamic cloud node, which slurm.conf does not describe: what its slurmd says of itself.
+    dynamic_conf: str = ""
 
 
 _SHARED_SETTINGS = (

@@ -227,6 +227,8 @@ def _add_slurmd(
         service += [f"ExecStartPre=-{host.nvidia_smi} --list-gpus"] if host.nvidia_smi else []
         service += [f"ExecStartPre=/usr/bin/stat --format= {' '.join(devices)}"]
     command = f"{host.programs['slurmd']} {flags} -N {member.node_name} {source}"
+    if live.dynamic_conf:
+        command += f' -Z --conf "{live.dynamic_conf}"'
     stage.append(unit("slurmd", command, kind=kind, after="slurmctld.service", service=service))
     stage.append(File(_GENERATION, f"{HEADER}{live.slurmd_generation}\n"))
     spool, log_file = (for_node(live.settings.get(key), member) for key in ("SlurmdSpoolDir", "SlurmdLogFile"))

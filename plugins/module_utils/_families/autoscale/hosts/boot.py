@@ -15,12 +15,12 @@ from ...._drivers.cyclecloud.connection import NODE_CONFIG, hide_login, own_conn
 from ...._drivers.cyclecloud.replies import Node, setting
 from ...._engine.cloud.naming import has_standalone_dns, wanted_hostname
 from ...._engine.machine import Machine
-from ...._host import tls
+from ...._host import network, tls
 from ...._host.tls_files import HEAD_NAME
 from ...hostname.registration import Registration, Wanted
 from ...registry import scheduler_named
 from .key_server import PRIVILEGED_PORTS
-from .spec import JOIN_FORMAT, JOIN_PATH, JoinSettings
+from .spec import BACKUP_NAME, JOIN_FORMAT, JOIN_PATH, JoinSettings
 
 
 def join(runner: Runner, clock: Clock, timeout: float, log: Callable[[str], object]) -> None:
@@ -63,14 +63,24 @@ def _start(vm: Node, image: JoinSettings, machine: Machine) -> None:
         image.member,
         vm.name,
         machine,
-        lambda more: _ask_head(image.head, image.port, {"name": vm.name, **more, **login}),
+        lambda more: ask_controllers(image, {"name": vm.name, **more, **login}),
     )
     # After a deallocation it must again wait for its name and its address.
     machine.systemd.set_enabled([family.node_service], False)
 
 
-def _ask_head(address: str, port: int, asked: Mapping[str, Any]) -> Any:
-    try:
-        return tls.ask((address, port), HEAD_NAME, "/join", asked, source_port=random.choice(PRIVILEGED_PORTS))
-    except NoAnswerError as fault:
-        raise MusterError(f"muster-keys on {fault} Check it there.") from None
+def ask_controllers(image: JoinSettings, asked: Mapping[str, Any]) -> Any:
+    """The answer of the first muster-keys that gives one."""
+    faults = []
+    for address, name in [(image.head, HEAD_NAME), *((each, BACKUP_NAME) for each in image.backups)]:
+        # A host that is off would hold the request up for minutes.
+        if image.backups and (fault := network.connection_fault(address, image.port)):
+            faults.append(f"muster-keys on {address}, port {image.port}, gave no answer: {fault}.")
+            continue
+        try:
+            return tls.ask((address, image.port), name, "/join", asked, source_port=random.choice(PRIVILEGED_PORTS))
+        except NoAnswerError as silence:
+            faults.append(f"muster-keys on {silence} Check it there.")
+        except MusterError as refusal:
+            faults.append(str(refusal))
+    raise MusterError(" ".join(faults))

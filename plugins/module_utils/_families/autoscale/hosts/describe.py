@@ -2,33 +2,37 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from ...._core.codec import encode
 from ...._core.errors import MusterError
 from ...._engine.family import Spec
 from ...._engine.inventory import FamilyVariables, Inventory
-from ...._engine.schedulers import AnyScheduler, heads_of, schedulers_of
+from ...._engine.schedulers import AnyScheduler, Location, heads_of, schedulers_of
 from ...slurm.cloud_nodes import HOOKS
 from ...slurm.describe import SlurmInventory
 from ...slurm.settings import Settings as SlurmSettings
 from ...slurm.variables import SlurmVariables
 from ..settings import LOGIN_PATH, Settings, merged
-from .spec import Autoscale, AutoscaleHost, JoinSettings
+from .spec import CA_COPY_PATH, Autoscale, AutoscaleHost, JoinSettings, backup_controllers
 
 
 def describe_autoscale(inventory: Inventory) -> Spec[Autoscale, AutoscaleHost]:
     schedulers = {family.name: family for family in schedulers_of(inventory) if family.node_service}
     heads, hosts = {}, {}
-    for host in inventory.checked("autoscale", inventory.group("autoscale")):
+    backups = backup_controllers(inventory)
+    for host in inventory.checked("autoscale", [name for name in inventory.group("autoscale") if name not in backups]):
         leads = [family.name for family, head in heads_of(inventory).items() if head == host.name]
         groups = " or ".join(family.head_group for family in schedulers.values())
         scheduler = _one_of(leads, host, f"is in autoscale, and must be the first host of {groups}")
         heads[scheduler], interval = host, host.within("autoscale_interval", 1, 3600)
         config = _config(inventory, host, schedulers[scheduler])
         hosts[host.name] = AutoscaleHost(host.name, "head", scheduler, host["autoscale_mode"], interval, config)
-        backups = inventory.group("slurm_controller")[1:] if scheduler == "slurm" else []
-        hosts |= {name: AutoscaleHost(name, "backup", scheduler) for name in backups}
+        for name in backups if scheduler == "slurm" else ():
+            hosts[name] = _as_backup(
+                hosts[host.name], name, schedulers[scheduler].location(inventory.variables_of(name))
+            )
     cluster_groups = [group for family in schedulers.values() for group in family.groups]
     for host in inventory.checked("autoscale", inventory.group("autoscale_image")):
         if taken := [group for group in cluster_groups if group in host.variables.raw["group_names"]]:
@@ -40,7 +44,16 @@ def describe_autoscale(inventory: Inventory) -> Spec[Autoscale, AutoscaleHost]:
         hosts[host.name] = AutoscaleHost(host.name, "image", scheduler, join=join)
     in_run = {name: host for name, host in hosts.items() if name in inventory.in_run}
     running = [head.name for head in heads.values() if head["autoscale_mode"] != "off"]
-    return Spec(Autoscale(running), in_run)
+    following = {name: heads["slurm"].name for name in backups if name in hosts and hosts[name].mode != "off"}
+    return Spec(Autoscale(running, running_backups=following), in_run)
+
+
+def _as_backup(head: AutoscaleHost, name: str, location: Location) -> AutoscaleHost:
+    """A backup controller has the primary's settings, so that it scales the same way when it takes over."""
+    own = {**head.config["muster"], "location": dict(location)}
+    if own["ca_path"]:
+        own["ca_path"] = str(CA_COPY_PATH)
+    return replace(head, name=name, part="backup", config={**head.config, "muster": own})
 
 
 def _one_of(schedulers: list[str], host: FamilyVariables, otherwise: str) -> str:
@@ -94,4 +107,5 @@ def _join_settings(inventory: Inventory, name: str, head: FamilyVariables, famil
     member = encode(family.describe_image(inventory, name))
     if family.name != "slurm":
         return JoinSettings(family.name, member)
-    return JoinSettings(family.name, member, SlurmVariables(head.variables).address, head["autoscale_port"])
+    backups = [SlurmVariables(inventory.variables_of(each)).address for each in backup_controllers(inventory)]
+    return JoinSettings(family.name, member, SlurmVariables(head.variables).address, head["autoscale_port"], backups)

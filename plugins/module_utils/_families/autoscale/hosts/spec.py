@@ -6,9 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...._core.codec import Format
+from ...._engine.inventory import Inventory
 from ..settings import FOLDER
 
 JOIN_PATH = FOLDER / "join.json"
+# A backup controller's copy of autoscale_ca_path.
+CA_COPY_PATH = FOLDER / "cyclecloud.crt"
+# Only the certificates of backup controllers have this name.
+BACKUP_NAME = "backup.muster.internal"
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,7 @@ class JoinSettings:
     # Where muster-keys listens, for a scheduler that needs a key.
     head: str = ""
     port: int = 0
+    backups: list[str] = field(default_factory=list)
 
 
 def _health_as_optional(data: dict[str, Any]) -> dict[str, Any]:
@@ -37,6 +43,8 @@ class Autoscale:
     running_heads: list[str]
     # What Slurm's head has said. Each host is sent it with the rest.
     slurm_ids: list[int] = field(default_factory=list)
+    # Slurm's backup controllers, each with the head whose login it gets.
+    running_backups: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -46,5 +54,11 @@ class AutoscaleHost:
     scheduler: str
     mode: str = "active"
     interval: int = 15
-    config: dict[str, Any] = field(default_factory=dict)  # a head's autoscale.json
+    config: dict[str, Any] = field(default_factory=dict)  # the autoscale.json of a head or a backup
     join: JoinSettings | None = None  # an image's
+
+
+def backup_controllers(inventory: Inventory) -> list[str]:
+    """Those of a Slurm whose primary is in autoscale. Whether they are in that group too makes no difference."""
+    controllers = list(inventory.group("slurm_controller"))
+    return controllers[1:] if set(controllers[:1]) & set(inventory.group("autoscale")) else []

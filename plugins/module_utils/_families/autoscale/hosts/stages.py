@@ -34,11 +34,13 @@ def autoscale_stages(cluster: Autoscale, member: AutoscaleHost, machine: Machine
             check_has(AUTHORITY, member.name)
         yield Contents(DAEMONS, [*stage, *image.finish, *_boot_resources(member.join)])
         return
-    yield Contents(INSTALL, [Package("python3-requests")] if member.part == "head" else [])
+    yield Contents(INSTALL, [Package("python3-requests")])
     if member.scheduler == "slurm":
         script = f'#!/bin/sh\n{HEADER}exec {PROGRAM_PATH} scale {{}} "$@"\n'
         stage.extend(File(path, script.format(Path(path).name), mode="0755") for path in HOOKS.values())
-    if member.part == "head":
+    # A backup has the login once CycleCloud has taken it from there. Until then, its services could not start.
+    is_expected = member.mode != "off" and (machine.dry_run or machine.examining)
+    if member.part == "head" or LOGIN_PATH.exists() or is_expected:
         if member.scheduler == "slurm" and not machine.dry_run:
             check_has(CERTIFICATE, member.name)
         _add_cycle(stage, member)
