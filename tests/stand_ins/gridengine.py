@@ -1,4 +1,4 @@
-"""A Grid Engine master, as far as a join and a drain need one. It prints as 8.1.9 does, and knows no other command."""
+"""A Grid Engine master, as far as nodes and queues need one. It prints as 8.1.9 does, and knows no other command."""
 
 import re
 from pathlib import Path
@@ -10,6 +10,15 @@ ccnodeid ccnodeid RESTRING == YES NO NONE 0
 disk disk MEMORY <= YES YES 0 0
 muster_hold muster_hold RESTRING == NO NO NONE 0
 """
+RECORDED = Path(__file__).parents[1] / "unit/drivers/replies/gridengine-8.1.9"
+
+
+def attributes_in(path):
+    return dict(line.split(None, 1) for line in Path(path).read_text(encoding="utf-8").splitlines())
+
+
+def printed(attributes):
+    return "".join(f"{key} {value}\n" for key, value in attributes.items())
 
 
 class Master:
@@ -116,3 +125,70 @@ class Master:
             if str(number) in long or arguments[-2:] == ["-u", "*"]
         )
         return f"<?xml version='1.0'?>\n<qrstat>{summaries}</qrstat>\n"
+
+
+class MasterWithSettings(Master):
+    """Its queues have all their attributes, and it has parallel environments and access lists."""
+
+    def __init__(self):
+        super().__init__()
+        self.complexes = (RECORDED / "complexes.txt").read_text(encoding="utf-8")
+        self.settings = {"all.q": {**attributes_in(RECORDED / "queue.txt"), "slots": "0"}}
+        self.environments, self.usersets = {}, {"staff": "ada"}
+
+    def members(self, queue):
+        names = self.settings[queue]["hostlist"].replace("NONE", "").split()
+        return list(dict.fromkeys(host for name in names for host in self.groups.get(name, [name])))
+
+    def setting(self, queue, host, attribute):
+        text = self.settings[queue][attribute]
+        return dict(re.findall(r"\[(.+?)=(.*?)\]", text)).get(host, text.partition(",[")[0])
+
+    def slots(self):
+        instances = ((queue, host) for queue in self.settings for host in self.members(queue))
+        return {"@".join(each): int(self.setting(*each, "slots")) for each in instances}
+
+    def qconf(self, arguments, environment):
+        switch, *rest = arguments
+        lists = {"-sql": self.settings, "-spl": self.environments, "-sul": self.usersets}
+        shown = {"-sq": self.settings, "-sp": self.environments}
+        shown["-su"] = {name: {"name": name, "entries": users} for name, users in self.usersets.items()}
+        if switch == "-ssconf":
+            return "maxujobs 0\n"
+        if switch in (*lists, "-srqsl", "-sprjl", "-scall", "-sckptl"):
+            return "\n".join(lists.get(switch, ())) or Reply(1, "", "no such object defined\n")
+        if arguments == ["-sq"]:
+            return (RECORDED / "new_queue.txt").read_text(encoding="utf-8")
+        if switch == "-ap" and environment["EDITOR"] == "cat":
+            return Reply(1, (RECORDED / "new_pe.txt").read_text(encoding="utf-8"), "file unchanged\n")
+        if switch in shown:
+            return "".join(printed(shown[switch][name]) for name in rest[::2])
+        if switch in ("-Aq", "-Mq", "-Ap", "-Mp", "-Ahgrp", "-dq", "-dp"):
+            for argument in rest[::2]:
+                self._edit(switch, argument)
+            return ""
+        return super().qconf(arguments, environment)
+
+    def _edit(self, switch, argument):
+        before = self.slots().keys()
+        objects = self.settings if switch.endswith("q") else self.environments
+        if switch[1] == "d":
+            del objects[argument]
+        elif switch == "-Ahgrp":
+            name, hosts = attributes_in(argument).values()
+            self.groups[name] = hosts.replace("NONE", "").split()
+        else:
+            given = attributes_in(argument)
+            name = given.get("qname") or given["pe_name"]
+            assert (name in objects) == (switch[1] == "M"), f"qconf {switch} refuses {name}"
+            objects[name] = given
+        for queue in self.settings.values():
+            named = set(re.findall(r"@\w+", printed(queue))) | set(re.findall(r"\w+\.q", queue["subordinate_list"]))
+            named |= set(queue["pe_list"].partition(",[")[0].split())
+            assert named <= {"NONE", *self.groups, *self.settings, *self.environments}, "denied: it does not exist"
+        self.disabled &= self.slots().keys()
+        self.disabled |= {
+            each
+            for each in self.slots().keys() - before
+            if self.setting(*each.split("@"), "initial_state") == "disabled"
+        }

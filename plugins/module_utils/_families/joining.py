@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .._core.codec import decode, encode
@@ -16,6 +17,7 @@ from .._engine.calls import reference, resolve
 from .._engine.family import Contents, Spec
 from .._engine.inventory import FamilyVariables, HostVariables, Inventory
 from .._engine.joining.hosts import JoiningHost, NodeSettings
+from .._engine.joining.own_address import own_address
 from .._engine.joining.removals import Removals, still_removed
 from .._engine.lifecycle import Wanted
 from .._engine.machine import Machine
@@ -25,7 +27,7 @@ from .._engine.resources.services import Service
 from .._engine.schedulers import ImageResources, NodeOrder, SchedulerFamily, join_nodes
 from .._engine.standing import HeadStanding, Standing, check_busy_node_keeps_name
 from .._host import network
-from .._host.names import compile_patterns, short
+from .._host.names import compile_patterns, is_loopback, short
 from .hostname.reaching import checked_reachable_name
 
 if TYPE_CHECKING:
@@ -52,6 +54,11 @@ class JoiningFacts:
     cpus: int
 
 
+@dataclass(frozen=True)
+class Refusals:
+    by_family: dict[str, str] = field(default_factory=dict)
+
+
 class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
     way_back: str
     cluster_type = JoiningCluster
@@ -76,6 +83,10 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
     def allegiance(self, host: Host, machine: Machine) -> Allegiance:
         raise NotImplementedError
 
+    def can_preview(self, host: Host, machine: Machine) -> bool:
+        """Head. Whether `prepare_head` works in check mode now. Its refusal then stops a run before any change."""
+        return False
+
     def prepare_head(self, host: Host, machine: Machine) -> Outcome:
         raise NotImplementedError
 
@@ -94,7 +105,8 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
                     f"{named[short(node)]} and {name} are both {short(node)} to the scheduler. Rename one."
                 )
             if name in inventory.in_run:
-                hosts[name] = self.describe_host(host, head_name, name == head.name, name in is_node)
+                described = self.describe_host(host, head_name, name == head.name, name in is_node)
+                hosts[name] = replace(described, address=_address(host.variables))
             if name in inventory.in_run and name in is_node:
                 options = {**self.node_options(host), "node_id": host.variables.get("cyclecloud_id")}
                 given = {key: value for key, value in options.items() if value is not None}
@@ -113,7 +125,21 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
         from .._engine.running.steps import Once
 
         head = run.cluster(self).head
-        return [Once(f"The head of {self.title}", self.note_removals, head, fails=lambda run: run.hosts(self))]
+        return [Once(f"The head of {self.title}", self._ask_head, head, fails=lambda run: run.hosts(self))]
+
+    def _ask_head(self, run: Run) -> None:
+        from .._engine.running.caller import UnreachableError
+
+        cluster = run.cluster(self)
+        self.note_removals(run)
+        try:
+            run.on(cluster.head).call(prepare_head, reference(type(self)), cluster.head_settings, previewing=True)
+        except UnreachableError:
+            raise
+        except MusterError as refusal:
+            # The plan names the head itself.
+            words = re.sub(r"^\S+: ", "", str(refusal))
+            run.note(Refusals({**run.recall_or(Refusals()).by_family, self.name: words}))
 
     def note_removals(self, run: Run) -> None:
         from .._engine.running.departures import note_removed
@@ -131,7 +157,8 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
         check_busy_node_keeps_name(network.short_hostname(), standing.wanted_name, found.jobs)
 
     def head_standing(self, run: Run) -> HeadStanding:
-        return HeadStanding(run.cluster(self).head, self.way_back)
+        refusal = run.recall_or(Refusals()).by_family.get(self.name, "")
+        return HeadStanding(run.cluster(self).head, self.way_back, refusal=refusal)
 
     def leaving(self, cluster: JoiningCluster, host: Host, machine: Machine) -> Sequence[Resource]:
         return [Service(self.node_service, running=False)] if self._has_left(host, machine) else []
@@ -153,7 +180,7 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
                 f"{host.name} cannot resolve {host.head_name}. Put it in DNS, or set hostname_hosts_file: true."
             )
         yield Contents(self.stage_order[0], install, JoiningFacts(os.cpu_count() or 1))
-        yield Contents(self.stage_order[1], self.daemon_resources(host, machine))
+        yield Contents(self.stage_order[1], [*own_address(host, machine), *self.daemon_resources(host, machine)])
 
     def steps(self, run: Run) -> list[Step]:
         from .._engine.running.steps import Once
@@ -219,10 +246,18 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
         join_nodes(run, self, cluster.head, order, host_of)
 
 
+def _address(variables: HostVariables) -> str:
+    given = (str(variables.get(name) or "") for name in ("hostname_address", "ansible_host"))
+    return next((each for each in given if network.is_ip_address(each) and not is_loopback(each)), "")
+
+
 def removed_ids(machine: Machine, family: str) -> dict[str, str]:
     return {node: settings.get("node_id") or "" for node, settings in Removals.of(family).read().items()}
 
 
-def prepare_head(machine: Machine, family: str, head: Any) -> Outcome:
+def prepare_head(machine: Machine, family: str, head: Any, previewing: bool = False) -> Outcome:
     scheduler: JoiningFamily[Any] = resolve(family)()
-    return scheduler.prepare_head(decode(scheduler.host_type, head), machine)
+    host = decode(scheduler.host_type, head)
+    if previewing and not scheduler.can_preview(host, machine):
+        return Outcome()
+    return scheduler.prepare_head(host, replace(machine, dry_run=True) if previewing else machine)

@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
 from ansible_collections.muster.hpc.plugins.module_utils._engine.allegiance import Allegiance
-from ansible_collections.muster.hpc.plugins.module_utils._engine.joining import hosts
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining import hosts, own_address
 from ansible_collections.muster.hpc.plugins.module_utils._engine.resources import services
 from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine import allegiance, stages
 from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.spec import (
@@ -22,6 +22,7 @@ POINTER = "default/common/act_qmaster"
 class Host:
     def __init__(self, folder):
         self.folder, self.queues = folder, Reply(1, "", "no cqueue list defined\n")
+        self.runner = ScriptedRunner(qconf=lambda *asked: self.queues)
 
     def write(self, name, text=""):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -39,7 +40,7 @@ class Host:
 
     def allegiance(self, is_head=False, cell="default"):
         member = GridEngineHost("here", "head", is_head, not is_head, own=GridEngineSettings(cell=cell))
-        return allegiance.gridengine_allegiance(member, ScriptedRunner(qconf=lambda *asked: self.queues))
+        return allegiance.gridengine_allegiance(member, self.runner)
 
 
 @pytest.fixture(name="host")
@@ -114,4 +115,24 @@ def test_a_master_with_a_full_disk_is_not_restarted(host, monkeypatch):
     monkeypatch.setattr(hosts.shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
     host.write("gridengine-master.service", "edited")
     with pytest.raises(MusterError, match="spooldb on here has 0 MB free"):
-        stages.daemons_stage(GridEngineHost("here", "here", is_head=True, is_node=False))
+        stages.daemons_stage(GridEngineHost("here", "here", is_head=True, is_node=False), host.runner)
+
+
+def test_a_master_restarts_for_its_names_and_a_daemon_with_jobs_does_not(host, monkeypatch):
+    def daemons():
+        stage = stages.daemons_stage(GridEngineHost("here", "here", is_head=True, is_node=True), host.runner)
+        return [each.outdated or "/etc/hosts" in each.reads for each in stage if isinstance(each, services.Service)]
+
+    host.install_master("here")
+    fake_prefix(host.folder, ["sge_qmaster", "sge_execd"])
+    monkeypatch.setattr(stages, "DEBIAN_ROOT", str(host.folder))
+    monkeypatch.setattr(stages, "connection_fault", lambda *place: "refused")
+    monkeypatch.setattr(own_address, "HOSTS_FILE", str(host.folder / "hosts"))
+    assert daemons() == [False, False]
+    host.queues = Reply(1, "", 'error: commlib error: access denied (server host resolves destination host "here")')
+    assert daemons() == [True, False]
+    host.queues = Reply(0, "here\n")
+    host.write("hosts", "127.0.1.1 here\n")
+    assert daemons() == [True, True]
+    host.write("proc/40/cmdline", "sge_shepherd-12\0-bg\0")
+    assert daemons() == [True, False]

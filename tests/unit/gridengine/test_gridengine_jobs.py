@@ -82,7 +82,8 @@ def test_a_host_that_a_reservation_holds_is_not_removed_by_force_or_by_the_autos
     ],
 )
 def test_the_last_hosts_that_a_queued_job_asks_for_are_not_removed(site, request_):
-    site.add_queue("gpu", 1, "n1", "n2")
+    site.add_queue("gpu", 1, "head", "n1", "n2")
+    site.master.queues["gpu.q"][1]["head"] = "0"
     site.master.jobs[9] = (None, request_)
     site.before_change = forbidden
     failed = site.ensure("absent", "n1", "n2", force=True)["failed_nodes"]

@@ -1,5 +1,6 @@
 """What only Grid Engine does."""
 
+import pytest
 from lab.cluster import eventually
 
 SITE_QUEUE = (
@@ -7,8 +8,59 @@ SITE_QUEUE = (
 )
 
 
+ON_EACH_HOST = """#!/bin/sh
+for host in $(cut -d' ' -f1 $PE_HOSTFILE); do qrsh -inherit $host touch /tmp/ran-$PE || exit; done
+while [ $PE = mpi -a ! -e /tmp/mpi-may-end ]; do sleep 0.5; done
+"""
+
+
 def everything(cluster):
     return cluster.root("head", "qconf -sq all.q -sq site.q -shgrp @allhosts -shgrp @small -sh -ss -sel")
+
+
+def put_installers_hosts_file(cluster, name):
+    others = "".join(f"{host['address']} {each}\n" for each, host in cluster.lab.hosts.items() if each != name)
+    cluster.put(name, "/etc/hosts", f"127.0.0.1 localhost\n127.0.1.1 {name}.example.org {name}\n{others}")
+
+
+@pytest.mark.builds
+@pytest.mark.usefixtures("site_variables")
+def test_the_hosts_start_with_the_installers_hosts_file(cluster):
+    """The shared tests then build the cluster on them, with no variable set."""
+    del cluster.variables["hostname_hosts_file"]
+    for name in cluster.lab.hosts:
+        put_installers_hosts_file(cluster, name)
+        assert cluster.root(name, f"getent ahostsv4 {name}").startswith("127.0.1.1")
+
+
+def test_smp_and_mpi_run_and_no_change_of_queues_or_names_ends_or_strands_a_job(cluster):
+    def ran(environment):
+        return [name for name in ("n1", "n2") if cluster.host(name).file(f"/tmp/ran-{environment}").exists]
+
+    cluster.put("head", "/tmp/job.sh", ON_EACH_HOST)
+    submit, cpus = "qsub -terse -o /tmp -j y", int(cluster.root("n1", "getconf _NPROCESSORS_ONLN"))
+    cluster.user(f"timeout 90 {submit} -sync y -pe smp 2 /tmp/job.sh", name="head")
+    assert len(ran("smp")) == 1
+    running = cluster.user(f"{submit} -pe mpi {cpus + 1} /tmp/job.sh", name="head")
+    eventually(lambda: ran("mpi") == ["n1", "n2"])
+    held = cluster.user(f"{submit} -h -l h_rt=600 -b y true", name="head")
+    queues = {"all.q": {"h_rt": 1}}
+    cluster.site(variables={"gridengine_queue_settings": queues}).refused(f"Queued job {held} ", "Nothing was changed")
+
+    # As cloud-init does at a boot.
+    put_installers_hosts_file(cluster, "head")
+    cluster.root("head", "systemctl restart gridengine-master")
+    eventually(lambda: "access denied" in cluster.root("head", "qconf -sh 2>&1; true"))
+    queues["long.q"] = {"hostlist": "@allhosts", "h_rt": "1:00:00,[@big=2:00:00]", "seq_no": 5}
+    assert "restart gridengine-master" in cluster.site(variables={"gridengine_queue_settings": queues}).succeeded().text
+    cluster.user(f"qrls {held}", name="head")
+    eventually(lambda: cluster.user("qstat | awk 'NR > 2 {print $1, $5}'", name="head") == f"{running} r")
+
+    for name in ("n1", "n2"):
+        cluster.root(name, "touch /tmp/mpi-may-end")
+    eventually(lambda: not cluster.user("qstat", name="head"))
+    cluster.site("--limit=head", variables={"gridengine_queue_settings": {}}).succeeded()
+    assert cluster.root("head", "qconf -sql; qconf -sq all.q | grep ^h_rt").split() == ["all.q", "h_rt", "INFINITY"]
 
 
 def test_no_job_can_land_at_any_step_of_a_join_though_a_queue_has_slots_by_default(cluster, scheduler):

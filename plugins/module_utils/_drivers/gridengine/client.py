@@ -18,6 +18,7 @@ from .complexes import Complex, ComplexTable
 DEBIAN_ROOT = "/var/lib/gridengine"
 _DEBIAN_PROGRAMS = "/usr/lib/gridengine"
 _PER_COMMAND = 250
+_NAMES_DIFFER = "commlib error: access denied"
 # For each kind of object: the switch that lists them, the one that shows one, and the key of its name.
 _KINDS = {
     "group": ("-shgrpl", "-shgrp", "group_name"),
@@ -64,6 +65,8 @@ class GridEngine:
     def __init__(self, runner: Runner, root: str | None = None, cell: str | None = None) -> None:
         self._runner, self._path = runner, search_path(root)
         self._environment = {name: value for name, value in os.environ.items() if name.startswith("SGE_")}
+        # A wrapped line cannot be read back exactly: qconf also breaks it after a comma in a command's arguments.
+        self._environment["SGE_SINGLE_LINE"] = "1"
         self._environment |= {name: value for name, value in (("SGE_ROOT", root), ("SGE_CELL", cell)) if value}
         if not root and (defaults := debian_defaults(shutil.which("qconf", path=self._path))):
             self._path, self._environment = _DEBIAN_PROGRAMS, {**defaults, **self._environment}
@@ -72,6 +75,21 @@ class GridEngine:
         """The names that a switch of qconf lists. An empty list exits 1 as a dead master does, so the words decide."""
         reply = self._run("qconf", switch)
         return [] if re.search(r"^no .* defined", reply.stderr + reply.stdout, re.M) else self._output(reply).split()
+
+    def disputes_names(self) -> bool:
+        """Whether the master turns this host away over a name. It looks its own up only when it starts."""
+        return _NAMES_DIFFER in self._run("qconf", "-sh").stderr
+
+    def template(self, kind: str) -> dict[str, str]:
+        """The attributes of a new queue or parallel environment, which differ between vendors."""
+        if kind == "queue":
+            printed = self.show("-sq")
+        else:
+            # Only an editor is shown this one. qconf then fails, and adds nothing, since the file is unchanged.
+            reply = self._run("qconf", "-ap", "template", editor="cat")
+            printed = reply.stdout if "pe_name" in reply.stdout else self._output(reply)
+        (found,) = replies.parse_objects(printed, _KINDS[kind][2]).values()
+        return found
 
     def objects(self, kind: str) -> dict[str, dict[str, str]]:
         listing, showing, key = _KINDS[kind]
@@ -153,19 +171,22 @@ class GridEngine:
             for batch in batches(map(str, paths)):
                 self.change(*(word for path in batch for word in (switch, path)))
 
-    def _run(self, program: str, *arguments: str, changing: bool = False) -> Reply:
+    def _run(self, program: str, *arguments: str, changing: bool = False, editor: str = "") -> Reply:
         found = shutil.which(program, path=self._path)
         if not found:
             raise MusterError(
                 f"Grid Engine's {program} is not in {self._path}. Install gridengine-client, or give root."
             )
-        return self._runner.run([found, *arguments], changing=changing, environment=self._environment, timeout=90)
+        environment = {**self._environment, "EDITOR": editor} if editor else self._environment
+        return self._runner.run([found, *arguments], changing=changing, environment=environment, timeout=90)
 
     @staticmethod
     def _output(reply: Reply) -> str:
         if reply.status:
             fix = ""
-            if "commlib" in reply.stderr:
+            if _NAMES_DIFFER in reply.stderr:
+                fix = " Give those names one address in /etc/hosts and DNS, which is no loopback, and run site.yml."
+            elif "commlib" in reply.stderr:
                 fix = " Start sge_qmaster, and check that both hosts agree on each other's names."
             # Word of what went well comes first, on the same stream.
             said = [

@@ -29,6 +29,7 @@ class JoiningHost:
     is_head: bool
     is_node: bool
     node: NodeSettings | None = None  # what its head is told of it
+    address: str = ""  # the IP address that the inventory has for it, if any
 
 
 def check_room(spool: Path, name: str) -> None:

@@ -19,12 +19,13 @@ from ..._engine.joining.admission import NODE_ID, Admission
 from ..._engine.joining.removals import Removals
 from ..._engine.lifecycle import Scheduler
 from ..._host.names import short
+from ..gridengine.access import Access, setting_at
 from ..gridengine.hosts import Host, hosts_of
 from ..gridengine.master import DEFAULT_GROUP
 from ..gridengine.nodes import GridEngineNodes
 from .batch import Admitted, Entry, Queue, within_limits
 from .buckets import Buckets
-from .gridengine_layout import Access, Layout, setting_at
+from .gridengine_layout import Layout
 from .gridengine_limits import RunLimits, usage
 from .model import FABRIC, HOSTNAME, Chunk, Limit, Machine, Offer, Request, Shape, Want, amounts, as_text
 from .settings import Settings, group_names
@@ -65,7 +66,7 @@ class GridEngineBatch:
         )
 
     def offers(self, buckets: Buckets, array: NodeArray, bucket: Bucket) -> Iterator[Offer]:
-        own = self._own_groups(buckets.offer(array, bucket), array.configuration)
+        own = _configured_groups(array.configuration)
         memberships = [(own, False)] if own else list(self.layout.memberships())
         for in_placement_group in (False, True):
             for groups, for_parallel_jobs in memberships:
@@ -80,7 +81,7 @@ class GridEngineBatch:
                         yield self.completed(replace(offer, hostgroups=groups), None)
 
     def completed(self, offer: Offer, vm: Vm | None) -> Offer:
-        groups = offer.hostgroups or self._own_groups(offer, vm.configuration if vm else {}) or (DEFAULT_GROUP,)
+        groups = offer.hostgroups or _configured_groups(vm.configuration if vm else {}) or self._default_groups(offer)
         usual = {name: True for name, each in self.table.by_name.items() if each.relop == "EXCL"}
         given = {
             each.name: understood(as_text(value), each.type)
@@ -131,9 +132,10 @@ class GridEngineBatch:
         for name in sorted(settings.hostgroup_constraints.keys() & groups.keys() - offered):
             yield f"No bucket meets the constraints of {name}, or no queue has that group."
 
-    def _own_groups(self, offer: Offer, configuration: Mapping[str, Any]) -> tuple[str, ...]:
-        chosen = (name for select, names in self._settings.default_hostgroups if select(offer.values) for name in names)
-        return tuple(dict.fromkeys(group_names(configuration.get("gridengine_hostgroups") or "") or chosen))
+    def _default_groups(self, offer: Offer) -> tuple[str, ...]:
+        """For a VM that no job asked for. As in azge, the last entry that selects it wins."""
+        chosen = [names for select, names in self._settings.default_hostgroups if select(offer.values) and names]
+        return tuple(chosen[-1]) if chosen else (DEFAULT_GROUP,)
 
     def _needs_placement_group(self, environment: str) -> bool:
         spans = self.layout.environments.get(environment, {}).get("allocation_rule", "$pe_slots") != "$pe_slots"
@@ -210,13 +212,13 @@ class GridEngineBatch:
             for name, queue in layout.cell.queues.items()
             if all(_queue_allows(queue, *each) for each in asked.values())
             for access in Access.anywhere(queue)
-            if self._limits.admits(job, access)
+            if self._limits.usersets.admits(job, access)
         }
         routes, hosts = layout.asked_routes(job.queues, queue_keys)
         environments = [
             name
             for name, each in layout.environments.items()
-            if fnmatchcase(name, job.parallel_environment) and self._limits.admits(job, Access.at(each))
+            if fnmatchcase(name, job.parallel_environment) and self._limits.usersets.admits(job, Access.at(each))
         ]
         environment = next(iter(environments), "")
         rule = layout.environments[environment]["allocation_rule"] if environment else "$pe_slots"
@@ -253,6 +255,10 @@ class GridEngineBatch:
             yield Want(each.name, "like", ("*",) if re.search("[!&(]", text) else tuple(text.split("|")))
         else:
             yield Want(each.name, _FROM_THE_HOST.get(each.relop, each.relop), value)
+
+
+def _configured_groups(configuration: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(group_names(configuration.get("gridengine_hostgroups") or "")))
 
 
 def _slots_per_host(allocation_rule: str, slots: int) -> int:

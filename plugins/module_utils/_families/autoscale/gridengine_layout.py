@@ -1,45 +1,16 @@
-"""Which queues and parallel environments a Grid Engine host gets from its host groups, and who may use them."""
+"""Which queues and parallel environments a Grid Engine host gets from its host groups."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import product
-from typing import NamedTuple
 
 from ..._drivers.gridengine.cell import Cell
 from ..._drivers.gridengine.replies import listed, overrides
 from ..._host.names import short
+from ..gridengine.access import Access, setting_at
 from ..gridengine.master import DEFAULT_GROUP
-
-
-class Access(NamedTuple):
-    """Who may use a parallel environment, or a queue on some of its hosts."""
-
-    user_lists: tuple[str, ...]
-    xuser_lists: tuple[str, ...]
-    projects: tuple[str, ...]
-    xprojects: tuple[str, ...]
-
-    @classmethod
-    def at(cls, guarded: Mapping[str, str], places: Collection[str] = ()) -> Access:
-        return cls(*(tuple(listed(setting_at(guarded.get(key, ""), places))) for key in cls._fields))
-
-    @classmethod
-    def anywhere(cls, queue: Mapping[str, str]) -> set[Access]:
-        """Every access that a host of the queue can have.
-
-        A host that is in several groups may get each list from another.
-        """
-        choices = ((setting_at(queue[key], ()), *overrides(queue[key]).values()) for key in cls._fields)
-        return {cls(*each) for each in product(*({tuple(listed(text)) for text in texts} for texts in choices))}
-
-    def queue_key(self, queue: str) -> str:
-        """The queue's name with its lists, so that hosts on which they differ have different routes."""
-        lists = " ".join(f"{key}={','.join(names)}" for key, names in self._asdict().items() if names)
-        return f"{queue}[{lists}]" if lists else queue
 
 
 @dataclass(frozen=True)
@@ -100,9 +71,3 @@ class Layout:
             routes |= {queue_key + group for queue_key in matching for group in groups}
             hosts.append("*" if place[:1] in ("", "@") else short(place))
         return routes, [] if "*" in hosts else hosts
-
-
-def setting_at(value: str, places: Collection[str]) -> str:
-    """A queue's setting on a host that is in these places. A host's override beats a group's, and that the default."""
-    own = {place: text for place, text in overrides(value).items() if place in places}
-    return own[min(own, key=lambda place: place.startswith("@"))] if own else re.sub(r",?\s*\[.*", "", value)

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator
 
 from ..._drivers.gridengine.client import GridEngine
 from ..._drivers.gridengine.complexes import ComplexTable, understood
-from ..._drivers.gridengine.replies import Job, assignments, listed, parse_objects
-from ..._host.paths import groups_of_user
-from .gridengine_layout import Access, Layout
+from ..._drivers.gridengine.replies import Job, assignments, parse_objects
+from ..gridengine.access import Usersets
+from .gridengine_layout import Layout
 from .gridengine_quotas import Cap, Quotas
 from .model import Limit
 
@@ -32,24 +32,12 @@ class RunLimits:
             parse_objects(engine.show("-se", "global"), "hostname")["global"]["complex_values"]
         )
         self._jobs_per_user = int((re.findall(r"^maxujobs\s+([0-9]+)", engine.show("-ssconf"), re.M) or [0])[0])
-        self._lists = {name: listed(each["entries"]) for name, each in engine.objects("userset").items()}
+        self.usersets = Usersets(engine)
         self._at_once = engine.task_concurrency({job.id for job in jobs if job.tasks > 1 or "." in job.id})
-        self._quotas = Quotas(engine.quota_sets(), layout, self._has)
+        self._quotas = Quotas(engine.quota_sets(), layout, self.usersets.has)
         self._used: defaultdict[str, float] = defaultdict(float)
         for job in jobs:
             self._charge_quotas(job)
-
-    def admits(self, job: Job, access: Access) -> bool:
-        return (
-            (not access.user_lists or any(self._has(name, job.user) for name in access.user_lists))
-            and not any(self._has(name, job.user) for name in access.xuser_lists)
-            and (not access.projects or job.project in access.projects)
-            and job.project not in access.xprojects
-        )
-
-    def _has(self, userset: str, user: str) -> bool:
-        entries = self._lists.get(userset, [])
-        return user in entries or any(f"@{group}" in entries for group in groups_of_user(user))
 
     def of(self, job: Job, environment: str) -> Iterator[Limit]:
         """The limits that count the job the same, wherever it runs."""

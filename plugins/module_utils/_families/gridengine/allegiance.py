@@ -23,7 +23,7 @@ _DEBIAN_EXECD_SPOOL = Path("/var/spool/gridengine/execd")
 
 def gridengine_allegiance(member: GridEngineHost, runner: Runner) -> Allegiance:
     cell = Path(member.own.root or DEBIAN_ROOT, member.own.cell)
-    jobs = processes.found_in("cmdline", r"\Asge_shepherd-([0-9]+)\0")
+    jobs = running_jobs()
     master = (read_text(cell / "common/act_qmaster") or "").strip()
     is_master = bool(master) and is_this_host(master)
     lacks = _lacks(member, cell, is_master, runner) if member.is_head or is_master else ""
@@ -41,6 +41,10 @@ def gridengine_allegiance(member: GridEngineHost, runner: Runner) -> Allegiance:
     if former := _former_cell(cell):
         other = f"the Grid Engine cell {former}"
     return Allegiance(other, ours and admitted and not other, jobs, lacks if member.is_head else "")
+
+
+def running_jobs() -> list[str]:
+    return processes.found_in("cmdline", r"\Asge_shepherd-([0-9]+)\0")
 
 
 def spools(cell: Path) -> list[Path]:

@@ -12,10 +12,10 @@ from ..._core.errors import MusterError, some_of
 from ..._core.reporting import file_diff
 from ..._drivers.gridengine.client import GridEngine
 from ..._drivers.gridengine.complexes import NUMERIC, Complex, ComplexTable, understood, written
-from ..._drivers.gridengine.replies import format_object, parse_objects
+from ..._drivers.gridengine.replies import format_object
 from ..._engine.joining.locking import cluster_lock
 
-DEFAULT_GROUP = "@allhosts"
+DEFAULT_GROUP, FIRST_QUEUE = "@allhosts", "all.q"
 CHOICES = {
     "type": (*NUMERIC, "BOOL", "STRING", "CSTRING", "RESTRING", "HOST", "RSMAP"),
     "relop": ("==", "!=", "<", "<=", ">", ">=", "EXCL"),
@@ -150,8 +150,12 @@ def _prepare_master(engine: GridEngine, master: str, own: Mapping[str, Any], dry
         # With no host at all, qsub would call the queue unknown. The master has 0 slots there.
         if DEFAULT_GROUP not in engine.names("-shgrpl"):
             engine.submit("-Ahgrp", [format_object({"group_name": DEFAULT_GROUP, "hostlist": master})])
-        (template,) = parse_objects(engine.show("-sq"), "qname").values()
-        ours = {"qname": "all.q", "hostlist": DEFAULT_GROUP, "slots": "0", "shell_start_mode": "unix_behavior"}
-        # The template names parallel environments that do not exist, and closes a host that its own jobs keep busy.
-        engine.submit("-Aq", [format_object({**template, **ours, "pe_list": "NONE", "load_thresholds": "NONE"})])
+        engine.submit("-Aq", [format_object({**new_queue(engine), "qname": FIRST_QUEUE})])
     return {"changed": True, "diff": [*result["diff"], {"prepared": f"make the queue all.q on {DEFAULT_GROUP}\n"}]}
+
+
+def new_queue(engine: GridEngine) -> dict[str, str]:
+    """A queue as Muster makes it. It has no slots until a join gives a host some."""
+    ours = {"hostlist": DEFAULT_GROUP, "slots": "0", "shell_start_mode": "unix_behavior"}
+    # The template names parallel environments that do not exist, and closes a host that its own jobs keep busy.
+    return {**engine.template("queue"), **ours, "pe_list": "NONE", "load_thresholds": "NONE"}

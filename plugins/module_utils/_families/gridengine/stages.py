@@ -7,8 +7,10 @@ from pathlib import Path
 
 from ..._core.errors import MusterError
 from ..._core.files import read_text
-from ..._drivers.gridengine.client import DEBIAN_ROOT, search_path
+from ..._core.runner import Runner
+from ..._drivers.gridengine.client import DEBIAN_ROOT, GridEngine, search_path
 from ..._engine.joining.hosts import check_room
+from ..._engine.joining.own_address import HOSTS_FILE, leads_to_loopback
 from ..._engine.resources.base import Resource
 from ..._engine.resources.files import File
 from ..._engine.resources.services import Service, unit
@@ -17,7 +19,7 @@ from ..._host import processes
 from ..._host.names import short
 from ..._host.network import connection_fault
 from ..._host.packages import Distribution
-from .allegiance import spools
+from .allegiance import running_jobs, spools
 from .spec import GridEngineHost
 
 _DAEMONS = {"master": ("sge_qmaster", 6444), "exec": ("sge_execd", 6445)}
@@ -38,7 +40,7 @@ def _parts(member: GridEngineHost) -> list[str]:
     return [*parts, "exec"] if member.is_node else parts
 
 
-def daemons_stage(member: GridEngineHost) -> list[Resource]:
+def daemons_stage(member: GridEngineHost, runner: Runner) -> list[Resource]:
     root, cell = member.own.root or DEBIAN_ROOT, member.own.cell
     if not Path(root, cell, "common").is_dir():
         raise MusterError(
@@ -66,12 +68,13 @@ def daemons_stage(member: GridEngineHost) -> list[Resource]:
         file = unit(f"gridengine-{part}", f"Grid Engine {daemon}", "network-online.target remote-fs.target", service)
         # A daemon that the site started in its own way is left to it.
         if Path(file.path).exists() or connection_fault("localhost", port):
-            restarts = moved or read_text(Path(file.path)) != file.content
-            if part == "master" and restarts and processes.folders_of(daemon):
+            is_live_master = part == "master" and bool(processes.folders_of(daemon))
+            # Each daemon keeps the name that it found for itself at its start. One that has jobs found the right one.
+            follows_names = leads_to_loopback(member) and (part == "master" or not running_jobs())
+            outdated = moved or (is_live_master and GridEngine(runner, member.own.root, cell).disputes_names())
+            if is_live_master and (outdated or follows_names or read_text(Path(file.path)) != file.content):
                 for spool in spools(Path(root, cell)):
                     check_room(spool, member.name)
-            stage.append(file)
-            stage.append(
-                Service(f"gridengine-{part}", (file.path,), outdated=moved, awaits_admission=part == "exec", port=port)
-            )
+            reads = (file.path, HOSTS_FILE) if follows_names else (file.path,)
+            stage += [file, Service(f"gridengine-{part}", reads, outdated, awaits_admission=part == "exec", port=port)]
     return stage

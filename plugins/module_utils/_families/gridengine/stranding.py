@@ -9,12 +9,14 @@ from ..._drivers.gridengine.cell import Cell
 from ..._drivers.gridengine.replies import Job
 from ..._host.names import short
 
-_Instance = tuple[str, str]  # a queue, and a host's short name
+Instance = tuple[str, str]  # a queue, and a host's short name
 
 
 def stranded(cell: Cell, leaving: Collection[str]) -> dict[str, list[str]]:
     """For each of the hosts that are `leaving`, the queued jobs whose requests leave them no other."""
-    instances = {(each.queue, short(each.host)) for each in cell.instances}
+    # The master is in host groups with 0 slots, and is no place for a job.
+    usable = (each for each in cell.instances if each.slots or short(each.host) in leaving)
+    instances = {(each.queue, short(each.host)) for each in usable}
     known: dict[tuple[object, ...], set[str]] = {}
     found: dict[str, list[str]] = {}
     for job in (job for job in cell.jobs if not job.hosts):
@@ -27,20 +29,35 @@ def stranded(cell: Cell, leaving: Collection[str]) -> dict[str, list[str]]:
     return found
 
 
-def _choices(cell: Cell, job: Job, instances: set[_Instance]) -> Iterator[set[str]]:
+def asked_for(cell: Cell, job: Job, instances: set[Instance]) -> set[Instance]:
+    """Of the instances, those that the job names by host and by queue. None, if none suits its -masterq."""
+    instances = _on_named_hosts(cell, job, instances)
+    if job.master_queues and not _matching(cell, job.master_queues, instances):
+        return set()
+    return _matching(cell, [*job.queues, *job.master_queues], instances) if job.queues else instances
+
+
+def _choices(cell: Cell, job: Job, instances: set[Instance]) -> Iterator[set[str]]:
     """Sets of hosts, out of each of which the job needs one."""
-    expression = job.requests.get("hostname", "")
-    # One with a negation or a conjunction is taken to allow any host.
-    named = bool(expression) and not set(expression) & set("!&")
-    if named:
-        places = [place.strip("() ") for place in expression.split("|")]
-        instances = _matching(cell, [f"*@{place}" for place in places], instances)
+    instances = _on_named_hosts(cell, job, instances)
+    if _named_hosts(job):
         yield {host for queue, host in instances}
     for requests in filter(None, (job.queues, job.master_queues)):
         yield {host for queue, host in _matching(cell, requests, instances)}
 
 
-def _matching(cell: Cell, requests: Collection[str], instances: set[_Instance]) -> set[_Instance]:
+def _named_hosts(job: Job) -> list[str]:
+    """An expression with a negation or a conjunction is taken to allow any host."""
+    expression = job.requests.get("hostname", "")
+    return [place.strip("() ") for place in expression.split("|") if place and not set(expression) & set("!&")]
+
+
+def _on_named_hosts(cell: Cell, job: Job, instances: set[Instance]) -> set[Instance]:
+    places = _named_hosts(job)
+    return _matching(cell, [f"*@{place}" for place in places], instances) if places else instances
+
+
+def _matching(cell: Cell, requests: Collection[str], instances: set[Instance]) -> set[Instance]:
     """The queue instances that any of the requests allows.
 
     A request is a queue, queue@host or queue@@group, each part with wildcards.
