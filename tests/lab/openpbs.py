@@ -22,7 +22,7 @@ def real_packages():
         raise RuntimeError(
             f"PBS_PACKAGES is {folder}, which must hold one openpbs-server and one openpbs-execution .deb"
         )
-    return found
+    return [*found, *Path(folder).glob("openpbs-client_*.deb")] if folder else []
 
 
 def dependencies():

@@ -1,6 +1,8 @@
 ---
 suite: trixie
 hosts:
-  head: {groups: [pbs_server], preinstalled: prometheus}
-  n1: {groups: [pbs_compute]}
-  n2: {groups: [pbs_compute]}
+  head: {groups: [pbs_server], preinstalled: prometheus, shared: /home}
+  n1: {groups: [pbs_compute], shared: /home}
+  n2: {groups: [pbs_compute], shared: /home}
+  # One test makes it a login host for a while.
+  desk: {groups: [], shared: /home}

@@ -30,10 +30,15 @@ class Mount:
     kind: str
     source: str
     device: str
+    read_only: bool = False
 
     @property
     def is_remote(self) -> bool:
-        return self.kind.startswith(_REMOTE)
+        return is_remote_kind(self.kind)
+
+
+def is_remote_kind(kind: str) -> bool:
+    return kind.startswith(_REMOTE)
 
 
 def parse_mounts(text: str) -> list[Mount]:
@@ -42,12 +47,17 @@ def parse_mounts(text: str) -> list[Mount]:
 
     halves = (line.partition(" - ")[::2] for line in text.split("\n") if line)
     rows = ((before.split(" "), after.split(" ")) for before, after in halves)
-    return [Mount(plain(before[4]), plain(before[3]), after[0], plain(after[1]), before[2]) for before, after in rows]
+    return [
+        Mount(plain(before[4]), plain(before[3]), after[0], plain(after[1]), before[2], "ro" in before[5].split(","))
+        for before, after in rows
+    ]
+
+
+def all_mounts() -> list[Mount]:
+    return parse_mounts(Path("/proc/self/mountinfo").read_text(encoding="utf-8", errors="replace"))
 
 
 def mount_of(path: Path) -> Mount:
     """The mount that holds the path. Of two on one folder, the later hides the earlier."""
-    mounts = parse_mounts(Path("/proc/self/mountinfo").read_text(encoding="utf-8", errors="replace"))
-    return max(
-        reversed([each for each in mounts if path.is_relative_to(each.target)]), key=lambda each: len(each.target)
-    )
+    holding = [each for each in all_mounts() if path.is_relative_to(each.target)]
+    return max(reversed(holding), key=lambda each: len(each.target))

@@ -1,9 +1,10 @@
-"""qmgr, pbsnodes, qstat, qsub and qdel. Each takes the server, arguments and stdin, and gives status, out and err."""
+"""PBS's commands. Each takes the server, arguments and stdin, and gives status, out and err."""
 
 import json
+import posixpath
 import re
 
-from .server import PbsError
+from .server import PbsError, cpus_of
 
 VERBS, KINDS = ("create", "set", "unset", "delete", "list"), ("node", "resource", "server", "sched", "queue", "hook")
 VALUE = r"""(?:"[^"&]*"|'[^'&]*'|[^\s,"'&]+)+"""
@@ -41,7 +42,7 @@ def _directive(server, directive, out, err, only_syntax):
         for word, known in zip(words, (VERBS, KINDS))
     )
     names, rest = [*words[2].split(None, 1), "", ""][:2]
-    if kind in ("server", "sched") and verb != "list" and "=" in names:
+    if kind in ("server", "sched") and verb != "list" and ("=" in names or (verb == "unset" and not rest)):
         names, rest = "", words[2]
     settings = [(key, sign, re.sub(r"""(["'])(.*?)\1""", r"\2", value)) for key, sign, value in SETTING.findall(rest)]
     unread = verb in ("create", "set") and (
@@ -67,7 +68,7 @@ def _directive(server, directive, out, err, only_syntax):
             elif kind in ("node", "resource"):
                 getattr(server, f"{verb}_{kind}")(name, settings)
             else:
-                server.set_object(kind, name, settings)
+                getattr(server, f"{verb}_object")(kind, name, settings)
         except PbsError as error:
             status = 1 if verb == "list" else error.code % 256
             # A read-only attribute is refused in silence.
@@ -89,14 +90,44 @@ def _listing(server, kind, name, only):
         if attributes is None:
             raise PbsError({"node": 15062, "resource": 15035}.get(kind, 15018))
         text += f"{kind.title()} {each}\n"
+        if kind == "server":
+            states = [_state_of(job) for job in server.jobs.values()]
+            text += f"    state_count = Transit:0 Queued:{states.count('Q')} Held:{states.count('H')} \n"
         for key, value in (server.shown(each) if kind == "node" else attributes).items():
             if not only or key in re.findall(r"(?:^|,)(\w+)", only):
                 pairs = (
                     {f"{key}.{part}": own for part, own in value.items()} if isinstance(value, dict) else {key: value}
                 )
-                text += "".join(f"    {a} = {', '.join(b) if isinstance(b, list) else b}\n" for a, b in pairs.items())
+                text += "".join(_lines(a, ", ".join(b) if isinstance(b, list) else b) for a, b in pairs.items())
         text += "\n"
     return text
+
+
+def _lines(key, value):
+    """Each entry of a limit repeats the key. Past 80 columns a line wraps at each comma, and loses the spaces there."""
+    if key.startswith("max_") and value.startswith("["):
+        return "".join(f"    {key} = {each}\n" for each in value.split(","))
+    first, *rest = value.split(",")
+    text, width = f"    {key} = {first}", len(key) + len(first) + 12
+    for part in rest:
+        width += len(part) + 1
+        text += f",\n\t{part.lstrip()}" if width >= 80 else f",{part}"
+    return text + "\n"
+
+
+def _state_of(job):
+    return "S" if job.get("suspended") else "R" if "node" in job else "H" if job["held"] else "Q"
+
+
+def _reparsed(text):
+    """Versions after 23.06.06 read a node's resource as JSON where they can, and print what that gave."""
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return text
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
+        return f"{value:.15g}"
+    return value if isinstance(value, str) else text
 
 
 def as_pbs_json(value, depth=0):
@@ -131,7 +162,10 @@ def pbsnodes(server, arguments, stdin, user="root"):
         return 1, "", f"The stand-in does not know pbsnodes {arguments}\n"
     if not server.nodes:
         return 1, "", "pbsnodes: Server has no node list\n"
-    return 0, _document(server, "nodes", {name: server.shown(name) for name in server.nodes}), ""
+    nodes = {name: server.shown(name) for name in server.nodes}
+    for node in nodes.values():
+        node["resources_available"] = {key: _reparsed(text) for key, text in node["resources_available"].items()}
+    return 0, _document(server, "nodes", nodes), ""
 
 
 def qstat(server, arguments, stdin, user="root"):
@@ -140,11 +174,12 @@ def qstat(server, arguments, stdin, user="root"):
     records = {
         key: {
             "Job_Name": job["name"],
-            "Job_Owner": f"{job['user']}@{server.name}",
-            "job_state": "S" if job.get("suspended") else "R" if "node" in job else "H" if job["held"] else "Q",
-            "queue": "workq",
+            "Job_Owner": f"{job['user']}@{job['host']}",
+            "job_state": _state_of(job),
+            "queue": job["queue"],
+            "Hold_Types": "u" if job["held"] else "n",
             **({"exec_host": f"{job['node']}/0"} if "node" in job else {}),
-            "Resource_List": {"ncpus": "1", "place": "free"},
+            "Resource_List": {"ncpus": str(cpus_of(job)), "place": "free"},
             **job["times"],
             "schedselect": job["select"],
             "Submit_arguments": " ".join(job["command"]),
@@ -154,11 +189,29 @@ def qstat(server, arguments, stdin, user="root"):
     return 0, _document(server, "Jobs", records), ""
 
 
-def qsub(server, arguments, stdin, user="root"):
+def qsub(server, arguments, stdin, user="root", host=None, folder="/"):
     options, command = arguments[: arguments.index("--")], arguments[arguments.index("--") + 1 :]
     given = dict(zip(options, options[1:]))
     select = given.get("-l", "select=1:ncpus=1").removeprefix("select=")
-    return 0, server.submit(user, command, given.get("-N", "STDIN"), select, "-h" in options) + "\n", ""
+    name = given.get("-N", "STDIN")
+    try:
+        key = server.submit(user, command, name, select, "-h" in options, given.get("-q"), host)
+    except PbsError as error:
+        return error.code % 256, "", f"qsub: {error}\n"
+    server.jobs[key]["output"] = posixpath.join(folder, given.get("-o", f"{name}.o{key.partition('.')[0]}"))
+    return 0, f"{key}\n", ""
+
+
+def qhold(server, arguments, stdin, user="root", held=True):
+    keys = arguments[2:] if arguments[0] == "-h" else arguments
+    for key in set(keys) & server.jobs.keys():
+        server.jobs[key]["held"] = held
+    unknown = "".join(f"qhold: Unknown Job Id {key}\n" for key in keys if key not in server.jobs)
+    return 153 if unknown else 0, "", unknown
+
+
+def qrls(server, arguments, stdin, user="root"):
+    return qhold(server, arguments, stdin, user, held=False)
 
 
 def qdel(server, arguments, stdin, user="root"):
@@ -182,4 +235,4 @@ def with_server_down(program, name):
     )
 
 
-PROGRAMS = {each.__name__: each for each in (qmgr, pbsnodes, qstat, qsub, qdel)}
+PROGRAMS = {each.__name__: each for each in (qmgr, pbsnodes, qstat, qsub, qdel, qhold, qrls)}

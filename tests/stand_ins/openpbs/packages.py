@@ -36,11 +36,11 @@ WantedBy=multi-user.target
 
 
 def build(folder):
-    for kind, daemons in (("server", ["server", "sched", "mom"]), ("execution", ["mom"])):
+    for kind, daemons in (("server", ["server", "sched", "mom"]), ("execution", ["mom"]), ("client", [])):
         root, serves = folder / kind, int(kind == "server")
         starts = (
             "".join(f"PBS_START_{name}={serves}\n" for name in ("SERVER", "SCHED", "COMM"))
-            + f"PBS_START_MOM={1 - serves}\n"
+            + f"PBS_START_MOM={int(kind == 'execution')}\n"
         )
         server = "$(hostname -s)" if serves else "CHANGE_THIS_TO_PBS_SERVER_HOSTNAME"
         files = {
@@ -49,9 +49,12 @@ def build(folder):
             'PBS_EXEC=/opt/pbs\nPBS_HOME=/var/spool/pbs" > /etc/pbs.conf\n'
             "cd /var/spool; mkdir -p pbs/server_priv pbs/sched_priv pbs/mom_priv/jobs; touch pbs/mom_priv/config\n"
             f"echo '{SCHEDULED}' > pbs/sched_priv/sched_config\nsystemctl daemon-reload\n",
-            "opt/pbs/libexec/pbs_init.d": START,
-            "usr/lib/systemd/system/pbs.service": UNIT,
-            **{f"opt/pbs/bin/{name}": LAUNCHER for name in ("qmgr", "pbsnodes", "qstat", "qsub", "qdel")},
+            **({"opt/pbs/libexec/pbs_init.d": START, "usr/lib/systemd/system/pbs.service": UNIT} if daemons else {}),
+            **{
+                f"opt/pbs/bin/{name}": LAUNCHER
+                for name in ("qmgr", "pbsnodes", "qstat", "qsub", "qdel", "qhold", "qrls")
+            },
+            "opt/pbs/pgsql/bin/postgres": LAUNCHER,
             **{f"opt/pbs/sbin/pbs_{name}": LAUNCHER for name in daemons},
         }
         for name, text in files.items():

@@ -10,13 +10,21 @@ BUILT_IN = {
     "host": "string h",
     "vnode": "string h",
     "arch": "string hm",
+    "walltime": "long",
+    "place": "string",
+    "nodect": "long q",
 }
 ERRORS = {
     15002: "Undefined attribute ",
     15003: "",
     15004: "Invalid request",
+    15008: "Access from host not allowed, or unknown host",
     15014: "Illegal attribute or resource value",
     15018: "Unknown queue",
+    15020: "Queue is not enabled",
+    15023: "Bad UID for job execution",
+    15026: "Cannot enable queue, incomplete definition",
+    15025: "Queue already exists",
     15027: "Cannot delete busy object",
     15035: "Unknown resource",
     15055: "Duplicate entry in list ",
@@ -26,15 +34,32 @@ ERRORS = {
     15174: "Resource busy on job",
     15067: "Illegal value for node state",
 }
+# A type that ends in a dot is that of the resource after the attribute's name.
+LIMITS = {"max_run": "limit", "max_run_res": "limit.", "max_user_run": "long", "max_run_soft": "limit"}
+LIMITS |= dict.fromkeys(("resources_max", "resources_default", "resources_available", "default_chunk"), ".")
 SETTABLE = {
     "server": {
+        **LIMITS,
+        **dict.fromkeys(("acl_host_enable", "acl_host_moms_enable", "job_history_enable"), "boolean"),
+        **dict.fromkeys(("acl_hosts", "managers"), "acl"),
+        **dict.fromkeys(("default_queue", "comment"), "string"),
+        "scheduler_iteration": "long",
+        "job_history_duration": "time",
         "node_group_enable": "boolean",
         "node_group_key": "string",
         "scheduling": "boolean",
         "flatuid": "boolean",
     },
-    "sched": {"only_explicit_psets": "boolean", "do_not_span_psets": "boolean"},
-    "queue": {"queue_type": "string", "enabled": "boolean", "started": "boolean", "max_run": "string"},
+    "sched": {
+        **dict.fromkeys(("only_explicit_psets", "do_not_span_psets", "scheduling"), "boolean"),
+        "preempt_prio": "string",
+    },
+    "queue": {
+        **LIMITS,
+        **dict.fromkeys(("enabled", "started", "acl_user_enable"), "boolean"),
+        **dict.fromkeys(("comment", "partition"), "string"),
+        **{"queue_type": "queue_type", "Priority": "long", "acl_users": "acl", "route_destinations": "string_array"},
+    },
     "hook": {"enabled": "boolean"},
 }
 
@@ -51,6 +76,8 @@ def stored(text, kind):
         "float": r"-?(\d+\.?\d*(e\d+)?|inf)",
         "size": r"\d+[kmgtp]?[bw]?",
         "boolean": "true|false|[tfyn01]",
+        "time": r"\d+(:\d\d?){0,2}",
+        "queue_type": "e|execution|r|route",
     }
     if not re.fullmatch(patterns.get(kind, "(?s).*"), text, re.IGNORECASE):
         raise PbsError(15014)
@@ -61,9 +88,17 @@ def stored(text, kind):
         "float": lambda: f"{float(text):g}",
         "size": lambda: text.lower() if text[-1].lower() in "bw" else f"{text.lower()}b",
         "boolean": lambda: str(text[0].lower() in "ty1"),
+        "time": lambda: as_time(text),
+        "queue_type": lambda: {"e": "Execution", "r": "Route"}[text[0].lower()],
+        "acl": lambda: ",".join(sorted((item.strip() for item in text.split(",")), reverse=True)),
         "string_array": lambda: ",".join(item.strip() for item in text.split(",")),
     }
     return forms[kind]() if kind in forms else text
+
+
+def as_time(text):
+    seconds = sum(int(part) * 60**at for at, part in enumerate(reversed(text.split(":"))))
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
 
 
 def cpus_of(job):
@@ -76,17 +111,24 @@ class Server:
         """`resolve` gives a host's canonical name, or None."""
         self.name, self.resolve, self.writes, self.serial = name, resolve, 0, 0
         self.nodes, self.resources, self.jobs, self.moms = {}, {}, {}, {}
+        # The jobs as the last scheduling cycle left them, or None if a cycle has been asked for.
+        self.scheduled = None
+        own = {"server_state": "Active", "server_host": name, "scheduling": "True", "default_queue": "workq"}
         self.objects = {
-            "server": {name: {"server_state": "Active", "scheduling": "True", "default_queue": "workq"}},
+            "server": {name: own},
             "sched": {"default": {"sched_host": name, "scheduling": "True"}},
             "queue": {"workq": {"queue_type": "Execution", "enabled": "True", "started": "True"}},
             "hook": {},
         }
 
-    def restart(self):
-        """Resources survive, and offline and the comment do not."""
-        self.moms = {}
-        for node in self.nodes.values():
+    @property
+    def settings(self):
+        return self.objects["server"][self.name]
+
+    def restart(self, keeps_offline=False):
+        """Resources survive. Offline and the comment do so only in versions after 23.06.06."""
+        self.moms, self.scheduled = {}, None
+        for node in [] if keeps_offline else self.nodes.values():
             node.update(offline=False, comment="")
 
     def definition(self, name):
@@ -209,26 +251,95 @@ class Server:
             raise PbsError(15014)
         return {"type": new["type"], **({"flag": "".join(each for each in "hqnfmri" if each in flag)} if flag else {})}
 
-    def set_object(self, kind, name, settings):
-        if any(key not in SETTABLE[kind] for key, sign, value in settings):
-            raise PbsError(15002)
-        attributes = self.objects[kind].setdefault(name or next(iter(self.objects[kind])), {})
-        attributes.update({key: stored(value, SETTABLE[kind][key]) for key, sign, value in settings})
+    def create_object(self, kind, name, settings):
+        if name in self.objects[kind]:
+            raise PbsError(15025)
+        self.objects[kind][name] = self._changed(kind, {}, settings)
 
-    def submit(self, user, command, name="STDIN", select="1:ncpus=1", held=False):
+    def set_object(self, kind, name, settings):
+        """One bad value voids them all."""
+        name = name or next(iter(self.objects[kind]))
+        if name not in self.objects[kind]:
+            raise PbsError(15018)
+        has = self.objects[kind][name] = self._changed(kind, self.objects[kind][name], settings)
+        keys = {key for key, sign, value in settings}
+        if "scheduling" in keys:
+            self.settings["scheduling"] = self.objects["sched"]["default"]["scheduling"] = has["scheduling"]
+        if keys & {"scheduling", "started"}:
+            self.scheduled = None
+
+    def delete_object(self, kind, name, settings):
+        if name not in self.objects[kind]:
+            raise PbsError(15018)
+        if kind == "queue" and any(each.get("queue") == name for each in (*self.jobs.values(), *self.nodes.values())):
+            raise PbsError(15027)
+        del self.objects[kind][name]
+
+    def _changed(self, kind, attributes, settings):
+        new = dict(attributes)
+        for key, sign, value in settings:
+            had = [item for item in new.get(key, "").split(",") if item]
+            if sign == "+=" and value in had:
+                raise PbsError(15055)
+            edits = {"+=": [*had, value], "-=": [item for item in had if item != value]}
+            new[key] = self._attribute(kind, key, ",".join(edits.get(sign, [value])))
+            if key == "default_queue" and value and value not in self.objects["queue"]:
+                raise PbsError(15018)
+            is_whole = new.get("queue_type") == "Execution" or (new.get("queue_type") and new.get("route_destinations"))
+            if kind == "queue" and key == "enabled" and new[key] == "True" and not is_whole:
+                raise PbsError(15026)
+        return {key: value for key, value in new.items() if value}
+
+    def _attribute(self, kind, key, text):
+        name, resource = key.partition(".")[::2]
+        form = SETTABLE[kind].get(name)
+        if not form or form.endswith(".") != bool(resource):
+            raise PbsError(15002)
+        if resource and not self.definition(resource):
+            raise PbsError(15035, key)
+        of_resource = "time" if resource == "walltime" else self.definition(resource)["type"] if resource else "long"
+        if not text or not form.startswith("limit"):
+            return text and stored(text, of_resource if resource else form)
+        limits = [re.fullmatch(r"\[([ougp]:[^=]+)=(.+)\]", each.strip()) for each in text.split(",")]
+        if not all(limits):
+            raise PbsError(15014)
+        return ",".join(sorted(f"[{each[1]}={stored(each[2], of_resource)}]" for each in limits))
+
+    def check_caller(self, host):
+        is_node = any(node["Mom"].partition(".")[0] == host for node in self.nodes.values())
+        is_listed = host in (self.name, *self.settings.get("acl_hosts", "").split(","))
+        admits_nodes = self.settings.get("acl_host_moms_enable") == "True"
+        if self.settings.get("acl_host_enable") == "True" and not (is_listed or (is_node and admits_nodes)):
+            raise PbsError(15008)
+
+    def submit(self, user, command, name="STDIN", select="1:ncpus=1", held=False, queue=None, host=None):
+        queue, host = queue or self.settings["default_queue"], host or self.name
+        self.check_caller(host)
+        if host != self.name and self.settings.get("flatuid") != "True":
+            raise PbsError(15023)
+        if self.objects["queue"].get(queue, {}).get("enabled") != "True":
+            raise PbsError(15020 if queue in self.objects["queue"] else 15018)
         self.serial += 1
         key = f"{self.serial}.{self.name}"
         self.jobs[key] = {"user": user, "command": command, "name": name, "select": select, "held": held}
-        self.jobs[key]["times"] = {"qtime": time.ctime()}
+        self.jobs[key] |= {"queue": queue, "host": host, "times": {"qtime": time.ctime()}}
         return key
 
     def schedule(self):
+        """A cycle runs only if it was asked for, or a job has come, gone or changed. A node that opens starts none."""
+        if self.scheduled == self._job_states() or self.settings["scheduling"] != "True":
+            return
         for job in (job for job in self.jobs.values() if "node" not in job and not job["held"]):
             wanted = re.search(r"(?:host|vnode)=([^:+]+)", job["select"])
             free = (name for name in self.nodes if self._has_room(name, cpus_of(job)))
-            if node := next((name for name in free if not wanted or wanted[1] == name), None):
+            is_started = self.objects["queue"][job["queue"]].get("started") == "True"
+            if is_started and (node := next((name for name in free if not wanted or wanted[1] == name), None)):
                 job["node"] = node
                 job["times"]["stime"] = time.ctime()
+        self.scheduled = self._job_states()
+
+    def _job_states(self):
+        return {key: (job.get("node"), job["held"]) for key, job in self.jobs.items()}
 
     def _has_room(self, name, cpus):
         shown = self.shown(name)

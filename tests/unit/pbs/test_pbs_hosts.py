@@ -11,9 +11,10 @@ from ansible_collections.muster.hpc.plugins.module_utils._engine.allegiance impo
 from ansible_collections.muster.hpc.plugins.module_utils._engine.joining import hosts, removals
 from ansible_collections.muster.hpc.plugins.module_utils._engine.resources.files import File
 from ansible_collections.muster.hpc.plugins.module_utils._engine.resources.services import Service
+from ansible_collections.muster.hpc.plugins.module_utils._families.pbs import output
 from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.allegiance import pbs_allegiance
 from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.spec import PbsHost, PbsSettings
-from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.stages import daemons_stage
+from ansible_collections.muster.hpc.plugins.module_utils._families.pbs.stages import daemons_stage, loses_output
 from ansible_collections.muster.hpc.plugins.module_utils._host import network, processes
 
 DNS = {"head": ["10.0.0.1"], "pbs": ["10.0.0.1"], "head.a.org": ["10.0.0.1"], "head.b.org": ["10.9.0.1"]}
@@ -180,6 +181,32 @@ def test_a_forgotten_mom_config_is_a_mass_removal(host):
     with pytest.raises(MusterError, match="6 of 6 settings of pbs_mom_config"):
         host.plan()
     host.plan(allow_removals=True)
+
+
+def test_a_login_host_gets_its_servers_name_and_no_daemon(host):
+    host.conf("CHANGE_THIS_TO_PBS_SERVER_HOSTNAME", PBS_START_MOM=1)
+    planned = daemons_stage(PbsHost("here", "head", False, False), installation.Installation.find(), host.site.runner)
+    (conf,) = (installation.parse_conf(each.content) for each in planned if isinstance(each, File))
+    assert (conf["PBS_SERVER"], conf["PBS_START_MOM"]) == ("head", "0")
+    assert not any(isinstance(each, Service) for each in planned)
+
+
+def test_a_busy_mom_learns_of_a_shared_folder_after_the_sites_own_lines(host):
+    host.run_a_job()
+    files = host.planned_files(shared_folders=["/home"], mom_config=["$usecp far:/home /far"])
+    assert "$usecp far:/home /far\n$usecp *:/home/ /home/\n" in files[str(host.folder / "mom_priv/config")]
+
+
+@pytest.mark.parametrize(
+    ("own", "loses"),
+    [({}, True), ({"mom_config": ["$usecp *:/home /home"]}, False), ({"shared_folders": ["/data"]}, False)],
+)
+def test_a_node_that_cannot_copy_into_home_is_reported_unless_the_site_has_said_what_is_shared(
+    host, monkeypatch, own, loses
+):
+    monkeypatch.setattr(output, "shared_folders", lambda volumes, config: ["/homework"])
+    host.conf()
+    assert loses_output(member(**own), host.plan(**own)) == loses
 
 
 def test_another_spelling_of_the_head_restarts_nothing(host):

@@ -102,6 +102,47 @@ def test_each_write_has_the_lock_and_a_wait_for_jobs_does_not(site):
     assert (writes, set(waits)) == ([True, True], {False})
 
 
+def waiting_job(site):
+    job = site.server.submit("ann", ["true"])
+    site.server.schedule()
+    return site.server.jobs[job]
+
+
+def test_a_waiting_job_starts_at_a_resume_and_not_when_its_node_is_opened_by_hand(site):
+    site.server.moms["n1"] = {}
+    site.ensure("present", "n1")
+    site.ensure("drained", "n1")
+    job = waiting_job(site)
+    site.qmgr("set node n1 state-=offline")
+    site.server.schedule()
+    assert "node" not in job
+    site.ensure("drained", "n1")
+    site.ensure("online", "n1")
+    site.server.schedule()
+    assert job["node"] == "n1"
+
+
+def test_a_waiting_job_starts_when_a_joining_node_answers_late(site):
+    job = waiting_job(site)
+
+    class Booting(InstantClock):
+        def sleep(self, seconds):
+            site.server.schedule()
+            site.server.moms["n1"] = {}
+            super().sleep(seconds)
+
+    converge(nodes_for(site, "present"), ["n1"], Wanted("present"), Booting(), wait=30, dry_run=False)
+    site.server.schedule()
+    assert job["node"] == "n1"
+
+
+def test_a_resume_does_not_switch_on_a_scheduler_that_is_off(site):
+    site.qmgr("set server scheduling=false")
+    waiting_job(site)
+    site.ensure("online", "n1")
+    assert site.server.settings["scheduling"] == "False"
+
+
 def test_a_resume_does_not_lift_a_drain_that_came_after_its_plan(site):
     site.ensure("present", "n1")
     site.ensure("drained", "n1", reason="firmware")

@@ -18,7 +18,7 @@ def test_500_nodes_take_two_writes_each_in_few_processes_and_a_rerun_none(site):
 
     assert len(site.ensure("present", *names, **asked)["changed_nodes"]) == 500
     assert site.server.writes == 1000
-    assert len(site.runner.commands) <= 10
+    assert len(site.runner.commands) <= 12
     assert [site.server.nodes["n7"]["resources"][key] for key in ("mem", "spot", "ccnodeid")] == [
         "1536mb",
         "False",
@@ -70,6 +70,21 @@ def test_each_refusal_fails_its_node_alone(site):
     result = site.ensure("present", "n1", *words, per_node=own, admission=Admission((re.compile("n"),), **dns))
     assert list(site.server.nodes) == ["n1"]
     assert all(words[name] in result["failed_nodes"][name] for name in words)
+
+
+@pytest.mark.parametrize("text", ["1e5", "1.10", '"x"', "12345678901234567", "a, " * 40 + "b"])
+def test_a_text_that_looks_like_something_else_is_read_as_it_was_written(site, text):
+    results = [site.ensure("present", "n1", resources={"note": text}) for run in range(2)]
+    assert [(each["changed"], each["failed_nodes"]) for each in results] == [(True, {}), (False, {})]
+    assert site.pbs.vnodes()[0].available["note"] == text
+
+
+def test_a_drain_stays_through_a_restart_of_a_server_that_keeps_offline(site):
+    site.ensure("present", "n1")
+    site.ensure("drained", "n1", reason="fan")
+    site.server.restart(keeps_offline=True)
+    rerun = site.ensure("present", "n1")
+    assert (rerun["changed"], rerun["nodes"]["n1"]["reason"]) == (False, "muster: fan")
 
 
 def test_a_restart_loses_our_drain_and_any_call_restores_it_but_a_hand_lifts_it(site):

@@ -15,6 +15,7 @@ _READ_SECONDS = 60
 _SECONDS_PER_WRITE = 2
 _JOBS_PER_COMMAND = 1000
 _COMMON_BUILT_IN = ("ncpus", "mem", "vmem", "host", "vnode", "arch")
+_NEVER_GUESSED = {*_COMMON_BUILT_IN, "muster_hold"}
 
 
 class Pbs:
@@ -25,7 +26,12 @@ class Pbs:
         reply = self._run("pbsnodes", "-av", "-F", "json")
         if "Server has no node list" in reply.stderr:
             return []
-        return replies.parse_vnodes(self._output("pbsnodes", reply))
+        vnodes = replies.parse_vnodes(self._output("pbsnodes", reply))
+        if all(name in _NEVER_GUESSED for vnode in vnodes for name in vnode.available):
+            return vnodes
+        # pbsnodes reads a value as JSON where it can, so the text 1e5 comes out as 100000.
+        listed = self._listing("node @default resources_available")["Node"]
+        return [replies.with_listed_resources(vnode, listed.get(vnode.name, {})) for vnode in vnodes]
 
     def jobs(self) -> tuple[list[replies.Job], list[str]]:
         """The jobs, an array's subjobs included, and the ids of those that could not be read."""
@@ -54,13 +60,22 @@ class Pbs:
         }
 
     def enabled_hooks(self) -> list[str]:
-        """The names of the enabled hooks. The server is listed last, since qmgr's status is the last directive's."""
-        printed = self._output("qmgr", self._run("qmgr", stdin="list hook\nlist server\n"))
-        return [
-            name
-            for name, hook in replies.parse_listing(printed)["Hook"].items()
-            if hook.get("enabled", "").lower() != "false"
-        ]
+        hooks = self._listing("hook")["Hook"]
+        return [name for name, hook in hooks.items() if hook.get("enabled", "").lower() != "false"]
+
+    def start_scheduling_cycle(self) -> None:
+        """Has each scheduler that is on look at the queue now, if a job waits.
+
+        A node that opens starts no cycle, so a job would wait for scheduler_iteration, by default ten minutes.
+        """
+        listing = self._listing("sched @default")
+        if not any("Queued:0 " in each.get("state_count", "") for each in listing["Server"].values()):
+            on = [name for name, each in listing["Sched"].items() if each.get("scheduling") == "True"]
+            self.direct([f"set sched {name} scheduling=true" for name in on])
+
+    def _listing(self, objects: str) -> dict[str, dict[str, dict[str, str]]]:
+        """The server is listed last, since qmgr's status is the last directive's, and there may be no such object."""
+        return replies.parse_listing(self._output("qmgr", self._run("qmgr", stdin=f"list {objects}\nlist server\n")))
 
     def direct(self, directives: Sequence[str]) -> None:
         """Runs qmgr's directives.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._core.clock import local_time
 from ..._core.errors import MusterError
+from .values import as_listed
 
 _RECORD = re.compile(r'^ {8}"([^"\n]+)":\{\n(.*?)^ {8}\},?$', re.MULTILINE | re.DOTALL)
 _SCALAR = re.compile(r'^(\s*(?:"[^"\n]*":)?)("(?:.*)"|[^\s"{}\[\],][^,\n]*)(,?)$', re.MULTILINE)
@@ -50,6 +51,7 @@ class Job:
     group: str = ""
     project: str = ""
     most_subjobs: int = 0
+    submit_host: str = ""
 
     @property
     def is_placed(self) -> bool:
@@ -114,6 +116,15 @@ def parse_vnodes(printed: str) -> list[Vnode]:
     ]
 
 
+def with_listed_resources(vnode: Vnode, listed: dict[str, str]) -> Vnode:
+    """The vnode with its resources as qmgr has `listed` them, where pbsnodes has made something else of their text."""
+    available = {
+        name: text if as_listed(text) == as_listed(exact := listed.get(f"resources_available.{name}", text)) else exact
+        for name, text in vnode.available.items()
+    }
+    return replace(vnode, available=available)
+
+
 def parse_jobs(printed: str) -> tuple[list[Job], list[str]]:
     records, unreadable = json_records(printed, "Jobs")
     jobs = [
@@ -135,6 +146,7 @@ def parse_jobs(printed: str) -> tuple[list[Job], list[str]]:
             group=str(record.get("egroup", "")),
             project=str(record.get("project", "")),
             most_subjobs=int(most) if (most := str(record.get("max_run_subjobs"))).isdecimal() else 0,
+            submit_host=str(record.get("Job_Owner", "")).partition("@")[2],
         )
         for name, record in records.items()
     ]

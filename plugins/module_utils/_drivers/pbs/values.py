@@ -76,6 +76,11 @@ def same(old: str, new: str, kind: str) -> bool:
     return bool(first == second)
 
 
+def as_listed(text: str) -> str:
+    """The text without the spaces after its commas, which qmgr drops where it wraps a line."""
+    return re.sub(r",\s+", ",", text)
+
+
 def quotable(text: str) -> str:
     """The text, if qmgr can take it in quotes.
 

@@ -9,6 +9,12 @@ from ..._drivers.pbs.replies import Job, parse_limits
 from ..._drivers.pbs.values import Resource, understood
 from .model import Limit
 
+_OLD_STYLE = {
+    "max_running": "overall",
+    **dict.fromkeys(("max_user_run", "max_user_res"), "user"),
+    **dict.fromkeys(("max_group_run", "max_group_res"), "group"),
+}
+
 
 class RunLimits:
     def __init__(self, listing: Mapping[str, Any], jobs: Sequence[Job], resources: Mapping[str, Resource]) -> None:
@@ -16,14 +22,20 @@ class RunLimits:
         levels = {"": next(iter(listing["Server"].values())), **listing["Queue"]}
         # By queue, or "" for the server. Then by resource and kind, and by whom it names.
         self._rules: dict[str, dict[tuple[str, str], dict[str, str]]] = {}
+        # A server has limits of one style only.
+        self._old_names: dict[tuple[str, str], str] = {}
         for queue, attributes in levels.items():
             rules = self._rules[queue] = {}
             for each in parse_limits(attributes):
                 if each["limit"] in ("max_run", "max_run_res"):
                     rules.setdefault((each["resource"], each["kind"]), {})[each["name"]] = each["value"]
             for key, text in attributes.items():
-                if key.startswith("resources_available."):
-                    rules[key.partition(".")[2], "stock"] = {"PBS_ALL": text}
+                name, resource = key.partition(".")[::2]
+                if name == "resources_available":
+                    rules[resource, "stock"] = {"PBS_ALL": text}
+                elif name in _OLD_STYLE:
+                    rules[resource, _OLD_STYLE[name]] = {"PBS_GENERIC": text}
+                    self._old_names[resource, _OLD_STYLE[name]] = key
         self._subjobs = {job.id: job.most_subjobs for job in jobs if job.is_array and job.most_subjobs}
 
     def of(self, job: Job) -> Iterator[Limit]:
@@ -34,7 +46,7 @@ class RunLimits:
                 most, cost = (self._number(resource, text), self._number(resource, job.resources.get(resource, "0")))
                 if most is not None:
                     owner = f"the queue {queue}" if queue else "the server"
-                    name = f"{_attribute(resource, kind)}={text} of {owner}"
+                    name = f"{self._old_names.get((resource, kind)) or _attribute(resource, kind)}={text} of {owner}"
                     if who != "PBS_ALL":
                         name += f" for the {kind} {who}"
                     yield Limit(name, name, most, (cost or 0) if resource else 1)

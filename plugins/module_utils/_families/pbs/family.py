@@ -2,34 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
+from ..._core.codec import decode, encode
+from ..._core.errors import MusterError
+from ..._core.hostlist import fold
 from ..._drivers.pbs.client import Pbs
 from ..._drivers.pbs.installation import Installation
 from ..._engine.allegiance import Allegiance
-from ..._engine.family import Stage, install_stage
+from ..._engine.family import Contents, Spec, Stage, install_stage
 from ..._engine.inventory import FamilyVariables, HostVariables, Inventory
 from ..._engine.joining.admission import Admission, settings_by_node
+from ..._engine.joining.granted import Granted
 from ..._engine.joining.removals import Removals
 from ..._engine.lifecycle import Scheduler
 from ..._engine.machine import Machine
 from ..._engine.outcome import Change, Outcome
-from ..._engine.resources.base import Resource
+from ..._engine.resources.base import RUN_SITE, Resource
 from ..._engine.schedulers import Location, NodeOrder
 from ..._host.names import compile_patterns
-from ..joining import JoiningFamily
-from . import stages
+from ..joining import JoiningCluster, JoiningFacts, JoiningFamily
+from . import output, stages
 from .allegiance import pbs_allegiance
+from .configuration import Configuration, configure
 from .nodes import PbsNodes
 from .server import prepare_server
 from .spec import PbsHost, settings_of
 
+if TYPE_CHECKING:
+    from ..._engine.running.run import Run
+    from ..._engine.running.steps import Once, Step
+
+_LOGIN_GROUP = "pbs_login"
+_SHARE_HOME = "Share /home, as the group cluster_base does, or list what is shared in pbs_shared_folders."
+
+
+@dataclass(frozen=True)
+class PbsFacts(JoiningFacts):
+    loses_output: bool = False
+
+
+@dataclass(frozen=True)
+class HeadVolumes:
+    by_folder: dict[str, str] = field(default_factory=dict)
+
 
 class OpenPbs(JoiningFamily[PbsHost]):
     name, role, title = "pbs", "pbs_join", "PBS"
-    groups = head_group, compute_group = ("pbs_server", "pbs_compute")
+    head_group, compute_group = "pbs_server", "pbs_compute"
+    groups = (head_group, compute_group, _LOGIN_GROUP)
     node_service = "pbs"
+    care = "_families.pbs.care:PbsCare"
     way_back = "Mount its PBS_HOME, or put that back from a backup."
     host_type = PbsHost
     stage_order = (install_stage("Install PBS"), Stage("daemons", "Configure PBS, and run its daemons"))
@@ -41,7 +66,69 @@ class OpenPbs(JoiningFamily[PbsHost]):
         return {"prefix": FamilyVariables(variables, self.name)["pbs_prefix"]}
 
     def describe_host(self, host: FamilyVariables, head_name: str, is_head: bool, is_node: bool) -> PbsHost:
-        return PbsHost(host.name, head_name, is_head, is_node, own=settings_of(host))
+        return PbsHost(host.name, head_name, is_head, is_node, own=settings_of(host, is_head))
+
+    def describe(self, inventory: Inventory) -> Spec[JoiningCluster, PbsHost]:
+        spec, logins = super().describe(inventory), inventory.group(_LOGIN_GROUP)
+        head = decode(PbsHost, spec.cluster.head_settings)
+        head = replace(head, logins=sorted(self.node_name(inventory.variables_of(name)) for name in logins))
+        hosts = dict(spec.hosts)
+        if head.name in hosts:
+            hosts[head.name] = replace(hosts[head.name], logins=head.logins)
+        for host in inventory.checked(self.name, (name for name in logins if name in inventory.in_run)):
+            hosts.setdefault(host.name, self.describe_host(host, head.head_name, is_head=False, is_node=False))
+        # In check mode the join must know the queues that the run would have made.
+        location = {**spec.cluster.location, "queues": sorted(head.own.queues or ())}
+        return replace(spec, cluster=replace(spec.cluster, head_settings=encode(head), location=location), hosts=hosts)
+
+    def before_probe(self, run: Run) -> list[Once]:
+        from ..._engine.running.steps import Once
+
+        head = run.cluster(self).head
+        volumes = Once(
+            "The folders that PBS's server shares",
+            lambda run: run.note(run.on(head).call(head_volumes)),
+            head,
+            due=lambda run: run.hosts(self),
+            fails=lambda run: run.hosts(self),
+        )
+        return [*super().before_probe(run), volumes]
+
+    def sent_to(self, run: Run, name: str) -> tuple[JoiningCluster, PbsHost]:
+        cluster, host = super().sent_to(run, name)
+        volumes = run.find(HeadVolumes)
+        return cluster, replace(host, head_volumes=volumes.by_folder) if volumes else host
+
+    def stages(self, cluster: JoiningCluster, host: PbsHost, machine: Machine) -> Iterator[Contents]:
+        facts = PbsFacts(1)
+        for contents in super().stages(cluster, host, machine):
+            facts = replace(facts, **vars(contents.facts)) if contents.facts else facts
+            yield replace(contents, facts=replace(facts, loses_output=stages.loses_output(host, contents.resources)))
+
+    def steps(self, run: Run) -> list[Step]:
+        from ..._engine.running.steps import Once
+
+        return [*super().steps(run), Once("See that PBS can deliver the jobs' output", self._check_output)]
+
+    def _check_output(self, run: Run) -> None:
+        from ..._engine.running.converging import facts_of
+
+        facts = {name: facts_of(run, self, name, PbsFacts) for name in run.hosts(self)}
+        if apart := [name for name, each in facts.items() if each and each.loses_output]:
+            run.warn(
+                f"/home is not shared on {fold(apart)}, so the output of a job that is submitted from there arrives "
+                f"only if its user can scp without a password. Otherwise it stays in PBS's undelivered/. {_SHARE_HOME}"
+            )
+
+    def findings(self, cluster: JoiningCluster, host: PbsHost, machine: Machine, facts: Any) -> Iterator[str]:
+        found = Installation.find(host.own.prefix)
+        undelivered = found.private("mom").with_name("undelivered")
+        if facts and facts.loses_output and any(undelivered.glob("*")):
+            yield f"Jobs' output was not delivered, and lies in {undelivered}. {_SHARE_HOME}"
+        if host.is_head and found.pid_of("server"):
+            due = Configuration(Pbs(machine.runner, found), host, Granted.of(self.name))
+            due.check()
+            yield from (f"A run would {each.verb} {each.subject}. {RUN_SITE}" for each in due.outcome().changes)
 
     def node_options(self, host: FamilyVariables) -> dict[str, Any]:
         group = host.variables.get("cyclecloud_placement_group")
@@ -57,16 +144,40 @@ class OpenPbs(JoiningFamily[PbsHost]):
     def allegiance(self, host: PbsHost, machine: Machine) -> Allegiance:
         return pbs_allegiance(host, machine.runner)
 
+    def check_head(self, host: PbsHost, machine: Machine) -> None:
+        pbs = Pbs(machine.runner, Installation.find(host.own.prefix))
+        try:
+            pbs.settings()
+        except MusterError:
+            # The run may be about to install or start it. `prepare_head` then checks.
+            return
+        Configuration(pbs, host, Granted.of(self.name)).check()
+
     def prepare_head(self, host: PbsHost, machine: Machine) -> Outcome:
         pbs = Pbs(machine.runner, Installation.find(host.own.prefix))
-        result = prepare_server(pbs, vars(host.own), Removals.of(self.name).lock, machine.dry_run)
-        return Outcome.of_module(result, Change("set", "the PBS server's resources and placement"))
+        lock = Removals.of(self.name).lock
+        result = prepare_server(pbs, vars(host.own), lock, machine.dry_run)
+        first = Outcome.of_module(result, Change("set", "the PBS server's resources and placement"))
+        rest = configure(pbs, host, Granted.of(self.name), lock, machine.dry_run)
+        return Outcome(first.changes + rest.changes, first.diffs + rest.diffs, first.warnings + rest.warnings)
 
     def nodes(self, machine: Machine, order: NodeOrder) -> Scheduler:
         pbs = Pbs(machine.runner, Installation.find(order.location["prefix"]))
         settings = settings_by_node(dict.fromkeys(("resources", "queue")), order.per_node, "resources")
         admission = Admission(compile_patterns(order.valid_hostnames), order.check_dns)
-        return PbsNodes(pbs, settings, admission, Removals.of(self.name), order.wanted.state)
+        return PbsNodes(
+            pbs,
+            settings,
+            admission,
+            Removals.of(self.name),
+            order.wanted.state,
+            just_started=not machine.dry_run,
+            coming_queues=order.location.get("queues", ()) if machine.dry_run else (),
+        )
+
+
+def head_volumes(machine: Machine) -> HeadVolumes:
+    return HeadVolumes(output.volumes())
 
 
 FAMILY = OpenPbs()

@@ -66,11 +66,19 @@ class PbsNodes:
         admission: Admission,
         removals: Removals,
         state: str,
+        just_started: bool = False,
+        coming_queues: Sequence[str] = (),
     ) -> None:
+        """`just_started` says that the MoMs may have come up since PBS last looked for a node.
+
+        `coming_queues` are those that a run in check mode would have made by now.
+        """
         self._pbs, self._settings_of, self._admission = pbs, settings_of, admission
         self._removals, self._state = removals, state
         self._resources: dict[str, values.Resource] = {}
-        self._queues: list[str] = []
+        self._queues = list(coming_queues)
+        self._just_started = just_started
+        self._was_silent: dict[str, bool] = {}
         self._entries: dict[str, _Entry] = {}
         self._skipped: dict[str, set[str]] = {}
         self._job_index: _JobIndex | None = None
@@ -86,7 +94,7 @@ class PbsNodes:
         if not self._resources:
             wanted = {key for each in asked.values() for key in each.get("resources", {}) if _NAME.fullmatch(str(key))}
             listing, self._resources = self._pbs.settings(sorted(wanted))
-            self._queues = list(listing["Queue"])
+            self._queues += list(listing["Queue"])
         by_host: dict[str, list[Vnode]] = {}
         holders = {}
         for vnode in self._pbs.vnodes():
@@ -108,7 +116,16 @@ class PbsNodes:
             nodes.append(
                 self._compared(node, entry, settings, holders) if self._state in ("present", "online") else node
             )
+        self._offer_to_jobs(nodes)
         return nodes
+
+    def _offer_to_jobs(self, nodes: Sequence[Node]) -> None:
+        """The cycle that follows a node's release finds nothing if its MoM has yet to answer."""
+        answering = [node for node in nodes if node.state == "online" and not node.fault]
+        is_news = any(self._was_silent.get(node.name, self._just_started) for node in answering)
+        self._was_silent |= {node.name: bool(node.fault) for node in nodes}
+        if is_news and self._state in ("present", "online"):
+            self._pbs.start_scheduling_cycle()
 
     def apply(self, step: Step, nodes: Sequence[Node], reason: str) -> None:
         apply_under_lock(
@@ -136,6 +153,8 @@ class PbsNodes:
         if step is Step.RELEASE:
             # No earlier: until the join is whole, the removal holds the settings that the node comes back with.
             self._removals.forget(entry.name for entry in entries)
+        if step in (Step.RELEASE, Step.UPDATE):
+            self._pbs.start_scheduling_cycle()
 
     def _compared(self, node: Node, entry: _Entry, asked: Mapping[str, Any], holders: dict[str, str]) -> Node:
         has = entry.vnodes[0] if entry.vnodes else Vnode(entry.name, entry.name)

@@ -11,6 +11,7 @@ from typing import Any
 from ..._core.errors import MusterError, some_of
 from ..._core.files import read_text, write_atomically
 from ..._core.reporting import file_diff
+from ..._drivers.pbs.attributes import entries
 from ..._drivers.pbs.client import Pbs
 from ..._drivers.pbs.replies import Job
 from ..._drivers.pbs.values import TYPES, Resource, quoted
@@ -146,10 +147,21 @@ def prepare_server(pbs: Pbs, own: Mapping[str, Any], lock: Path, dry_run: bool) 
         return _prepare_server(pbs, own, dry_run)
 
 
-def _prepare_server(pbs: Pbs, own: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
-    wanted: dict[str, Resource | None] = {name: definition(name, given) for name, given in own["resources"].items()}
+def wanted_resources(own: Mapping[str, Any]) -> dict[str, Resource]:
+    wanted = {name: definition(name, given) for name, given in own["resources"].items()}
     if own["set_placement"]:
         wanted.setdefault(GROUP_ID, Resource("string", "h"))
+    return wanted
+
+
+def check_placement_is_kept(settings: Mapping[str, str | None], where: str) -> None:
+    for key, value in _PLACEMENT["server"].items():
+        if key in settings and value not in entries(settings[key]):
+            raise MusterError(f"{where} has {key}: {settings[key]}, and pbs_set_placement needs {value}. Change one.")
+
+
+def _prepare_server(pbs: Pbs, own: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
+    wanted = wanted_resources(own)
     result = _converge_resources(pbs, wanted, wanted, dry_run)
     listing, resources = pbs.settings()
     live = {"server": next(iter(listing["Server"].values())), "sched": listing["Sched"].get("default", {})}

@@ -22,7 +22,7 @@ from ..._engine.resources.services import Service, unit
 from ..._engine.resources.system import Package, PackageFile
 from ..._host import network
 from ..._host.packages import Distribution
-from . import hazards
+from . import hazards, output
 from .spec import PbsHost
 
 _BEGIN, _END = "# BEGIN muster.hpc\n", "# END muster.hpc\n"
@@ -34,14 +34,16 @@ _ONCE = ("Type=oneshot", "RemainAfterExit=yes")
 def install_stage(member: PbsHost, distribution: Distribution) -> list[Resource]:
     own, prefix = member.own, Installation.find(member.own.prefix).prefix
     if member.is_head:
-        daemon, part, sources = "pbs_server", "server", own.server_packages
+        program, part, sources = "sbin/pbs_server", "server", own.server_packages
+    elif member.is_node:
+        program, part, sources = "sbin/pbs_mom", "execution", own.execution_packages
     else:
-        daemon, part, sources = "pbs_mom", "execution", own.execution_packages
-    if (prefix / "sbin" / daemon).exists():
+        program, part, sources = "bin/qsub", "client", own.client_packages
+    if (prefix / program).exists():
         return []
     if not sources and not own.repository:
         raise MusterError(
-            f"{member.name} has no {prefix}/sbin/{daemon}, and no distribution packages OpenPBS. "
+            f"{member.name} has no {prefix}/{program}, and no distribution packages OpenPBS. "
             f"Give pbs_repository, or a URL or a file in pbs_{part}_packages."
         )
     packages = [PackageFile(each) if "/" in each else Package(each) for each in sources or [f"openpbs-{part}"]]
@@ -67,11 +69,14 @@ def daemons_stage(member: PbsHost, found: Installation, runner: Runner) -> list[
     # Where the MoM will look once it runs on these settings.
     config = Path(settings.get("PBS_MOM_HOME") or settings["PBS_HOME"], "mom_priv/config")
     lock, before = config.with_name("mom.lock"), read_text(config) or ""
-    text = mom_config(before, member.head_name, member.own.mom_config) if member.is_node else before
+    text = mom_config(before, member.head_name, _mom_lines(member, before)) if member.is_node else before
     _check_mom_config(member, before, text)
     hazards.check_mom(member.name, found, keys, _site_lines(before, member) ^ _site_lines(text, member))
     if member.is_head:
         hazards.check_server(member.name, Pbs(runner, found), keys, settings)
+    stage: list[Resource] = [Folder("/etc/muster"), File(str(installation.CONF_PATH), wanted)]
+    if not (member.is_head or member.is_node):
+        return stage
     daemons = ["server", "sched"] if member.is_head else []
     if member.is_node:
         daemons.append("mom")
@@ -82,7 +87,7 @@ def daemons_stage(member: PbsHost, found: Installation, runner: Runner) -> list[
         incomplete=not all(map(found.pid_of, daemons)),
         port=int(settings[key]) if settings.get(key, "").isdecimal() else usual,
     )
-    stage: list[Resource] = [Folder("/etc/muster"), File(str(installation.CONF_PATH), wanted), service]
+    stage.append(service)
     if member.is_node:
         reread = f"ExecStart=/bin/sh -c 'if [ {config} -nt {lock} ]; then kill -HUP $$(cat {lock}); fi'"
         stage.extend(
@@ -108,8 +113,26 @@ def daemons_stage(member: PbsHost, found: Installation, runner: Runner) -> list[
     return stage
 
 
+def _mom_lines(member: PbsHost, config: str) -> list[str]:
+    """The first $usecp that matches counts, so the site's own come first."""
+    folders = member.own.shared_folders
+    if folders is None:
+        folders = output.shared_folders({} if member.is_head else member.head_volumes, config)
+    return [*member.own.mom_config, *map(output.usecp_line, folders)]
+
+
+def loses_output(member: PbsHost, resources: Sequence[Resource]) -> bool:
+    """Whether the MoM that these resources set up cannot copy into /home, and nobody has said what is shared."""
+    configs = (each.content for each in resources if isinstance(each, File) and each.path.endswith("mom_priv/config"))
+    is_told = member.is_head or member.own.shared_folders is not None
+    return not is_told and any(not output.delivers_home(str(text)) for text in configs)
+
+
 def _conf_settings(member: PbsHost, present: dict[str, str], found: Installation) -> dict[str, str]:
     settings = {"PBS_EXEC": str(found.prefix), "PBS_HOME": str(found.home), "PBS_START_MOM": str(int(member.is_node))}
+    if not (member.is_head or member.is_node) and found.pid_of("mom"):
+        # It has left the compute group, and is still a node until it is removed.
+        del settings["PBS_START_MOM"]
     server = present.get("PBS_SERVER", "").partition(":")[0]
     # A server that is set up keeps its name, which is part of every job's id.
     if not (member.is_head and found.pid_of("server")) and not _reaches(server, member.head_name):
