@@ -259,9 +259,9 @@ class Server:
     def set_object(self, kind, name, settings):
         """One bad value voids them all."""
         name = name or next(iter(self.objects[kind]))
-        if name not in self.objects[kind]:
+        if name not in self.objects[kind] and kind != "hook":
             raise PbsError(15018)
-        has = self.objects[kind][name] = self._changed(kind, self.objects[kind][name], settings)
+        has = self.objects[kind][name] = self._changed(kind, self.objects[kind].get(name, {}), settings)
         keys = {key for key, sign, value in settings}
         if "scheduling" in keys:
             self.settings["scheduling"] = self.objects["sched"]["default"]["scheduling"] = has["scheduling"]

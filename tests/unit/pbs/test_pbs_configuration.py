@@ -92,7 +92,7 @@ def test_a_queue_that_was_stopped_by_hand_stays_so_and_one_that_drops_enabled_st
 def test_a_resource_that_the_same_run_defines_can_be_previewed(run):
     declared = {"pbs_queues": {"gpu": {"resources_max.ngpus": 4}}}
     assert run(True, pbs_resources={"ngpus": {"type": "long", "flag": "nh"}}, **declared).changes
-    with pytest.raises(MusterError, match="no resource ngpus. Define it in pbs_resources"):
+    with pytest.raises(MusterError, match=r"no resource ngpus\. Define it in pbs_resources"):
         run(True, **declared)
 
 
@@ -272,6 +272,18 @@ def test_a_server_that_the_site_has_opened_to_all_stays_so_with_a_warning(site, 
     assert (outcome.changes, "can submit as any user" in outcome.warnings[0]) == ([], True)
     run(pbs_server_settings={"acl_hosts": []})
     assert may_submit(site, "n1", "stranger") == ["n1"]
+
+
+@pytest.mark.parametrize("key", ["flatuid", "acl_host_enable"])
+def test_declaring_one_half_neither_opens_the_server_to_all_nor_shuts_the_cluster_out(site, run, key):
+    run(pbs_server_settings={key: True})
+    assert may_submit(site, "n1", "stranger") == ["n1"]
+
+
+def test_a_login_host_that_the_sites_own_list_lacks_is_named(site, run):
+    site.qmgr("set server flatuid=true,acl_host_enable=true,acl_hosts=*.lab")
+    outcome = run(logins=["login", "desk"])
+    assert (outcome.changes, "acl_hosts lacks desk. " in outcome.warnings[0]) == ([], True)
 
 
 def test_our_flatuid_is_never_left_without_the_list_and_stays_off_once_switched_off(site, run):

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 
 from ..._core.errors import MusterError, some_of
@@ -49,15 +50,16 @@ def plan_access(
     asked = settings or {}
     ours = _names_of([*_own_names(has), *logins])
     untouched = plan(None, {}, granted)
-    if HOSTS not in asked and not granted:
-        if has.keys() & {HOSTS, FLAT, CLOSED} or any(key in asked for key in (FLAT, CLOSED)):
-            return Access(untouched, warnings=_gaps(has, asked))
+    if not (granted or HOSTS in asked or is_true(asked.get(CLOSED))):
+        is_declined = any(key in asked and not is_true(asked[key]) for key in (FLAT, CLOSED))
+        if is_declined or (has.keys() - asked.keys()) & {HOSTS, FLAT, CLOSED}:
+            return Access(untouched, warnings=[*_gaps(has, asked), *_shut_out(has, logins)])
         if outside := _outside_hosts(pbs, has, ours):
             warning = (
                 f"qsub works only on the PBS server and on hosts that it trusts already. Muster would admit just the "
                 f"cluster's hosts, but {some_of(outside)} uses the server too. To go ahead, {_WAY}."
             )
-            return Access(untouched, warnings=[warning])
+            return Access(untouched, warnings=_gaps(has, asked) if is_true(has.get(FLAT)) else [warning])
     still_declared = [name for name, grant in granted.items() if settings is None and grant.attributes]
     wanted: dict[str, dict[str, str]] = {name: {} for name in ours}
     wanted |= {name: {_DECLARED: HOSTS} for name in [*entries(asked.get(HOSTS)), *still_declared]}
@@ -79,15 +81,22 @@ def plan_access(
 
 
 def _gaps(has: Mapping[str, str], asked: Mapping[str, str | None]) -> list[str]:
-    if FLAT in asked:
-        return []
-    if is_true(has.get(FLAT)) and not is_true(has.get(CLOSED)):
+    if is_true(has.get(FLAT)) and not is_true(has.get(CLOSED)) and CLOSED not in asked:
         gap = f"has {FLAT} without {CLOSED}, so any host that reaches it can submit as any user"
         return [f"The PBS server {gap}. To admit only the cluster's hosts, {_WAY}."]
-    if not is_true(has.get(FLAT)):
+    if not is_true(has.get(FLAT)) and FLAT not in asked:
         gap = f"has {FLAT} off, so qsub on another host may fail with Bad UID"
         return [f"The PBS server {gap}. To admit the cluster's hosts, {_WAY}. To keep it so, give {FLAT}: false there."]
     return []
+
+
+def _shut_out(has: Mapping[str, str], logins: Sequence[str]) -> list[str]:
+    """Says which login hosts the site's own list does not name. One that has subnets is taken to cover them."""
+    listed = [each.lstrip("+").lower() or "*" for each in entries(has.get(HOSTS))]
+    if not is_true(has.get(CLOSED)) or any("/" in each for each in listed):
+        return []
+    out = [host for host in logins if not any(fnmatch(name, each) for name in _names_of([host]) for each in listed)]
+    return [f"The PBS server's {HOSTS} lacks {some_of(out)}. To add the cluster's hosts, {_WAY}."] if out else []
 
 
 def _own_names(server: Mapping[str, str]) -> list[str]:
