@@ -58,11 +58,16 @@ class PbsBatch:
         warnings = []
         if unreadable:
             warnings.append(f"What qstat prints for job {some_of(unreadable)} cannot be read. It starts no node.")
+        requests = within_limits(self._requests(jobs, listing, {vnode.queue for vnode in vnodes}, limits), running)
+        # The end of a job starts a scheduling cycle, but a node whose MoM has just answered does not.
+        has_free_node = any(each.node.state == "online" and not (each.node.fault or each.node.jobs) for each in entries)
+        is_overlooked = has_free_node and not all(request.blocked for request in requests)
         return Queue(
             [entry for entry in entries if entry.node_id or not self._settings.get("pbspro", "ignore_onprem")],
-            within_limits(self._requests(jobs, listing, {vnode.queue for vnode in vnodes}, limits), running),
+            requests,
             {each.get("node_id", "") for each in self._removals.read().values()},
             warnings,
+            wake=self._pbs.start_scheduling_cycle if is_overlooked else None,
         )
 
     def offers(self, buckets: Buckets, array: NodeArray, bucket: Bucket) -> Iterator[Offer]:

@@ -33,7 +33,7 @@ from .spec import PbsHost, settings_of
 
 if TYPE_CHECKING:
     from ..._engine.running.run import Run
-    from ..._engine.running.steps import Once, Step
+    from ..._engine.running.steps import Step
 
 _LOGIN_GROUP = "pbs_login"
 _SHARE_HOME = "Share /home, as the group cluster_base does, or list what is shared in pbs_shared_folders."
@@ -42,6 +42,7 @@ _SHARE_HOME = "Share /home, as the group cluster_base does, or list what is shar
 @dataclass(frozen=True)
 class PbsFacts(JoiningFacts):
     loses_output: bool = False
+    volumes: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -81,26 +82,13 @@ class OpenPbs(JoiningFamily[PbsHost]):
         location = {**spec.cluster.location, "queues": sorted(head.own.queues or ())}
         return replace(spec, cluster=replace(spec.cluster, head_settings=encode(head), location=location), hosts=hosts)
 
-    def before_probe(self, run: Run) -> list[Once]:
-        from ..._engine.running.steps import Once
-
-        head = run.cluster(self).head
-        volumes = Once(
-            "The folders that PBS's server shares",
-            lambda run: run.note(run.on(head).call(head_volumes)),
-            head,
-            due=lambda run: run.hosts(self),
-            fails=lambda run: run.hosts(self),
-        )
-        return [*super().before_probe(run), volumes]
-
     def sent_to(self, run: Run, name: str) -> tuple[JoiningCluster, PbsHost]:
         cluster, host = super().sent_to(run, name)
         volumes = run.find(HeadVolumes)
         return cluster, replace(host, head_volumes=volumes.by_folder) if volumes else host
 
     def stages(self, cluster: JoiningCluster, host: PbsHost, machine: Machine) -> Iterator[Contents]:
-        facts = PbsFacts(1)
+        facts = PbsFacts(1, volumes=output.volumes())
         for contents in super().stages(cluster, host, machine):
             facts = replace(facts, **vars(contents.facts)) if contents.facts else facts
             yield replace(contents, facts=replace(facts, loses_output=stages.loses_output(host, contents.resources)))
@@ -108,7 +96,24 @@ class OpenPbs(JoiningFamily[PbsHost]):
     def steps(self, run: Run) -> list[Step]:
         from ..._engine.running.steps import Once
 
-        return [*super().steps(run), Once("See that PBS can deliver the jobs' output", self._check_output)]
+        return [
+            Once("Find the volumes that PBS's hosts share", self._compare_volumes),
+            *super().steps(run),
+            Once("See that PBS can deliver the jobs' output", self._check_output),
+        ]
+
+    def _compare_volumes(self, run: Run) -> None:
+        """Containers share a folder without a network mount, which a node cannot tell by itself."""
+        from ..._engine.running.converging import facts_of, forget_looks_at
+
+        head = run.cluster(self).head
+        if not (heads := facts_of(run, self, head, PbsFacts)):
+            return
+        run.note(HeadVolumes(heads.volumes))
+        for name in run.hosts(self):
+            own = facts_of(run, self, name, PbsFacts)
+            if name != head and own and own.volumes.items() & heads.volumes.items():
+                forget_looks_at(run, name)
 
     def _check_output(self, run: Run) -> None:
         from ..._engine.running.converging import facts_of
@@ -174,10 +179,6 @@ class OpenPbs(JoiningFamily[PbsHost]):
             just_started=not machine.dry_run,
             coming_queues=order.location.get("queues", ()) if machine.dry_run else (),
         )
-
-
-def head_volumes(machine: Machine) -> HeadVolumes:
-    return HeadVolumes(output.volumes())
 
 
 FAMILY = OpenPbs()

@@ -49,7 +49,7 @@ def volumes() -> dict[str, str]:
 def shared_folders(head_volumes: Mapping[str, str] | None, config: str) -> list[str]:
     """The topmost folders that this host shares with others.
 
-    If the head was not asked for its volumes, those stay that the MoM's `config` has.
+    While the head's volumes are not known, those stay that the MoM's `config` has.
     """
     found = [each.target for each in _visible() if _is_network(each.kind, each.source) and not each.read_only]
     found += _in_fstab()

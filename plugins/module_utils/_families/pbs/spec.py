@@ -39,7 +39,7 @@ class PbsSettings:
 class PbsHost(JoiningHost):
     own: PbsSettings = field(default_factory=PbsSettings)
     logins: list[str] = field(default_factory=list)  # only the head is told of them
-    head_volumes: dict[str, str] | None = None  # None if the head was not asked
+    head_volumes: dict[str, str] | None = None  # None until the head has been probed
 
 
 def settings_of(host: FamilyVariables, is_head: bool) -> PbsSettings:
