@@ -17,7 +17,7 @@ from .._engine.calls import reference, resolve
 from .._engine.family import Contents, Spec
 from .._engine.inventory import FamilyVariables, HostVariables, Inventory
 from .._engine.joining.hosts import JoiningHost, NodeSettings
-from .._engine.joining.own_address import own_address
+from .._engine.joining.own_address import leads_to_loopback, own_address
 from .._engine.joining.removals import Removals, still_removed
 from .._engine.lifecycle import Wanted
 from .._engine.machine import Machine
@@ -180,7 +180,15 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
                 f"{host.name} cannot resolve {host.head_name}. Put it in DNS, or set hostname_hosts_file: true."
             )
         yield Contents(self.stage_order[0], install, JoiningFacts(os.cpu_count() or 1))
-        yield Contents(self.stage_order[1], [*own_address(host, machine), *self.daemon_resources(host, machine)])
+        yield Contents(self.stage_order[1], [*self._own_address(host, machine), *self.daemon_resources(host, machine)])
+
+    def _own_address(self, host: Host, machine: Machine) -> Sequence[Resource]:
+        """A head that answers, or a node that runs jobs, works under the name that it has, and keeps it."""
+        if leads_to_loopback(host) and (
+            self.can_preview(host, machine) if host.is_head else self.allegiance(host, machine).jobs
+        ):
+            return []
+        return own_address(host, machine)
 
     def steps(self, run: Run) -> list[Step]:
         from .._engine.running.steps import Once

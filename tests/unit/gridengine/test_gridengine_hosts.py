@@ -7,12 +7,15 @@ from ansible_collections.muster.hpc.plugins.module_utils._core.errors import Mus
 from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Reply
 from ansible_collections.muster.hpc.plugins.module_utils._engine.allegiance import Allegiance
 from ansible_collections.muster.hpc.plugins.module_utils._engine.joining import hosts, own_address
+from ansible_collections.muster.hpc.plugins.module_utils._engine.machine import Departed
 from ansible_collections.muster.hpc.plugins.module_utils._engine.resources import services
 from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine import allegiance, stages
+from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.family import FAMILY
 from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.spec import (
     GridEngineHost,
     GridEngineSettings,
 )
+from ansible_collections.muster.hpc.plugins.module_utils._families.joining import JoiningCluster
 from ansible_collections.muster.hpc.plugins.module_utils._host import network, processes
 from stand_ins.machine import ScriptedRunner, fake_prefix
 
@@ -118,21 +121,28 @@ def test_a_master_with_a_full_disk_is_not_restarted(host, monkeypatch):
         stages.daemons_stage(GridEngineHost("here", "here", is_head=True, is_node=False), host.runner)
 
 
-def test_a_master_restarts_for_its_names_and_a_daemon_with_jobs_does_not(host, monkeypatch):
-    def daemons():
-        stage = stages.daemons_stage(GridEngineHost("here", "here", is_head=True, is_node=True), host.runner)
-        return [each.outdated or "/etc/hosts" in each.reads for each in stage if isinstance(each, services.Service)]
+def test_names_are_mended_and_daemons_restarted_only_where_they_do_not_work(host, monkeypatch):
+    def daemons(is_head):
+        """Whether /etc/hosts is mended, and whether each daemon restarts for it."""
+        member = GridEngineHost("here", "here", is_head, is_node=True)
+        stage = [*FAMILY.stages(JoiningCluster("here", None, {}, [], head_resolves=False), member, machine)][1]
+        found = [each for each in stage.resources if isinstance(each, services.Service)]
+        is_mended = isinstance(stage.resources[0], own_address.OwnAddress)
+        return is_mended, [each.outdated or "/etc/hosts" in each.reads for each in found]
 
+    machine = SimpleNamespace(runner=host.runner, departed=Departed(), distribution=SimpleNamespace(manager="apt"))
+    monkeypatch.setattr(own_address.Resolver, "own_addresses", lambda self: ["10.0.0.1"])
+    monkeypatch.setattr(own_address.Resolver, "addresses_in_dns", lambda *asked, ipv6: [])
     host.install_master("here")
     fake_prefix(host.folder, ["sge_qmaster", "sge_execd"])
     monkeypatch.setattr(stages, "DEBIAN_ROOT", str(host.folder))
     monkeypatch.setattr(stages, "connection_fault", lambda *place: "refused")
     monkeypatch.setattr(own_address, "HOSTS_FILE", str(host.folder / "hosts"))
-    assert daemons() == [False, False]
-    host.queues = Reply(1, "", 'error: commlib error: access denied (server host resolves destination host "here")')
-    assert daemons() == [True, False]
-    host.queues = Reply(0, "here\n")
+    host.queues = Reply(0, "all.q\n")
+    assert (daemons(is_head=True), daemons(is_head=False)) == ((False, [False, False]), (False, [False]))
     host.write("hosts", "127.0.1.1 here\n")
-    assert daemons() == [True, True]
+    assert (daemons(is_head=True), daemons(is_head=False)) == ((False, [False, False]), (True, [True]))
+    host.queues = Reply(1, "", 'error: commlib error: access denied (client IP resolved to host name "localhost")')
+    assert daemons(is_head=True) == (True, [True, True])
     host.write("proc/40/cmdline", "sge_shepherd-12\0-bg\0")
-    assert daemons() == [True, False]
+    assert (daemons(is_head=True), daemons(is_head=False)) == ((True, [True, False]), (False, [False]))

@@ -185,7 +185,9 @@ class GridEngine:
         if reply.status:
             fix = ""
             if _NAMES_DIFFER in reply.stderr:
-                fix = " Give those names one address in /etc/hosts and DNS, which is no loopback, and run site.yml."
+                fix = (
+                    " Make /etc/hosts and DNS agree on those names, off the loopback, and restart sge_qmaster."
+                )
             elif "commlib" in reply.stderr:
                 fix = " Start sge_qmaster, and check that both hosts agree on each other's names."
             # Word of what went well comes first, on the same stream.

@@ -96,6 +96,7 @@ class Judge:
             if attribute_of(key) == "complex_values"
             for name in values_of(text, table)
         } - assignments(everywhere).keys()
+        self._alike_before, self._alike_after = self._alike(before), self._alike(after)
 
     def refusals(self) -> Iterator[str]:
         jobs = self._before.cell.jobs
@@ -147,23 +148,43 @@ class Judge:
         for job in jobs:
             shape = repr(replace(job, id="", name="", state="", tasks=1, submit_time=None))
             if shape not in verdicts:
-                # A job that no host can run yet may be waiting for the autoscaler, or for hosts that are to join.
-                on_hosts = self._fits(job, self._before, on_hosts=True)
-                could_run = on_hosts or self._fits(job, self._before, on_hosts=False)
-                verdicts[shape] = could_run and not self._fits(job, self._after, on_hosts)
+                verdicts[shape] = self._loses_its_place(job)
             if verdicts[shape]:
                 found.append(job.id)
         return found
 
+    def _loses_its_place(self, job: Job) -> bool:
+        if self._fits(job, self._after, on_hosts=True):
+            return False
+        if self._fits(job, self._before, on_hosts=True):
+            return True
+        # A job that no host can run yet may be waiting for the autoscaler, or for hosts that are to join.
+        return self._fits(job, self._before, on_hosts=False) and not self._fits(job, self._after, on_hosts=False)
+
+    def _alike(self, setup: Setup) -> list[list[Instance]]:
+        """The instances with slots, in sets that differ in nothing else, so that a large cell is judged quickly."""
+        own = {place_of(key) for queue in setup.queues.values() for key in queue if attribute_of(key) != "slots"}
+        found: dict[object, list[Instance]] = {}
+        for queue, member in filter(self._room, setup.members):
+            values = frozenset(self._from_queues.intersection(self._of_hosts.get(member, ())))
+            name = member if member in own or member.startswith("@") else ""
+            found.setdefault((queue, name, values, *setup.groups_of.get(member, ())), []).append((queue, member))
+        return list(found.values())
+
     def _fits(self, job: Job, setup: Setup, on_hosts: bool) -> bool:
-        places = {each for each in setup.members if each[1].startswith("@") != on_hosts and self._room(each)}
-        usable = asked_for(setup.cell, job, {each for each in places if self._admits(job, setup, each)})
+        admitting = [
+            alike
+            for alike in (self._alike_before if setup is self._before else self._alike_after)
+            if alike[0][1].startswith("@") != on_hosts and self._admits(job, setup, alike[0])
+        ]
+        usable = asked_for(setup.cell, job, {each for alike in admitting for each in alike})
         if not job.parallel_environment:
             return any("BATCH" in (setup.setting(each, "qtype") or "").upper() for each in usable)
         for name, environment in setup.environments.items():
             if fnmatchcase(name, job.parallel_environment) and self._usersets.admits(job, Access.at(environment)):
                 rooms: dict[str, float] = {}
-                for each in (each for each in usable if name in listed(setup.setting(each, "pe_list") or "")):
+                offering = (alike for alike in admitting if name in listed(setup.setting(alike[0], "pe_list") or ""))
+                for each in (each for alike in offering for each in alike if each in usable):
                     rooms[each[1]] = rooms.get(each[1], 0) + self._room(each)
                 if _can_allocate(job, environment, rooms.values()):
                     return True

@@ -52,6 +52,9 @@ def daemons_stage(member: GridEngineHost, runner: Runner) -> list[Resource]:
     moved = not member.own.root and short((read_text(Path(pointer)) or "").strip()) != short(member.head_name)
     if moved:
         stage.append(File(pointer, f"{member.head_name}\n", "sgeadmin"))
+    # Each daemon keeps the name that it found for itself at its start.
+    has_master = member.is_head and bool(processes.folders_of("sge_qmaster"))
+    is_misnamed = has_master and GridEngine(runner, member.own.root, cell).disputes_names()
     for part in _parts(member):
         daemon, port = _DAEMONS[part]
         program = shutil.which(daemon, path=search_path(member.own.root))
@@ -68,11 +71,11 @@ def daemons_stage(member: GridEngineHost, runner: Runner) -> list[Resource]:
         file = unit(f"gridengine-{part}", f"Grid Engine {daemon}", "network-online.target remote-fs.target", service)
         # A daemon that the site started in its own way is left to it.
         if Path(file.path).exists() or connection_fault("localhost", port):
-            is_live_master = part == "master" and bool(processes.folders_of(daemon))
-            # Each daemon keeps the name that it found for itself at its start. One that has jobs found the right one.
-            follows_names = leads_to_loopback(member) and (part == "master" or not running_jobs())
-            outdated = moved or (is_live_master and GridEngine(runner, member.own.root, cell).disputes_names())
-            if is_live_master and (outdated or follows_names or read_text(Path(file.path)) != file.content):
+            # An execution daemon that has jobs found the right name.
+            may_be_misnamed = part == "master" or not running_jobs()
+            outdated = moved or (is_misnamed and may_be_misnamed)
+            follows_names = not member.is_head and may_be_misnamed and leads_to_loopback(member)
+            if part == "master" and has_master and (outdated or read_text(Path(file.path)) != file.content):
                 for spool in spools(Path(root, cell)):
                     check_room(spool, member.name)
             reads = (file.path, HOSTS_FILE) if follows_names else (file.path,)
