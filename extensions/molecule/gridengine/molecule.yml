@@ -7,3 +7,4 @@ verifier:
   additional_files_or_dirs:
     - ../../shared/joining/test_*.py
     - ../../shared/lifecycle/test_*.py
+    - ../../shared/care/test_*.py
