@@ -6,6 +6,8 @@ import pytest
 from lab.cluster import eventually, kill_when
 from lab.openpbs import real_packages
 
+pytestmark = pytest.mark.usefixtures("site_variables")
+
 
 @pytest.fixture(scope="module", name="long_job")
 def a_job_on_n1(scheduler):

@@ -151,8 +151,11 @@ class RestoreFiles(Job):
         run.record(self.head, Outcome([change]))
 
     def _install(self, run: Run) -> None:
-        stage = self.family.stage_order[0]
-        if converging.is_due(run, self.family, stage, self.head):
+        """A fault in a later stage, such as a lost cell, is for the restore to mend."""
+        converging.look_again(run, self.family, self.head)
+        stage, look = self.family.stage_order[0], converging.latest_look(run, self.family, self.head)
+        # The facts come with the first stage.
+        if stage.name in look.due or (look.fault and look.facts is None):
             converging.apply_stage(run, self.family, stage, self.head, converging.share_of(run, self.family, self.head))
 
     def _begin(self, run: Run) -> None:
