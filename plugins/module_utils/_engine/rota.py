@@ -24,6 +24,8 @@ from .running.run import Run
 from .running.steps import Once
 from .schedulers import JOIN_SECONDS, AnyScheduler, NodeOrder
 
+_HEADS_RANK = 2
+
 
 @dataclass
 class Rota:
@@ -40,7 +42,9 @@ class Rota:
         head = family.called_from(inventory, set(nodes.values()))
         if not head:
             raise MusterError(f"The group {family.head_group} is empty, and {some_of(hosts)} need it. Add the head.")
-        return head, [Target(host, nodes.get(host, ""), rank=int(host == head)) for host in hosts]
+        others = (group for group in family.groups if group != family.compute_group)
+        ranks = {**{host: 1 for group in others for host in inventory.group(group)}, head: _HEADS_RANK}
+        return head, [Target(host, nodes.get(host, ""), rank=ranks.get(host, 0)) for host in hosts]
 
     def on(self, host: str) -> Caller[Turns]:
         return self.run.on(host).using(self._place(host))
@@ -152,7 +156,7 @@ def _fault(turns: LifecycleTurns, target: Target) -> str:
         unit = turns.machine.systemd.unit(service)
         if unit.enabled and not unit.active:
             return f"{service} does not run"
-    if target.rank:
+    if target.rank == _HEADS_RANK:
         try:
             turns.look([])
         except MusterError as fault:

@@ -15,7 +15,7 @@ NAME = "20300101T000000Z"
 GROUPS = {
     **{"slurm_controller": ["head"], "slurm_compute": ["c1"], "hpcpack_compute": ["w1", "w2"]},
     **{"pbs_server": ["ph"], "pbs_compute": ["ph", "p1", "p2"], "gridengine_master": ["gh"]},
-    "gridengine_compute": ["g1"],
+    **{"gridengine_compute": ["g1"], "pbs_login": ["p1"]},
 }
 LOST = Standing(allegiances={"pbs": Allegiance(lacks="has no datastore")}, unfinished=["It has not finished."])
 
@@ -47,7 +47,7 @@ def a_play(tmp_path):
 def test_rolling_takes_each_schedulers_nodes_and_then_the_host_that_gives_its_orders(play):
     play.run("rolling", nodes="all", reboot=True)
     turns = [call.rpartition(" ")[2] for call in play.calls if call.startswith("the admin's")]
-    assert turns == ["c1", "head", "p1", "p2", "ph", "g1", "gh", "w2", "w1"]
+    assert turns == ["c1", "head", "p2", "p1", "ph", "g1", "gh", "w2", "w1"]
     assert sorted(play.results["rolled_hosts"]) == sorted(turns)
 
 

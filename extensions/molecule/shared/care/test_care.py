@@ -21,7 +21,7 @@ def a_job_on_n1(scheduler):
 def test_rolling_takes_the_empty_node_waits_for_the_job_and_takes_the_head_last(cluster, scheduler):
     tasks = cluster.write([{"ansible.builtin.shell": "ls /tmp/*.done > /root/turn; date +%s%N >> /root/turn"}])
     job = scheduler.start_job("n1")
-    rolling = {"nodes": "all", "task_file": tasks, "max_out": 1}
+    rolling = {"nodes": "head,n1,n2", "task_file": tasks, "max_out": 1}
 
     kill_when(cluster.command("rolling", **rolling), lambda: not scheduler.is_usable("n1"))
     assert [cluster.host(name).file("/root/turn").exists for name in ("n1", "n2", "head")] == [False, True, False]
