@@ -3,7 +3,8 @@
 suite: trixie
 hosts:
   azure: {groups: []}
-  shead: {groups: [slurm_controller, autoscale], preinstalled: head}
+  shead: {groups: [slurm_controller, autoscale], shared: /shared, preinstalled: head}
+  sback: {groups: [slurm_controller], shared: /shared, preinstalled: head}
   ghead: {groups: [gridengine_master, autoscale]}
   phead: {groups: [pbs_server, autoscale]}
   simage: {groups: [autoscale_image]}

@@ -97,7 +97,7 @@ def test_the_only_size_is_asked_for_again_once_its_pause_is_over(burst):
     vars(burst.cloud).update(sold_out={"Standard_F2s_v2"}, tells_capacity_failures=False)
     job = burst.submit()
     assert [kind for kind, name in burst.cycles(16)] == ["create", "delete"]
-    assert "Azure lacked capacity for htc-1, so it is paused for 20 s more" in why(burst, job)
+    assert "Azure lacked capacity, so it is paused for 20 s more" in why(burst, job)
     assert burst.cycles() == [("create", "htc/Standard_F2s_v2")]
 
 

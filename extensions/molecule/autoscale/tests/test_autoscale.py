@@ -22,7 +22,9 @@ SETTINGS = {
         "licence": {"type": "INT", "consumable": True},
     },
     "autoscale_settings": {
-        "default_resources": [{"select": {"node.nodearray": "htc"}, "name": "disk", "value": "size::4g"}]
+        "default_resources": [{"select": {"node.nodearray": "htc"}, "name": "disk", "value": "size::4g"}],
+        # As in azge's stock file. It must not keep the VMs of an MPI job from starting.
+        "gridengine": {"default_hostgroups": [{"select": {"node.colocated": False}, "hostgroups": ["@allhosts"]}]},
     },
 }
 
@@ -44,7 +46,7 @@ def test_site_yml_prepares_heads_and_images_without_a_secret_and_a_second_run_ch
     run = azure.site("-vvv").succeeded()
     assert azure.site().succeeded().changed == set()
     slurm = azure.fleets["slurm"]
-    assert slurm.root("sinfo --noheader --format='%P %N %T %c %m'") == "htc* lab-htc-[1-2] idle~ 2 3072"
+    assert slurm.root("sinfo -hp htc --format='%P %N %T %c %m %f'") == "htc* lab-htc-[1-2] idle~ 2 3072 cloud"
     assert "fleet's s3cret" not in run.output
     for fleet in azure.fleets.values():
         assert (
@@ -98,23 +100,56 @@ def keeps_its_secrets(fleet, name):
         assert "munge" not in said
 
 
-def test_grid_engine_starts_nothing_for_jobs_that_it_would_not_run_and_a_placement_group_for_mpi(azure):
+def test_a_two_node_mpi_job_on_a_default_grid_engine_starts_its_vms_from_none(azure):
     # An idle autoscaler's cycles would take processor time from every other scenario.
-    for name in ("slurm", "pbs"):
-        azure.fleets[name].root("systemctl stop muster-autoscale.timer")
+    azure.fleets["pbs"].root("systemctl stop muster-autoscale.timer")
+    fleet = azure.fleets["gridengine"]
+    assert not fleet.vms
+    script = "for host in $(cut -d' ' -f1 $PE_HOSTFILE); do qrsh -inherit $host touch /tmp/started; done\n"
+    fleet.cluster.put("ghead", "/tmp/mpi.sh", f"#!/bin/sh\n{script}until [ -e /tmp/finish ]; do sleep 0.5; done\n")
+    job = fleet.user("qsub -terse -q all.q -pe mpi 4 -o /dev/null -j y /tmp/mpi.sh")
+    eventually(lambda: len(busy_vms(fleet)) == 2, 240)
+    assert {vm["PlacementGroupId"] for vm in fleet.vms.values()} == {"allhosts"}
+    fleet.user(f"qdel {job}")
+    comes_to_zero(fleet)
+
+
+def test_with_the_primary_down_the_backup_scales_past_a_size_that_azure_lacks_and_dynamic_nodes_too(azure, cluster):
+    fleet = azure.fleets["slurm"]
+    assert cluster.root("sback", "muster scale autoscale 2>&1; ls /var/lib/muster | grep autoscale; true") == ""
+    fleet.root("scontrol create NodeName=d1 CPUs=2 Feature=dyn,Standard_D2s_V5 State=CLOUD")
+    fleet.root("systemctl stop muster-autoscale.timer muster-autoscale.path muster-keys; scontrol takeover")
+    eventually(lambda: "is DOWN" in cluster.root("sback", "scontrol ping; true"))
+    fleet.cloud.sold_out = {"Standard_F2s_v2"}
+
+    with fleet.cloud.lock:
+        fleet.cloud.add("by-hand", "dynamic", MachineType="Standard_D2s_v5")
+    jobs = [fleet.user(f"{SUBMIT['slurm']} {where}") for where in ("", "--partition=dynamic --nodelist=d1")]
+    eventually(lambda: "by-hand" in fleet.root("sinfo --noheader --partition=dynamic --format=%N"), 180)
+    fleet.user(f"{SUBMIT['slurm']} --partition=dynamic --nodelist=by-hand")
+    eventually(lambda: len(busy_vms(fleet)) == 3, 240)
+
+    assert {vm["MachineType"] for vm in fleet.vms.values()} == {"Standard_D2s_v5"}
+    assert fleet.user(f"squeue --noheader --jobs={','.join(jobs)} --Format=RestartCnt").split() == ["0", "0"]
+    assert "Azure lacked capacity" in cluster.root("sback", "journalctl --unit=muster-autoscale")
+    for name in busy_vms(fleet):
+        fleet.on_vm(name, "touch /tmp/finish")
+    comes_to_zero(fleet)
+    assert fleet.root("sinfo --noheader --partition=dynamic --format=%N") == "d1"
+    fleet.cloud.sold_out = set()
+    fleet.root("systemctl start slurmctld muster-autoscale.path muster-keys")
+    cluster.root("sback", "systemctl stop muster-autoscale.timer")
+
+
+def test_grid_engine_starts_nothing_for_jobs_that_it_would_not_run_and_a_placement_group_for_mpi(azure):
     fleet, submit = azure.fleets["gridengine"], "qsub -terse -q all.q -b y -o /dev/null -j y"
-    environment = (
-        "pe_name mpi\nslots 99\nuser_lists NONE\nxuser_lists NONE\nstart_proc_args NONE\nstop_proc_args NONE\n"
-    )
-    environment += "allocation_rule $fill_up\ncontrol_slaves FALSE\njob_is_first_task TRUE\nurgency_slots min\n"
-    fleet.cluster.put("ghead", "/tmp/pe", f"{environment}accounting_summary FALSE\nqsort_args NONE\n")
     rules = "limit hosts !@allhosts to slots=0\nlimit users {*} hosts @allhosts to slots=5\n"
     fleet.cluster.put("ghead", "/tmp/quota", f"{{\nname few\nenabled TRUE\n{rules}}}\n")
     for name in ("local", "any"):
         fleet.cluster.put("ghead", f"/tmp/{name}", f"name {name}\noticket 0\nfshare 0\nacl NONE\nxacl NONE\n")
     fleet.root(
-        "systemctl stop muster-autoscale.timer muster-autoscale; qconf -Ap /tmp/pe -Arqs /tmp/quota -Aprj /tmp/local "
-        "-Aprj /tmp/any -mattr exechost complex_values licence=0 global; qconf -aattr queue pe_list mpi all.q; "
+        "systemctl stop muster-autoscale.timer muster-autoscale; qconf -Arqs /tmp/quota -Aprj /tmp/local "
+        "-Aprj /tmp/any -mattr exechost complex_values licence=0 global; "
         "qconf -aattr queue xprojects '[@allhosts=local]' all.q"
     )
     for options, words in {
@@ -157,6 +192,7 @@ def test_a_slurm_node_that_gets_no_vm_is_down_with_the_reason_and_its_job_runs_l
     fleet.cloud.quota_cores = 100
     (name,) = eventually(lambda: busy_vms(fleet), 240)
 
+    azure.playbook("rotate_keys").refused(f"autoscaled VM {name}", "State=POWER_DOWN_ASAP")
     fleet.cloud.nodes[name]["KeepAlive"] = True
     eventually(lambda: name in fleet.root("scontrol show config | grep SuspendExcNodes"))
     fleet.on_vm(name, "touch /tmp/finish")
@@ -169,6 +205,6 @@ def test_a_slurm_node_that_gets_no_vm_is_down_with_the_reason_and_its_job_runs_l
 
 def test_doctor_names_a_stopped_timer_and_key_server(azure):
     azure.fleets["slurm"].root("systemctl stop muster-autoscale.timer muster-keys")
-    azure.doctor("--limit=shead").refused(
+    azure.playbook("doctor", "--limit=shead").refused(
         "shead: muster-autoscale.timer does not run", "shead: muster-keys does not run"
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 from lab.cluster import Run, eventually
+from lab.fleet import running_azure
 from lab.hosts import CHECKOUT
 from lab.monitor import Monitor
 
@@ -54,13 +55,23 @@ def telemetry_host(cluster):
     return Monitor(cluster, "watch")
 
 
+@pytest.fixture(scope="module", name="fleet")
+def autoscaled_nodes(cluster):
+    with running_azure(cluster, {"slurm": ("head", "image")}) as azure:
+        fleet = azure.fleets["slurm"]
+        del fleet.cloud.arrays["htc"]["Configuration"]["slurm"]["default_partition"]
+        cluster.variables |= {"autoscale_url": fleet.url, "autoscale_cluster": "slurm"}
+        yield fleet
+
+
 @pytest.fixture(scope="module", name="old")
-def busy_cluster_of_the_release(cluster, release, monitor):
+def busy_cluster_of_the_release(cluster, release, monitor, fleet):
     # A collection that the user has installed must not take the release's place.
     with_release = {"cwd": release, "ANSIBLE_COLLECTIONS_PATH": str(release / "collections")}
     cluster.login = "head"
     cluster.variables |= VARIABLES
     Run.of(["ansible-playbook", *cluster.inventory(), "site.yml"], **with_release).succeeded()
+    fleet.image = cluster.lab.capture("image")
 
     finished = cluster.start_job("-w c02 -J finished")
     eventually(lambda: monitor.history("node c02 --at now"))
@@ -97,7 +108,7 @@ def test_it_has_taken_the_new_defaults(cluster, monitor):
     defaults = {key: cluster.setting(key) for key in ("AccountingStorageEnforce", "EnforcePartLimits")}
     assert defaults == {"AccountingStorageEnforce": "associations,limits,safe", "EnforcePartLimits": "ANY"}
     assert int(cluster.node("c01")["TmpDisk"]) > 0
-    monitor.comes_to(dict.fromkeys(["", *cluster.lab.hosts], 1), "up", "node")
+    monitor.comes_to(dict.fromkeys(["", "head", "c01", "c02", "watch"], 1), "up", "node")
 
 
 @pytest.mark.usefixtures("old")
@@ -111,6 +122,14 @@ def test_a_rerun_changes_nothing(cluster):
 def test_the_old_drain_is_lifted_and_doctor_then_finds_nothing(cluster):
     cluster.playbook("resume", nodes="c02").succeeded()
     assert "Nothing is wrong." in cluster.playbook("doctor").succeeded().text
+
+
+@pytest.mark.usefixtures("old")
+def test_a_vm_from_the_releases_image_joins_and_runs_a_job(cluster, fleet):
+    job = cluster.user(f"{SUBMIT} --partition=htc --wrap true")
+    eventually(lambda: cluster.user(f"sacct -nXP --jobs={job} --format=State") == "COMPLETED", 240)
+    eventually(lambda: not fleet.vms, 120)
+    assert fleet.booted == 1
 
 
 def test_the_history_has_the_old_jobs_and_takes_new_ones(cluster, old, monitor):

@@ -61,12 +61,16 @@ class Buckets:
         bucket = self.bucket_of(vm)
         return vm.lacks_capacity or bool(vm.failed and bucket and self._seconds_since_shortage(bucket) is not None)
 
-    def pause_for(self, vm: Node, memory: Memory, now: float) -> None:
-        """Pauses the bucket of a VM that lacked capacity, since an older server does not say when that last was."""
-        if bucket := self.bucket_of(vm):
-            key, why = f"{vm.nodearray}/{bucket.machine_type}", f"Azure lacked capacity for {vm.name}"
-            memory.pauses[key] = (now + self._settings.capacity_backoff, why)
-            self._paused[key] = memory.paused(now).get(key, why)
+    def key_of(self, vm: Node) -> str:
+        """That of its bucket, as offers and pauses have it."""
+        bucket = self.bucket_of(vm)
+        return f"{vm.nodearray}/{bucket.machine_type if bucket else vm.machine_type}"
+
+    def pause(self, key: str, memory: Memory, now: float) -> None:
+        """Pauses a bucket that lacked capacity, since an older server does not say when that last was."""
+        why = "Azure lacked capacity"
+        memory.pauses[key] = (now + self._settings.capacity_backoff, why)
+        self._paused[key] = memory.paused(now).get(key, why)
 
     def placement_groups(self, array: NodeArray, bucket: Bucket) -> list[str]:
         """The bucket's placement groups: those in use, and a few fresh ones."""

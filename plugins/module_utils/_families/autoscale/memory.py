@@ -21,6 +21,7 @@ class Timers:
     gone: float | None = None  # since when it has had no VM that runs
     stranger: bool = False  # no VM of ours ever had its id, so it may be another cluster's
     leaving: str = ""  # why it is being deleted
+    lacked: str = ""  # the bucket for which Azure had no capacity, if that is why a Slurm node's VM failed
 
 
 @dataclass

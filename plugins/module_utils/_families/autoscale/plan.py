@@ -81,7 +81,7 @@ class Planner:
             timers = self._memory.vms.get(vm.id)
             is_news = not (vm.keep_alive or (timers and (timers.heard or timers.leaving)))
             if vm.lacks_capacity and vm.heading == "Started" and vm.nodearray in self._buckets.arrays and is_news:
-                self._buckets.pause_for(vm, self._memory, self._now)
+                self._buckets.pause(self._buckets.key_of(vm), self._memory, self._now)
         pairs = self._pairs(queue.entries, vms)
         for pair in pairs:
             self._update_timers(pair, queue)

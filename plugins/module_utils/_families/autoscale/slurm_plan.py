@@ -71,17 +71,23 @@ class SlurmPlanner:
         """Keeps each VM's timers, and pauses the sizes that Azure lacks."""
         waking = {status.name.lower() for status in statuses if "POWERING_UP" in status.flags}
         earlier, self._memory.vms = self._memory.vms, {}
-        for vm in (each for each in vms if each.heading == "Started" and each.nodearray in self._buckets.arrays):
-            timers = self._memory.vms[vm.id] = earlier.get(vm.id) or Timers(self._now, self._now)
-            is_waking = vm.name.lower() in waking
+        for vm in (each for each in vms if each.nodearray in self._buckets.arrays):
+            timers, is_waking = earlier.get(vm.id) or Timers(self._now, self._now), vm.name.lower() in waking
+            if vm.heading == "Started" or (timers.lacked and vm.status not in _AT_REST):
+                self._memory.vms[vm.id] = timers
+            if vm.heading != "Started":
+                continue
+            has_failed = is_waking and self._buckets.lacked_capacity(vm)
+            timers.lacked = self._buckets.key_of(vm) if has_failed and not vm.keep_alive else ""
             if vm.name.lower() in busy:
                 timers.needed = self._now
             if vm.ready and not is_waking:
                 timers.heard = self._now
-            if is_waking and vm.lacks_capacity and not vm.keep_alive:
-                self._buckets.pause_for(vm, self._memory, self._now)
-            if vm.placement_group and not (is_waking and self._buckets.lacked_capacity(vm)):
+            if vm.placement_group and not has_failed:
                 self._size_of_group[vm.nodearray] = vm.machine_type.lower()
+        # Its node gets no other VM until the failed one is gone, so the pause starts anew until then.
+        for key in {timers.lacked for timers in (*earlier.values(), *self._memory.vms.values())} - {""}:
+            self._buckets.pause(key, self._memory, self._now)
 
     def _plan_node(
         self, status: NodeStatus, vm: Vm | None, own: NodeRange, jobs: Sequence[str], without_requeue: bool
