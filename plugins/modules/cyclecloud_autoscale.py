@@ -13,6 +13,7 @@ description:
   - Starts, joins, drains and deletes CycleCloud nodes for the queue of Slurm, PBS or Grid Engine, once.
   - In check mode it returns the plan, takes no lock and stores nothing.
   - Run it as root on the scheduler's head. It takes turns with the timer of the role C(autoscale).
+  - On a Slurm controller that is not the active one, it does nothing, and warns.
 requirements:
   - requests
 options:

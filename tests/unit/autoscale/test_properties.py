@@ -5,6 +5,7 @@ import json
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale import views
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.assembly import undefined_resources
 from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.constraints import compiled
 from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.properties import PROPERTIES
 from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.settings import Settings
@@ -67,6 +68,13 @@ def test_an_operand_that_is_no_number_or_size_is_named(operand):
 )
 def test_a_constraint_on_a_bucket(tmp_path, constraint, holds):
     assert compiled(constraint, "it")(values_with(tmp_path)) is holds
+
+
+def test_a_default_resource_that_the_scheduler_lacks_is_named(tmp_path):
+    sources = {"ncpus": "node.pcpu_count", "host": "node.hostname", "step": 1, "tier": "node.resources.step"}
+    rules = [{"name": name, "value": value} for name, value in sources.items()]
+    (scaler := Burst(tmp_path, ARRAYS, default_resources=rules).scaler()).look()
+    assert undefined_resources(scaler) == ["The default resource tier has no effect until the scheduler defines it."]
 
 
 def test_a_vm_has_every_property(tmp_path):

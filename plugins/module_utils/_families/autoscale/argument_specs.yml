@@ -4,6 +4,7 @@ argument_specs:
     short_description: Start and stop CycleCloud nodes for the queue
     description:
       - A host in C(autoscale) is the head of Slurm, PBS or Grid Engine, and runs a cycle on a timer.
+      - Slurm's backup controllers get the primary's settings and login, and run the cycles once they have taken over.
       - A host in C(autoscale_image) gets what a node needs, and no secret. New VMs boot from its image.
       - Slurm's cloud nodes reach C(slurm.conf) when C(slurm_install) runs after this role, as in C(site.yml).
     options:
@@ -58,7 +59,7 @@ argument_specs:
         type: int
         default: 15
       autoscale_port:
-        description: Where Slurm's controller hands the munge key to new VMs.
+        description: Where Slurm's controllers hand the munge key to new VMs.
         type: int
         default: 6821
       autoscale_settings:

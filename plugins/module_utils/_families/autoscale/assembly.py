@@ -17,9 +17,11 @@ from ..._engine.joining.admission import Admission
 from ..._engine.joining.removals import FOLDER, Removals
 from .cycle import BatchScaler, Scaler
 from .gridengine import GridEngineBatch
+from .model import Offer
 from .other_autoscalers import cron_jobs
 from .pbs import PbsBatch
 from .plan import Plan
+from .resources import final_names
 from .settings import SCHEDULERS, Settings
 from .slurm_cycle import SlurmScaler
 
@@ -47,6 +49,19 @@ def run_cycle(scaler: Scaler, dry_run: bool) -> dict[str, Any]:
         "errors": scaler.faults,
         "warnings": [*scaler.settings.warnings, *scaler.warnings, *filter(None, [scaler.standby])],
     }
+
+
+def undefined_resources(scaler: Scaler) -> list[str]:
+    """A warning for each default resource that PBS or Grid Engine lacks. It uses what the scaler's last look read."""
+    if not isinstance(scaler, BatchScaler):
+        return []
+    batch, names = scaler.batch, final_names(scaler.settings.rules)
+    if isinstance(batch, GridEngineBatch):
+        lacking = {name for name in names if not batch.table.find(name)}
+    else:
+        given = batch.join_settings(Offer("", "", dict.fromkeys(names, "")))["resources"]
+        lacking = names - {*given, "host", "vnode", *scaler.settings.get("pbspro", "read_only_resources", default=[])}
+    return [f"The default resource {name} has no effect until the scheduler defines it." for name in sorted(lacking)]
 
 
 def described(plan: Plan) -> list[dict[str, str]]:

@@ -77,6 +77,13 @@ def _operand(given: Any, where: str) -> float | None:
     return value if isinstance(value, (int, float)) and abs(value) < 2**80 else None
 
 
+def final_names(rules: Sequence[Rule]) -> set[str]:
+    """The resources that are for the scheduler, and not a step towards another."""
+    return {rule.name for rule in rules} - {
+        rule.source.removesuffix(".value") for rule in rules if rule.source != rule.name
+    }
+
+
 def with_resources(properties: Values, own: Any, rules: Sequence[Rule], built_in: bool) -> dict[str, Any]:
     """A VM's properties with its resources.
 

@@ -15,7 +15,7 @@ from ..._core.errors import MusterError
 from ..._drivers.cyclecloud.connection import Connection
 from ..._engine.cloud.naming import HostnameRules
 from .constraints import Constraint, compiled
-from .resources import Rule
+from .resources import Rule, final_names
 
 FOLDER = Path("/etc/muster/autoscale")
 CONFIG_PATH = FOLDER / "autoscale.json"
@@ -177,8 +177,7 @@ def _not_for_its_scheduler(given: Mapping[str, Any], rules: Sequence[Rule]) -> I
         for name, own in (given.get("nodearrays") or {}).items():
             for key in sorted((own or {}).keys() & {"placement_groups", "generated_placement_group_buffer"}):
                 yield f"nodearrays.{name}.{key}", "under Slurm, slurm.hpc gives an array its one placement group"
-        copied = {rule.source.removesuffix(".value") for rule in rules}
-        for name in sorted({rule.name for rule in rules} - {*_SLURM_RESOURCES, *copied}):
+        for name in sorted(final_names(rules) - {*_SLURM_RESOURCES}):
             yield f"the default resource {name}", f"Slurm's nodes take only {' and '.join(_SLURM_RESOURCES)}"
 
 
