@@ -130,6 +130,6 @@ def test_the_fixed_nodes_that_such_an_array_has_already_stay_in_its_partition():
 def test_whatever_a_template_gives_slurmd_stays_a_list_of_settings(key, text):
     given_ = text if key == "dynamic_feature" else f'-Z --conf "Feature={text}"'
     with suppress(MusterError):
-        conf = conf_of_started(cluster_of({key: given_}).nodearrays["a"], "S", 9, None)
+        conf = conf_of_started(cluster_of({key: given_}).nodearrays["a"], "S", 9, 0)
         assert set(conf).isdisjoint("\"'%$\\\n#")
         assert dict(parse_line(conf))["Feature"].endswith("S,cloud")

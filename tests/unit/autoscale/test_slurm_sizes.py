@@ -144,6 +144,15 @@ def test_a_node_goes_down_on_cycleclouds_word_where_the_two_are_one_family(tmp_p
     assert site.cycle() == ["b-1 DOWN", "b-1 POWER_DOWN_FORCE"]
 
 
+def test_a_vm_that_the_other_controller_has_just_made_pauses_nothing(tmp_path):
+    site = Site(tmp_path, htc=array(F2))
+    site.show("htc-1", WAKING)
+    plan = (slower := site.scaler("spare")).look()
+    site.cycle()
+    slower.carry_out(plan.actions)
+    assert (slower.faults, slower.memory.pauses, site.sizes) == ([], {}, {"htc-1": F2})
+
+
 @pytest.mark.parametrize(
     ("features", "size"),
     [("dyn", F2), ("dyn,standard_f8S_V2", F8), ("dyn,Standard_Nothing", F2), (f"big,{D2}", D2), (F8, None)],

@@ -208,3 +208,16 @@ def test_allocations_are_read_or_refused(text):
     except MusterError:
         return
     assert found[5] == Allocation("7", 86401, {"cpu": 2, "mem": 1024})
+
+
+@pytest.mark.parametrize(
+    ("after", "is_refused"),
+    [("", True), ("MaxNodeCount=5", True), ("MaxNodeCount=6", False), ("MaxNodeCount=9\nNodeName=new[1-4]", True)],
+)
+def test_busy_dynamic_nodes_keep_their_room_under_max_node_count(after, is_refused):
+    slurm = SimpleNamespace(
+        jobs=lambda: [Job(1, "cloudy", nodes=("d2",))],
+        nodes=lambda: [SimpleNamespace(name=name, dynamic=name != "c01") for name in ("c01", "d1", "d2")],
+    )
+    found = hazards(*(Configuration.of({"slurm.conf": BASE + more}) for more in ("MaxNodeCount=9", after)))
+    assert [each.harm(Queue(slurm)) for each in found] == ["end job cloudy" if is_refused else ""]

@@ -108,6 +108,9 @@ class SlurmScaler(Scaler):
             if each.offer
         ]
         made, messages = self.cloud.create(sets) if sets else ([], [])
+        if len(made) < len(sets):
+            # At a takeover, the other controller may just have made the rest.
+            made += [vm for vm in self.cloud.nodes() if vm.heading == "Started"]
         names = {vm.name.lower() for vm in made}
         for each, message in zip(sets, messages):
             if str(each.name).lower() not in names:

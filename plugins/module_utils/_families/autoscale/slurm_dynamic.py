@@ -44,10 +44,10 @@ def conf_of_created(status: NodeStatus) -> str:
     return conf_text({"Feature": _listed([*status.features, CLOUD_FEATURE]), "Gres": gres})
 
 
-def conf_of_started(array: NodeArray, size: str, memory_mb: int, gres: str | None) -> str:
+def conf_of_started(array: NodeArray, size: str, memory_mb: int, gpus: int) -> str:
     """slurmd's --conf for a VM that was started by hand, and so defines its own node."""
     own = dynamic_settings(array)
-    usual = {"RealMemory": str(memory_mb), "Gres": gres or ""}
+    usual = {"RealMemory": str(memory_mb), "Gres": f"gpu:{gpus}" if gpus else ""}
     usual = {key: value for key, value in usual.items() if key.lower() not in map(str.lower, own)}
     return conf_text({**usual, **own, "Feature": _listed([*features_of(array), size, CLOUD_FEATURE])})
 

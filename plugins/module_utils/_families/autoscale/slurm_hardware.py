@@ -25,7 +25,7 @@ class Hardware:
     def of(cls, array: NodeArray, offer: Offer) -> Hardware:
         vcpus, pcpus = offer.values["node.vcpu_count"], offer.values["node.pcpu_count"]
         threads = vcpus // pcpus if switch(setting(array.configuration, "slurm.use_pcpu"), True) else 1
-        return cls(vcpus, threads, _memory_mb(array, offer), _gpu_files(array, offer))
+        return cls(vcpus, threads, job_memory_mb(array, offer), _gpu_files(array, offer))
 
     @property
     def gres(self) -> str | None:
@@ -41,7 +41,7 @@ def overrides_slurm_memory(array: NodeArray, offer: Offer) -> bool:
     return bool(setting(array.configuration, "slurm.dampen_memory") and offer.values.get("slurm_memory"))
 
 
-def _memory_mb(array: NodeArray, offer: Offer) -> int:
+def job_memory_mb(array: NodeArray, offer: Offer) -> int:
     given = offer.values.get("slurm_memory")
     if given and not overrides_slurm_memory(array, offer):
         size = Size.parse(given) if isinstance(given, str) else given
@@ -58,11 +58,15 @@ def _memory_mb(array: NodeArray, offer: Offer) -> int:
     return max(megabytes - max(1024, int(megabytes * float(dampen) / 100)), megabytes // 2, 1)
 
 
-def _gpu_files(array: NodeArray, offer: Offer) -> tuple[str, ...]:
+def gpu_count(array: NodeArray, offer: Offer) -> int:
     given = str(offer.values.get("slurm_gpus", offer.values["node.gpu_count"]))
-    if not re.fullmatch("[0-9]{1,3}", given) or (count := int(given)) > _MOST_GPUS:
+    if not re.fullmatch("[0-9]{1,3}", given) or int(given) > _MOST_GPUS:
         raise MusterError(f"The node array {array.name} has the slurm_gpus {given}. Give a count of GPUs.")
-    pattern = str(setting(array.configuration, "slurm.gpu_device_config", "")).strip()
+    return int(given)
+
+
+def _gpu_files(array: NodeArray, offer: Offer) -> tuple[str, ...]:
+    count, pattern = gpu_count(array, offer), str(setting(array.configuration, "slurm.gpu_device_config", "")).strip()
     if not (pattern and count):
         return tuple(gpu_devices(offer.machine_type, count))
     where = f"The node array {array.name} has slurm.gpu_device_config {pattern!r}"

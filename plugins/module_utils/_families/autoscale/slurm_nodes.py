@@ -20,7 +20,7 @@ from .buckets import Buckets
 from .model import Offer
 from .settings import Settings
 from .slurm_dynamic import CLOUD_FEATURE, features_of, is_cloud_node
-from .slurm_hardware import Hardware, overrides_slurm_memory
+from .slurm_hardware import Hardware, gpu_count, overrides_slurm_memory
 
 _MOST_NODES = 10000
 
@@ -127,6 +127,11 @@ def definitions(buckets: Buckets, settings: Settings, built: Collection[str] = (
             _add_node_set(cloud, each, partition)
         else:
             warnings += _fixed_array_warnings(each)
+        if not is_fixed and each.option("gpu_device_config", ""):
+            warnings.append(
+                f"{where} has slurm.gpu_device_config, which has no effect on dynamic nodes. "
+                "Give their device files in slurm_shared_gres_conf."
+            )
         if any(overrides_slurm_memory(each.array, offer) for offer in each.sizes):
             warnings.append(f"{where} has slurm.dampen_memory, so the resource slurm_memory has no effect on it.")
     return cloud, warnings
@@ -184,5 +189,5 @@ def _add_node_set(cloud: dict[str, Any], each: NodeRange, partition: dict[str, A
     if each.features[0] not in sets.values():
         sets[f"{each.partition}ns{len(sets) or ''}"] = each.features[0]
     cloud["max_nodes"] = max(cloud.get("max_nodes", 0), int(most))
-    if any(Hardware.of(each.array, offer).gpu_files for offer in each.sizes):
+    if any(gpu_count(each.array, offer) for offer in each.sizes):
         cloud["gres_types"] = ["gpu"]

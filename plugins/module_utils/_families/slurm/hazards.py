@@ -55,7 +55,7 @@ class Hazard:
 
 
 def hazards(before: Configuration, after: Configuration) -> list[Hazard]:
-    kinds = (_lost_state, _lost_places, _node_states, _moved_nodes, _lower_limits, _enforcement)
+    kinds = (_lost_state, _lost_places, _lost_room, _node_states, _moved_nodes, _lower_limits, _enforcement)
     return [hazard for kind in kinds for hazard in kind(before, after)]
 
 
@@ -121,6 +121,20 @@ def _lost_places(before: Configuration, after: Configuration) -> Iterator[Hazard
     if licenses := set(license_names(old.get("Licenses"))) - set(license_names(new.get("Licenses"))):
         change = f"dropping {', '.join(sorted(licenses))} from Licenses"
         yield reserved(change, lambda each: not licenses.isdisjoint(each.licenses))
+
+
+def _lost_room(before: Configuration, after: Configuration) -> Iterator[Hazard]:
+    """slurmctld loads its fixed nodes first, and forgets the dynamic ones that MaxNodeCount then has no room for."""
+    had, has = (max(_number(each.conf.get("MaxNodeCount"), 0) - len(each.conf.nodes), 0) for each in (before, after))
+
+    def harm(queue: Queue) -> str:
+        dynamic = {node.name for node in queue.slurm.nodes() if node.dynamic} - after.conf.nodes.keys()
+        uses = _ends_jobs_using(dynamic, lambda job: (*job.nodes, *job.required_nodes))
+        return uses(queue) if len(dynamic) > has else ""
+
+    if has < had:
+        way = "Raise slurm_max_nodes, or delete dynamic nodes with scontrol first."
+        yield Hazard(f"leaving room for {has:g} dynamic nodes under MaxNodeCount", harm, way)
 
 
 def _node_states(before: Configuration, after: Configuration) -> Iterator[Hazard]:

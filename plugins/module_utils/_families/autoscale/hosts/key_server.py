@@ -31,7 +31,7 @@ from ...slurm.names import check_name
 from ..buckets import Buckets
 from ..settings import FOLDER, Settings
 from ..slurm_dynamic import conf_of_created, conf_of_started, is_cloud_node
-from ..slurm_hardware import Hardware
+from ..slurm_hardware import gpu_count, job_memory_mb
 from ..slurm_nodes import node_ranges
 
 # The images of the first release trust this certificate alone, so a head that has it keeps it for them.
@@ -90,8 +90,8 @@ class Doorkeeper:
             for own in node_ranges(Buckets(cloud.cluster(), [], self._settings, "slurm", {})).values():
                 offer = next((each for each in own.sizes if each.machine_type.lower() == vm.machine_type.lower()), None)
                 if own.array.name == vm.nodearray and own.features and offer:
-                    hardware = Hardware.of(own.array, offer)
-                    return conf_of_started(own.array, offer.machine_type, hardware.memory_mb, hardware.gres)
+                    memory_mb, gpus = job_memory_mb(own.array, offer), gpu_count(own.array, offer)
+                    return conf_of_started(own.array, offer.machine_type, memory_mb, gpus)
         raise _no_such_node(name, address)
 
     def _check_login(self, username: str, password: str) -> None:
