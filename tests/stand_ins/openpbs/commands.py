@@ -120,7 +120,7 @@ def _state_of(job):
 
 
 def _reparsed(text):
-    """Versions after 23.06.06 read a node's resource as JSON where they can, and print what that gave."""
+    """Versions after 23.06.06 read a resource as JSON where they can, and print what that gave."""
     try:
         value = json.loads(text)
     except ValueError:
@@ -169,6 +169,13 @@ def pbsnodes(server, arguments, stdin, user="root"):
 
 
 def qstat(server, arguments, stdin, user="root"):
+    asked = {
+        key: {"ncpus": str(cpus_of(job)), "place": "free", **job.get("resources", {})}
+        for key, job in server.jobs.items()
+    }
+    if arguments == ["-f", "-t", "-w"]:
+        lines = {key: "".join(f"    Resource_List.{a} = {b}\n" for a, b in each.items()) for key, each in asked.items()}
+        return 0, "".join(f"Job Id: {key}\n{text}\n" for key, text in lines.items()), ""
     if arguments != ["-f", "-t", "-F", "json"]:
         return 2, "", f"The stand-in does not know qstat {arguments}\n"
     records = {
@@ -179,7 +186,7 @@ def qstat(server, arguments, stdin, user="root"):
             "queue": job["queue"],
             "Hold_Types": "u" if job["held"] else "n",
             **({"exec_host": f"{job['node']}/0"} if "node" in job else {}),
-            "Resource_List": {"ncpus": str(cpus_of(job)), "place": "free"},
+            "Resource_List": {name: _reparsed(text) for name, text in asked[key].items()},
             **job["times"],
             "schedselect": job["select"],
             "Submit_arguments": " ".join(job["command"]),

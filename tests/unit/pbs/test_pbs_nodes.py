@@ -79,6 +79,11 @@ def test_a_text_that_looks_like_something_else_is_read_as_it_was_written(site, t
     assert site.pbs.vnodes()[0].available["note"] == text
 
 
+def test_a_jobs_text_that_looks_like_a_number_is_shown_as_it_was_written(site):
+    site.server.jobs[site.server.submit("ann", ["true"])]["resources"] = {"note": "1e5"}
+    assert overview(site.pbs, ["jobs"])["jobs"][0]["resources"] == {"ncpus": 1, "place": "free", "note": "1e5"}
+
+
 def test_a_drain_stays_through_a_restart_of_a_server_that_keeps_offline(site):
     site.ensure("present", "n1")
     site.ensure("drained", "n1", reason="fan")

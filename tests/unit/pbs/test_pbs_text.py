@@ -66,6 +66,15 @@ def test_a_size_reads_back_the_same(size):
     assert values.size_in_bytes(values.written(size, "size")) == size
 
 
+@given(st.dictionaries(st.sampled_from("abc"), st.text("1e5 =.JobId:", max_size=12)))
+def test_a_jobs_resources_are_read_as_plain_qstat_prints_them(resources):
+    lines = "".join(f"    Resource_List.{name} = {text}\n" for name, text in resources.items())
+    assert replies.parse_job_resources(f"Job Id: 1.h\n    queue = q\n{lines}\nJob Id: 2.h\n") == {
+        "1.h": resources,
+        "2.h": {},
+    }
+
+
 def test_pbs_conf_keeps_the_sites_lines():
     typed = '# ours\r\nPBS_SERVER="old"\r\n\r\nPBS_SCP=/usr/bin/scp'
     edited = with_settings(typed, {"PBS_SERVER": "head", "PBS_START_MOM": "1"})

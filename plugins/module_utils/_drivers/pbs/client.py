@@ -37,6 +37,10 @@ class Pbs:
         """The jobs, an array's subjobs included, and the ids of those that could not be read."""
         return replies.parse_jobs(self._output("qstat", self._run("qstat", "-f", "-t", "-F", "json")))
 
+    def job_resources(self) -> dict[str, dict[str, str]]:
+        """By job, its resources as they were written. In `jobs`, the text 1e5 may have become 100000."""
+        return replies.parse_job_resources(self._output("qstat", self._run("qstat", "-f", "-t", "-w")))
+
     def settings(
         self, resource_names: Collection[str] = ()
     ) -> tuple[dict[str, dict[str, dict[str, str]]], dict[str, Resource]]:

@@ -21,6 +21,8 @@ def overview(pbs: Pbs, subsets: Collection[str]) -> dict[str, Any]:
         name for job in jobs for name in job.resources
     }
     listing, resources = pbs.settings(sorted(name for name in used if name.isidentifier()))
+    texts = {name for name, each in resources.items() if each.custom and each.type.startswith("string")}
+    written = pbs.job_resources() if any(texts & job.resources.keys() for job in jobs) else {}
     ((name, server),) = listing["Server"].items()
     found = {
         "server": {"name": name, **server},
@@ -43,7 +45,7 @@ def overview(pbs: Pbs, subsets: Collection[str]) -> dict[str, Any]:
         "jobs": [
             {
                 **asdict(job),
-                "resources": _typed(job.resources, resources),
+                "resources": _typed(written.get(job.id, job.resources), resources),
                 "chunks": [{"count": count, "needs": _typed(needs, resources)} for count, needs in job.chunks],
             }
             for job in jobs

@@ -153,6 +153,18 @@ def parse_jobs(printed: str) -> tuple[list[Job], list[str]]:
     return jobs, unreadable
 
 
+def parse_job_resources(printed: str) -> dict[str, dict[str, str]]:
+    """By job, its Resource_List, from `qstat -f -w`."""
+    found: dict[str, dict[str, str]] = {}
+    resources: dict[str, str] = {}
+    for line in printed.split("\n"):
+        if line.startswith("Job Id: "):
+            resources = found[line.removeprefix("Job Id: ").strip()] = {}
+        elif pair := re.fullmatch(r" {4}Resource_List\.(\S+) = (.*)", line):
+            resources[pair[1]] = pair[2]
+    return found
+
+
 def parse_chunks(select: str) -> tuple[tuple[int, dict[str, str]], ...]:
     """The chunks of a select statement, each as a count and what one chunk needs."""
     chunks = []
