@@ -37,7 +37,7 @@ class GridEngineFamily(JoiningFamily[GridEngineHost]):
     groups = head_group, compute_group = ("gridengine_master", "gridengine_compute")
     node_service = "gridengine-exec"
     care = "_families.gridengine.care:GridEngineCare"
-    way_back = "Mount its cell and spool folder, or put them back from a backup."
+    way_back = "Mount its cell and spool folder, or run the playbook restore."
     host_type = GridEngineHost
     stage_order = (install_stage("Install Grid Engine"), Stage("daemons", "Run Grid Engine's daemons"))
 
