@@ -23,7 +23,7 @@ from .._drivers.cyclecloud.replies import without_secrets
 from .._drivers.gridengine.replies import listed
 from .._engine.lifecycle import Wanted
 from .._families.autoscale import constraints, creating, orders, views
-from .._families.autoscale.assembly import described, scaler_for
+from .._families.autoscale.assembly import described, scaler_for, undefined_resources
 from .._families.autoscale.cycle import BatchScaler, Scaler
 from .._families.autoscale.explain import explain, explain_slurm
 from .._families.autoscale.gridengine import GridEngineBatch
@@ -72,6 +72,8 @@ class Commands:
         shadow = self._settings.get("read_only")
         plan = self._scaler.shadow() if shadow else self._scaler.cycle(dry_run=False)
         would = "would " if shadow else ""
+        if self._scaler.standby and self._out.isatty():
+            self._scaler.warnings.append(self._scaler.standby)
         self._say(self._err, (f"{would}{each.kind} {each.name}: {each.reason}" for each in plan.actions))
         if self._out.isatty() or self._given.output_format or self._given.output_columns:
             self._show(views.node_rows(plan, with_new=True))
@@ -109,6 +111,7 @@ class Commands:
 
     def validate(self) -> None:
         plan, scaler, settings = self._scaler.look(), self._scaler, self._settings
+        scaler.warnings += undefined_resources(scaler)
         scaler.faults += [f"Another autoscaler is enabled: {each}." for each in scaler.other_autoscalers()]
         if not plan.offers:
             scaler.faults.append("No node array is managed. Check autoscale.enabled in the template.")

@@ -9,6 +9,7 @@ import yaml
 from ansible_collections.muster.hpc.plugins.module_utils._cli import scale, scale_commands
 from ansible_collections.muster.hpc.plugins.module_utils._cli.main import main
 from ansible_collections.muster.hpc.plugins.module_utils._cli.scale_slurm import SlurmCommands
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.settings import Settings
 from lab.certificates import issue
 from stand_ins.burst import LOGIN, Burst
 from stand_ins.cyclecloud import listen
@@ -243,3 +244,8 @@ def test_the_wait_for_a_boot_outlasts_a_cyclecloud_that_is_away(head):
     head.fault = lambda moment: "drop" if 5 < head.clock.now() - started < 20 else head.pass_time()
     head.scale("restart_nodes", "-N", "small-1")
     assert head.node("small-1").state == "online"
+
+
+def test_validate_names_a_default_resource_that_the_scheduler_lacks(head):
+    head.settings = Settings.of({**LOGIN, "default_resources": [{"select": {}, "name": "disk", "value": 1}]}, "here")
+    assert "resource disk has no effect" in run("validate", "-c", head.folder / "autoscale.json")[2]

@@ -169,3 +169,11 @@ def test_a_restart_does_not_reword_an_admins_down(slurm):
     slurm.start("hpc-1", "DOWN+CLOUD", "bad disk")
     slurm.scale("restart -n hpc-1 --timeout 1", status=1)
     assert (slurm.told, len(slurm.cloud.operations)) == ([], 1)
+
+
+def test_a_node_that_its_vm_registered_is_a_cloud_node_too(slurm):
+    slurm.nodes["Dyn-1"] = ("IDLE+DYNAMIC_NORM AvailableFeatures=dyn,cloud", "")
+    slurm.scale("keep_alive --node-list Dyn-1")
+    assert "Dyn-1 is kept alive" in slurm.scale("suspend --node-list Dyn-1", status=1)
+    del slurm.nodes["Dyn-1"]
+    assert slurm.scale("keep_alive --node-list hpc-1") == "Kept alive: hpc-1\n"

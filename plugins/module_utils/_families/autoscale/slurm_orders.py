@@ -12,6 +12,7 @@ from ..._drivers.slurm.replies import NodeStatus
 from .memory import Memory
 from .plan import ORDERED_DRAIN, OUR_DRAIN
 from .slurm_cycle import SlurmScaler
+from .slurm_dynamic import is_cloud_node
 
 _ASLEEP = {"POWERED_DOWN", "POWERING_DOWN"}
 _WAKING = {"POWER_UP", "POWERING_UP"}
@@ -20,7 +21,7 @@ _NOT_AN_ADMINS = (OUR_DRAIN, ORDERED_DRAIN, "ResumeTimeout reached", "Not respon
 
 def cloud_nodes(scaler: SlurmScaler, hostlist: str) -> list[NodeStatus]:
     """The cloud nodes that a host list names. * is all of them."""
-    known = {each.name: each for each in scaler.slurm.nodes() if "CLOUD" in each.flags}
+    known = {each.name: each for each in scaler.slurm.nodes() if is_cloud_node(each)}
     names = list(known) if hostlist.strip() == "*" else list(dict.fromkeys(expand(hostlist)))
     if not names:
         raise MusterError("No node is selected, and that never means all. Give --node-list a host list, or *.")
@@ -61,13 +62,13 @@ def wait_for_resume(scaler: SlurmScaler, names: Sequence[str], timeout: float) -
 def suspend(scaler: SlurmScaler, nodes: Sequence[NodeStatus]) -> list[str]:
     """Has Slurm power each node down once it is empty, and gives those that were up."""
     kept = {vm.name.lower() for vm in scaler.cloud.nodes() if vm.keep_alive}
-    kept.update(Memory.load(scaler.memory_path).kept_by_hand)
+    kept.update(map(str.lower, Memory.load(scaler.memory_path).kept_by_hand))
     awake = [node for node in nodes if not _ASLEEP & set(node.flags)]
-    if guarded := [node.name for node in awake if node.name in kept]:
+    if guarded := [node.name for node in awake if node.name.lower() in kept]:
         scaler.faults.append(
             f"{fold(guarded)} is kept alive, so it stays up. Lift that with `keep_alive --remove`, or in CycleCloud."
         )
-    due = [node for node in awake if node.name not in kept]
+    due = [node for node in awake if node.name not in guarded]
     # An admin's own reason stays.
     open_nodes = [node.name for node in due if node.takes_jobs or node.reason.startswith(OUR_DRAIN)]
     scaler.slurm.drain(open_nodes, f"{ORDERED_DRAIN}suspend")
@@ -80,11 +81,11 @@ def return_to_idle(scaler: SlurmScaler) -> list[str]:
     live = {vm.name.lower() for vm in scaler.cloud.nodes() if vm.heading == "Started"}
     due = []
     for node in scaler.slurm.nodes():
-        if "CLOUD" not in node.flags or not _ASLEEP & set(node.flags) or node.takes_jobs:
+        if not is_cloud_node(node) or not _ASLEEP & set(node.flags) or node.takes_jobs:
             continue
         if not node.reason.startswith(_NOT_AN_ADMINS):
             scaler.warnings.append(f"{node.name} stays out, since someone took it out ({node.reason}).")
-        elif node.name in live:
+        elif node.name.lower() in live:
             scaler.warnings.append(f"{node.name} stays out while it has a VM. A cycle stops that, unless kept alive.")
         else:
             due.append(node.name)
@@ -97,11 +98,14 @@ def keep_alive(scaler: SlurmScaler, names: Sequence[str], how: str) -> list[str]
 
     Whatever else is in SuspendExcNodes stays: the static nodes are there, and Slurm would power them down.
     """
+    if active := scaler.who_scales_instead():
+        raise MusterError(f"The list is kept by the controller that scales, which is {active}. Run this there.")
     config, memory = scaler.slurm.config(), Memory.load(scaler.memory_path)
     if release_of(config["SLURM_VERSION"]) < (23, 2):
         raise MusterError("Slurm before 23.02 cannot be told this. Add the nodes to SuspendExcNodes in slurm_conf.")
     excluded = set(expand(re.sub(r":[0-9]+", "", config.get("SuspendExcNodes", ""))))
-    before, named = set(memory.kept_by_hand), set(names)
+    # A dynamic node may have been deleted since.
+    before, named = {node.name for node in scaler.slurm.nodes()}.intersection(memory.kept_by_hand), set(names)
     after = {"add": before | named, "remove": before - named, "set": named}[how]
     let_go = (named if how == "remove" else before - after) & excluded
     if let_go and (in_cloud := let_go & {vm.name.lower() for vm in scaler.cloud.nodes() if vm.keep_alive}):

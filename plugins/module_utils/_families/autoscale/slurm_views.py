@@ -13,12 +13,13 @@ from ..slurm.render import render
 from .buckets import Buckets
 from .model import Size
 from .slurm_cycle import SlurmScaler
-from .slurm_nodes import definitions, node_ranges, range_of
+from .slurm_nodes import definitions, node_ranges, range_of_node
 
 
 def partition_lines(scaler: SlurmScaler) -> list[str]:
     """What the node arrays alone would put in slurm.conf."""
-    cloud, warnings = definitions(_buckets(scaler), scaler.settings)
+    built = {node.name for node in scaler.slurm.nodes() if "CLOUD" in node.flags and not node.dynamic}
+    cloud, warnings = definitions(_buckets(scaler), scaler.settings, built)
     scaler.warnings += warnings
     if not cloud["partitions"]:
         return []
@@ -38,7 +39,7 @@ def topology_lines(scaler: SlurmScaler, partition: str | None) -> list[str]:
         raise MusterError(f"No node is in a partition {partition}. Give one of {', '.join(known)}.{hint}")
     switches: dict[str, list[str]] = {}
     for node in (each for each in nodes if not partition or partition in each.partitions):
-        own = range_of(node.name, ranges) if "CLOUD" in node.flags else None
+        own = range_of_node(node, ranges)
         # Groups of the same name in two arrays are two scale sets.
         group = own and own.offer.placement_group and f"{own.offer.nodearray}-{own.offer.placement_group}"
         switches.setdefault(group or ("htc" if own else "static"), []).append(node.name)
@@ -53,7 +54,7 @@ def accounting_records(scaler: SlurmScaler, name: str) -> list[dict[str, Any]]:
         return []
     values = buckets.offer(array, bucket, vm.placement_group, vm).values
     shown = ("name", "location", "vm_size", "spot", "nodearray", "pcpu_count", "vcpu_count", "gpu_count")
-    cpus, memory = scaler.slurm.node(name.lower()).cpus, values["node.memory"] / Size.scale("g")
+    cpus, memory = scaler.slurm.node(name).cpus, values["node.memory"] / Size.scale("g")
     return [{**{key: values[f"node.{key}"] for key in shown}, "cpus": cpus, "memgb": memory}]
 
 

@@ -33,7 +33,7 @@ class NamedHost:
     keeps_hosts_file: bool
     register: Wanted | None = None
     awaited: Awaited | None = None
-    hides_login: bool = False  # it may be a CycleCloud node
+    hides_login: bool = False  # it is a CycleCloud node
 
 
 def describe_names(inventory: Inventory) -> Spec[Names, NamedHost] | None:
@@ -53,11 +53,10 @@ def describe_names(inventory: Inventory) -> Spec[Names, NamedHost] | None:
             described[host.name] = own
     if inventory.check_mode:
         inventory.unnamed.update(described)
-    heads = set(inventory.group("autoscale"))
     for host in hosts:
-        if host.name in inventory.in_run and (host.name in heads or host.variables.get("cyclecloud_source")):
+        if host.name in inventory.in_run and host.variables.get("cyclecloud_source"):
             described[host.name] = replace(described.get(host.name, NamedHost(False)), hides_login=True)
-    return Spec(Names(inventory.attach("".join(lines))), described) if described else None
+    return Spec(Names(inventory.attach("".join(sorted(lines)))), described) if described else None
 
 
 def _named_host(host: FamilyVariables, name: str) -> NamedHost:

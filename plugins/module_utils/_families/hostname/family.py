@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from ..._core.codec import encode
 from ..._core.errors import MusterError
-from ..._drivers.cyclecloud.connection import exposed_login_files, hide_login
 from ..._drivers.cyclecloud.replies import Node
+from ..._engine.cloud.login import HiddenLogin
 from ..._engine.family import Contents, Family, Spec, Stage
 from ..._engine.inventory import Inventory
 from ..._engine.machine import Machine
@@ -55,19 +55,6 @@ class HostName(Resource):
 
     def _registration(self, seen: Comparison) -> Registration:
         return Registration.on_this_host(self.wanted, seen.machine.runner, seen.machine.clock)
-
-
-@dataclass(frozen=True)
-class HiddenLogin(Resource):
-    """With the login in jetpack's files, a job could stop every VM of the cluster."""
-
-    def compare(self, seen: Comparison) -> Difference | None:
-        if not (paths := " and ".join(map(str, exposed_login_files()))):
-            return None
-        return Difference(self, Change("hide", paths), f"Any user can read CycleCloud's login in {paths}")
-
-    def apply(self, seen: Comparison) -> None:
-        hide_login()
 
 
 class Hostnames(Family[Names, NamedHost]):
