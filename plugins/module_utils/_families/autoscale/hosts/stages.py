@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...._core import stored
+from ...._engine.cloud.login import HiddenLogin
 from ...._engine.family import Contents, Stage, install_stage
 from ...._engine.machine import Machine
 from ...._engine.resources.base import HEADER, Resource
@@ -35,6 +36,7 @@ def autoscale_stages(cluster: Autoscale, member: AutoscaleHost, machine: Machine
         yield Contents(DAEMONS, [*stage, *image.finish, *_boot_resources(member.join)])
         return
     yield Contents(INSTALL, [Package("python3-requests")])
+    stage.append(HiddenLogin())
     if member.scheduler == "slurm":
         script = f'#!/bin/sh\n{HEADER}exec {PROGRAM_PATH} scale {{}} "$@"\n'
         stage.extend(File(path, script.format(Path(path).name), mode="0755") for path in HOOKS.values())
