@@ -97,7 +97,7 @@ def test_a_user_gets_into_a_node_only_during_a_job_and_the_admin_always(cluster)
 
     del cluster.variables["slurm_pam_adopt"], cluster.variables["slurm_conf"]["HealthCheckInterval"]
     cluster.site().succeeded()
-    assert "sshd" not in cluster.root("c02", "dpkg --verify openssh-server; true")
+    assert cluster.root("c02", "cat /etc/pam.d/sshd") == cluster.root("login1", "cat /etc/pam.d/sshd")
 
 
 def test_slurm_accounting_applies_changes_and_prunes_a_tree(cluster):
