@@ -91,7 +91,7 @@ def slurm_conf(record: Record, abilities: Abilities) -> Settings:
             TreeWidth=65533 if has_dynamic_nodes and abilities.release < (23, 11) else None,
             TopologyPlugin=_topology_plugin(record),
             # With ALL, `-p short,long` would be refused for a job that only one of them can run.
-            EnforcePartLimits="ANY",
+            EnforcePartLimits=None if record.has_accountless_jobs else "ANY",
             MailProg=MAIL_PROGRAM,
         ),
         _rebooting(given),

@@ -15,13 +15,14 @@ from ..._host.network import short_hostname
 from . import accounting, changes, grants, programs
 from .account_needs import as_meant
 from .account_tree import Tree, declared_tree
+from .accountless import sparing_accountless_jobs
 from .changes import Configuration
 from .configure import on_this_host, with_enforcement_held
 from .hazards import Queue, check_harmless, hazards, reserved
 from .head import Head, check_has_queue, check_room
 from .record import Record
 from .render import render
-from .request import merge
+from .request import Edit, merge
 from .settings import Settings
 from .shutting_out import check_nobody_is_shut_out
 from .spec import Accounts
@@ -67,6 +68,7 @@ def preview(head: Head, home: Path, old: Record, asked: Proposal) -> Preview:
                     _check_configuration(head, slurm, before, held, pruned)
                     wanted = declared_tree(asked.accounts.tree if asked.accounts else {}, "slurm_accounts")
                     check_nobody_is_shut_out(Queue(slurm), before.conf, after.conf, Settings(new.conf), wanted)
+                    sparing_accountless_jobs(Edit(new), slurm, before.conf, head.abilities())
                     unasked = old.nodes.keys() - asked.config["nodes"].keys()
                     programs.check_nodes_were_asked(
                         programs.added(before.conf, after.conf, ["compute"]), unasked, slurm

@@ -94,6 +94,7 @@ class Record:
     needs: Needs = field(default_factory=Needs)
     # The uids of those who have left cluster_users.
     barred: tuple[int, ...] = ()
+    has_accountless_jobs: bool = False
 
 
 class _RecordFormat(Format[Record]):

@@ -14,6 +14,7 @@ from ..._drivers.slurm.client import Slurm
 from ..._engine.resources.base import RUN_SITE
 from ..._host.network import short_hostname
 from . import changes, defaults, partitions, programs
+from .accountless import sparing_accountless_jobs
 from .activation import Activation, nodes_held
 from .changes import Action, Configuration, as_running
 from .hazards import Queue, check_harmless, hazards, reshaping
@@ -70,7 +71,7 @@ class _Transaction:
         self._check_machine(edit.record)
         self._find_what_runs()
         repairs = self._reopen_partitions()
-        edit = self._without_reshaping_busy_nodes(edit)
+        edit = self._sparing_accountless_jobs(self._without_reshaping_busy_nodes(edit))
         drift = partitions.drift(self.slurm, self._last_good().conf, self.home) if self.slurm else partitions.Drift()
         edit = self._keeping_closed_partitions(edit, bool(drift.edits))
         after = self.head.configuration(edit.record.files)
@@ -113,6 +114,12 @@ class _Transaction:
         if (drifted or edit.record.files != self.old.files) and partitions.closed(self.slurm, self._last_good().conf):
             return self._rendered(replace(edit, record=replace(edit.record, keeps_partition_states=True)))
         return edit
+
+    def _sparing_accountless_jobs(self, edit: Edit) -> Edit:
+        if not self.old:
+            return edit
+        spared = sparing_accountless_jobs(edit, self.slurm, self._last_good().conf, self.abilities)
+        return spared if spared.record == edit.record else self._rendered(spared)
 
     def _rendered(self, edit: Edit) -> Edit:
         return replace(edit, record=replace(edit.record, files=render(edit.record, self.abilities)))
