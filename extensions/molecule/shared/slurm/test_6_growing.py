@@ -1,5 +1,7 @@
 """Hosts that are added to a running cluster, rightly and wrongly."""
 
+import re
+
 import pytest
 import yaml
 from lab.cluster import Run, eventually
@@ -46,7 +48,9 @@ def test_a_node_joins_under_limit_and_the_others_keep_their_definitions(cluster)
 
     cluster.site("--limit", "c09", host_variables=own).succeeded()
 
-    assert node_lines(cluster) == [*before, "NodeName=c09 RealMemory=900 Weight=5 CPUs=1"]
+    *others, new = node_lines(cluster)
+    assert others == before
+    assert re.fullmatch(r"NodeName=c09 RealMemory=900 TmpDisk=\d+ Weight=5 CPUs=1", new)
     assert cluster.user("srun -w c01,c09 --mem=50 hostname | sort", name="c01").split() == ["c01", "c09"]
     cluster.finish_job(job)
 
