@@ -1,4 +1,4 @@
-"""Once this is imported, Python loads the library as it loads any other code: from cached bytecode.
+"""Importing this loads the library as Python loads any other code: from cached bytecode.
 
 Ansible's own loader compiles a collection anew in every run. No other module than ours is affected.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from pathlib import Path
@@ -23,4 +24,14 @@ class _LibraryFinder:
         return spec_from_file_location(name, source) if source.is_file() else None
 
 
-sys.meta_path.insert(0, _LibraryFinder())
+def _load_library() -> None:
+    finder = _LibraryFinder()
+    sys.meta_path.insert(0, finder)
+    try:
+        import_module(f"{_PREFIX}_engine.running.parts")
+        import_module(f"{_PREFIX}_families.jobs").all_jobs()
+    finally:
+        sys.meta_path.remove(finder)
+
+
+_load_library()

@@ -19,6 +19,8 @@ options = [each for each in sys.argv[1:] if each not in ("--no-setuptools", "--n
 sys.argv[1:] = ["install", "--ignore-installed", *options]
 runpy.run_module("pip", run_name="__main__")
 """
+# _call is a JSONARGS module, a kind that Ansible documents and that has no AnsibleModule to validate.
+NOT_APPLICABLE = "plugins/modules/_call.py validate-modules:ansible-module-not-initialized\n"
 
 
 def main():
@@ -37,6 +39,9 @@ def main():
             if (CHECKOUT / name).is_file():
                 (copy / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(CHECKOUT / name, copy / name)
+        release = ".".join(distribution("ansible-core").version.split(".")[:2])
+        (copy / "tests/sanity").mkdir()
+        (copy / f"tests/sanity/ignore-{release}.txt").write_text(NOT_APPLICABLE)
         python = f"{sys.version_info.major}.{sys.version_info.minor}"
         environment = {**os.environ, "HOME": str(home), "PYTHONPATH": ""}
         command = [sys.executable, shutil.which("ansible-test"), "sanity", "--python", python, *sys.argv[1:]]

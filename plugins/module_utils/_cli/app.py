@@ -122,7 +122,8 @@ def _connect(sessions: Sessions, given: argparse.Namespace, out: TextIO, err: Te
 
 def _tunnel(sessions: Sessions, given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
     def say_so() -> None:
-        print(f"The tunnel to {given.name} is open. Press Ctrl-C to close it.", file=out, flush=True)
+        out.write(f"The tunnel to {given.name} is open. Press Ctrl-C to close it.\n")
+        out.flush()
 
     require_ready(sessions.statuses([given.name])[0])
     session = sessions.session(given.name)

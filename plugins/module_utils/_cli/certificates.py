@@ -26,4 +26,4 @@ def _renew(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
 
 
 def _serve(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
-    service.serve(Runner(syslog.syslog), Clock(), lambda line: print(line, file=err, flush=True))
+    service.serve(Runner(syslog.syslog), Clock(), lambda line: err.writelines([line, "\n"]))

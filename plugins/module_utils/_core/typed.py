@@ -43,7 +43,7 @@ def as_number(value: Any) -> Any:
 
 
 def as_name(value: Any) -> Any:
-    return str(value) if type(value) is int else value
+    return str(value) if _is_whole_number(value) else value
 
 
 def as_amount(value: Any, in_megabytes: bool = False) -> Any:
@@ -57,7 +57,7 @@ def as_amount(value: Any, in_megabytes: bool = False) -> Any:
 
 def as_list(value: Any, of_lines: bool = False) -> Any:
     """Text has an entry on each line. Commas part entries too, unless they are `of_lines`, which may hold commas."""
-    if type(value) is int:
+    if _is_whole_number(value):
         return [value]
     if not isinstance(value, str):
         return value
@@ -105,3 +105,7 @@ def _from_yaml(text: str, kind: type) -> Any:
     except (yaml.YAMLError, RecursionError, ValueError):
         return text
     return value if isinstance(value, kind) else text
+
+
+def _is_whole_number(value: Any) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool)

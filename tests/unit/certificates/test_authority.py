@@ -37,7 +37,7 @@ class Head:
         renewal.put_in_place(authority.enrol(self.machine, {"c1": Entry(x509.public_key_of(HOST_KEY), NAMES)})["c1"])
         return self
 
-    def fault(self, names=NAMES):
+    def fault(self, names=tuple(NAMES)):
         chain = x509.certificates_in((self.folder / "authority.crt").read_text())
         return renewal.Own.load().fault(chain, names, self.clock.now(), OVERDUE_AT_DAYS)
 
