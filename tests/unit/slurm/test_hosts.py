@@ -1,5 +1,7 @@
 """What is checked and installed on each host, where the lab cannot show it."""
 
+from types import SimpleNamespace
+
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._engine.repository import repository_files
@@ -66,7 +68,17 @@ def test_a_pinned_id_never_renumbers_a_user():
 
 def test_a_controller_name_that_leads_a_node_to_itself_is_refused():
     with pytest.raises(MusterError, match="c01 resolves the controller's address head to itself"):
-        preflight.check_controller_path(C01, ["head"], lambda name: ["127.0.1.1"], None)
+        preflight.check_controller_path(C01, ["head"], lambda name: ["127.0.1.1"], None, None)
+
+
+def test_a_controller_that_is_restarting_is_waited_for_and_one_that_stays_shut_is_named():
+    def reach(*faults):
+        answers, clock = iter(faults), SimpleNamespace(polls=lambda seconds: range(3))
+        preflight.check_controller_path(C01, ["head"], lambda name: ["10.0.0.1"], lambda at: next(answers), clock)
+
+    reach("refused", "refused", "")
+    with pytest.raises(MusterError, match="c01 cannot reach slurmctld at head: refused"):
+        reach("refused", "refused", "refused")
 
 
 @pytest.mark.parametrize(

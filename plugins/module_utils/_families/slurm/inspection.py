@@ -40,7 +40,7 @@ def slurm_stages(member: SlurmHost, live: Live, machine: Machine) -> Iterator[Co
     """The second stage needs the cluster's keys, and the third a configuration that slurmctld has accepted."""
     if not Path("/run/systemd/system").is_dir():
         raise MusterError(f"{member.name} does not run systemd, which Muster needs. Use a host that boots with it.")
-    for check in _checks_before_any_change(member, live):
+    for check in _checks_before_any_change(member, live, machine):
         machine.check(check)
     distribution, installation = machine.distribution, Installation(machine.runner, member.prefix, member.conf_dir)
     installed = distribution.installed(machine.runner, slurm_packages(member, distribution))
@@ -58,7 +58,7 @@ def slurm_stages(member: SlurmHost, live: Live, machine: Machine) -> Iterator[Co
     )
 
 
-def _checks_before_any_change(member: SlurmHost, live: Live) -> Iterator[Check]:
+def _checks_before_any_change(member: SlurmHost, live: Live, machine: Machine) -> Iterator[Check]:
     for user in stages.wanted_users(member, live):
         holders = (user.uid and paths.user_with(user.uid), user.gid and paths.group_with(user.gid))
         yield partial(preflight.check_user, member, live, user, paths.ids_of(user.name), [h or None for h in holders])
@@ -70,7 +70,9 @@ def _checks_before_any_change(member: SlurmHost, live: Live) -> Iterator[Check]:
 
     unchanged = bool(set(member.controller_addresses[:1]) & set(live.controller_addresses))
     reach = connection_fault if live.running and unchanged and not member.is_controller else None
-    yield partial(preflight.check_controller_path, member, member.controller_addresses, network.addresses_of, reach)
+    yield partial(
+        preflight.check_controller_path, member, member.controller_addresses, network.addresses_of, reach, machine.clock
+    )
     if member.has("compute"):
         key = paths.path_state(Path(MUNGE_KEY_PATH))
         ours = (read_text(Path(unit_path("slurmd"))) or "").startswith(HEADER)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
+from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._drivers.slurm.installation import OLDEST_RELEASE, release_of
 from ..._engine.resources.system import User
@@ -14,6 +15,9 @@ from .live import Live
 
 # munge allows 300 s, but a job's credential lives for 120 s.
 MAX_CLOCK_SKEW = 120
+
+# The same step may restart slurmctld on the controller.
+_RESTART_SECONDS = 15
 
 
 def check_clock(host: str, primary: str, host_offset: Sequence[float], primary_offset: Sequence[float]) -> None:
@@ -61,6 +65,7 @@ def check_controller_path(
     addresses: Sequence[str],
     resolve: Callable[[str], list[str]],
     connection_fault: Callable[[str], str] | None,
+    clock: Clock,
 ) -> None:
     """`connection_fault` is None while there is no slurmctld to reach."""
     for address in addresses:
@@ -71,12 +76,16 @@ def check_controller_path(
                 f"{member.name} {what}. Put the controller in DNS or /etc/hosts, "
                 "or set the controller's slurm_address to one that every host reaches."
             )
-    fault = connection_fault(addresses[0]) if connection_fault else ""
-    if connection_fault and fault and all(map(connection_fault, addresses[1:])):
-        raise MusterError(
-            f"{member.name} cannot reach slurmctld at {addresses[0]}: {fault}. "
-            "Open the port in the firewall, or set the controller's slurm_address to one that this host reaches."
-        )
+    if not connection_fault:
+        return
+    for _poll in clock.polls(_RESTART_SECONDS):
+        fault = connection_fault(addresses[0])
+        if not (fault and all(map(connection_fault, addresses[1:]))):
+            return
+    raise MusterError(
+        f"{member.name} cannot reach slurmctld at {addresses[0]}: {fault}. "
+        "Open the port in the firewall, or set the controller's slurm_address to one that this host reaches."
+    )
 
 
 def check_kernel_confines(member: SlurmHost, cgroups: Cgroups) -> None:
