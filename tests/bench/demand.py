@@ -34,6 +34,7 @@ class Prepared:
     def __init__(self, pbs):
         self.installation, jobs, vnodes, settings = pbs.installation, pbs.jobs(), pbs.vnodes(), pbs.settings()
         self.jobs, self.vnodes, self.settings = lambda: jobs, lambda: vnodes, lambda names: settings
+        self.start_scheduling_cycle = pbs.start_scheduling_cycle
 
 
 def best_of_three(work):

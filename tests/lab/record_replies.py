@@ -142,6 +142,8 @@ def record_gridengine():
         "gridengine_complex_values": {"disk": "4G"},
     }
     commands = {
+        "new_queue.txt": "qconf -sq",
+        "new_pe.txt": "EDITOR=cat qconf -ap template; true",
         "qstat.xml": "qstat -xml -f -r -ext -pri -u '*' -s prs",
         "not_yet_due.xml": "qstat -xml -u '*' -s ha",
         "qhost.xml": "qhost -xml -F disk,arch",

@@ -97,7 +97,7 @@ def test_a_user_may_have_capitals_a_leading_digit_and_a_primary_group():
     inventory = inventory_of(GROUPS, {"cluster_users": {"JSmith": {"group": "users"}, "3dlab": None}})
     spec = next(each for each in registry.families() if each.name == "cluster_base").describe(inventory)
     users = inventory.attach[spec.hosts["c1"].people].users
-    assert [(each.name, each.group) for each in users] == [("JSmith", "users"), ("3dlab", "")]
+    assert [(each.name, each.group) for each in users] == [("3dlab", ""), ("JSmith", "users")]
 
 
 @pytest.mark.parametrize(

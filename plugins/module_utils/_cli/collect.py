@@ -21,6 +21,7 @@ from .._families.telemetry.config import KNOWN_HOSTS, SSH_KEY, USER, Config
 from .._families.telemetry.recorder import Recorder, Sweep
 from .._families.telemetry.serving import serve_meanwhile
 from .._families.telemetry.sources import GridEngineSource, PbsSource, SlurmSource, Source
+from .._host import pinning
 from .._host.network import short_hostname
 from . import arguments
 
@@ -58,6 +59,7 @@ def _source(config: Config, runner: Runner, clock: Clock) -> Source:
     # No proxy is to see the token.
     session.trust_env = False
     session.verify = config.validate_certs and (config.ca_path or True)
+    session.mount("https://", pinning.adapter())
     installation = Installation(runner, **config.location)
     slurm = Slurm(installation)
     if config.token_host:

@@ -25,6 +25,8 @@ PLUGINS = HERE.parents[2] / "plugins"
 SAMPLES = {
     "BATCH_FORMAT": ["346cca7/batch.json", "later/batch.json"],
     "CACHE_FORMAT": ["346cca7/inventory-cache.json"],
+    "CARE_MANIFEST_FORMAT": ["later/backup-pbs.json"],
+    "CARE_RESTORING_FORMAT": ["later/pbs-restore.json"],
     "CATALOGUE_FORMAT": ["346cca7/apps.json"],
     "CHECKS_FORMAT": ["346cca7/health.json"],
     "CONFIG_FORMAT": ["346cca7/telemetry.json"],

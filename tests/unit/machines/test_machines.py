@@ -114,3 +114,8 @@ def test_only_names_that_do_not_resolve_are_added_once_and_stay(text):
     assert (first.startswith(text), "\n10.0.0.1 n1.lab n1\n" in first, "10.0.0.2" in first) == (True, True, False)
     assert with_names(first + "9.9.9.9 later\n", {}, bool, "h") == first + "9.9.9.9 later\n"
     assert "10.0.0.1 " not in with_names(first, {"n1.lab": "10.0.0.9"}, bool, "h")
+
+
+def test_the_order_that_awx_gives_does_not_choose_the_storage_host():
+    with pytest.raises(MusterError, match="Put one host in cluster_storage"):
+        FAMILY.describe(inventory_of({"cluster_base": ["a", "b"]}, {"awx_job_id": 1}))

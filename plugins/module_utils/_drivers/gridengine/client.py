@@ -185,9 +185,7 @@ class GridEngine:
         if reply.status:
             fix = ""
             if _NAMES_DIFFER in reply.stderr:
-                fix = (
-                    " Make /etc/hosts and DNS agree on those names, off the loopback, and restart sge_qmaster."
-                )
+                fix = " Make /etc/hosts and DNS agree on those names, off the loopback, and restart sge_qmaster."
             elif "commlib" in reply.stderr:
                 fix = " Start sge_qmaster, and check that both hosts agree on each other's names."
             # Word of what went well comes first, on the same stream.

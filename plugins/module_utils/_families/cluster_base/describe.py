@@ -10,7 +10,7 @@ from ..._core.errors import MusterError
 from ..._engine.allegiance import TAKE_OVER
 from ..._engine.family import Spec
 from ..._engine.gate import Consent
-from ..._engine.inventory import FamilyVariables, Inventory
+from ..._engine.inventory import ORDER_IS_LOST, FamilyVariables, Inventory
 from ..._engine.machine import Attachment
 from ..._engine.mass_removal import ALLOW
 from ..._engine.schedulers import heads_of, schedulers_of
@@ -59,7 +59,7 @@ class MachinesInventory:
             inventory.unnamed.update(inventory.group("cluster_base"))
         cluster = Machines(inventory.attach(self._peers()), self._centre)
         if not all((*self._ids.users.values(), *self._ids.groups.values())):
-            id_host = self._centre or next(iter(self._base))
+            id_host = self._centre or self._first("gives the users' ids", "Give each user a uid and each group a gid")
             cluster = replace(cluster, id_host=id_host, declared_ids=inventory.attach(self._ids))
         return Spec(cluster, described, [consent])
 
@@ -68,8 +68,14 @@ class MachinesInventory:
         storage = self._inventory.group("cluster_storage")
         if len(storage) > 1:
             raise MusterError(f"The group cluster_storage has {', '.join(storage)}. Keep one host.")
-        candidates = [*storage, *heads_of(self._inventory).values()] or self._base
-        return next((name for name in candidates if name in self._base), "")
+        if candidates := [*storage, *heads_of(self._inventory).values()]:
+            return next((name for name in candidates if name in self._base), "")
+        return self._first("serves /home and the time", "Put one host in cluster_storage")
+
+    def _first(self, duty: str, fix: str) -> str:
+        if self._inventory.has_lost_order("cluster_base"):
+            raise MusterError(f"The first host of cluster_base {duty}, and {ORDER_IS_LOST}. {fix}.")
+        return next(iter(self._base), "")
 
     def _ports_by_group(self) -> dict[str, list[str]]:
         """Each is as in 6817/tcp. A value that is no port is left to its family's own check."""
@@ -85,7 +91,9 @@ class MachinesInventory:
             for name, host in self._hosts.items()
         }
         outside = [name for family in self._families for name in family.outside_peers(self._inventory)]
-        return Peers(machines, outside, _networks(next(iter(self._hosts.values()))))
+        first_group = next(iter(self._groups_of.values()))[0]
+        speaker = self._inventory.first_of(first_group, "cluster_base", ["cluster_networks"])
+        return Peers(machines, outside, _networks(speaker))
 
     def _base_host(self, host: FamilyVariables) -> BaseHost:
         centre, centre_name = self._hosts.get(self._centre), self._names.get(self._centre, "")
