@@ -1,5 +1,6 @@
 """Who hands a new VM the key, and what a backup controller needs for that."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -8,8 +9,15 @@ from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Rep
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.cyclecloud.client import CycleCloud
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
 from ansible_collections.muster.hpc.plugins.module_utils._engine.machine import Machine
+from ansible_collections.muster.hpc.plugins.module_utils._engine.resources.files import Unwanted
+from ansible_collections.muster.hpc.plugins.module_utils._engine.resources.services import Service
 from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.family import FAMILY
-from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.hosts import boot, key_server, setup
+from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.hosts import (
+    boot,
+    key_server,
+    setup,
+    stages,
+)
 from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.hosts.spec import BACKUP_NAME, JoinSettings
 from ansible_collections.muster.hpc.plugins.module_utils._families.autoscale.settings import Settings
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head import Head
@@ -37,6 +45,39 @@ def test_a_backup_gets_the_primarys_settings_and_a_certificate_and_images_know_i
     assert (config["url"], config["muster"]["ca_path"]) == ("https://cloud", str(setup.CA_COPY_PATH))
     assert (spec.cluster.running_backups, spec.hosts["image"].join.backups) == ({"spare": "head"}, ["spare"])
     assert list(FAMILY.serves_tls(inventory)) == [("head", ""), ("spare", BACKUP_NAME)]
+
+
+@pytest.mark.parametrize(
+    ("controllers", "cloud", "is_taken_back"),
+    [
+        (["head", "spare"], "c", True),
+        (["spare", "head"], "c", True),
+        (["spare"], "c", False),
+        (["head", "spare"], "x", False),
+    ],
+    ids=["a backup", "a primary", "another cluster's head", "another cluster's backup"],
+)
+def test_a_former_controller_gives_up_the_login_and_its_services(
+    tmp_path, monkeypatch, controllers, cloud, is_taken_back
+):
+    def described(controllers, cloud, **more):
+        groups = {"slurm_controller": controllers, "autoscale": controllers[:1], **more}
+        return FAMILY.describe(
+            inventory_of(groups, {"slurm_controller_order": controllers, "autoscale_cluster": cloud})
+        )
+
+    def resources():
+        (contents,) = FAMILY.stages(now.cluster, now.hosts["spare"], Machine(ScriptedRunner(), InstantClock()))
+        return contents.resources
+
+    now = described(["head"], "c", slurm_login=["spare"])
+    monkeypatch.setattr(stages, "CONFIG_PATH", tmp_path / "autoscale.json")
+    assert resources() == []
+    stages.CONFIG_PATH.write_text(json.dumps(described(controllers, cloud).hosts["spare"].config))
+    stopped = [
+        Service(name, running=False) for name in ("muster-autoscale.timer", "muster-autoscale.path", "muster-keys")
+    ]
+    assert resources() == ([Unwanted(str(setup.LOGIN_PATH)), *stopped] if is_taken_back else [])
 
 
 @pytest.mark.parametrize("answers", [True, False])

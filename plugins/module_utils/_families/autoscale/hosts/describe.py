@@ -42,10 +42,20 @@ def describe_autoscale(inventory: Inventory) -> Spec[Autoscale, AutoscaleHost]:
         scheduler = _one_of(list(heads), host, "is in autoscale_image, and needs its head in autoscale")
         join = _join_settings(inventory, host.name, heads[scheduler], schedulers[scheduler])
         hosts[host.name] = AutoscaleHost(host.name, "image", scheduler, join=join)
+    machines = (
+        name for family in inventory.families for group in family.machine_groups for name in inventory.group(group)
+    )
+    for name in machines if "slurm" in heads else ():
+        hosts.setdefault(name, AutoscaleHost(name, "other", "slurm"))
     in_run = {name: host for name, host in hosts.items() if name in inventory.in_run}
     running = [head.name for head in heads.values() if head["autoscale_mode"] != "off"]
     following = {name: heads["slurm"].name for name in backups if name in hosts and hosts[name].mode != "off"}
-    return Spec(Autoscale(running, running_backups=following), in_run)
+    cluster = Autoscale(running, running_backups=following)
+    if "slurm" in heads:
+        config = hosts[heads["slurm"].name].config
+        address = config["muster"]["node"]["controller_addresses"][0]
+        cluster = replace(cluster, primary_address=address, cloud_cluster=config["cluster_name"])
+    return Spec(cluster, in_run)
 
 
 def _as_backup(head: AutoscaleHost, name: str, location: Location) -> AutoscaleHost:

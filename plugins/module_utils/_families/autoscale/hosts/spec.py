@@ -45,12 +45,15 @@ class Autoscale:
     slurm_ids: list[int] = field(default_factory=list)
     # Slurm's backup controllers, each with the head whose login it gets.
     running_backups: dict[str, str] = field(default_factory=dict)
+    # By these two, a former controller's settings are known for this cluster's.
+    primary_address: str = ""
+    cloud_cluster: str | None = None
 
 
 @dataclass(frozen=True)
 class AutoscaleHost:
     name: str
-    part: str  # head, backup or image
+    part: str  # head, backup, image, or other: any further host of a cluster whose Slurm is autoscaled
     scheduler: str
     mode: str = "active"
     interval: int = 15

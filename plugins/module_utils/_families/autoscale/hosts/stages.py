@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from ...._core import stored
+from ...._core.files import read_text
+from ...._drivers.cyclecloud.replies import setting
 from ...._engine.cloud.login import HiddenLogin
 from ...._engine.family import Contents, Stage, install_stage
 from ...._engine.machine import Machine
 from ...._engine.resources.base import HEADER, Resource
-from ...._engine.resources.files import PROGRAM_PATH, File, Folder, Program
+from ...._engine.resources.files import PROGRAM_PATH, File, Folder, Program, Unwanted
 from ...._engine.resources.services import UNIT_FOLDER, Service, unit
 from ...._engine.resources.system import Package
 from ...._host.paths import ids_of
@@ -27,6 +31,9 @@ _AFTER = "network-online.target"
 
 
 def autoscale_stages(cluster: Autoscale, member: AutoscaleHost, machine: Machine) -> Iterator[Contents]:
+    if member.part == "other":
+        yield Contents(DAEMONS, _former_controller(cluster))
+        return
     stage: list[Resource] = [Folder("/etc/muster"), Folder(str(FOLDER)), Program()]
     if member.join:
         image = scheduler_named(member.scheduler).image_resources(member.join.member, machine, cluster.slurm_ids)
@@ -47,6 +54,27 @@ def autoscale_stages(cluster: Autoscale, member: AutoscaleHost, machine: Machine
             check_has(CERTIFICATE, member.name)
         _add_cycle(stage, member)
     yield Contents(DAEMONS, stage)
+
+
+def _stored_settings() -> Any:
+    """Those that cannot be read are no fault of a host that should have none."""
+    try:
+        return json.loads(read_text(CONFIG_PATH) or "{}")
+    except ValueError:
+        return {}
+
+
+def _former_controller(cluster: Autoscale) -> list[Resource]:
+    """What a host gives up that was a controller beside today's primary. The head of another cluster keeps all.
+
+    Its settings hold no secret, and stay, so that a run that is cut short here is finished by the next.
+    """
+    config = _stored_settings()
+    controllers = setting(config, "muster.node.controller_addresses", ())
+    if cluster.primary_address not in controllers or setting(config, "cluster_name") != cluster.cloud_cluster:
+        return []
+    services = (f"{_NAME}.timer", f"{_NAME}.path", "muster-keys")
+    return [Unwanted(str(LOGIN_PATH)), *(Service(name, running=False) for name in services)]
 
 
 def _add_cycle(stage: list[Resource], member: AutoscaleHost) -> None:
