@@ -27,6 +27,10 @@ def test_partition_limits_wait_for_jobs_that_have_no_account():
     assert "would strand job 7, 8, which has no account" in warning
 
 
+def test_later_runs_and_doctor_find_no_fault_in_that():
+    assert outcome([QUEUED], "AccountingStorageEnforce=limits", has_accountless_jobs=True) == ("", [])
+
+
 def test_they_come_back_once_those_jobs_have_ended():
     assert outcome([PLACED], "AccountingStorageEnforce=limits", has_accountless_jobs=True) == ("ANY", [])
 

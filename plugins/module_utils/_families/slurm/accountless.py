@@ -35,6 +35,8 @@ def sparing_accountless_jobs(edit: Edit, slurm: Slurm | None, before: SlurmConf,
         )
     if _KEY in own or not jobs:
         return replace(edit, record=record)
+    if edit.record.has_accountless_jobs:
+        return edit
     warning = (
         f"{_KEY} is off, since it would strand job {some_of(job.label for job in jobs)}, which has no account. "
         "The first run after that job has ended switches it on."
