@@ -116,7 +116,7 @@ def test_a_two_node_mpi_job_on_a_default_grid_engine_starts_its_vms_from_none(az
 
 def test_with_the_primary_down_the_backup_scales_past_a_size_that_azure_lacks_and_dynamic_nodes_too(azure, cluster):
     fleet = azure.fleets["slurm"]
-    assert cluster.root("sback", "muster scale autoscale 2>&1; ls /var/lib/muster | grep autoscale; true") == ""
+    assert cluster.root("sback", "muster scale autoscale && ! ls /var/lib/muster | grep autoscale") == ""
     fleet.root("scontrol create NodeName=d1 CPUs=2 Feature=dyn,Standard_D2s_V5 State=CLOUD")
     fleet.root("systemctl stop muster-autoscale.timer muster-autoscale.path muster-keys; scontrol takeover")
     eventually(lambda: "is DOWN" in cluster.root("sback", "scontrol ping; true"))
