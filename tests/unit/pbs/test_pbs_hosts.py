@@ -191,6 +191,15 @@ def test_a_login_host_gets_its_servers_name_and_no_daemon(host):
     assert not any(isinstance(each, Service) for each in planned)
 
 
+def test_a_node_whose_home_muster_mounts_waits_for_it_from_its_next_start(host, monkeypatch):
+    host.run_a_job()
+    drop_in = "/etc/systemd/system/pbs.service.d/muster-home.conf"
+    assert drop_in not in host.planned_files()
+    monkeypatch.setattr(output.home, "has_our_mount", lambda: True)
+    assert "findmnt --mountpoint /home" in host.planned_files()[drop_in]
+    assert (host.planned_service().outdated, host.planned_service().reads) == (False, ())
+
+
 def test_a_busy_mom_learns_of_a_shared_folder_after_the_sites_own_lines(host):
     host.run_a_job()
     files = host.planned_files(shared_folders=["/home"], mom_config=["$usecp far:/home /far"])

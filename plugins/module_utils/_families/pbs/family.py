@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from ..._core.codec import decode, encode
+from ..._core.codec import encode
 from ..._core.errors import MusterError
 from ..._core.hostlist import fold
 from ..._drivers.pbs.client import Pbs
@@ -56,7 +56,7 @@ class OpenPbs(JoiningFamily[PbsHost]):
     groups = (head_group, compute_group, _LOGIN_GROUP)
     node_service = "pbs"
     care = "_families.pbs.care:PbsCare"
-    way_back = "Mount its PBS_HOME, or put that back from a backup."
+    way_back = "Mount its PBS_HOME, or run the playbook restore."
     host_type = PbsHost
     stage_order = (install_stage("Install PBS"), Stage("daemons", "Configure PBS, and run its daemons"))
 
@@ -71,7 +71,9 @@ class OpenPbs(JoiningFamily[PbsHost]):
 
     def describe(self, inventory: Inventory) -> Spec[JoiningCluster, PbsHost]:
         spec, logins = super().describe(inventory), inventory.group(_LOGIN_GROUP)
-        head = decode(PbsHost, spec.cluster.head_settings)
+        variables = inventory.variables(self.name, spec.cluster.head)
+        is_node = variables.name in inventory.group(self.compute_group)
+        head = self.describe_host(variables, self.node_name(variables.variables), True, is_node)
         head = replace(head, logins=sorted(self.node_name(inventory.variables_of(name)) for name in logins))
         hosts = dict(spec.hosts)
         if head.name in hosts:
@@ -149,14 +151,12 @@ class OpenPbs(JoiningFamily[PbsHost]):
     def allegiance(self, host: PbsHost, machine: Machine) -> Allegiance:
         return pbs_allegiance(host, machine.runner)
 
-    def check_head(self, host: PbsHost, machine: Machine) -> None:
-        pbs = Pbs(machine.runner, Installation.find(host.own.prefix))
+    def can_preview(self, host: PbsHost, machine: Machine) -> bool:
         try:
-            pbs.settings()
+            Pbs(machine.runner, Installation.find(host.own.prefix)).settings()
         except MusterError:
-            # The run may be about to install or start it. `prepare_head` then checks.
-            return
-        Configuration(pbs, host, Granted.of(self.name)).check()
+            return False
+        return True
 
     def prepare_head(self, host: PbsHost, machine: Machine) -> Outcome:
         pbs = Pbs(machine.runner, Installation.find(host.own.prefix))

@@ -18,10 +18,11 @@ from ..._engine.mass_removal import Removal, check_everyday
 from ..._engine.repository import repository_files
 from ..._engine.resources.base import HEADER, Resource
 from ..._engine.resources.files import File, Folder
-from ..._engine.resources.services import Service, unit
+from ..._engine.resources.services import UNIT_FOLDER, Service, unit
 from ..._engine.resources.system import Package, PackageFile
 from ..._host import network
 from ..._host.packages import Distribution
+from ..cluster_base import home
 from . import hazards, output
 from .spec import PbsHost
 
@@ -29,6 +30,16 @@ _BEGIN, _END = "# BEGIN muster.hpc\n", "# END muster.hpc\n"
 _SYSTEM_USERS = "$restrict_user_maxsysid 999"
 _RESTORE_DRAINS = "/etc/muster/pbs-restore-drains"
 _ONCE = ("Type=oneshot", "RemainAfterExit=yes")
+# A MoM that starts before /home is there takes jobs, and they fail. RequiresMountsFor would stop one that has jobs.
+_WAIT_FOR_HOME = f"""{HEADER}[Unit]
+After=muster-home.service
+StartLimitIntervalSec=0
+
+[Service]
+ExecStartPre=/bin/sh -c '! systemctl --quiet is-enabled muster-home || findmnt --mountpoint {home.HOME}'
+Restart=on-failure
+RestartSec=5
+"""
 
 
 def install_stage(member: PbsHost, distribution: Distribution) -> list[Resource]:
@@ -97,6 +108,8 @@ def daemons_stage(member: PbsHost, found: Installation, runner: Runner) -> list[
             ]
         )
         stage.append(Service("muster-pbs-reread", reads=(str(config),)))
+    if not member.is_head and home.has_our_mount():
+        stage.append(File(f"{UNIT_FOLDER}/pbs.service.d/muster-home.conf", _WAIT_FOR_HOME))
     if member.is_head:
         retry = (f"ExecStart={_RESTORE_DRAINS}", "TimeoutStartSec=600")
         stage.append(File(_RESTORE_DRAINS, _restore_drains(found), mode="0755"))
