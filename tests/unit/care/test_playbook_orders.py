@@ -111,3 +111,8 @@ def test_a_lost_cell_stops_no_restore_and_a_head_that_cannot_be_installed_does(p
     look = Look(fault="It has a fault.", facts=facts)
     play.answers |= {"visit.look_again": look, "visit.apply_stage": Applied(Outcome(), look, look.fault)}
     assert ("head.begin on gh" in play.run("restore", scheduler="gridengine").calls) == goes_on
+
+
+def test_a_master_that_runs_no_jobs_counts_as_reached(play):
+    play.run("restore", scheduler="gridengine")
+    assert sorted(play.requests["head.check on gh"].arguments["nodes"]["asked"]) == ["g1", "gh"]

@@ -128,7 +128,9 @@ class RestoreFiles(Job):
 
     def _nodes(self) -> Nodes:
         run = self.run
-        found = {short(node): run.find(JobsHere, host) for node, host in run.nodes(self.family).items()}
+        # Grid Engine counts its master among the execution hosts, though it may have no slots.
+        hosts = {**run.nodes(self.family), place_of(run, self.family, self.head).head_name: self.head}
+        found = {short(node): run.find(JobsHere, host) for node, host in hosts.items()}
         asked = {node: here for node, here in found.items() if here}
         return Nodes(asked, sorted(found.keys() - asked.keys()), self.head in run.inventory.group("autoscale"))
 
