@@ -55,9 +55,9 @@ def build(groups, variables, old=None):
     return replace(edit, record=decode(Record, json.loads(json.dumps(encode(record)))))
 
 
-def under_awx(groups, variables, old=None, marks=AWX):
+def under_awx(groups, variables, old=None, marks=None):
     in_order = json.loads(json.dumps(variables, sort_keys=True))
-    return build({name: sorted(hosts) for name, hosts in groups.items()}, {**in_order, **marks}, old)
+    return build({name: sorted(hosts) for name, hosts in groups.items()}, {**in_order, **(marks or AWX)}, old)
 
 
 def conf_of(edit):
