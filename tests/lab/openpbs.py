@@ -31,15 +31,20 @@ def dependencies():
     return sorted({name for field in fields for name in re.findall(r"(?:^|,)\s*([a-z0-9][a-z0-9+.-]+)", field)})
 
 
-def offer_pbs(cluster, hosts=None):
-    """The variables with which the server installs from a repository, and the nodes from a file."""
-    folder = cluster.folder / "pbs"
+def make_repository(folder):
     folder.mkdir()
     for path in real_packages():
         shutil.copy(path, folder)
     if not real_packages():
         build(folder)
     (folder / "Packages").write_bytes(subprocess.check_output(["apt-ftparchive", "packages", "."], cwd=folder))
+
+
+def offer_pbs(cluster, hosts=None):
+    """The variables with which the server installs from a repository, and the nodes from a file."""
+    folder = cluster.folder / "pbs"
+    if not folder.exists():
+        make_repository(folder)
     for name in hosts or cluster.lab.hosts:
         podman("cp", str(folder), f"{cluster.lab.container(name)}:/srv/")
         cluster.root(name, "apt-get update -qq")

@@ -4,5 +4,3 @@ hosts:
   head: {groups: [pbs_server], preinstalled: prometheus, shared: /home}
   n1: {groups: [pbs_compute], shared: /home}
   n2: {groups: [pbs_compute], shared: /home}
-  # One test makes it a login host for a while.
-  desk: {groups: [], shared: /home}

@@ -3,6 +3,7 @@
 import time
 
 from lab.cluster import eventually
+from lab.openpbs import dependencies, offer_pbs
 
 QMGR = "/opt/pbs/bin/qmgr -c"
 QSUB = "/opt/pbs/bin/qsub"
@@ -46,6 +47,8 @@ def test_a_drain_outlasts_a_restart_of_the_server_with_or_without_our_hook(clust
 
 
 def test_placement_resources_and_the_moms_configuration_change_under_a_running_job(cluster, scheduler):
+    cluster.lab.add("trixie", {"desk": {"groups": [], "shared": "/home"}}, dependencies())
+    offer_pbs(cluster, ["desk"])
     job = scheduler.start_job("n1")
     variables = {
         "pbs_resources": {"group_id": {"type": "string", "flag": "h"}, "spot": {"type": "boolean", "flag": "h"}},

@@ -195,7 +195,7 @@ def _written_value(value: Any, kind: str) -> str:
 
 def _same_value(first: str, second: str, kind: str) -> bool:
     if kind == "time":
-        return first == second or _seconds(first) == _seconds(second) is not None
+        return first == second or (_seconds(first) is not None and _seconds(first) == _seconds(second))
     if kind == "set":
         return set(entries(first)) == set(entries(second))
     if kind == "string":
