@@ -100,10 +100,16 @@ def keeps_its_secrets(fleet, name):
         assert "munge" not in said
 
 
-def test_a_two_node_mpi_job_on_a_default_grid_engine_starts_its_vms_from_none(azure):
+def test_an_mpi_job_starts_its_vms_and_slurms_backup_scales_with_the_primary_down(azure, cluster):
     # An idle autoscaler's cycles would take processor time from every other scenario.
     azure.fleets["pbs"].root("systemctl stop muster-autoscale.timer")
-    fleet = azure.fleets["gridengine"]
+    with ThreadPoolExecutor() as pool:
+        mpi = pool.submit(a_default_grid_engine_starts_two_vms_from_none, azure.fleets["gridengine"])
+        the_backup_passes_over_a_size_that_azure_lacks_and_starts_dynamic_nodes(azure.fleets["slurm"], cluster)
+    mpi.result()
+
+
+def a_default_grid_engine_starts_two_vms_from_none(fleet):
     assert not fleet.vms
     script = "for host in $(cut -d' ' -f1 $PE_HOSTFILE); do qrsh -inherit $host touch /tmp/started; done\n"
     fleet.cluster.put("ghead", "/tmp/mpi.sh", f"#!/bin/sh\n{script}until [ -e /tmp/finish ]; do sleep 0.5; done\n")
@@ -114,12 +120,12 @@ def test_a_two_node_mpi_job_on_a_default_grid_engine_starts_its_vms_from_none(az
     comes_to_zero(fleet)
 
 
-def test_with_the_primary_down_the_backup_scales_past_a_size_that_azure_lacks_and_dynamic_nodes_too(azure, cluster):
-    fleet = azure.fleets["slurm"]
+def the_backup_passes_over_a_size_that_azure_lacks_and_starts_dynamic_nodes(fleet, cluster):
     assert cluster.root("sback", "muster scale autoscale && ! ls /var/lib/muster | grep autoscale") == ""
     fleet.root("scontrol create NodeName=d1 CPUs=2 Feature=dyn,Standard_D2s_V5 State=CLOUD")
     fleet.root("systemctl stop muster-autoscale.timer muster-autoscale.path muster-keys; scontrol takeover")
-    eventually(lambda: "is DOWN" in cluster.root("sback", "scontrol ping; true"))
+    # A backup that still stands by answers a ping, and has sbatch wait for a minute.
+    eventually(lambda: "Running as primary" in cluster.root("sback", "cat /var/log/slurm/slurmctld.log"))
     fleet.cloud.sold_out = {"Standard_F2s_v2"}
 
     with fleet.cloud.lock:
