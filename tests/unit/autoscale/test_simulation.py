@@ -55,7 +55,8 @@ class Weather:
             )
         status, reply = self._answer(method, path, query, body)
         self.seen[path[-1]] += 1
-        if path[-1] == "create":
+        # An older server does not say that its one quota is the region's, so there it may have to refuse.
+        if path[-1] == "create" and burst.cloud.family_cores:
             assert [each["added"] for each in reply["sets"]] == [each["count"] for each in body["sets"]]
         if path[-1] in ("create", "start"):
             held = Counter(
@@ -93,6 +94,7 @@ class Weather:
 def test_no_busy_node_is_deleted_no_limit_passed_and_in_the_end_every_job_has_run_and_no_vm_is_left(tmp_path, seed):
     burst = Burst(tmp_path, ARRAYS, idle_timeout=50, boot_timeout=150)
     vars(burst.cloud).update(boot_seconds=30, stop_seconds=30, quota_cores=QUOTA)
+    burst.cloud.family_cores = QUOTA if seed else None
     burst.cloud.add("files-1", "files")
     too_big = burst.submit("1:ncpus=9")
     weather = Weather(burst, seed)
