@@ -125,7 +125,7 @@ def test_names_are_mended_and_daemons_restarted_only_where_they_do_not_work(host
     def daemons(is_head):
         """Whether /etc/hosts is mended, and whether each daemon restarts for it."""
         member = GridEngineHost("here", "here", is_head, is_node=True)
-        stage = [*FAMILY.stages(JoiningCluster("here", None, {}, [], head_resolves=False), member, machine)][1]
+        _install, stage = FAMILY.stages(JoiningCluster("here", None, {}, [], head_resolves=False), member, machine)
         found = [each for each in stage.resources if isinstance(each, services.Service)]
         is_mended = isinstance(stage.resources[0], own_address.OwnAddress)
         return is_mended, [each.outdated or "/etc/hosts" in each.reads for each in found]
@@ -146,3 +146,15 @@ def test_names_are_mended_and_daemons_restarted_only_where_they_do_not_work(host
     assert daemons(is_head=True) == (True, [True, True])
     host.write("proc/40/cmdline", "sge_shepherd-12\0-bg\0")
     assert (daemons(is_head=True), daemons(is_head=False)) == ((True, [True, False]), (False, [False]))
+
+
+def test_the_execution_daemon_waits_for_a_shared_home_from_its_next_start_on(host, monkeypatch):
+    host.install_master()
+    fake_prefix(host.folder, ["sge_execd"])
+    monkeypatch.setattr(stages, "DEBIAN_ROOT", str(host.folder))
+    monkeypatch.setattr(stages, "connection_fault", lambda *place: "refused")
+    monkeypatch.setattr(stages.home, "has_our_mount", lambda: True)
+    *_others, daemon, drop_in = stages.daemons_stage(GridEngineHost("here", "head", False, True), host.runner)
+    assert drop_in.path.endswith("/gridengine-exec.service.d/muster-home.conf")
+    assert "findmnt --mountpoint /home" in drop_in.content
+    assert drop_in.path not in daemon.reads

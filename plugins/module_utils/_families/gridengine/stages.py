@@ -11,7 +11,7 @@ from ..._core.runner import Runner
 from ..._drivers.gridengine.client import DEBIAN_ROOT, GridEngine, search_path
 from ..._engine.joining.hosts import check_room
 from ..._engine.joining.own_address import HOSTS_FILE, leads_to_loopback
-from ..._engine.resources.base import Resource
+from ..._engine.resources.base import HEADER, Resource
 from ..._engine.resources.files import File
 from ..._engine.resources.services import Service, unit
 from ..._engine.resources.system import Package
@@ -19,10 +19,18 @@ from ..._host import processes
 from ..._host.names import short
 from ..._host.network import connection_fault
 from ..._host.packages import Distribution
+from ..cluster_base import home
 from .allegiance import running_jobs, spools
 from .spec import GridEngineHost
 
 _DAEMONS = {"master": ("sge_qmaster", 6444), "exec": ("sge_execd", 6445)}
+# A daemon that starts before /home is there takes jobs, and they fail. RequiresMountsFor would stop one that has jobs.
+_WAIT_FOR_HOME = f"""{HEADER}[Unit]
+After=muster-home.service
+
+[Service]
+ExecStartPre=/bin/sh -c '! systemctl --quiet is-enabled muster-home || findmnt --mountpoint {home.HOME}'
+"""
 
 
 def install_stage(member: GridEngineHost, distribution: Distribution) -> list[Package]:
@@ -80,4 +88,6 @@ def daemons_stage(member: GridEngineHost, runner: Runner) -> list[Resource]:
                     check_room(spool, member.name)
             reads = (file.path, HOSTS_FILE) if follows_names else (file.path,)
             stage += [file, Service(f"gridengine-{part}", reads, outdated, awaits_admission=part == "exec", port=port)]
+            if part == "exec" and home.has_our_mount():
+                stage.append(File(f"{file.path}.d/muster-home.conf", _WAIT_FOR_HOME))
     return stage
