@@ -23,7 +23,8 @@ def on_slurm(fleet):
     fleet.root("systemctl start muster-autoscale.timer muster-keys")
 
     def state():
-        return fleet.root(f"sinfo --noheader --nodes={name} --partition=htc --format=%T")
+        """Without the ! of a power-down that is due."""
+        return fleet.root(f"sinfo --noheader --nodes={name} --partition=htc --format=%T").rstrip("!")
 
     def boot():
         assert state() == "drained"
