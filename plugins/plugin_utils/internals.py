@@ -24,7 +24,13 @@ def variables_of(action: Any, name: str, task_vars: Mapping[str, Any]) -> dict[s
 
 
 def template(action: Any, value: Any, variables: Mapping[str, Any]) -> Any:
-    return action._templar.copy_with_new_env(available_variables=variables).template(value)
+    """Not on a copy of the templar, whose lookups would read the task's own host before ansible-core 2.19."""
+    templar, of_task = action._templar, action._templar.available_variables
+    templar.available_variables = variables
+    try:
+        return templar.template(value)
+    finally:
+        templar.available_variables = of_task
 
 
 def hosts_in_limit(action: Any) -> list[str]:
