@@ -192,7 +192,7 @@ def test_stop_leaves_no_process_and_a_corrupt_session_hides_no_other(cluster, ap
         == ""
     )
     assert {each["state"] for each in cluster.module("slurm_app_info", user="researcher")["sessions"]} == {"ENDED"}
-    assert (app("prune").stdout, len(app("prune --days 0").stdout.split())) == ("", 6)
+    assert (app("prune").stdout, len(app("prune --days 0").stdout.split())) == ("", 7)
 
 
 def test_the_sites_own_command_starts_jupyterlab_and_a_session_has_a_time_limit(cluster, app):
