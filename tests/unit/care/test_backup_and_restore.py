@@ -93,7 +93,7 @@ class Small(Care, SchedulerFamily):
         return "" if (self.spool / "state").exists() else "has no state"
 
     def layout(self):
-        return Layout([str(self.spool)], [str(self.spool / "accounting")], left_out=["*.lock"])
+        return Layout([str(self.spool)], [str(self.spool / "accounting")], [str(self.spool)], left_out=["*.lock"])
 
     def writers(self):
         return []

@@ -104,7 +104,7 @@ class Archive:
         runner.output([*tar, "--skip-old-files"], changing=True, timeout=_UNPACK_SECONDS)
         # Each folder was only emptied, since it may be a mount point. Now it gets its owner and mode.
         with tarfile.open(self.path) as archive:
-            folders = [each.name for each in archive if each.isdir() and f"/{each.name}" in layout.replaced]
+            folders = sorted({each.name for each in archive if each.isdir() and f"/{each.name}" in layout.replaced})
         if folders:
             runner.output([*tar, "--no-recursion", "--", *folders], changing=True, timeout=_UNPACK_SECONDS)
 
