@@ -115,6 +115,8 @@ def deliver(key, job, config):
 def run_jobs():
     """As the real MoM's do, its jobs end with it. It reads its configuration at its start and on SIGHUP."""
     running, started, folder = {}, {}, HOME / "mom_priv/jobs"
+    # A restored server may believe that one of these still runs, which does not start it again.
+    finished = set()
     report = {"arch": "linux", "ncpus": str(os.cpu_count())}
     log, known = HOME / "mom_logs" / time.strftime("%Y%m%d"), False
     for each in (log.parent, HOME / "spool", HOME / "undelivered"):
@@ -127,6 +129,7 @@ def run_jobs():
             ended = [key for key, job in running.items() if job.poll() is not None]
             for key in started.keys() & set(ended):
                 deliver(key, started.pop(key), config[-1])
+                finished.add(key)
             with suppress(OSError, ValueError):
                 jobs = ask({"mom": socket.gethostname(), "report": report, "ended": ended})
                 if jobs is not None and not known:
@@ -135,7 +138,7 @@ def run_jobs():
                 for key in running.keys() - jobs.keys():
                     running.pop(key).kill()
                     (folder / f"{key}.JB").unlink()
-                for key in jobs.keys() - running.keys():
+                for key in jobs.keys() - running.keys() - finished:
                     (folder / f"{key}.JB").touch()
                     started[key] = job = jobs[key]
                     with (HOME / "spool" / f"{key}.OU").open("w") as out:
