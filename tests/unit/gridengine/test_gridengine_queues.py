@@ -7,11 +7,14 @@ from contextlib import suppress
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.codec import encode
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.gridengine.client import GridEngine
 from ansible_collections.muster.hpc.plugins.module_utils._engine.calls import reference
 from ansible_collections.muster.hpc.plugins.module_utils._engine.joining import removals
+from ansible_collections.muster.hpc.plugins.module_utils._engine.joining.admission import Admission
 from ansible_collections.muster.hpc.plugins.module_utils._engine.machine import Machine
 from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine import attributes
 from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.family import FAMILY
+from ansible_collections.muster.hpc.plugins.module_utils._families.gridengine.nodes import GridEngineNodes
 from ansible_collections.muster.hpc.plugins.module_utils._families.joining import prepare_head
 from hypothesis import given
 from hypothesis import strategies as st
@@ -291,3 +294,25 @@ def test_a_value_is_refused_or_is_one_line_that_reads_back_the_same(key, words):
         queue = attributes.assembled({"hostlist": "NONE", key: "1", **declared}, {}, [])
         assert "\n" not in queue[key]
         assert key == "hostlist" or attributes.flattened(queue).items() >= declared.items()
+
+
+@pytest.mark.parametrize(
+    ("job", "asked", "is_refused"),
+    [
+        (parallel("mpi", 4), {"complex_values": {"slots": 1}}, True),
+        (parallel("mpi", 2), {"complex_values": {"slots": 1}}, False),
+        (parallel("smp", 2), {"slots": 1}, True),
+        (parallel("smp", 2), {"slots": 3}, False),
+        (asks("disk", "3G"), {"complex_values": {"disk": "2G"}}, True),
+        (asks("disk", "1G"), {"complex_values": {"disk": "2G"}}, False),
+        (asks("disk", "1G"), {"complex_values": {"disk": None}}, True),
+    ],
+)
+def test_hosts_do_not_shrink_below_what_a_queued_job_needs(site, job, asked, is_refused):
+    site.declare()
+    site.master.hosts |= {"n1": {"disk": "4G"}, "n2": {"disk": "4G"}}
+    site.master.jobs[9] = (None, job)
+    engine, removed = GridEngine(site, "/var/lib/gridengine"), removals.Removals.of("gridengine")
+    nodes = GridEngineNodes(engine, lambda name: asked, Admission(check_dns=False), removed, "present")
+    refusals = ["queued job 9 could run nowhere" in node.refusal for node in nodes.observe(["n1", "n2"])]
+    assert refusals == [is_refused] * 2

@@ -22,6 +22,7 @@ from ..._host.names import short
 from ..._host.network import short_hostname
 from .hosts import Changes, Host, add_membership, closed_queues, hosts_of, marked, value_changes
 from .master import converge_complexes
+from .shrinking import may_shrink, stranded_by
 from .stranding import stranded
 
 _OUR_COMPLEXES = {HOLD_MARK: {"type": "RESTRING", "requestable": "NO"}, NODE_ID: {"type": "RESTRING"}}
@@ -97,6 +98,7 @@ class GridEngineNodes:
             if self._state in ("present", "online"):
                 node = self._compared(node, host, given or removed.get(key, {}), reach, holders)
             nodes.append(node)
+        nodes = self._with_shrinking_refusals(nodes)
         if self._state in ("drained", "absent") or any(node.stale for node in nodes):
             return self._with_removal_refusals(nodes)
         return nodes
@@ -143,6 +145,17 @@ class GridEngineNodes:
         for flag, batch in _grouped(dict.fromkeys(jobs)):
             flags = [flag] if flag else []
             self._engine.change(*flags, *batch, program="qdel")
+
+    def _with_shrinking_refusals(self, nodes: list[Node]) -> list[Node]:
+        due = {short(node.name): self._changes[node.name] for node in nodes if node.outdated and not node.refusal}
+        shrinking = {key for key, changes in due.items() if may_shrink(self._hosts[key], changes)}
+        if not (shrinking and (jobs := stranded_by(self._engine, self._cell, self._table, due))):
+            return nodes
+        refusal = (
+            f"queued job {some_of(jobs)} could run nowhere with its new slots or complex values. "
+            "Let it run first, change it with qalter, or cancel it with qdel."
+        )
+        return [replace(node, refusal=refusal) if short(node.name) in shrinking else node for node in nodes]
 
     def _with_removal_refusals(self, nodes: list[Node]) -> list[Node]:
         """The nodes, each with why it may not be removed.

@@ -55,6 +55,30 @@ class Setup:
                 found.setdefault(short(member), []).append(group)
         return found
 
+    @cached_property
+    def slots(self) -> dict[Instance, int]:
+        return {(each.queue, short(each.host)): each.slots for each in self.cell.instances}
+
+    @cached_property
+    def most_slots(self) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for (_queue, host), slots in self.slots.items():
+            found[host] = max(slots, found.get(host, 0))
+        return found
+
+    @cached_property
+    def host_values(self) -> dict[str, dict[str, str]]:
+        return {short(name): assignments(each["complex_values"]) for name, each in self.cell.hosts.items()}
+
+    def room(self, instance: Instance) -> float:
+        """In a queue that is new to a host, the join gives it the slots that it has elsewhere."""
+        member = instance[1]
+        return math.inf if member.startswith("@") else self.slots.get(instance, self.most_slots.get(member, 0))
+
+    def shared_slots(self, host: str) -> float:
+        """The most that all of a host's queues can have together."""
+        return float(self.host_values.get(host, {}).get("slots", math.inf))
+
     def setting(self, instance: Instance, attribute: str) -> str | None:
         queue, member = self.queues[instance[0]], instance[1]
         keys = [override_key(attribute, place) for place in (member, *self.groups_of.get(member, ()))]
@@ -80,10 +104,6 @@ class Judge:
     def __init__(self, before: Setup, after: Setup, table: ComplexTable, usersets: Usersets, everywhere: str) -> None:
         """`everywhere` are the complex values of the global host."""
         self._before, self._after, self._table, self._usersets = before, after, table, usersets
-        self._slots = {(each.queue, short(each.host)): each.slots for each in before.cell.instances}
-        self._most: dict[str, int] = {}
-        for instance, slots in self._slots.items():
-            self._most[instance[1]] = max(slots, self._most.get(instance[1], 0))
         self._of_hosts = {
             short(name): {*assignments(each["complex_values"]), *assignments(each.get("load_values", ""))}
             for name, each in before.cell.hosts.items()
@@ -96,6 +116,7 @@ class Judge:
             if attribute_of(key) == "complex_values"
             for name in values_of(text, table)
         } - assignments(everywhere).keys()
+        self._requested = sorted({name for job in before.cell.jobs for name in job.requests})
         self._alike_before, self._alike_after = self._alike(before), self._alike(after)
 
     def refusals(self) -> Iterator[str]:
@@ -109,14 +130,14 @@ class Judge:
                 )
         unclear: dict[tuple[str, str], list[str]] = {}
         for queue, attribute, host in sorted(self._after.ambiguous() - self._before.ambiguous()):
-            if self._room((queue, host)):
+            if self._after.room((queue, host)):
                 unclear.setdefault((queue, attribute), []).append(host)
         for (queue, attribute), hosts in unclear.items():
             yield (
                 f"{queue} would take no job on {fold(hosts)}, where {attribute} has overrides for two host groups. "
                 "Drop one, or give the host its own."
             )
-        if stranded := self._stranded([job for job in jobs if not job.hosts]):
+        if stranded := self.stranded():
             yield (
                 f"Queued job {some_of(stranded)} could run nowhere with the new settings of queues and parallel "
                 "environments. Let it run first, change it with qalter, or cancel it with qdel. If it is to use hosts "
@@ -142,10 +163,10 @@ class Judge:
                     "runs in it. Run again when that has ended."
                 )
 
-    def _stranded(self, jobs: list[Job]) -> list[str]:
+    def stranded(self) -> list[str]:
         verdicts: dict[str, bool] = {}
         found = []
-        for job in jobs:
+        for job in (job for job in self._before.cell.jobs if not job.hosts):
             shape = repr(replace(job, id="", name="", state="", tasks=1, submit_time=None))
             if shape not in verdicts:
                 verdicts[shape] = self._loses_its_place(job)
@@ -165,10 +186,12 @@ class Judge:
         """The instances with slots, in sets that differ in nothing else, so that a large cell is judged quickly."""
         own = {place_of(key) for queue in setup.queues.values() for key in queue if attribute_of(key) != "slots"}
         found: dict[object, list[Instance]] = {}
-        for queue, member in filter(self._room, setup.members):
+        for queue, member in filter(setup.room, setup.members):
             values = frozenset(self._from_queues.intersection(self._of_hosts.get(member, ())))
             name = member if member in own or member.startswith("@") else ""
-            found.setdefault((queue, name, values, *setup.groups_of.get(member, ())), []).append((queue, member))
+            amounts = [each.host_values.get(member, {}) for each in (self._before, setup)]
+            asked = tuple(each.get(request) for each in amounts for request in self._requested)
+            found.setdefault((queue, name, values, asked, *setup.groups_of.get(member, ())), []).append((queue, member))
         return list(found.values())
 
     def _fits(self, job: Job, setup: Setup, on_hosts: bool) -> bool:
@@ -185,14 +208,10 @@ class Judge:
                 rooms: dict[str, float] = {}
                 offering = (alike for alike in admitting if name in listed(setup.setting(alike[0], "pe_list") or ""))
                 for each in (each for alike in offering for each in alike if each in usable):
-                    rooms[each[1]] = rooms.get(each[1], 0) + self._room(each)
+                    rooms[each[1]] = min(rooms.get(each[1], 0) + setup.room(each), setup.shared_slots(each[1]))
                 if _can_allocate(job, environment, rooms.values()):
                     return True
         return False
-
-    def _room(self, instance: Instance) -> float:
-        """In a queue that is new to a host, the join gives it the slots that it has elsewhere."""
-        return math.inf if instance[1].startswith("@") else self._slots.get(instance, self._most.get(instance[1], 0))
 
     def _admits(self, job: Job, setup: Setup, instance: Instance) -> bool:
         lists = {key: setup.setting(instance, key) or "" for key in Access._fields}
@@ -210,7 +229,19 @@ class Judge:
                     return False
             elif name in self._from_queues and name not in self._of_hosts.get(instance[1], ()):
                 return False
-        return True
+        return self._host_admits(job, setup, instance[1])
+
+    def _host_admits(self, job: Job, setup: Setup, host: str) -> bool:
+        had, has = (each.host_values.get(host, {}) for each in (self._before, setup))
+        for name, text in job.requests.items():
+            if not (each := self._table.find(name)):
+                continue
+            if name in has:
+                if not _satisfies(understood(text, each.type), each.relop, understood(has[name], each.type)):
+                    return False
+            elif name in had and name not in self._from_queues:
+                return False
+        return setup.shared_slots(host) > 0
 
 
 def _satisfies(wanted: Any, relation: str, has: Any) -> bool:
