@@ -312,7 +312,7 @@ def test_hosts_do_not_shrink_below_what_a_queued_job_needs(site, job, asked, is_
     site.declare()
     site.master.hosts |= {"n1": {"disk": "4G"}, "n2": {"disk": "4G"}}
     site.master.jobs[9] = (None, job)
-    engine, removed = GridEngine(site, "/var/lib/gridengine"), removals.Removals.of("gridengine")
+    engine, removed = GridEngine(site, ""), removals.Removals.of("gridengine")
     nodes = GridEngineNodes(engine, lambda name: asked, Admission(check_dns=False), removed, "present")
     refusals = ["queued job 9 could run nowhere" in node.refusal for node in nodes.observe(["n1", "n2"])]
     assert refusals == [is_refused] * 2

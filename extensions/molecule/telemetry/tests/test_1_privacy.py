@@ -60,6 +60,9 @@ def test_a_user_gets_no_other_users_name_from_any_port_or_command(cluster, monit
     assert "researcher" in cluster.root("c01", "sacct --allusers --format=User%20")
     on_disk = "muster history usage; muster report; grep -ras researcher /var/lib/muster-*; cat /etc/muster/*/password"
     assert cluster.lab.ssh("watch", on_disk).stdout == ""
+    hashes = "grep -rlsE 'basic_auth_users|password_digest|bcrypt' /etc/muster"
+    assert "web.yml" in cluster.root("c01", hashes)
+    assert [cluster.lab.ssh(host, hashes).stdout for host in ("watch", "c01")] == ["", ""]
     monitor.root("muster report -o /tmp/week.html")
     assert cluster.host("watch").file("/tmp/week.html").mode == 0o600
     cluster.finish_job(job)

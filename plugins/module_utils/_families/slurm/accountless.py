@@ -27,7 +27,7 @@ def sparing_accountless_jobs(edit: Edit, slurm: Slurm | None, before: SlurmConf,
         return replace(edit, record=record)
     if not slurm:
         return replace(edit, record=replace(record, has_accountless_jobs=True))
-    jobs = [job for job in slurm.jobs() if not job.account]
+    jobs = sorted((job for job in slurm.jobs() if not job.account), key=lambda job: job.id)
     if _KEY in own and (waiting := some_of(job.label for job in jobs if not job.nodes)):
         raise MusterError(
             f"Refused: job {waiting} has no account, and would never start with {_KEY} once associations are "

@@ -26,7 +26,7 @@ def web_config(login: Login) -> File:
         "tls_server_config": {"cert_file": tls_files.CERTIFICATE, "key_file": tls_files.KEY},
         "basic_auth_users": {NAME: login.bcrypt},
     }
-    return File(WEB_CONFIG, HEADER + as_json(settings))
+    return File(WEB_CONFIG, HEADER + as_json(settings), tls_files.USER, "0440")
 
 
 def as_json(value: Any) -> str:

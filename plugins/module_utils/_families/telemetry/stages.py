@@ -111,6 +111,8 @@ def _collector(config: Config) -> list[Resource]:
         *(() if config.scheduler == "pbs" else WITHOUT_PRIVILEGES),
     ]
     after = "network-online.target nss-user-lookup.target"
-    files = [File(str(config.path), config.text()), unit(config.service, "Muster's collector", after, service)]
+    # It has a hash of the password.
+    settings = File(str(config.path), config.text(), USER, "0400")
+    files = [settings, unit(config.service, "Muster's collector", after, service)]
     reads = (PROGRAM_PATH, *(each.path for each in files))
     return [*files, Service(config.service, reads, address=local_address(config.address), port=config.port)]
