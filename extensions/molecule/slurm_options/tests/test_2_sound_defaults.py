@@ -47,6 +47,7 @@ def test_enforcing_is_refused_while_someone_who_uses_the_cluster_has_no_account(
 
 def test_the_manuals_accounts_come_into_force_under_a_running_job_and_a_password_is_never_shown(cluster):
     job = cluster.start_job()
+    queued = submit(cluster, "researcher", f"--dependency=afterok:{job} --time=5 --wrap true")
     cluster.variables |= from_the_manual("slurm_partitions") | from_the_manual("slurm_accounts")
     cluster.variables["slurm_accounts"]["accounts"] |= OTHER_ACCOUNTS
     secret = {"slurm_conf": {"JobCompPass": "{{ vault_pass }}"}, "vault_pass": "hush-hush"}
@@ -56,8 +57,11 @@ def test_the_manuals_accounts_come_into_force_under_a_running_job_and_a_password
     assert ("+JobCompPass=(hidden)" in run.output, "hush-hush" in run.output) == (True, False)
     assert "does nothing" not in run.text
     assert cluster.setting("AccountingStorageEnforce") == "associations,limits,qos,safe"
-    cluster.finish_job(job)
+    assert f"EnforcePartLimits is off, since it would strand job {job}, {queued}" in run.text
     assert cluster.site(variables=secret).succeeded().changed == set()
+    cluster.finish_job(job)
+    eventually(lambda: shown(cluster, queued, "State") == "COMPLETED")
+    assert "EnforcePartLimits" in cluster.site(variables=secret).succeeded().summary
 
 
 def test_the_long_qos_outlasts_the_partition_for_those_who_were_granted_it(cluster):
