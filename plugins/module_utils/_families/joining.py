@@ -27,8 +27,8 @@ from .._engine.resources.services import Service
 from .._engine.schedulers import ImageResources, NodeOrder, SchedulerFamily, join_nodes
 from .._engine.standing import HeadStanding, Standing, check_busy_node_keeps_name
 from .._host import network
-from .._host.names import compile_patterns, is_loopback, short
-from .hostname.reaching import checked_reachable_name
+from .._host.names import compile_patterns, short
+from .hostname.reaching import checked_reachable_name, stated_address
 
 if TYPE_CHECKING:
     from .._engine.running.run import Run
@@ -106,7 +106,7 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
                 )
             if name in inventory.in_run:
                 described = self.describe_host(host, head_name, name == head.name, name in is_node)
-                hosts[name] = replace(described, address=_address(host.variables))
+                hosts[name] = replace(described, address=stated_address(host.variables))
             if name in inventory.in_run and name in is_node:
                 options = {**self.node_options(host), "node_id": host.variables.get("cyclecloud_id")}
                 given = {key: value for key, value in options.items() if value is not None}
@@ -252,11 +252,6 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
             cluster.nodes_resolve,
         )
         join_nodes(run, self, cluster.head, order, host_of)
-
-
-def _address(variables: HostVariables) -> str:
-    given = (str(variables.get(name) or "") for name in ("hostname_address", "ansible_host"))
-    return next((each for each in given if network.is_ip_address(each) and not is_loopback(each)), "")
 
 
 def removed_ids(machine: Machine, family: str) -> dict[str, str]:

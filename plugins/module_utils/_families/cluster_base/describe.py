@@ -14,9 +14,8 @@ from ..._engine.inventory import ORDER_IS_LOST, FamilyVariables, Inventory
 from ..._engine.machine import Attachment
 from ..._engine.mass_removal import ALLOW
 from ..._engine.schedulers import heads_of, schedulers_of
-from ..._host.names import check_address, is_loopback
-from ..._host.network import is_ip_address
-from ..hostname.reaching import reachable_name
+from ..._host.names import check_address
+from ..hostname.reaching import reachable_name, stated_address
 from .declared_users import declared_users
 from .home import NFS_PORT
 from .spec import BaseHost, Ids, Machines, Peer, Peers
@@ -87,7 +86,11 @@ class MachinesInventory:
 
     def _peers(self) -> Peers:
         machines = {
-            name: Peer(self._names[name], _address(host), not self._compute_groups.isdisjoint(self._groups_of[name]))
+            name: Peer(
+                self._names[name],
+                stated_address(host.variables),
+                not self._compute_groups.isdisjoint(self._groups_of[name]),
+            )
             for name, host in self._hosts.items()
         }
         outside = [name for family in self._families for name in family.outside_peers(self._inventory)]
@@ -128,11 +131,6 @@ class MachinesInventory:
         ):
             known.update({name: number or known.get(name, 0) for name, number in own.items()})
         return self._inventory.attach(people)
-
-
-def _address(host: FamilyVariables) -> str:
-    given = (str(host.variables.get(name) or "") for name in ("hostname_address", "ansible_host"))
-    return next((each for each in given if is_ip_address(each) and not is_loopback(each)), "")
 
 
 def _networks(host: FamilyVariables) -> list[str]:

@@ -19,6 +19,7 @@ from ..._host import processes
 from ..._host.names import short
 from ..._host.network import short_hostname
 from ..care import daemons
+from .allegiance import running_jobs
 
 _SERVICE = "gridengine-master"
 _DEBIAN_EXECD_SPOOL = Path("/var/spool/gridengine/execd")
@@ -157,7 +158,7 @@ class GridEngineCare(Care):
         for spool in spools:
             with suppress(OSError):
                 known |= {path.name for path in (spool / "active_jobs").iterdir()}
-        shepherds = set(processes.found_in("cmdline", r"\Asge_shepherd-([0-9]+)\0"))
+        shepherds = set(running_jobs())
         running = {task for task in known if task.partition(".")[0] in shepherds}
         running |= shepherds - {task.partition(".")[0] for task in running}
         return JobsHere(sorted(running), sorted(known | running))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ..._engine.inventory import FamilyVariables, HostVariables
-from ..._host.names import check_hostname
+from ..._host.names import check_hostname, is_loopback
+from ..._host.network import is_ip_address
 
 
 def wanted_name(variables: HostVariables) -> str:
@@ -26,3 +27,9 @@ def checked_reachable_name(variables: HostVariables) -> str:
     name = reachable_name(variables)
     check_hostname(name, f"The name of {variables.name}, which hostname_name can change,")
     return name
+
+
+def stated_address(variables: HostVariables) -> str:
+    """The IP address that the inventory has for the host, if any."""
+    given = (str(variables.get(name) or "") for name in ("hostname_address", "ansible_host"))
+    return next((each for each in given if is_ip_address(each) and not is_loopback(each)), "")

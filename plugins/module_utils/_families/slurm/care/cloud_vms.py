@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from ...._core.errors import MusterError
 from ...._core.hostlist import fold
-from ...._drivers.slurm.replies import NodeStatus
+from ...autoscale.slurm_dynamic import is_cloud_node
 from ..head import Head
 
 OFF = {"POWERED_DOWN", "POWERING_DOWN"}
@@ -14,7 +14,7 @@ OFF = {"POWERED_DOWN", "POWERING_DOWN"}
 
 def refuse_running_vms(head: Head, reached: Collection[str], harm: str, then: str) -> None:
     """`reached` are this run's nodes. A VM that is drained or silent counts too, since it may be resumed."""
-    cloud = [node for node in head.slurm.nodes() if _is_in_cloud(node) and node.name not in reached]
+    cloud = [node for node in head.slurm.nodes() if is_cloud_node(node) and node.name not in reached]
     running = [node.name for node in cloud if OFF.isdisjoint(node.flags) and node.state != "FUTURE"]
     if not running:
         return
@@ -26,8 +26,3 @@ def refuse_running_vms(head: Head, reached: Collection[str], harm: str, then: st
         f"`scontrol update NodeName={fold(running)} State=POWER_DOWN_ASAP Reason=maintenance`. "
         f"When it is off, {then}, and set the partitions UP."
     )
-
-
-def _is_in_cloud(node: NodeStatus) -> bool:
-    """A VM of a dynamic array may have been started by hand, and has then defined its own node."""
-    return "CLOUD" in node.flags or (node.dynamic and "cloud" in node.features)
