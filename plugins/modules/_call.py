@@ -102,6 +102,8 @@ def main() -> None:
     # Ansible puts the options in the marker's place. Its own tests run this file as it is.
     if ARGUMENTS.startswith("{"):
         sys.stdout.write(json.dumps(call(json.loads(ARGUMENTS))) + "\n")
+        # Else Python looks through every object for garbage as it exits.
+        gc.freeze()
 
 
 if __name__ == "__main__":

@@ -30,6 +30,9 @@ def _load_library() -> None:
     try:
         import_module(f"{_PREFIX}_engine.running.parts")
         import_module(f"{_PREFIX}_families.jobs").all_jobs()
+        # A family imports these late, to spare the hosts. Each of Ansible's processes would then compile them again.
+        for source in (*_FOLDER.glob("_families/*/describe.py"), *_FOLDER.glob("_families/*/building.py")):
+            import_module(f"{_PREFIX}_families.{source.parent.name}.{source.stem}")
     finally:
         sys.meta_path.remove(finder)
 

@@ -111,4 +111,4 @@ def reconnect(action: Any) -> bool:
 
 def _packed(content: bytes) -> str:
     """Ansible replaces certain words in a module's options, and none of them can occur in base64."""
-    return base64.b64encode(zlib.compress(content)).decode()
+    return base64.b64encode(zlib.compress(content, zlib.Z_BEST_SPEED)).decode()

@@ -85,3 +85,8 @@ class BaseFacts:
     # Why the storage host's NFS port cannot be reached, while /home is not mounted.
     storage_fault: str = ""
     gets_nvidia_driver: bool = False
+
+
+@dataclass(frozen=True)
+class FoundIds:
+    ids: Attachment | None = None

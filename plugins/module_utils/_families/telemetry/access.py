@@ -7,7 +7,6 @@ import re
 import shlex
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from ..._core.clock import Clock
@@ -15,12 +14,10 @@ from ..._core.errors import MusterError
 from ..._core.files import give_to, is_private_to, make_folder, read_text, write_atomically
 from ..._drivers.slurm.client import Slurm
 from ..._engine.machine import Machine
-from ..._host import tls
 from ..._host.network import local_address
 from ..._host.paths import ids_of
 from ..slurm.head import Head
-from .config import DATABASE_URL, FOLDER, KNOWN_HOSTS, SSH_KEY, USER, Config
-from .serving import HEALTH_PATH
+from .config import DATABASE_URL, FOLDER, HEALTH_PATH, KNOWN_HOSTS, SSH_KEY, USER, Config
 
 _AUTHORIZED_KEYS = FOLDER / ".ssh/authorized_keys"
 _HIDES_FROM_USERS = {"jobs", "nodes", "partitions"}
@@ -116,16 +113,18 @@ def verify(machine: Machine, configs: list[Config], host_keys: list[str], refres
 
 
 def _failing_parts(config: Config, clock: Clock) -> list[str]:
+    # Late, since the control node imports this file too, and TLS is slow to import.
+    from http.client import HTTPException
+
+    from ..._host import tls
+
     for _poll in clock.polls(_SECONDS_FOR_A_POLL, longest_pause=1):
-        with suppress(OSError, HTTPException), closing(_connection(config)) as channel:
+        address = local_address(config.address)
+        with suppress(OSError, HTTPException), closing(tls.connect(address, config.port, "localhost", 30)) as channel:
             channel.request("GET", HEALTH_PATH)
             if (failing := json.load(channel.getresponse())) is not None:
                 return list(failing)
     return [f"its first poll, after {_SECONDS_FOR_A_POLL} s"]
-
-
-def _connection(config: Config) -> HTTPConnection:
-    return tls.connect(local_address(config.address), config.port, "localhost", 30)
 
 
 def _keep(path: Path, text: str, dry_run: bool, secret: bool = False) -> bool:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 from ..._engine.family import Family
-from ..._engine.machine import Attachment
 from ..._engine.outcome import Change, Outcome
 from ..._engine.running.caller import UnreachableError
 from ..._engine.running.converging import facts_of, forget_looks, forget_looks_at, stage_step
@@ -18,15 +16,10 @@ from . import access, login
 from .config import KNOWN_HOSTS
 from .describe import TelemetryInventory
 from .prometheus import SCRAPE_CONFIG
-from .spec import Telemetry, TelemetryFacts, TelemetryHost
+from .spec import ForeignExporters, Telemetry, TelemetryFacts, TelemetryHost
 from .stages import DAEMONS, INSTALL
 
 TelemetryFamily = Family[Telemetry, TelemetryHost]
-
-
-@dataclass(frozen=True)
-class ForeignExporters:
-    by_host: Attachment | None = None
 
 
 def login_look(cluster: Telemetry) -> Once:

@@ -13,6 +13,7 @@ FOLDER = Path("/etc/muster/telemetry")
 SSH_KEY = FOLDER / "token_key"
 KNOWN_HOSTS = FOLDER / "known_hosts"
 DATABASE_URL = FOLDER / "database_url"
+HEALTH_PATH = "/health"
 SCHEDULERS = ("slurm", "pbs", "gridengine")
 
 

@@ -13,7 +13,7 @@ from ..._engine.resources.base import Resource
 from . import exporter, prometheus
 from .config import SCHEDULERS
 from .login import Login
-from .spec import EXPORTER_PORT, Telemetry, TelemetryHost
+from .spec import EXPORTER_PORT, ForeignExporters, Telemetry, TelemetryHost
 from .stages import DAEMONS, INSTALL, telemetry_stages
 
 if TYPE_CHECKING:
@@ -66,8 +66,6 @@ class TelemetryFamily(Family[Telemetry, TelemetryHost]):
         return [login_look(run.cluster(self))]
 
     def sent_to(self, run: Run, name: str) -> tuple[Telemetry, TelemetryHost]:
-        from .building import ForeignExporters
-
         cluster, host = super().sent_to(run, name)
         monitor = host.monitor and replace(host.monitor, foreign_exporters=run.recall_or(ForeignExporters()).by_host)
         return replace(cluster, login=run.recall_or(Login())), replace(host, monitor=monitor)

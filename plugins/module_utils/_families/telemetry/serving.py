@@ -8,10 +8,8 @@ from typing import Any
 
 from ..._host.tls import TlsServer
 from .collector import Collector
-from .config import Config
+from .config import HEALTH_PATH, Config
 from .login import lets_in
-
-HEALTH_PATH = "/health"
 
 
 def serve_meanwhile(collector: Collector, config: Config) -> None:

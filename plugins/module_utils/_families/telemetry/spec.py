@@ -20,6 +20,11 @@ class Target:
 
 
 @dataclass(frozen=True)
+class ForeignExporters:
+    by_host: Attachment | None = None
+
+
+@dataclass(frozen=True)
 class Targets:
     exporters: dict[str, Target]  # by host
     collectors: list[Target]
