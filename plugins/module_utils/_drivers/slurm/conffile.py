@@ -79,15 +79,20 @@ def included_name(name: str, slurm_conf: str) -> str:
     return name.replace("%c", "".join(cluster[-1:]).lower())
 
 
-def parse(text: str, read_included: Callable[[str], str | None] = lambda name: None, depth: int = 0) -> Iterator[Pairs]:
+def flattened(text: str, read_included: Callable[[str], str | None], depth: int = 0) -> Iterator[str]:
+    """The logical lines, with those of each included file in the place of its Include."""
     for line in logical_lines(text):
         included = INCLUDE.fullmatch(line)
         if not included:
-            yield parse_line(line)
+            yield line
         elif depth == MAX_INCLUDE_DEPTH:
             raise MusterError(f"Include {included[1]} is nested over {MAX_INCLUDE_DEPTH} deep. Does it include itself?")
         else:
-            yield from parse(read_included(included[1]) or "", read_included, depth + 1)
+            yield from flattened(read_included(included[1]) or "", read_included, depth + 1)
+
+
+def parse(text: str, read_included: Callable[[str], str | None] = lambda name: None) -> Iterator[Pairs]:
+    return map(parse_line, flattened(text, read_included))
 
 
 def _under_one_name(settings: dict[str, str]) -> dict[str, str]:

@@ -22,6 +22,7 @@ _RUN_BY = {
     **dict.fromkeys(("ResumeProgram", "ResumeFailProgram", "SuspendProgram"), _CONTROLLERS),
     **dict.fromkeys(("SlurmctldPrimaryOnProg", "SlurmctldPrimaryOffProg"), _CONTROLLERS),
 }
+PROGRAM_KEYS = tuple(_RUN_BY)
 EVERY_PART = ("compute", "login", "primary", "backup")
 # The run that names the first also installs them, and every host has the second.
 _OURS = ("/etc/muster/", "/usr/bin/systemctl")

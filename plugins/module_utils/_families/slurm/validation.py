@@ -9,19 +9,16 @@ from pathlib import Path
 from ..._core.errors import MusterError, did_you_mean
 from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.conffile import SlurmConf, logical_lines, parse, parse_line
+from . import plugin_names
 from .changes import Configuration
 from .head import Head
 from .request import required_plugins
 
 # Only slurmd loads these, so slurmctld would come up on a wrong one, and every node would then die.
-_SLURMD_PLUGINS = {
-    "ProctrackType": "proctrack",
-    "TaskPlugin": "task",
-    "JobAcctGatherType": "jobacct_gather",
-    "JobContainerType": "job_container",
-    "MpiDefault": "mpi",
-    "CgroupPlugin": "cgroup",
-}
+_SLURMD_PLUGINS = (
+    *("ProctrackType", "TaskPlugin", "JobAcctGatherType", "JobContainerType", "NamespaceType", "MpiDefault"),
+    "CgroupPlugin",
+)
 _NODE_AND_PARTITION_KEYS = (
     *("AllowAccounts", "AllowGroups", "AllowQos", "CoresPerSocket", "CPUs", "Default", "DefaultTime", "Features"),
     *("Gres", "MaxNodes", "MaxTime", "MemSpecLimit", "OverSubscribe", "PriorityTier", "RealMemory", "Sockets"),
@@ -68,11 +65,10 @@ def _check_plugins(head: Head, wanted: Configuration) -> None:
     if not installed or wanted.conf.get("PluginDir"):
         return
     cgroup_conf = SlurmConf.parse(wanted.files.get("cgroup.conf", ""))
-    for key, kind in _SLURMD_PLUGINS.items():
-        for plugin in filter(None, (wanted.conf.get(key) or cgroup_conf.get(key)).split(",")):
-            name = plugin.rpartition("/")[2]
-            if name not in ("none", "autodetect", "disabled") and f"{kind}_{name}" not in installed:
-                choices = ", ".join(sorted(each[len(kind) + 1 :] for each in installed if each.startswith(f"{kind}_")))
+    for key in _SLURMD_PLUGINS:
+        for plugin, files in plugin_names.named(key, wanted.conf.get(key) or cgroup_conf.get(key)).items():
+            if installed.isdisjoint(files):
+                choices = ", ".join(plugin_names.choices(key, installed))
                 raise MusterError(
                     f"{key} names {plugin}, which this Slurm lacks. Install it, or use one of: {choices}."
                 )
