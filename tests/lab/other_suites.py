@@ -74,7 +74,7 @@ def cached(name, recipe, fill):
     """The folder that `fill` fills once. Scenarios run side by side, and one that is killed leaves no half of it."""
     CACHE.mkdir(parents=True, exist_ok=True)
     folder = CACHE / f"{name}-{digest(recipe)}"
-    with open(CACHE / f"{name}.lock", "w", encoding="utf-8") as lock:
+    with (CACHE / f"{name}.lock").open("w", encoding="utf-8") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
             partial = folder.with_suffix(".partial")
