@@ -23,6 +23,9 @@ SLURM = (
 )
 # What a site installs itself. The lab's image has none of them, so they come in both releases.
 SITE_PACKAGES = "libpmi2-0t64 libslurm-dev"
+# PMIx has put hwloc's plugins on every host, and they must match the libhwloc15 that the newer Slurm needs.
+COMPANIONS = "libhwloc-plugins libze1"
+DOWNLOADED = f"{SLURM} {SITE_PACKAGES} {COMPANIONS}"
 NEWER_FOLDER = "/srv/newer-slurm"
 NEWER_SOURCE = "/etc/apt/sources.list.d/newer-slurm.list"
 
@@ -87,7 +90,7 @@ def cached(name, recipe, fill):
 
 def download_slurm(folder):
     with apt_with("testing") as apt_get:
-        wanted = [f"{name}/testing" for name in f"{SLURM} {SITE_PACKAGES}".split()]
+        wanted = [f"{name}/testing" for name in DOWNLOADED.split()]
         options = ["--download-only", "--no-install-recommends", f"--option=Dir::Cache::Archives={folder}"]
         (folder / "partial").mkdir()
         apt_get("install", *options, "--target-release=trixie", *wanted)
@@ -134,7 +137,7 @@ class NewerSlurm:
 
 
 def newer_slurm():
-    return NewerSlurm(cached("slurm", f"{SLURM} {SITE_PACKAGES}", download_slurm))
+    return NewerSlurm(cached("slurm", DOWNLOADED, download_slurm))
 
 
 def download_systemctl(folder):
