@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import dropwhile
 from pathlib import Path
 from xml.etree import ElementTree
 
+from .._core.codec import OMIT_NONE
 from .._core.errors import MusterError
 from .._core.files import read_text
 from .._core.hostlist import expand
@@ -24,6 +27,10 @@ class Gpu:
     file: str
     type: str = ""
     socket: int | None = None  # counted from 0; None when it is equally near to several
+    # As its driver names it. None where the admin, or an earlier release, has described the GPU.
+    product: str | None = field(default=None, metadata=OMIT_NONE)
+    # Of a card that is split by MIG, which is then no GPU itself.
+    slices: int | None = field(default=None, metadata=OMIT_NONE)
 
 
 def gpu_type(product: str) -> str:
@@ -31,6 +38,21 @@ def gpu_type(product: str) -> str:
     words = [word for word in re.findall(r"[a-z0-9]+", product.lower()) if word not in _BRAND_WORDS]
     model = next((at for at, word in enumerate(words) if re.search("[0-9]", word)), len(words))
     return "_".join(words[: model + 1])
+
+
+def count_gpus(gpus: Iterable[Gpu]) -> int:
+    """How many GPUs these can give to jobs."""
+    return sum(1 if gpu.slices is None else gpu.slices for gpu in gpus)
+
+
+def model_name(product: str) -> str:
+    """What tells products apart: 'NVIDIA A100 80GB PCIe' is a100_80gb_pcie. Older drivers leave the brand out."""
+    return "_".join(dropwhile(_BRAND_WORDS.__contains__, full_name(product).split("_")))
+
+
+def full_name(product: str) -> str:
+    """As Slurm's AutoDetect spells it. That drops a GPU whose configured type is no part of this name."""
+    return "_".join(re.findall(r"[a-z0-9-]+", product.lower()))
 
 
 def find_gpus(runner: Runner, nvidia_smi: str | None, root: Path = Path("/")) -> tuple[list[Gpu], list[str]]:

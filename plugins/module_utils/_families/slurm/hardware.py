@@ -45,6 +45,11 @@ def node_settings(node: NodeDefinition, tmp_folder: str = "") -> Settings:
     return overrides.over(Settings.of(Gres=gres or None).over(detected))
 
 
+def gpus_in(gres: str) -> int:
+    """How many GPUs a Gres= value promises. The definition, the health check and doctor hold count_gpus against it."""
+    return sum(count for name, kind, count in gres_entries(gres) if name == "gpu")
+
+
 def cpu_count(settings: Settings) -> int:
     product = 1
     for key in _GEOMETRY:

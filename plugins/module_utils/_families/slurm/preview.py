@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..._core.codec import encode
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.client import Slurm
@@ -107,7 +108,7 @@ def _settings(record: Record, other: Record) -> Iterator[tuple[str, str]]:
 def _with_known_hardware(config: Mapping[str, Any], old: Record) -> dict[str, Any]:
     nodes = {}
     for name, given in config["nodes"].items():
-        known = asdict(old.nodes[name]) if name in old.nodes and not given.get("exclusive") else {}
+        known = encode(old.nodes[name]) if name in old.nodes and not given.get("exclusive") else {}
         nodes[name] = {
             **given,
             **{key: known[key] for key in ("hardware", "gpus", "scratch") if known},
