@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -13,7 +13,10 @@ from .._core.errors import MusterError
 from .._core.runner import Runner
 from .network import connection_fault
 
-_PROPERTIES = "ActiveState,SubState,UnitFileState,ActiveEnterTimestamp,NeedDaemonReload,Job,MainPID"
+PROPERTIES = (
+    "ActiveState,SubState,UnitFileState,ActiveEnterTimestamp,ActiveEnterTimestampMonotonic,NeedDaemonReload,Job,MainPID"
+)
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(\.\d+)? UTC$")
 _COMPLAINT = re.compile(r"\b(fatal|error)\b.*", re.IGNORECASE)
 _LOG_TAIL_BYTES = 256 * 1024
 
@@ -39,8 +42,15 @@ class Systemd:
     def units(self, names: Sequence[str]) -> dict[str, Unit]:
         if not names:
             return {}
-        shown = self._runner.output(["systemctl", "show", "--timestamp=us+utc", f"--property={_PROPERTIES}", *names])
-        return {name: _unit(block) for name, block in zip(names, shown.strip().split("\n\n"))}
+        command = ["systemctl", "show", "--timestamp=us+utc", f"--property={PROPERTIES}", *names]
+        # Before systemd 251, `show` ignores --timestamp, and prints whole seconds in the local time zone.
+        reply = self._runner.run(command, environment={"TZ": "UTC0"})
+        if reply.status:
+            raise MusterError(f"`systemctl show {' '.join(names)}` failed: {reply.words}")
+        # In this order, a delay between the two readings makes no process look older than its files.
+        uptime = self.clock.monotonic()
+        booted = self.clock.now() - uptime
+        return {name: _unit(block, booted) for name, block in zip(names, reply.stdout.strip().split("\n\n"))}
 
     def unit(self, name: str) -> Unit:
         return self.units([name])[name]
@@ -120,18 +130,27 @@ class Systemd:
             raise MusterError(f"{name} {outcome}. It said: {complaints()}")
 
 
-def _unit(block: str) -> Unit:
+def _started(shown: Mapping[str, str], booted: float) -> float:
+    """When the unit last became active, to a fraction of a second: a file is often written in that same second."""
+    entered = _TIME.search(shown.get("ActiveEnterTimestamp", ""))
+    if not entered:
+        return 0
+    second = datetime.strptime(entered[1], "%Y-%m-%d %H:%M:%S").replace(tzinfo=timezone.utc).timestamp()
+    if entered[2]:
+        return second + float(entered[2])
+    exact = booted + int(shown.get("ActiveEnterTimestampMonotonic") or 0) / 1e6
+    # If the clock has been set since, the two disagree, and the files' times are those of the earlier clock.
+    return exact if second <= exact < second + 1 else second + 1
+
+
+def _unit(block: str, booted: float) -> Unit:
     shown = dict(line.split("=", 1) for line in block.splitlines())
-    entered = shown.get("ActiveEnterTimestamp", "")
-    started = 0.0
-    if entered.endswith(" UTC"):
-        started = datetime.strptime(entered[4:-4], "%Y-%m-%d %H:%M:%S.%f").replace(tzinfo=timezone.utc).timestamp()
     return Unit(
         active=shown["ActiveState"] in ("active", "reloading"),
         failing=shown["ActiveState"] in ("failed", "inactive") or shown["SubState"].startswith("auto-restart"),
         retrying=shown["SubState"].startswith("auto-restart"),
         enabled=shown.get("UnitFileState") in ("enabled", "alias"),
-        started=started,
+        started=_started(shown, booted),
         needs_reload=shown.get("NeedDaemonReload") == "yes",
         busy=bool(shown.get("Job")),
         masked=shown.get("UnitFileState") == "masked",
