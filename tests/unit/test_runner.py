@@ -1,6 +1,8 @@
+import subprocess
 import sys
 
 import pytest
+from ansible_collections.muster.hpc.plugins.module_utils._core import runner as runner_module
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Runner
 
@@ -25,3 +27,14 @@ def test_a_filter_in_the_callers_environment_cannot_hide_jobs(monkeypatch):
 
 def test_output_that_is_no_utf8_is_still_read():
     assert Runner(print).output([sys.executable, "-c", "import os; os.write(1, b'a\\xff')"]) == "a\ufffd"
+
+
+def test_a_command_that_no_signal_ends_is_left_behind(monkeypatch):
+    stuck = []
+    monkeypatch.setattr(subprocess.Popen, "kill", lambda process: stuck.append(process))
+    monkeypatch.setattr(runner_module, "_SECONDS_TO_DIE", 0.05)
+    with pytest.raises(MusterError, match="gave no answer within"):
+        Runner(print).run(["sleep", "20"], timeout=0.05)
+    assert stuck[0].poll() is None
+    stuck[0].terminate()
+    stuck[0].wait()

@@ -6,11 +6,13 @@ import os
 import shlex
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from .errors import MusterError, NoAnswerError
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_SECONDS_TO_DIE = 2
 
 
 @dataclass(frozen=True)
@@ -45,17 +47,8 @@ class Runner:
         base.update({name: os.environ[name] for name in ("HOME", "LD_LIBRARY_PATH") if name in os.environ})
         status: object = "no answer"
         try:
-            done = subprocess.run(
-                command,
-                input=stdin,
-                env={**base, **(environment or {})},
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=timeout,
-                check=False,
-            )
-            status = done.returncode
+            reply = _run(command, stdin, {**base, **(environment or {})}, timeout)
+            status = reply.status
         except subprocess.TimeoutExpired:
             raise NoAnswerError(f"`{shlex.join(command)[:200]}` gave no answer within {timeout:g} s.") from None
         except OSError as error:
@@ -63,10 +56,29 @@ class Runner:
         finally:
             if changing:
                 self.journal(f"ran {shlex.join(command)}: exit status {status}")
-        return Reply(done.returncode, done.stdout, done.stderr)
+        return reply
 
     def output(self, command: Sequence[str], *, changing: bool = False, timeout: float = 60) -> str:
         reply = self.run(command, changing=changing, timeout=timeout)
         if reply.status:
             raise MusterError(f"`{shlex.join(command)[:200]}` failed: {reply.words}")
         return reply.stdout
+
+
+def _run(command: Sequence[str], stdin: str, environment: Mapping[str, str], timeout: float) -> Reply:
+    """Unlike subprocess.run, it gives up on a process that no signal ends, as one that is stuck in a driver."""
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, encoding="utf-8", errors="replace"
+    )
+    try:
+        stdout, stderr = process.communicate(stdin, timeout)
+    except BaseException:
+        process.kill()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_SECONDS_TO_DIE)
+        for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
+            with suppress(OSError):
+                stream.close()
+        raise
+    return Reply(process.returncode, stdout, stderr)
