@@ -112,7 +112,7 @@ def _proxy_files(listen: str) -> list[File]:
     conf = File("/etc/muster/rest-nginx.conf", HEADER + text)
     service = [
         *(f"User={tls_files.USER}", f"RuntimeDirectory={_PROXY}", "RuntimeDirectoryMode=0700"),
-        *(f"ExecStart={_nginx()} -e stderr -c {conf.path}", "Restart=always", "RestartSec=2"),
+        *(f"ExecStart={_nginx()} -c {conf.path}", "Restart=always", "RestartSec=2"),
         *("NoNewPrivileges=yes", "CapabilityBoundingSet=", "ProtectSystem=strict", "ProtectHome=yes"),
     ]
     after = "network-online.target slurmrestd.service"
