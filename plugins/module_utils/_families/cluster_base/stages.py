@@ -13,11 +13,11 @@ from ..._core.files import read_text
 from ..._core.runner import SYSTEM_PATH
 from ..._engine.family import Contents, Stage
 from ..._engine.machine import Machine
-from ..._engine.outcome import Change
 from ..._engine.resources.base import HEADER, Resource
-from ..._engine.resources.files import File
+from ..._engine.resources.files import Block, File
+from ..._engine.resources.selinux import is_enforcing, switched_on
 from ..._engine.resources.services import Service
-from ..._engine.resources.system import Command, Package
+from ..._engine.resources.system import Package
 from ..._host import firewall, network
 from ..._host.mounts import mount_of
 from . import home, names, people
@@ -31,6 +31,7 @@ DAEMONS = Stage("daemons", "Serve the time and /home")
 MOUNTS = Stage("mounts", "Mount /home", "the mount")
 PEOPLE = Stage("people", "Make the users", "the users to be made")
 _CHRONY_CONF = Path("/etc/chrony/conf.d/muster.conf")
+_EL_CHRONY_CONF = "/etc/chrony.conf"
 _CAP_SYS_TIME = 25
 _OTHER_CLOCKS = ("ntp", "ntpd", "ntpsec", "openntpd", "ptp4l")
 _NFS = {"apt": ("nfs-common", "nfs-kernel-server"), "dnf": ("nfs-utils", "nfs-utils")}
@@ -97,19 +98,21 @@ class MachinePlan:
         # It is written before the package is installed, and is what tells our chrony from the site's.
         conf = File(str(_CHRONY_CONF), HEADER + "".join(f"{line}\n" for line in lines))
         self._stages[INSTALL] += [conf, Package("chrony")]
-        service = "chrony" if self._machine.distribution.manager == "apt" else "chronyd"
-        self._stages[DAEMONS].append(Service(service, (conf.path,), outdated=read_text(_CHRONY_CONF) != conf.content))
+        service, reads = "chrony", [conf.path]
+        if self._machine.distribution.manager == "dnf":
+            # Its chrony reads no folder. The package brings this file, so the line goes in a stage later.
+            self._stages[DAEMONS].append(Block(_EL_CHRONY_CONF, "time servers", f"include {conf.path}\n"))
+            service, reads = "chronyd", [conf.path, _EL_CHRONY_CONF]
+        self._stages[DAEMONS].append(Service(service, tuple(reads), outdated=read_text(_CHRONY_CONF) != conf.content))
 
     def _mount_home(self) -> None:
         host = self._host
-        selinux = (read_text(Path("/sys/fs/selinux/enforce")) or "").strip() == "1"
+        selinux = is_enforcing()
         self._install(_NFS[self._machine.distribution.manager][0])
         self._stages[DAEMONS] += home.make_way(host, own_user(self._machine), selinux)
         if selinux:
             self._install("policycoreutils-python-utils")
-        if selinux and "1" not in (read_text(Path("/sys/fs/selinux/booleans/use_nfs_home_dirs")) or "1"):
-            allow, change = ["setsebool", "-P", "use_nfs_home_dirs", "on"], Change("switch on", "use_nfs_home_dirs")
-            self._stages[DAEMONS].append(Command(allow, "SELinux keeps sshd from homes on NFS", change))
+        self._stages[DAEMONS] += switched_on("use_nfs_home_dirs", "SELinux keeps sshd from homes on NFS")
         self._stages[MOUNTS] += home.mount(host)
         if not mount_of(home.HOME).is_remote:
             address = self._admission.peers.address_of.get(host.storage) or host.storage

@@ -15,6 +15,7 @@ from ..._core.runner import SYSTEM_PATH
 from ..._engine.machine import Machine
 from ..._engine.resources.base import HEADER, Resource
 from ..._engine.resources.files import File, Folder, PrivateCopy
+from ..._engine.resources.selinux import switched_on
 from ..._engine.resources.services import UNIT_FOLDER, Service, unit
 from ..._host.network import endpoint, local_address
 from ..._host.paths import ids_of
@@ -108,6 +109,7 @@ def grafana_resources(monitor: Monitor, machine: Machine) -> Iterator[Resource]:
     if monitor.prometheus:
         provided["datasources"] = {"datasources": [_data_source(monitor, password.path)]}
         yield password
+        yield from switched_on("grafana_can_tcp_connect_prometheus_port", "SELinux keeps Grafana from Prometheus")
     files = [
         File(f"{GRAFANA_PROVISIONING}/{kind}/muster.yml", HEADER + as_json({"apiVersion": 1, **settings}))
         for kind, settings in provided.items()
