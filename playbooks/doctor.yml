@@ -11,3 +11,4 @@
         rolespec_validate: false
       vars:
         muster_job: doctor
+        muster_owns_play: true

@@ -12,3 +12,4 @@
         rolespec_validate: false
       vars:
         muster_job: site
+        muster_owns_play: true

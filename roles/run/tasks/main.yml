@@ -48,6 +48,21 @@
         part: stop
       run_once: true
 
+    # The next task costs time for every host, even with no step. Ending the play would hide a host's failure.
+    - name: End a run that has nothing to do
+      when:
+        - muster_owns_play | default(false)
+        - muster_shared.results[-1].left | length == 0
+        - ansible_play_hosts | length == ansible_play_hosts_all | length
+      block:
+        - name: Hand the results to whoever started the run
+          muster.hpc._run:
+            part: finish
+          run_once: true
+
+        - name: End the play
+          ansible.builtin.meta: end_play
+
     - name: Take the steps that are left
       ansible.builtin.include_tasks: "{{ muster_steps_file }}"
       loop: "{{ muster_shared.results[-1].left }}"
