@@ -13,16 +13,14 @@ from pathlib import Path
 from .._core.errors import MusterError
 from .._core.files import read_text, write_atomically
 from .._core.runner import Runner
+from .apt import Apt
+from .dnf import Dnf
+from .package_manager import Order, PackageManager
 from .packages import Distribution
 
 POLICY = Path("/usr/sbin/policy-rc.d")
-_INSTALL_SECONDS = 3600
 # The second form is a password with a / ? or # that should have been percent-encoded.
 _LOGIN = re.compile(r"(?<=://)(?:[^/?#]*|[^/?#:]*:(?![0-9]+/).*)@")
-_APT = (
-    *("apt-get", "--quiet=2", "--no-install-recommends", "--option=DPkg::Lock::Timeout=300"),
-    *("--option=DPkg::Options::=--force-confdef", "--option=DPkg::Options::=--force-confold", "install"),
-)
 # It forbids a start only to our own apt-get, so it does no harm where a killed run leaves it.
 _POLICY_TEXT = """#!/bin/sh
 # Written by muster.hpc. It is here while packages are installed.
@@ -31,37 +29,29 @@ _POLICY_TEXT = """#!/bin/sh
 """
 
 
-def install(distribution: Distribution, runner: Runner, requests: Sequence[str]) -> None:
-    """Each request is a package's name, with or without a version, or the path of its file."""
-    environment = {**proxy_settings(), "DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
-    earlier_fault = ""
-    if distribution.manager == "dnf":
-        command = ["dnf", "--quiet", "--assumeyes", "install", *requests]
-        reply = runner.run(command, changing=True, environment=environment, timeout=_INSTALL_SECONDS)
-    else:
-        # A repository that is down need not be the one that has these packages.
-        update = runner.run(["apt-get", "--quiet=2", "update"], environment=environment, timeout=600)
-        earlier_fault = f" Before that, apt-get update said: {update.words[-500:]}" if update.status else ""
-        with _daemons_kept_from_starting():
-            environment["MUSTER_INSTALLS"] = "1"
-            reply = runner.run([*_APT, *requests], changing=True, environment=environment, timeout=_INSTALL_SECONDS)
-    if reply.status:
-        raise MusterError(f"Installing {', '.join(requests)} failed: {reply.words[-1000:]}{earlier_fault}")
+def manager_of(distribution: Distribution, runner: Runner) -> PackageManager:
+    return Apt(runner) if distribution.manager == "apt" else Dnf(runner)
+
+
+def install(manager: PackageManager, order: Order) -> None:
+    """Removes nothing but what the order names."""
+    if not isinstance(manager, Apt):
+        manager.carry_out(order)
+        return
+    with _daemons_kept_from_starting():
+        manager.environment["MUSTER_INSTALLS"] = "1"
+        manager.carry_out(order)
 
 
 def install_files(distribution: Distribution, runner: Runner, sources: Sequence[str]) -> None:
     """Each source is a URL or a path. They are installed together, since one may need another."""
-    suffix = ".deb" if distribution.manager == "apt" else ".rpm"
+    manager = manager_of(distribution, runner)
     with tempfile.TemporaryDirectory(prefix="muster-") as folder:
-        paths = [Path(folder, f"package-{at}{suffix}") for at in range(len(sources))]
+        paths = [Path(folder, f"package-{at}{manager.suffix}") for at in range(len(sources))]
         for source, path in zip(sources, paths):
             _fetch(source, path)
-        install(distribution, runner, list(map(str, paths)))
-
-
-def proxy_settings() -> dict[str, str]:
-    """Those of the play's `environment`."""
-    return {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+        manager.refresh()
+        install(manager, Order(list(map(str, paths))))
 
 
 def without_secrets(source: str) -> str:

@@ -55,6 +55,7 @@ SAMPLES = {
     "TOKEN_FORMAT": ["346cca7/token.json"],
     "UNFINISHED_FORMAT": ["later/unfinished.json"],
     "UPGRADE_FORMAT": ["346cca7/upgrade-finished.json", "346cca7/upgrade-unfinished.json"],
+    "KEPT_PACKAGES_FORMAT": ["later/kept-packages.json"],
 }
 
 

@@ -94,13 +94,6 @@ def test_package_names(member, distribution, names):
     assert packages.slurm_packages(member, distribution) == names.split()
 
 
-def test_a_missing_package_comes_at_the_installed_version_so_that_nothing_is_upgraded():
-    asked = packages.held_at_installed_version(
-        ["slurm-client", "slurmd", "libpmix2"], {"slurm-client": "24.11.5-4"}, DEBIAN
-    )
-    assert (asked["slurmd"], asked["libpmix2"]) == ("slurmd=24.11.5-4", "libpmix2")
-
-
 def test_a_signed_repository_for_dnf():
-    key, repository = repository_files("slurm", {"url": "https://repo.example.org/el9", "signing_key": "KEY"}, ROCKY)
+    key, repository = repository_files("slurm", [{"url": "https://repo.example.org/el9", "signing_key": "KEY"}], ROCKY)
     assert f"gpgcheck=1\ngpgkey=file://{key.path}\n" in repository.content

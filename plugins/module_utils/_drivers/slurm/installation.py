@@ -34,6 +34,30 @@ def running_job_ids() -> set[int]:
     return set(map(int, processes.found_in("cmdline", r"\Aslurmstepd: \[([0-9]+)")))
 
 
+def pmix_libraries(plugin: Path) -> list[str]:
+    """Where the plugin may find PMIx. A build names its folder in the RUNPATH, or else in a string of its code."""
+    content = plugin.read_bytes()
+    named = re.search(rb"[\w/.+-]*libpmix\.so[.\d]*", content)
+    name = named[0].decode() if named else "libpmix.so"
+    if name.startswith("/"):
+        return [name]
+    origin = str(plugin.resolve().parent)
+    lists = re.findall(rb"\0((?:/|\$ORIGIN|\$\{ORIGIN\})[!-~]*)(?=\0)", content)
+    folders = [
+        re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda match: origin, each) for each in b":".join(lists).decode().split(":")
+    ]
+    paths = [f"{folder}/{name}" for folder in dict.fromkeys(folders) if folder.startswith("/")]
+    return [*filter(os.path.exists, paths), name]
+
+
+def _can_load(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class Hardware:
     boards: int
@@ -105,12 +129,7 @@ class Installation:
         """
         if "mpi_pmix" not in self.plugins:
             return False
-        wanted = re.search(rb"[\w/.+-]*libpmix\.so[.\d]*", Path(f"{self.plugin_dir}/mpi_pmix.so").read_bytes())
-        try:
-            ctypes.CDLL(wanted[0].decode() if wanted else "libpmix.so")
-        except OSError:
-            return False
-        return True
+        return any(map(_can_load, pmix_libraries(Path(f"{self.plugin_dir}/mpi_pmix.so"))))
 
     def knows_word(self, word: str) -> bool:
         """Whether Slurm's library holds this setting's name. For gres.conf, which no program on a controller checks."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..._core.errors import MusterError
-from ..._host.installing import install, install_files, without_secrets
+from ..._host.installing import install, install_files, manager_of, without_secrets
+from ..._host.package_manager import Order, PackageManager, WouldRemoveError
+from ..._host.packages import Build
 from ..._host.paths import gid_of, ids_of
 from ..outcome import Change
 from .base import Comparison, Difference, Resource, Turn
@@ -39,11 +41,18 @@ class User(Resource):
 
 @dataclass(frozen=True)
 class Package(Resource):
-    """Installed if it is missing, and never upgraded. Its daemon is not started."""
+    """Installed if it is missing, and never upgraded. Its daemon is not started, and no other package is removed."""
 
     name: str
     # What the package manager is asked for, if that is more than the name.
     request: str = ""
+    # The packages that it cannot live with, and that the host does not need once it has this one.
+    replaces: Sequence[str] = ()
+    # What else the admin can do, if it would remove any other.
+    otherwise: str = ""
+    # For packages that must be of one version. It is called once with the missing ones that share it, when the
+    # repositories have been read, and gives the builds to install for them.
+    choose: Callable[[PackageManager, Sequence[str]], Sequence[Build]] | None = None
     turn = Turn.PACKAGES
 
     @classmethod
@@ -57,7 +66,19 @@ class Package(Resource):
 
     @classmethod
     def apply_all(cls, differences: Sequence[Difference], seen: Comparison) -> None:
-        install(seen.machine.distribution, seen.machine.runner, [each.change.subject for each in differences])
+        distribution, packages = seen.machine.distribution, [each.resource for each in differences]
+        manager = manager_of(distribution, seen.machine.runner)
+        manager.refresh()
+        chosen: list[Build] = []
+        for choose in dict.fromkeys(each.choose for each in packages if each.choose):
+            chosen += choose(manager, [each.name for each in packages if each.choose == choose])
+        requests = [each.request or each.name for each in packages if not each.choose]
+        requests += [distribution.at_version(each.name, each.version) for each in chosen]
+        replaced = [name for each in packages for name in each.replaces]
+        try:
+            install(manager, Order(requests, may_remove=replaced, pins=chosen))
+        except WouldRemoveError as refusal:
+            raise MusterError(" ".join([str(refusal), *(each.otherwise for each in packages)]).strip()) from None
         seen.done.extend(differences)
 
 

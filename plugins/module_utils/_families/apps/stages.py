@@ -15,8 +15,8 @@ from ..._engine.machine import Machine
 from ..._engine.outcome import Change
 from ..._engine.resources.files import File, Folder, Program
 from ..._engine.resources.system import Command, Package
-from ..._host.installing import proxy_settings
 from ..._host.mounts import mount_of
+from ..._host.package_manager import proxy_settings
 from .catalogue import CATALOGUE_FORMAT, CATALOGUE_PATH, Catalogue
 
 INSTALL = install_stage("Install the apps' packages")

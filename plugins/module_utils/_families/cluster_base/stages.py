@@ -97,7 +97,7 @@ class MachinePlan:
             lines += ["local stratum 10", *(f"allow {each}" for each in allowed)]
         # It is written before the package is installed, and is what tells our chrony from the site's.
         conf = File(str(_CHRONY_CONF), HEADER + "".join(f"{line}\n" for line in lines))
-        self._stages[INSTALL] += [conf, Package("chrony")]
+        self._stages[INSTALL] += [conf, Package("chrony", replaces=("systemd-timesyncd",))]
         service, reads = "chrony", [conf.path]
         if self._machine.distribution.manager == "dnf":
             # Its chrony reads no folder. The package brings this file, so the line goes in a stage later.

@@ -58,7 +58,7 @@ def install_stage(member: PbsHost, distribution: Distribution) -> list[Resource]
             f"Give pbs_repository, or a URL or a file in pbs_{part}_packages."
         )
     packages = [PackageFile(each) if "/" in each else Package(each) for each in sources or [f"openpbs-{part}"]]
-    return [Folder("/etc/muster"), *repository_files("pbs", own.repository, distribution), *packages]
+    return [Folder("/etc/muster"), *repository_files("pbs", [own.repository], distribution), *packages]
 
 
 def mom_config(text: str, server: str, lines: Sequence[str]) -> str:

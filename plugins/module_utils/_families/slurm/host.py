@@ -68,6 +68,7 @@ class Own:
     hold_packages: bool = True
     health: Health | None = None
     pam_admins: list[str] | None = None  # groups, or None while pam_slurm_adopt is off
+    repositories: list[dict[str, Any]] = field(default_factory=list)  # besides `repository`
 
     def has(self, *parts: str) -> bool:
         return any(part in self.parts for part in parts)

@@ -19,7 +19,7 @@ from .host import DAEMONS, SlurmHost
 from .inspection import slurm_stages
 from .keys import MUNGE_KEY_PATH
 from .live import Live
-from .packages import held_packages, slurm_packages
+from .packages import held_packages, installed_slurm
 from .spec import SlurmLocation
 from .stages import install_stage
 
@@ -32,9 +32,9 @@ def image_resources(member: SlurmHost, live: Live, machine: Machine) -> ImageRes
     daemons = sorted({*DAEMONS.values(), "sackd"})
     if any(unit.active for unit in head.systemd.units(daemons).values()) or running_job_ids() or head.link.is_symlink():
         raise MusterError(f"{member.name} runs Slurm, and would lose its munge key. Use a host of no cluster.")
-    installed = distribution.installed(machine.runner, slurm_packages(member, distribution))
+    installed = installed_slurm(member, distribution, machine.runner)
     finish = [
-        Hold(held_packages(member, distribution)),
+        Hold(held_packages(member, distribution, installed)),
         # munge's package makes a key, which every copy of the image would share.
         Unwanted(MUNGE_KEY_PATH),
         *(Service(name, running=False) for name in ("munge", *daemons)),

@@ -24,7 +24,7 @@ from . import programs as site_programs
 from .host import DAEMONS, SlurmHost
 from .keys import KEY_NAMES, MUNGE_KEY_PATH, state_witness
 from .live import Live
-from .packages import slurm_packages
+from .packages import installed_slurm, source_warnings
 from .record import HOME, Scratch
 from .render import HEADER
 from .spec import SlurmFacts
@@ -43,7 +43,8 @@ def slurm_stages(member: SlurmHost, live: Live, machine: Machine) -> Iterator[Co
     for check in _checks_before_any_change(member, live, machine):
         machine.check(check)
     distribution, installation = machine.distribution, Installation(machine.runner, member.prefix, member.conf_dir)
-    installed = distribution.installed(machine.runner, slurm_packages(member, distribution))
+    installed = installed_slurm(member, distribution, machine.runner)
+    machine.warnings += source_warnings(member, distribution, installed)
     if member.package_source == "none" and not member.packages:
         installation.program("scontrol")
     facts = SlurmFacts(network.short_hostname())
@@ -52,7 +53,7 @@ def slurm_stages(member: SlurmHost, live: Live, machine: Machine) -> Iterator[Co
     for check in _checks_of_slurm(member, live, installation, host, facts):
         machine.check(check)
     has_keys = live.key_digests.keys() == set(KEY_NAMES) and not stages.has_left(member, live)
-    yield Contents(BASE, stages.base_stage(member, live, host, distribution) if has_keys else [], facts)
+    yield Contents(BASE, stages.base_stage(member, live, host, distribution, installed) if has_keys else [], facts)
     yield Contents(
         DAEMONS_STAGE, stages.daemons_stage(member, live, host) if has_keys and live.slurm_conf_digest else []
     )

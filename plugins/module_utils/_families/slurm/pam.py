@@ -54,6 +54,14 @@ def check_possible(member: SlurmHost, stack: Mapping[str, str], root: Path = Pat
             f"{member.name} has no pam_slurm_adopt.so among its PAM modules, so no user could log in. "
             "Install it, or name its package under pam in slurm_packages."
         )
+    enforces = (read_text(root / "sys/fs/selinux/enforce") or "").strip() == "1"
+    # A node that has it already may have a module of another name.
+    is_new = not is_ours(root / FOLDER.relative_to("/"))
+    if enforces and is_new and not any(root.glob("var/lib/selinux/*/active/modules/*/pam_slurm_adopt")):
+        raise MusterError(
+            f"SELinux on {member.name} would keep sshd from asking Slurm about jobs, so no user could log in. Install "
+            "a policy module named pam_slurm_adopt, as Slurm's guide to that shows, or drop slurm_pam_adopt."
+        )
 
 
 def original(text: str) -> str:

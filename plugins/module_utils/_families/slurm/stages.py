@@ -16,7 +16,7 @@ from ..._host import mariadb
 from ..._host.packages import Distribution
 from . import health, mail, packages, pam, rest
 from .defaults import JWT_KEY_FILE
-from .host import SCRIPTS, SlurmHost
+from .host import DAEMONS, SCRIPTS, SlurmHost
 from .keys import MUNGE_KEY_PATH
 from .live import Live
 from .record import HOME
@@ -60,12 +60,11 @@ def wanted_users(member: SlurmHost, live: Live) -> list[User]:
 def install_stage(
     member: SlurmHost, live: Live, distribution: Distribution, installed: dict[str, str]
 ) -> list[Resource]:
-    slurm = packages.held_at_installed_version(packages.slurm_packages(member, distribution), installed, distribution)
     return [
         *wanted_users(member, live),
-        *repository_files("slurm", member.repository, distribution),
-        *map(Package, packages.system_packages(member, distribution)),
-        *(Package(name, request) for name, request in slurm.items()),
+        *repository_files("slurm", [member.repository, *member.repositories], distribution),
+        *packages.system_packages(member, distribution),
+        *packages.wanted_slurm(member, distribution, installed, live.version),
         *(rest.proxy_packages() if member.rest_tls else []),
         *_database_client(member, distribution),
     ]
@@ -94,16 +93,23 @@ def leaving(member: SlurmHost, conf_dir: str) -> list[Resource]:
     ]
 
 
-def base_stage(member: SlurmHost, live: Live, host: Installed, distribution: Distribution) -> list[Resource]:
+def base_stage(
+    member: SlurmHost, live: Live, host: Installed, distribution: Distribution, installed: dict[str, str]
+) -> list[Resource]:
     """All that must be in place before slurmdbd and slurmctld start, or a new slurm.conf refers to it."""
     user = member.slurm_user
     stage: list[Resource] = [
-        Hold(packages.held_packages(member, distribution)),
+        Hold(packages.held_packages(member, distribution, installed)),
         Folder(_OURS),
         Folder(host.conf_dir, only_if_missing=True),
         Secret("munge", MUNGE_KEY_PATH, "munge", live.key_digests["munge"]),
         Service("munge", reads=(MUNGE_KEY_PATH,)),
     ]
+    if packages.EPEL_MARK in installed and member.has(*DAEMONS):
+        # rpm would bring back a file that is removed, and leaves one that is changed.
+        stage.append(
+            File("/etc/logrotate.d/slurm", f"{HEADER}# Each daemon has a file. logrotate skips a log that two name.\n")
+        )
     if member.prefix:
         stage.append(File("/etc/profile.d/muster-slurm.sh", f'{HEADER}PATH="{member.prefix}/bin:$PATH"\n'))
     if member.is_controller or member.has("database"):

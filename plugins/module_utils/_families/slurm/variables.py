@@ -60,6 +60,10 @@ class SlurmVariables(FamilyVariables):
             packages=self["slurm_packages"],
             hold_packages=self["slurm_hold_packages"],
             repository=checked_repository(self["slurm_repository"], self.where("slurm_repository")),
+            repositories=[
+                checked_repository(each, f"An entry of {self.where('slurm_repositories')}")
+                for each in self["slurm_repositories"]
+            ],
             required_files=dict.fromkeys(plugins, "slurm_plugstack_conf"),
         )
         node = self._node() if "compute" in parts else None
