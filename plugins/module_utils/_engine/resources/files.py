@@ -6,6 +6,7 @@ import base64
 import errno
 import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,9 +14,11 @@ from ..._core.errors import MusterError
 from ..._core.files import give_to, make_folder, write_atomically
 from ..._host.paths import PathState, path_state
 from ..outcome import Change, Diff
-from .base import HEADER_MARK, Comparison, Difference, Resource, Turn
+from .base import HEADER, HEADER_MARK, Comparison, Difference, Resource, Turn
 
 PROGRAM_PATH = "/usr/local/bin/muster"
+# sudo's secure_path lacks /usr/local/bin on Enterprise Linux and newer Debian.
+SUDO_PATH = "/usr/sbin/muster"
 REPLACED_FOLDER = Path("/var/backups/muster/replaced")
 
 
@@ -197,6 +200,12 @@ class Program(Resource):
     owner = "root"
     mode = "0755"
     turn = Turn.FILES
+
+    def parts(self) -> Sequence[Resource]:
+        if self.path != PROGRAM_PATH:
+            return [self]
+        script = f'#!/bin/sh\n{HEADER}exec {PROGRAM_PATH} "$@"\n'
+        return [self, File(SUDO_PATH, script, mode="0755", only_if_missing=True)]
 
     def compare(self, seen: Comparison) -> Difference | None:
         found = seen.path(self.path)

@@ -14,6 +14,7 @@ from ..._drivers.slurm.installation import Hardware
 from ..._host.gpus import Gpu
 from ..._host.names import check_address, check_path
 from . import defaults, ordering
+from .gpu_types import with_gpu_types
 from .hardware import reconcile
 from .names import check_cluster_name, check_name
 from .record import DEFAULT_MEMORY_MARGIN, Controller, Needs, NodeDefinition, PartitionDefinition, Record, Scratch
@@ -84,9 +85,10 @@ def node_definition(name: str, given: Any, prefix: str = "") -> NodeDefinition:
     return NodeDefinition(address, hardware, gpus, int(margin), conf.as_dict(), gres_conf, scratch)
 
 
-def _gpu(file: Any, type: Any = "", socket: Any = None) -> Gpu:
+def _gpu(file: Any, type: Any = "", socket: Any = None, product: Any = None, slices: Any = None) -> Gpu:
     """A GPU from its options. YAML makes a number of a type such as 3090."""
-    return Gpu(str(file), str(type or ""), None if socket is None else int(socket))
+    socket, slices = (None if each is None else int(each) for each in (socket, slices))
+    return Gpu(str(file), str(type or ""), socket, str(product) if product else None, slices)
 
 
 def partition_definition(name: str, given: Any, where: str) -> PartitionDefinition:
@@ -162,7 +164,7 @@ def merge(record: Record, asked: Mapping[str, Any], *, pmix: bool, resolves: Cal
     edit = _with_controllers(edit, asked.get("controllers") or [])
     edit = _with_nodes(edit, asked.get("nodes") or {}, resolves)
     edit = _with_partitions(edit, record, asked)
-    return replace(edit, record=ordering.in_built_order(edit.record, record))
+    return replace(edit, record=ordering.in_built_order(with_gpu_types(edit.record, record), record))
 
 
 def check_order(record: Record, asked: Mapping[str, Any]) -> None:
