@@ -12,6 +12,7 @@ from ..._core.hostlist import expand
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import SlurmConf, format_line, logical_lines, parse
 from ..._drivers.slurm.installation import REEXEC_RELEASE
+from .releases import NAMESPACE_KEYS, namespace_plugins
 
 
 class Action(IntEnum):
@@ -24,7 +25,7 @@ class Action(IntEnum):
 # Slurm's own defaults, where we need the value.
 IMPLIED = {"SlurmUser": "root", "StateSaveLocation": "/var/spool"}
 # After these a running slurmd cannot hear from the controller until it restarts.
-CUTS_OFF_SLURMD = {"authtype", "credtype", "slurmctldport", "slurmdport", "slurmdspooldir"}
+CUTS_OFF_SLURMD = {"authtype", "credtype", "slurmctldport", "slurmdport", "slurmdspooldir", "tlstype"}
 _ALWAYS_RESTART_CONTROLLER = {"statesavelocation", "slurmctldhost", "resumeprogram", "suspendprogram"}
 _OLD_RESTART_ALL = {
     *("grestypes", "plugindir", "selecttype", "switchtype", "proctracktype", "jobacctgathertype", "jobcontainertype"),
@@ -35,7 +36,11 @@ _OLD_RESTART_CONTROLLER = re.compile(
     r".*(type|types|plugins?)|accountingstorage.*|authalt.*|selecttypeparameters|slurmctldparameters"
     r"|maxjobcount|maxnodecount|job_submit\.lua"
 )
-_NODE_HARDWARE = ("cpus", "procs", "boards", "socketsperboard", "sockets", "corespersocket", "threadspercore", "gres")
+# A node's Parameters, such as l3cache_as_socket, change its sockets.
+_NODE_HARDWARE = (
+    *("cpus", "procs", "boards", "socketsperboard", "sockets", "corespersocket", "threadspercore"),
+    *("gres", "parameters"),
+)
 _NODE_PLACE = ("nodeaddr", "nodehostname", "port")
 _UNSET = ("N/A", "NONE")
 _FIXED_FOR_GOOD = {
@@ -54,6 +59,10 @@ class Configuration:
         cls, files: Mapping[str, str], read_included: Callable[[str], str | None] = lambda name: None
     ) -> Configuration:
         return cls(files, SlurmConf.parse(files.get("slurm.conf", ""), read_included))
+
+    @property
+    def cgroup_conf(self) -> SlurmConf:
+        return SlurmConf.parse(self.files.get("cgroup.conf", ""))
 
     def gres_by_node(self) -> dict[str, list[str]]:
         lines: dict[str, list[str]] = {}
@@ -78,6 +87,8 @@ def changed_keys(before: Configuration, after: Configuration) -> set[str]:
     """slurm.conf's keys in lower case, and the names of the other files whose meaning differs."""
     old, new = before.conf.settings, after.conf.settings
     keys = {key for key in {*old, *new} if _meant(key, old.get(key, [])) != _meant(key, new.get(key, []))}
+    if namespace_plugins(before.conf) == namespace_plugins(after.conf):
+        keys -= set(map(str.lower, NAMESPACE_KEYS))
     for name in {*before.files, *after.files} - {"slurm.conf"}:
         texts = (each.files.get(name, "") for each in (before, after))
         if len({text if name.endswith(".lua") else tuple(logical_lines(text)) for text in texts}) > 1:

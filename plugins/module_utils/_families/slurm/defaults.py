@@ -115,6 +115,15 @@ def cgroup_conf(record: Record, abilities: Abilities) -> Settings:
     return Settings.of(CgroupPlugin="disabled" if abilities.release >= (24, 5) else None)
 
 
+def closes_http(given: Settings, abilities: Abilities) -> bool:
+    """From 25.11 on, slurmctld and slurmd answer strangers' HTTP on their ports, and a request can lock the queue.
+
+    A release that can be upgraded to one of those ignores the word, and so is closed from the upgrade's first moment.
+    """
+    is_removed = "CommunicationParameters" in given and not given.get("CommunicationParameters")
+    return abilities.release >= (24, 5) and not given.get("MetricsType") and not is_removed
+
+
 def _accounting(record: Record) -> Settings:
     if not record.database_address:
         return Settings()

@@ -12,18 +12,22 @@ from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.commitments import Reservation, license_names
 from ..._drivers.slurm.conffile import SlurmConf, parse_line
+from ..._drivers.slurm.installation import release_of
 from ..._drivers.slurm.replies import Job
 from ..._host.network import addresses_of
 from . import budgets
 from .account_tree import Tree, observe
 from .changes import Configuration, changed_keys, reshaped_nodes
+from .releases import NAMESPACE_KEYS, namespace_plugins, new_keys
 
 RELEASE_RESERVATION = "Change or delete the reservation with scontrol first."
 _ENDS_EVERY_JOB = ("StateSaveLocation", "SelectType", "SwitchType")
 _ENDS_RUNNING_JOBS = (
     *("AuthType", "CredType", "SlurmdSpoolDir", "SlurmctldPort", "SlurmdPort"),
-    *("ProctrackType", "JobAcctGatherType", "JobContainerType"),
+    *("ProctrackType", "JobAcctGatherType", "TLSType"),
 )
+# Of cgroup.conf. slurmd would look for its running jobs in the wrong place.
+_MOVES_CGROUPS = {"CgroupSlice": "system.slice", "CgroupJobIdPaths": "no"}
 _DRAIN_IT = "Drain the node, and run again when it is empty."
 
 
@@ -55,7 +59,10 @@ class Hazard:
 
 
 def hazards(before: Configuration, after: Configuration) -> list[Hazard]:
-    kinds = (_lost_state, _lost_places, _lost_room, _node_states, _moved_nodes, _lower_limits, _enforcement)
+    kinds = (
+        *(_lost_state, _lost_surroundings, _too_new, _lost_places, _lost_room),
+        *(_node_states, _moved_nodes, _lower_limits, _enforcement),
+    )
     return [hazard for kind in kinds for hazard in kind(before, after)]
 
 
@@ -95,6 +102,34 @@ def _lost_state(before: Configuration, after: Configuration) -> Iterator[Hazard]
         else:
             way = "Drain every node first."
             yield Hazard(_changing(key, old, new), _ends_jobs_that(lambda job: bool(job.nodes)), way, everywhere)
+
+
+def _lost_surroundings(before: Configuration, after: Configuration) -> Iterator[Hazard]:
+    """A job's later steps must find the namespace and the cgroups that it started in."""
+    both = (before, after)
+    values = {" or ".join(NAMESPACE_KEYS): [namespace_plugins(each.conf) or "none" for each in both]}
+    for key, default in _MOVES_CGROUPS.items():
+        values[key] = [each.cgroup_conf.get(key, default) for each in both]
+    for name, (old, new) in values.items():
+        if old.lower() != new.lower():
+            ends = _ends_jobs_that(lambda job: bool(job.nodes))
+            way = "Drain every node first."
+            yield Hazard(f"changing {name} from {old} to {new}", ends, way, tuple(before.conf.partitions))
+
+
+def _too_new(before: Configuration, after: Configuration) -> Iterator[Hazard]:
+    """The controller checks a configuration with its own release, and a node that an upgrade left has an older one."""
+
+    def harm(release: tuple[int, int], queue: Queue) -> str:
+        awake = [node for node in queue.slurm.nodes() if node.responding and "POWERED_DOWN" not in node.flags]
+        older = fold(node.name for node in awake if node.version[:1].isdigit() and release_of(node.version) < release)
+        return older and f"stop slurmd and every srun on {older}, whose Slurm does not know it"
+
+    had = dict(new_keys(before.conf, before.cgroup_conf))
+    for key, release in new_keys(after.conf, after.cgroup_conf):
+        if key not in had:
+            way = f"It needs Slurm {release[0]}.{release[1]:02} on every node: run the playbook upgrade first."
+            yield Hazard(f"setting {key}", partial(harm, release), way)
 
 
 def _lost_places(before: Configuration, after: Configuration) -> Iterator[Hazard]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,6 +31,8 @@ class Live:
     settings: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     slurm_conf_digest: str = ""
+    # Of the settings that do not come and go with nodes.
+    settings_digest: str = ""
     slurmd_generation: int = 0
     nodes: str = ""
     removed: str = ""
@@ -42,12 +45,14 @@ _SHARED_SETTINGS = (
     *("SlurmctldPort", "SlurmdPort", "SlurmdSpoolDir", "SlurmctldLogFile", "SlurmdLogFile"),
     *("MpiDefault", "AccountingStorageType", "AccountingStorageHost", "AccountingStoragePort", "AuthAltParameters"),
 )
+_FOLLOW_THE_NODES = ("nodeset", "downnodes", "suspendexcnodes", "maxnodecount", "grestypes", "accountingstoragetres")
 
 
 def survey(head: Head, home: Path, record: Record | None, slurm_user: str) -> Live:
     record = record or Record()
     conf = head.configuration(record.files).conf
     devices = {name: device_files(gres_lines(node)) for name, node in record.nodes.items()}
+    lasting = {key: values for key, values in conf.settings.items() if key not in _FOLLOW_THE_NODES}
     return Live(
         version=head.installation.version_of("slurmctld") or "",
         running=head.systemd.unit("slurmctld").active,
@@ -61,6 +66,7 @@ def survey(head: Head, home: Path, record: Record | None, slurm_user: str) -> Li
         settings={key: conf.get(key) for key in _SHARED_SETTINGS if conf.get(key)},
         files=record.files,
         slurm_conf_digest=digest(record.files["slurm.conf"].encode()) if record.files else "",
+        settings_digest=digest(json.dumps(lasting, sort_keys=True).encode()),
         slurmd_generation=record.slurmd_generation,
         nodes=fold(record.nodes),
         removed=fold(record.removed),

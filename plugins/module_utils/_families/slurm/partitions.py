@@ -28,6 +28,7 @@ _NOT_COMPARED = ("State", "TotalCPUs", "TotalNodes", "TRES")
 class LoadedPartitions:
     declared: str = ""  # a digest of the partitions in slurm.conf
     shown: dict[str, dict[str, str]] = field(default_factory=dict)  # by scontrol, just after they were loaded
+    version: str = ""  # of that slurmctld
 
 
 PARTITIONS_FORMAT = Format(LoadedPartitions)
@@ -102,13 +103,17 @@ def remember(slurm: Slurm, conf: SlurmConf, home: Path) -> None:
 
     Comparing with that needs no table of each release's defaults.
     """
-    stored.save(home / _LOADED, PARTITIONS_FORMAT, LoadedPartitions(_digest(conf), slurm.partition_settings()))
+    loaded = LoadedPartitions(_digest(conf), slurm.partition_settings(), _version(slurm))
+    stored.save(home / _LOADED, PARTITIONS_FORMAT, loaded)
 
 
 def drift(slurm: Slurm, conf: SlurmConf, home: Path) -> Drift:
     loaded = stored.load(home / _LOADED, PARTITIONS_FORMAT, "Delete it.") or LoadedPartitions()
     live = slurm.partition_settings()
     known = loaded.declared == _digest(conf)
+    if known and loaded.version and _compared(loaded.shown) != _compared(live):
+        # Another release has other words for the same partition: 26.05 shows Exclusive in the place of ExclusiveUser.
+        known = loaded.version == _version(slurm)
     edits = [f"Partition {name} is in slurm.conf, and slurmctld lacks it." for name in conf.partitions.keys() - live]
     for name in (each for each in conf.partitions if each in live):
         was = loaded.shown.get(name, {}) if known else {}
@@ -127,6 +132,14 @@ def drift(slurm: Slurm, conf: SlurmConf, home: Path) -> Drift:
         if name not in conf.partitions
     ]
     return Drift(known, edits, undeclared)
+
+
+def _compared(shown: Mapping[str, Mapping[str, str]]) -> set[tuple[str, str, str]]:
+    return {(name, key, each[key]) for name, each in shown.items() for key in each if key not in _NOT_COMPARED}
+
+
+def _version(slurm: Slurm) -> str:
+    return slurm.config().get("SLURM_VERSION", "")
 
 
 def _static(slurm: Slurm, hostlist: str) -> str:

@@ -12,6 +12,7 @@ from .barring import job_submit_lua
 from .cloud_nodes import with_cloud
 from .hardware import cpu_count, gres_lines, job_memory_mb, node_settings
 from .record import PartitionDefinition, Record
+from .releases import in_old_names
 from .settings import Settings
 
 HEADER = "# Written by muster.hpc. Change the inventory: an edit here is undone by the next run.\n"
@@ -52,6 +53,8 @@ def render(record: Record, abilities: defaults.Abilities) -> dict[str, str]:
 def cluster_settings(record: Record, abilities: defaults.Abilities, nodes: Mapping[str, Settings]) -> Settings:
     given = Settings(record.conf)
     settings = given.over(defaults.slurm_conf(record, abilities))
+    if record.defaults:
+        settings = in_old_names(settings, abilities.release)
     if record.defaults or record.keeps_partition_states:
         # Else each reconfigure opens a partition that an admin has closed, and jobs start there.
         settings = settings.including("ReconfigFlags", ["KeepPartState"])
@@ -70,6 +73,8 @@ def cluster_settings(record: Record, abilities: defaults.Abilities, nodes: Mappi
         "GresTypes": list(dict.fromkeys(name for name, kind in gres)),
         "JobSubmitPlugins": ["lua"] if record.job_submit_lua else [],
     }
+    if defaults.closes_http(given, abilities):
+        needed["CommunicationParameters"] = ["disable_http"]
     if record.confinement and "cgroup" not in settings.get("TaskPlugin"):
         needed["TaskPlugin"] = ["task/cgroup"]
     if abilities.jwt and not ("AuthAltTypes" in given and not given.get("AuthAltTypes")):

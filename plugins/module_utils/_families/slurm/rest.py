@@ -23,6 +23,7 @@ from .units import unit, unit_path
 USER = "slurmrestd"
 _PROXY = "muster-rest"
 _SOCKET = "/run/slurmrestd/slurmrestd.sock"
+_SETTINGS = "/etc/muster/slurmrestd-settings"
 _PROXY_CONF = """\
 daemon off;
 pid /run/{name}/nginx.pid;
@@ -78,10 +79,13 @@ def daemons(member: SlurmHost, live: Live, program: str, conf_dir: str, plugins:
         "NoNewPrivileges=yes",
     ]
     address, port = member.rest_listen.rsplit(":", 1)
-    reads = (unit_path("slurmrestd"), f"{conf_dir}/slurm.conf")
+    # It reads slurm.conf once, and asks slurmctld for nodes and partitions, whose changes thus need no restart.
+    settings = File(_SETTINGS, f"{HEADER}{live.settings_digest}\n")
+    reads = (unit_path("slurmrestd"), settings.path)
     if not member.rest_tls:
         return [
             unit("slurmrestd", f"{program} {flags} {member.rest_listen}", after="slurmctld.service", service=service),
+            settings,
             Service(_PROXY, running=False),
             Service("slurmrestd", reads, address=local_address(address), port=int(port)),
         ]
@@ -92,6 +96,7 @@ def daemons(member: SlurmHost, live: Live, program: str, conf_dir: str, plugins:
     files = _proxy_files(member.rest_listen)
     return [
         unit("slurmrestd", f"{program} {flags} unix:{_SOCKET}", after="slurmctld.service", service=service),
+        settings,
         *files,
         Service("slurmrestd", reads),
         Service(_PROXY, tuple(each.path for each in files), address=local_address(address), port=int(port)),

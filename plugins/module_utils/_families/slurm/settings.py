@@ -16,7 +16,7 @@ _RECORD_KEYS = {"nodename", "partitionname", *RECORD_LINES}
 _COMMA_LIST = re.compile(
     r".*(parameters|params?|flags|types|plugins|tres|enforce|governors|exclude|except|limits|frequency|externalhost)"
     r"|taskplugin|privatedata|licenses|preemptmode|healthchecknodestate|suspendexc.*|requeueexit.*|authinfo"
-    r"|logtimeformat|metricsauthusers|gpufreqdef"
+    r"|logtimeformat|metricsauthusers|gpufreqdef|namespacetype|jobcontainertype|enableextracontrollers"
 )
 _YES_OR_NO = re.compile(
     r"(constrain|archive(?!dir|script)|disable|ignore|track|exclusive).+|default|hidden|lln|reqresv|rootonly|usepam"
@@ -26,7 +26,7 @@ _YES_OR_NO = re.compile(
 )
 _FREE_TEXT = ("reason", "comment", "extra")
 _MEGABYTES = re.compile(r"realmemory|tmpdisk|memspeclimit|(def|max)memper(cpu|gpu|node)")
-_FALSE_IS_OFF = {"preemptmode", "autodetect"}
+_FALSE_IS = {"preemptmode": "OFF", "autodetect": "OFF", "exclusive": "NO"}
 _FRACTION = re.compile(r".*(percent|space|factor)")
 _DURATION = re.compile(r".*(time|age|life|period|range|timelimit)")
 _PLAIN_NUMBER_DESPITE_NAME = {
@@ -163,8 +163,8 @@ def _text(key: str, value: Any, where: str) -> str:
     if isinstance(value, bool):
         if _YES_OR_NO.fullmatch(key):
             return "YES" if value else "NO"
-        if key in _FALSE_IS_OFF and not value:
-            return "OFF"
+        if key in _FALSE_IS and not value:
+            return _FALSE_IS[key]
         words = "on, yes and true" if value else "off, no and false"
         raise MusterError(f"{where} is {value}, which is how YAML reads {words}. Put the word in quotes.")
     if isinstance(value, int):
