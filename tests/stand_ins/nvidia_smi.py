@@ -17,5 +17,7 @@ if sys.argv[1] == "--list-gpus":
 print('<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v12.dtd">\n<nvidia_smi_log>')
 for minor in minors:
     print(f'<gpu id="00000000:F{minor}:00.0"><product_name>NVIDIA A100-SXM4-40GB</product_name>')
-    print(f"<mig_mode><current_mig>Disabled</current_mig></mig_mode><minor_number>{minor}</minor_number></gpu>")
+    print(f"<mig_mode><current_mig>Disabled</current_mig></mig_mode><minor_number>{minor}</minor_number>")
+    # The real one does not escape a process's name either.
+    print("<processes><process_info><process_name>R&D\x01</process_name></process_info></processes></gpu>")
 print("</nvidia_smi_log>")

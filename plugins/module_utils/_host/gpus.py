@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import dropwhile
 from pathlib import Path
-from xml.etree import ElementTree
 
 from .._core.codec import OMIT_NONE
 from .._core.errors import MusterError
 from .._core.files import read_text
 from .._core.hostlist import expand
-from .._core.runner import Runner
+from .._core.runner import SYSTEM_PATH, Runner
 
 _NVIDIA, _AMD = "0x10de", "0x1002"
 # AMD's plain display class is left out: it is a processor's built-in graphics more often than a compute card.
@@ -33,6 +35,7 @@ class Gpu:
     slices: int | None = field(default=None, metadata=OMIT_NONE)
 
 
+@cache
 def gpu_type(product: str) -> str:
     """A product's name as a GRES type: 'NVIDIA A100-SXM4-40GB' is a100, and 'NVIDIA GeForce RTX 4090' is rtx_4090."""
     words = [word for word in re.findall(r"[a-z0-9]+", product.lower()) if word not in _BRAND_WORDS]
@@ -45,6 +48,7 @@ def count_gpus(gpus: Iterable[Gpu]) -> int:
     return sum(1 if gpu.slices is None else gpu.slices for gpu in gpus)
 
 
+@cache
 def model_name(product: str) -> str:
     """What tells products apart: 'NVIDIA A100 80GB PCIe' is a100_80gb_pcie. Older drivers leave the brand out."""
     return "_".join(dropwhile(_BRAND_WORDS.__contains__, full_name(product).split("_")))
@@ -55,10 +59,16 @@ def full_name(product: str) -> str:
     return "_".join(re.findall(r"[a-z0-9-]+", product.lower()))
 
 
-def find_gpus(runner: Runner, nvidia_smi: str | None, root: Path = Path("/")) -> tuple[list[Gpu], list[str]]:
-    """The usable GPUs, and a warning for each thing that an admin should know."""
+def find_nvidia_smi() -> str | None:
+    return shutil.which("nvidia-smi", path=f"{SYSTEM_PATH}:{os.environ.get('PATH', '')}")
+
+
+def find_gpus(
+    runner: Runner, nvidia_smi: str | None, root: Path = Path("/"), timeout: float = 60
+) -> tuple[list[Gpu], list[str]]:
+    """The usable cards, and a warning for each thing that an admin should know."""
     warnings: list[str] = []
-    described = _ask_nvidia_smi(runner, nvidia_smi, root, warnings) if nvidia_smi else {}
+    described = _ask_nvidia_smi(runner, nvidia_smi, root, timeout, warnings) if nvidia_smi else {}
     minors = sorted(int(path.name[6:]) for path in root.glob("dev/nvidia[0-9]*") if path.name[6:].isdigit())
     # A device file outlives a GPU that has fallen off the bus, so the driver's word counts where there is one.
     gpus = [described[minor] for minor in minors if minor in described]
@@ -71,34 +81,44 @@ def find_gpus(runner: Runner, nvidia_smi: str | None, root: Path = Path("/")) ->
         if (device / "driver").resolve().name != _DRIVERS[vendor]:
             warnings.append(f"The GPU at PCI address {device.name} has no driver. Load {_DRIVERS[vendor]} to use it.")
         elif vendor == _AMD:
-            kind, socket = gpu_type(_read(device / "product_name")), _socket(root, device.name)
-            gpus += [Gpu(f"/dev/dri/{node.name}", kind, socket) for node in device.glob("drm/renderD*")]
+            product, socket = _read(device / "product_name"), _socket(root, device.name)
+            files = (f"/dev/dri/{node.name}" for node in device.glob("drm/renderD*"))
+            gpus += [Gpu(file, gpu_type(product), socket, product or None) for file in files]
     return gpus, warnings
 
 
-def _ask_nvidia_smi(runner: Runner, command: str, root: Path, warnings: list[str]) -> dict[int, Gpu]:
+def _ask_nvidia_smi(runner: Runner, command: str, root: Path, timeout: float, warnings: list[str]) -> dict[int, Gpu]:
     """NVIDIA's GPUs, by minor number.
 
     Asking also makes the device files, which the driver does not make by itself at boot.
     """
     try:
-        reply = runner.run([command, "--query", "--xml-format"])
+        reply = runner.run([command, "--query", "--xml-format"], timeout=timeout)
         if "<gpu " not in reply.stdout:
             raise MusterError(reply.words)
-        report = ElementTree.fromstring(reply.stdout)
-    except (MusterError, ElementTree.ParseError) as error:
+    except MusterError as error:
         warnings.append(f"nvidia-smi shows no GPU: {error}")
         return {}
-    gpus = {}
-    for gpu in report.findall("gpu"):
-        minor = gpu.findtext("minor_number", "")
-        if gpu.findtext("mig_mode/current_mig") == "Enabled":
-            warnings.append(f"/dev/nvidia{minor} is split by MIG. List its slices in slurm_gres_conf and Gres.")
-        elif minor.isdigit():
-            # nvidia-smi pads the PCI domain to eight digits, and sysfs to four.
-            socket = _socket(root, gpu.get("id", "").lower()[-12:])
-            gpus[int(minor)] = Gpu(f"/dev/nvidia{minor}", gpu_type(gpu.findtext("product_name", "")), socket)
+    gpus: dict[int, Gpu] = {}
+    # It is no XML: the names of users' processes are in it as they are. They come after all that is read here.
+    for section in reply.stdout.split('<gpu id="')[1:]:
+        card = re.split("<(?:accounted_)?processes>", section)[0]
+        minor, product = _element(card, "minor_number"), _element(card, "product_name")
+        if not re.fullmatch("[0-9]{1,3}", minor):
+            continue
+        # nvidia-smi pads the PCI domain to eight digits, and sysfs to four.
+        address = re.match(r"[0-9a-f]*([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f])", card.lower())
+        socket = _socket(root, address[1]) if address else None
+        slices = card.count("<mig_device>") if _element(card, "current_mig") == "Enabled" else None
+        gpu = Gpu(f"/dev/nvidia{int(minor)}", gpu_type(product), socket, product or None, slices)
+        # A name that looks like a card's description must not take a GPU away.
+        gpus[int(minor)] = max(gpus.get(int(minor), gpu), gpu, key=lambda each: count_gpus([each]))
     return gpus
+
+
+def _element(xml: str, name: str) -> str:
+    found = re.search(f"<{name}>([^<]*)</{name}>", xml)
+    return found[1].strip() if found else ""
 
 
 def _socket(root: Path, pci_address: str) -> int | None:

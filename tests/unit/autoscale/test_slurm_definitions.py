@@ -56,7 +56,8 @@ def written(slurm, resources=None, sizes=((NVIDIA, 2),), built=(), **record):
 def test_a_nodes_gpus(slurm, resources, size, gres, files):
     conf, lines, _warnings = written(slurm, resources, [size])
     assert (conf.nodes["a-1"].get("gres"), conf.nodes["a-1"]["features"]) == (gres, "cloud")
-    assert lines == ([f"NodeName=a-[1-2] Name=gpu File={files}"] if files else [])
+    flag = "nvidia_gpu_env" if "nvidia" in str(files) else "amd_gpu_env"
+    assert lines == ([f"NodeName=a-[1-2] Name=gpu File={files} Flags={flag}"] if files else [])
 
 
 @pytest.mark.parametrize(

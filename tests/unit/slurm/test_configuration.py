@@ -100,8 +100,8 @@ def test_more_memory_is_taken_up():
 def test_gres_lines_are_scoped_and_count_cores_not_threads():
     written = files(built(nodes={"c01": node(), "g[01-02]": node(32, gpus=8, threads=2)}, database_address="head"))
     assert written.files["gres.conf"].splitlines()[1:] == [
-        "NodeName=g[01-02] Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-15",
-        "NodeName=g[01-02] Name=gpu Type=a100 File=/dev/nvidia[4-7] Cores=16-31",
+        "NodeName=g[01-02] Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-15 Flags=nvidia_gpu_env",
+        "NodeName=g[01-02] Name=gpu Type=a100 File=/dev/nvidia[4-7] Cores=16-31 Flags=nvidia_gpu_env",
     ]
     assert written.conf.get("AccountingStorageTRES") == "gres/gpu,gres/gpu:a100"
     assert not files(BASE).conf.get("AccountingStorageTRES")

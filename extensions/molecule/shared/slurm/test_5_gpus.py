@@ -21,9 +21,9 @@ def test_gpus_are_detected_scoped_to_their_node_and_accounted(cluster):
     assert (cluster.node("c02")["Gres"], cluster.node("c01")["Gres"]) == ("gpu:a100:2", "(null)")
     assert (
         cluster.root("head", "grep -v '^#' /etc/slurm/gres.conf")
-        == "NodeName=c02 Name=gpu Type=a100 File=/dev/nvidia[0-1]"
+        == "NodeName=c02 Name=gpu Type=a100 File=/dev/nvidia[0-1] Flags=nvidia_gpu_env"
     )
-    assert cluster.user("srun --gres=gpu:a100:2 printenv CUDA_VISIBLE_DEVICES") == "0,1"
+    assert cluster.user("srun --gres=gpu:a100:2 env | grep _VISIBLE_DEVICES") == "CUDA_VISIBLE_DEVICES=0,1"
     eventually(lambda: "gres/gpu:a100=2" in cluster.user("sacct --noheader -X --parsable2 --format=AllocTRES"))
 
 

@@ -14,6 +14,7 @@ from ..._core.hostlist import fold
 from ..._drivers.cyclecloud.replies import Bucket, Node, NodeArray, setting, switch
 from ..._drivers.slurm.replies import NodeStatus
 from ..._engine.cloud.naming import scheduler_name
+from ..slurm.hardware import environment_flags
 from ..slurm.names import check_name
 from ..slurm.settings import Settings as SlurmSettings
 from .buckets import Buckets
@@ -175,7 +176,8 @@ def _add_fixed_nodes(cloud: dict[str, Any], each: NodeRange, partition: dict[str
     )
     # File= takes one pattern.
     kinds = (fold(files) for stem, files in groupby(hardware.gpu_files, lambda path: path.rstrip("0123456789")))
-    devices = [SlurmSettings.of(Name="gpu", File=files).as_dict() for files in kinds]
+    flags = environment_flags(hardware.gpu_files)
+    devices = [SlurmSettings.of(Name="gpu", File=files, Flags=flags).as_dict() for files in kinds]
     cloud["nodes"][hosts] = {"conf": conf.as_dict(), "gres_conf": devices}
     partition["hosts"] = ",".join(filter(None, [partition["hosts"], hosts]))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
@@ -42,6 +42,7 @@ _NODE_HARDWARE = (
     *("gres", "parameters"),
 )
 _NODE_PLACE = ("nodeaddr", "nodehostname", "port")
+_ONLY_VARIABLES = re.compile(r"(?:\w+_env,?)+", re.IGNORECASE)
 _UNSET = ("N/A", "NONE")
 _FIXED_FOR_GOOD = {
     "ClusterName": "slurmctld would refuse its saved state, and accounting would see a new cluster",
@@ -64,12 +65,27 @@ class Configuration:
     def cgroup_conf(self) -> SlurmConf:
         return SlurmConf.parse(self.files.get("cgroup.conf", ""))
 
-    def gres_by_node(self) -> dict[str, list[str]]:
+    def gres_by_node(self, without_cores: Container[str] = ()) -> dict[str, list[str]]:
+        """Each node's devices. Which variables a job gets is left out, since running jobs outlive a change of that."""
         lines: dict[str, list[str]] = {}
         for first, *rest in parse(self.files.get("gres.conf", "")):
+            pairs = [pair for pair in rest if not (pair[0].lower() == "flags" and _ONLY_VARIABLES.fullmatch(pair[1]))]
+            whole, coreless = format_line(pairs), format_line(pair for pair in pairs if pair[0].lower() != "cores")
             for name in expand(first[1]) if first[0].lower() == "nodename" else ():
-                lines.setdefault(name, []).append(format_line(rest))
+                lines.setdefault(name, []).append(coreless if name in without_cores else whole)
         return lines
+
+
+def autodetect_of(gres_conf: str) -> Callable[[str], str]:
+    """A function that gives a node's AutoDetect. A line that names the node wins over one that names none."""
+    everywhere, own = "off", {}
+    for pairs in parse(gres_conf):
+        line = {key.lower(): value for key, value in pairs}
+        if "autodetect" in line and "nodename" in line:
+            own.update(dict.fromkeys(expand(line["nodename"]), line["autodetect"].lower()))
+        elif "autodetect" in line:
+            everywhere = line["autodetect"].lower()
+    return lambda node: own.get(node, everywhere)
 
 
 def as_running(slurm: Slurm, before: Configuration) -> Configuration:
@@ -98,7 +114,10 @@ def changed_keys(before: Configuration, after: Configuration) -> set[str]:
 
 def reshaped_nodes(before: Configuration, after: Configuration) -> list[str]:
     old, new = before.conf.nodes, after.conf.nodes
-    old_gres, new_gres = before.gres_by_node(), after.gres_by_node()
+    # Under AutoDetect, Cores only checks what slurmd finds.
+    autodetect = autodetect_of(after.files.get("gres.conf", ""))
+    detecting = {name for name in new if autodetect(name) != "off"}
+    old_gres, new_gres = before.gres_by_node(detecting), after.gres_by_node(detecting)
     return [
         name
         for name in old

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
 
@@ -10,13 +11,14 @@ from ..._core.errors import MusterError
 from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.conffile import gres_entries
 from ..._drivers.slurm.installation import Hardware
-from ..._host.gpus import Gpu
+from ..._host.gpus import Gpu, count_gpus
 from .record import NodeDefinition, Scratch
 from .settings import Settings
 
 _GEOMETRY = ("Boards", "SocketsPerBoard", "Sockets", "CoresPerSocket", "ThreadsPerCore")
 # In percent. slurmctld drains a node that reports less than its TmpDisk.
 _SCRATCH_MARGIN = 10
+_FLAGS = {"/dev/nvidia": "nvidia_gpu_env", "/dev/dri/renderD": "amd_gpu_env"}
 _PROCESSORS = ("CPUs", "Procs", *_GEOMETRY)
 
 
@@ -40,7 +42,7 @@ def node_settings(node: NodeDefinition, tmp_folder: str = "") -> Settings:
         detected = detected.without("CPUs", *(("Boards", "SocketsPerBoard") if "Sockets" in overrides else ()))
     elif "Procs" in overrides or (hardware and overrides.get("CPUs", str(hardware.cpus)) not in _cpu_counts(hardware)):
         detected = detected.without(*_PROCESSORS)
-    kinds = Counter(f"gpu:{gpu.type}".rstrip(":") for gpu in node.gpus)
+    kinds = Counter(f"gpu:{gpu.type}".rstrip(":") for gpu in _whole_gpus(node))
     gres = ",".join(f"{kind}:{count}" for kind, count in kinds.items())
     return overrides.over(Settings.of(Gres=gres or None).over(detected))
 
@@ -61,15 +63,26 @@ def job_memory_mb(settings: Settings) -> int:
     return _whole(settings.get("RealMemory"), 0) - _whole(settings.get("MemSpecLimit"), 0)
 
 
-def gres_lines(node: NodeDefinition) -> list[Settings]:
+def gres_lines(node: NodeDefinition, shared_autodetect: str = "off") -> list[Settings]:
+    """`shared_autodetect` is what the lines that all nodes share say for this one."""
     own = [Settings(line) for line in node.gres_conf]
     if _describes_gpus(node):
         return own
-    detected = []
-    for (kind, socket), group in groupby(_declared_gpus(node), lambda gpu: (gpu.type, gpu.socket)):
+    # A node's own AutoDetect is off here, and wins. slurmd drops a GPU whose Cores differ from what it detects.
+    detects_cores = shared_autodetect != "off" and not any("AutoDetect" in line for line in own)
+    gpus, detected = _declared_gpus(node), []
+    flags = environment_flags(gpu.file for gpu in gpus)
+    for (kind, socket), group in groupby(gpus, lambda gpu: (gpu.type, gpu.socket)):
+        cores = None if detects_cores else _cores(node, socket)
         for files in _file_lists([gpu.file for gpu in group]):
-            detected.append(Settings.of(Name="gpu", Type=kind or None, File=files, Cores=_cores(node, socket)))
+            detected.append(Settings.of(Name="gpu", Type=kind or None, File=files, Cores=cores, Flags=flags))
     return detected + own
+
+
+def environment_flags(files: Iterable[str]) -> str | None:
+    """Without Flags, a job gets every vendor's variable, and a program that sees two of them may fail."""
+    flags = {next((flag for stem, flag in _FLAGS.items() if file.startswith(stem)), "") for file in files}
+    return None if "" in flags else ",".join(sorted(flags)) or None
 
 
 def device_files(lines: list[Settings]) -> list[str]:
@@ -90,10 +103,10 @@ def reconcile(name: str, known: NodeDefinition | None, seen: NodeDefinition, acc
             kept = replace(seen, hardware=replace(seen.hardware, memory_mb=known.hardware.memory_mb))
     if known and known.scratch and seen.scratch and _is_alike(known.scratch, seen.scratch):
         kept = replace(kept, scratch=known.scratch)
-    declared = sum(count for kind, model, count in gres_entries(node_settings(kept).get("Gres")) if kind == "gpu")
-    if declared > len(kept.gpus) and not _describes_gpus(kept):
+    declared, shown = gpus_in(node_settings(kept).get("Gres")), count_gpus(_whole_gpus(kept))
+    if declared > shown and not _describes_gpus(kept):
         raise MusterError(
-            f"{name} is given {declared} GPUs in Gres and shows {len(kept.gpus)}. "
+            f"{name} is given {declared} GPUs in Gres and shows {shown}. "
             "Load the driver, lower the count, or list the devices in slurm_gres_conf."
         )
     return kept
@@ -113,9 +126,15 @@ def _losses(known: NodeDefinition, seen: NodeDefinition, had: Hardware, has: Har
         lost.append(f"{has.cpus} of its {had.cpus} CPUs")
     if has.memory_mb < defined_memory and "RealMemory" not in overrides:
         lost.append(f"{has.memory_mb} MB of its {defined_memory} MB of memory")
-    if len(seen.gpus) < len(known.gpus) and "Gres" not in overrides:
-        lost.append(f"{len(seen.gpus)} of its {len(known.gpus)} GPUs")
+    shown, defined = (count_gpus(_whole_gpus(each)) for each in (seen, known))
+    if shown < defined and "Gres" not in overrides:
+        lost.append(f"{shown} of its {defined} GPUs")
     return lost
+
+
+def _whole_gpus(node: NodeDefinition) -> list[Gpu]:
+    """Those that need no word from the admin. MIG's slices have no device file of their own that we could name."""
+    return [gpu for gpu in node.gpus if gpu.slices is None]
 
 
 def _describes_gpus(node: NodeDefinition) -> bool:
@@ -125,12 +144,12 @@ def _describes_gpus(node: NodeDefinition) -> bool:
 
 def _declared_gpus(node: NodeDefinition) -> list[Gpu]:
     """The GPUs that the node declares. An overridden Gres takes the devices in order, and names their types."""
-    overrides = Settings(node.conf)
+    overrides, gpus = Settings(node.conf), _whole_gpus(node)
     if "Gres" not in overrides:
-        return list(node.gpus)
+        return gpus
     entries = gres_entries(overrides.get("Gres"))
-    kinds = [kind for name, kind, count in entries if name == "gpu" for each in range(min(count, len(node.gpus)))]
-    return [replace(gpu, type=kind) for gpu, kind in zip(node.gpus, kinds)]
+    kinds = [kind for name, kind, count in entries if name == "gpu" for each in range(min(count, len(gpus)))]
+    return [replace(gpu, type=kind) for gpu, kind in zip(gpus, kinds)]
 
 
 def _file_lists(files: list[str]) -> list[str]:

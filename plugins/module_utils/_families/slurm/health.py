@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import os
-import shutil
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from ..._core import stored
 from ..._core.codec import Format
 from ..._core.errors import MusterError
-from ..._core.runner import SYSTEM_PATH, Runner
+from ..._core.runner import Runner
 from ..._drivers.slurm.client import Slurm
-from ..._drivers.slurm.conffile import gres_entries
 from ..._drivers.slurm.installation import Installation
 from ..._drivers.slurm.replies import NodeStatus
 from ..._engine.resources.base import Resource
 from ..._engine.resources.files import PROGRAM_PATH, File, Program, Unwanted
-from ..._host.gpus import find_gpus
+from ..._host.gpus import count_gpus, find_gpus, find_nvidia_smi
+from .hardware import gpus_in
 from .host import HEALTH_PROGRAM, SCRIPTS, SlurmHost
 from .render import HEADER
 
@@ -25,6 +25,7 @@ CHECKS_PATH = Path("/etc/muster/health.json")
 REASON = "muster health: "
 # slurmd ends a health check after 60 s.
 _FILE_SYSTEM_SECONDS = 5
+_GPU_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -58,18 +59,18 @@ def resources(member: SlurmHost) -> list[Resource]:
     ]
 
 
-def find_faults(checks: Checks, node: NodeStatus, runner: Runner) -> list[str]:
-    faults = [fault for path in checks.mounts if (fault := _mount_fault(path, runner))]
-    faults += [fault for path, least in checks.free_mb.items() if (fault := _space_fault(path, least, runner))]
-    memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    if memory_mb < node.memory_mb:
-        faults.append(f"{memory_mb} MB of its {node.memory_mb} MB of memory")
-    if wanted := sum(count for name, kind, count in gres_entries(node.gres) if name == "gpu"):
-        gpus, warnings = find_gpus(runner, shutil.which("nvidia-smi", path=SYSTEM_PATH))
-        # Slices cannot be counted without NVIDIA's library.
-        if len(gpus) < wanted and not any("MIG" in warning for warning in warnings):
-            faults.append(f"{len(gpus)} of its {wanted} GPUs")
-    return faults
+def find_faults(checks: Checks, node: NodeStatus, runner: Runner, root: Path = Path("/")) -> list[str]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    looks = [
+        *(partial(_mount_fault, path, runner) for path in checks.mounts),
+        *(partial(_space_fault, path, least, runner) for path, least in checks.free_mb.items()),
+        partial(_memory_fault, node),
+        partial(_gpu_fault, node, runner, root),
+    ]
+    # All at once, so that several that hang still leave the time to drain the node.
+    with ThreadPoolExecutor(len(looks)) as pool:
+        return list(filter(None, pool.map(lambda look: look(), looks)))
 
 
 def act_on(faults: list[str], node: NodeStatus, slurm: Slurm) -> None:
@@ -79,6 +80,21 @@ def act_on(faults: list[str], node: NodeStatus, slurm: Slurm) -> None:
         slurm.drain([node.name], reason)
     elif ours and not faults:
         slurm.resume([node.name])
+
+
+def _memory_fault(node: NodeStatus) -> str:
+    memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+    return f"{memory_mb} MB of its {node.memory_mb} MB of memory" if memory_mb < node.memory_mb else ""
+
+
+def _gpu_fault(node: NodeStatus, runner: Runner, root: Path) -> str:
+    if not (wanted := gpus_in(node.gres)):
+        return ""
+    gpus, warnings = find_gpus(runner, find_nvidia_smi(), root, _GPU_SECONDS)
+    if (shown := count_gpus(gpus)) >= wanted:
+        return ""
+    hangs = any("gave no answer" in warning for warning in warnings)
+    return "nvidia-smi gives no answer" if hangs else f"{shown} of its {wanted} GPUs"
 
 
 def _mount_fault(path: str, runner: Runner) -> str:

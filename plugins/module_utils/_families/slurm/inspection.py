@@ -11,13 +11,12 @@ from pathlib import Path
 
 from ..._core.errors import MusterError
 from ..._core.files import read_text
-from ..._core.runner import SYSTEM_PATH
 from ..._drivers.slurm.installation import Installation, release_of, running_job_ids
 from ..._engine.family import Contents, Stage, install_stage
 from ..._engine.machine import Machine
 from ..._host import network, paths
 from ..._host.cgroups import find_cgroups
-from ..._host.gpus import find_gpus
+from ..._host.gpus import find_gpus, find_nvidia_smi
 from ..._host.mounts import mount_of
 from . import pam, preflight, stages
 from . import programs as site_programs
@@ -120,10 +119,13 @@ def _look_at_slurm(
     versions = {name: installation.version_of(speaker) or "" for name, speaker in speakers.items()}
     pmix = member.has("compute", "login") and installation.has_pmix()
     facts = replace(facts, has_packages=True, versions=versions, pmix=pmix)
-    nvidia_smi = shutil.which("nvidia-smi", path=f"{SYSTEM_PATH}:{os.environ.get('PATH', '')}")
+    nvidia_smi = find_nvidia_smi()
     if member.has("compute"):
         # This makes the GPUs' device files, which a later check looks for.
         gpus, warnings = find_gpus(installation.runner, nvidia_smi)
+        if not member.autodetect and "slurm_gres_conf" not in member.required_files.values():
+            split = (gpu.file for gpu in gpus if gpu.slices is not None)
+            warnings += [f"{file} is split by MIG. List its slices in slurm_gres_conf and Gres." for file in split]
         facts = replace(facts, hardware=installation.hardware(), gpus=list(gpus), scratch=_scratch(member))
         machine.warnings += [f"{member.name}: {warning}" for warning in warnings]
     if sackd := installation.find("sackd"):

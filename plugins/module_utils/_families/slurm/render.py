@@ -9,6 +9,7 @@ from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.conffile import SlurmConf, format_line, gres_entries, logical_lines, parse_line
 from . import defaults
 from .barring import job_submit_lua
+from .changes import autodetect_of
 from .cloud_nodes import with_cloud
 from .hardware import cpu_count, gres_lines, job_memory_mb, node_settings
 from .record import PartitionDefinition, Record
@@ -173,8 +174,10 @@ def _memory_per_cpu(members: list[Settings], partition: Settings, cluster: Setti
 def _gres_lines(record: Record) -> Iterator[str]:
     """The lines of gres.conf. Each names its nodes, so that one file fits all of them."""
     alike: dict[tuple[str, ...], list[str]] = {}
+    autodetect = autodetect_of("\n".join(record.shared_gres_conf))
     for name in sorted(record.nodes):
-        alike.setdefault(tuple(format_line(line.pairs()) for line in gres_lines(record.nodes[name])), []).append(name)
+        own = gres_lines(record.nodes[name], autodetect(name))
+        alike.setdefault(tuple(format_line(line.pairs()) for line in own), []).append(name)
     return (f"NodeName={fold(names)} {line}" for lines, names in alike.items() for line in lines)
 
 
