@@ -11,6 +11,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from ...._core.files import make_folder, read_text
@@ -58,7 +59,12 @@ class Shadow:
     def run(self, program: str, *arguments: str, user: str = "root", stdin: str = "") -> Reply:
         """One of Slurm's clients, such as sbatch --test-only."""
         command = self._box.as_user(user, [self._installation.program(program), *arguments])
-        return self._box.run(command, stdin=stdin, timeout=120)
+        reply = self._box.run(command, stdin=stdin, timeout=120)
+        return replace(reply, stderr=reply.stderr.replace(f"{CONF_DIR}/", ""))
+
+    def version(self, program: str) -> str:
+        """Empty for a program that does not run, which says why when it is started."""
+        return "".join(re.findall(r"slurm\S* (\d+\.\d+\.\d+)", self.run(program, "-V").stdout)[:1])
 
     def log(self) -> str:
         return read_text(self._box.path(self._log)) or ""
@@ -109,9 +115,7 @@ class Shadow:
         return [self._installation.program(daemon), "-D"]
 
     def _release(self, daemon: str) -> tuple[int, int]:
-        """A program that cannot even say this will say why when it is started."""
-        version = re.search(r"slurm\S* (\d+\.\d+)\.\d", self.run(daemon, "-V").stdout)
-        return release_of(version[1]) if version else (0, 0)
+        return release_of(self.version(daemon) or "0.0")
 
     def _refused_syntax(self) -> Verdict | None:
         """Of slurm.conf as it is, since the shadow's own lacks some settings."""

@@ -165,7 +165,8 @@ def sandbox(binaries: Binaries, shown: Iterable[Path] = (), own: Collection[Path
     if os.geteuid():
         raise NoSandboxError("No sandbox can be set up, since this is not root.")
     # Root in a container may make namespaces only inside a user namespace, which some real hosts forbid.
-    is_privileged = not Runner(lambda line: None).run(["unshare", *_NAMESPACES, "--fork", "true"]).status
+    probe = ["unshare", *_NAMESPACES, "--fork", "ip", "link", "set", "lo", "up"]
+    is_privileged = not Runner(lambda line: None).run(probe).status
     namespaces = _NAMESPACES if is_privileged else ("--user", *_NAMESPACES)
     command = ["unshare", *namespaces, "--fork", "--kill-child", "sh", "-c", _FIRST]
     pipe = subprocess.PIPE
