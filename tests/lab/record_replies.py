@@ -11,28 +11,32 @@ from contextlib import contextmanager
 
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.commitments import ALLOCATION_FIELDS
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import JOB_FIELDS
+from ansible_collections.muster.hpc.plugins.module_utils._host.systemd import PROPERTIES
 
 from .cluster import Cluster, eventually
 from .hosts import CHECKOUT, Lab
+from .other_suites import newer_slurm
 
 REPLIES = CHECKOUT / "tests/unit/drivers/replies"
 FETCH = """
-import os, sys, urllib.request
+import os, ssl, sys, urllib.request
 headers = {"X-SLURM-USER-NAME": "root", "X-SLURM-USER-TOKEN": os.environ["SLURM_JWT"]}
-print(urllib.request.urlopen(urllib.request.Request(sys.argv[1], headers=headers)).read().decode())
+context = ssl.create_default_context(cafile="/etc/muster/tls/authority.crt")
+print(urllib.request.urlopen(urllib.request.Request(sys.argv[1], headers=headers), context=context).read().decode())
 """
-UNIT_PROPERTIES = "ActiveState,SubState,UnitFileState,ActiveEnterTimestamp,NeedDaemonReload,Job,MainPID"
 CONFIG_KEYS = "Configuration|AccountingStorage(Host|Type)|ClusterName|HASH_VAL|KillWait|Prolog |SelectType|SLURM_V"
 
 
 @contextmanager
-def built_cluster(suite, hosts, variables):
+def built_cluster(suite, hosts, variables, newer=None):
     lab = Lab("replies")
     lab.destroy()
     try:
         lab.add(suite, hosts)
         cluster = Cluster(lab, lab.folder)
         cluster.login, cluster.variables = "head", variables
+        if newer:
+            cluster.variables["slurm_repository"] = newer.copy_to(cluster)
         cluster.site().succeeded()
         yield cluster
     finally:
@@ -41,8 +45,8 @@ def built_cluster(suite, hosts, variables):
 
 def save(folder, replies):
     shutil.rmtree(REPLIES / folder, ignore_errors=True)
-    (REPLIES / folder).mkdir(parents=True)
     for name, text in replies.items():
+        (REPLIES / folder / name).parent.mkdir(parents=True, exist_ok=True)
         (REPLIES / folder / name).write_text(f"{text}\n")
 
 
@@ -83,7 +87,7 @@ def slurmrestd_records(cluster, api):
     """Each reply's records, one to a line, without the envelope."""
 
     def records(path, key):
-        fetch = shlex.join(["python3", "-c", FETCH, f"http://head:6820/{path}"])
+        fetch = shlex.join(["python3", "-c", FETCH, f"https://head:6820/{path}"])
         listed = json.loads(cluster.root("head", f"env $(scontrol token) {fetch}"))[key]
         return "\n".join(json.dumps(record, separators=(",", ":")) for record in listed)
 
@@ -104,7 +108,7 @@ def host_commands(cluster):
     cluster.root("head", "systemctl stop slurmrestd")
     units, packages = "munge slurmrestd getty.target nosuch", "slurmctld python3 nosuch"
     commands = {
-        "units.txt": f"systemctl show --timestamp=us+utc --property={UNIT_PROPERTIES} {units}",
+        "units.txt": f"systemctl show --timestamp=us+utc --property={PROPERTIES} {units}",
         "installed.txt": "dpkg-query --show '--showformat=${db:Status-Status} ${Package} ${Version}\\n' " + packages,
         "held.txt": "dpkg-query --show '--showformat=${db:Status-Want} ${Package}\\n' " + packages,
         "os-release.txt": "grep -v URL /etc/os-release",
@@ -112,7 +116,8 @@ def host_commands(cluster):
     return {name: cluster.root("head", f"{command}; true") for name, command in commands.items()}
 
 
-def record_slurm(suite, version, api):
+def record_slurm(suite, version, api, older_apis=(), newer=None):
+    """Each of `older_apis` gets a folder of its own. `newer` is a Slurm to use in the place of the suite's."""
     hosts = {
         "head": {"groups": ["slurm_controller", "slurm_database", "slurm_rest", "slurm_login", "slurm_compute"]},
         "c01": {"groups": ["slurm_compute"]},
@@ -123,10 +128,14 @@ def record_slurm(suite, version, api):
         "slurm_partitions": {"batch": {"groups": ["slurm_compute"], "MaxTime": "12:00:00"}},
         "slurm_accounts": {"accounts": {"lab": account}},
     }
-    with built_cluster(suite, hosts, variables) as cluster:
+    with built_cluster(suite, hosts, variables, newer) as cluster:
         make_slurm_busy(cluster)
-        save(f"slurm-{version}", slurm_commands(cluster) | slurmrestd_records(cluster, api))
-        save(f"debian-{suite}", host_commands(cluster))
+        replies = slurm_commands(cluster) | slurmrestd_records(cluster, api)
+        for each in older_apis:
+            replies |= {f"{each}/{name}": text for name, text in slurmrestd_records(cluster, each).items()}
+        save(f"slurm-{newer.release if newer else version}", replies)
+        if not newer:
+            save(f"debian-{suite}", host_commands(cluster))
 
 
 def record_gridengine():
@@ -164,6 +173,7 @@ def record_gridengine():
 
 
 RECORDERS = {
+    "slurm-26.05": lambda: record_slurm("trixie", "26.05", "v0.0.45", ("v0.0.42", "v0.0.43", "v0.0.44"), newer_slurm()),
     "slurm-24.11": lambda: record_slurm("trixie", "24.11", "v0.0.42"),
     "slurm-22.05": lambda: record_slurm("bookworm", "22.05", "v0.0.38"),
     "gridengine": record_gridengine,

@@ -14,8 +14,13 @@ from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm import (
 MEBIBYTE = 2**20
 
 
-@pytest.fixture(name="folder", params=["22.05", "24.11"])
+@pytest.fixture(name="folder", params=["22.05", "24.11", "26.05"])
 def replies_of_one_version(request):
+    return Path(__file__).with_name("replies") / f"slurm-{request.param}"
+
+
+@pytest.fixture(name="rest", params=["22.05", "24.11", "26.05", "26.05/v0.0.42", "26.05/v0.0.43", "26.05/v0.0.44"])
+def replies_of_one_version_of_the_api(request):
     return Path(__file__).with_name("replies") / f"slurm-{request.param}"
 
 
@@ -110,8 +115,8 @@ def test_sacctmgr_shows_the_limits_as_they_were_declared(folder):
     assert limits.amounts(shown["GrpTRESMins"]) == {"cpu": 9000}
 
 
-def test_slurmrestd_shows_a_busy_node_and_a_drained_one(folder):
-    busy, drained = map(rest_replies.read_node, records(folder / "rest_nodes.jsonl"))
+def test_slurmrestd_shows_a_busy_node_and_a_drained_one(rest):
+    busy, drained = map(rest_replies.read_node, records(rest / "rest_nodes.jsonl"))
 
     assert (busy.name, busy.state, busy.partitions) == ("c01", "mixed", ("batch",))
     assert (busy.cpus, busy.allocated_cpus, busy.withheld_cpus, busy.gpus) == (2, 1, 0, {})
@@ -120,15 +125,15 @@ def test_slurmrestd_shows_a_busy_node_and_a_drained_one(folder):
     assert (drained.name, drained.state, drained.reason) == ("head", "drained", "bad DIMM")
 
 
-def test_slurmrestd_shows_the_controller_and_an_open_partition(folder):
-    (ping,) = records(folder / "rest_pings.jsonl")
-    (partition,) = records(folder / "rest_partitions.jsonl")
+def test_slurmrestd_shows_the_controller_and_an_open_partition(rest):
+    (ping,) = records(rest / "rest_pings.jsonl")
+    (partition,) = records(rest / "rest_partitions.jsonl")
     assert rest_replies.read_ping(ping) == replies.ControllerHealth("head", True, True)
     assert rest_replies.read_partition(partition) == ("batch", True)
 
 
-def test_slurmrestd_shows_the_queue(folder):
-    jobs = {job.name: job for job in map(rest_replies.read_job, records(folder / "rest_jobs.jsonl"))}
+def test_slurmrestd_shows_the_queue(rest):
+    jobs = {job.name: job for job in map(rest_replies.read_job, records(rest / "rest_jobs.jsonl"))}
 
     assert {name: (job.job_id, job.state, job.reason, job.tasks) for name, job in jobs.items()} == {
         "failing": ("1", "failed", "", 1),
@@ -143,9 +148,9 @@ def test_slurmrestd_shows_the_queue(folder):
     assert jobs["waiting"].start_time is None
 
 
-def test_slurmdbd_and_slurmctld_agree_on_the_jobs_that_ran(folder):
-    queue = {job.job_id: job for job in map(rest_replies.read_job, records(folder / "rest_jobs.jsonl"))}
-    accounted = map(rest_replies.read_accounted_job, records(folder / "rest_accounted_jobs.jsonl"))
+def test_slurmdbd_and_slurmctld_agree_on_the_jobs_that_ran(rest):
+    queue = {job.job_id: job for job in map(rest_replies.read_job, records(rest / "rest_jobs.jsonl"))}
+    accounted = map(rest_replies.read_accounted_job, records(rest / "rest_accounted_jobs.jsonl"))
     ran = [job for job in accounted if job.start_time]
 
     assert [(job.job_id, job.state) for job in ran] == [("1", "failed"), ("2", "running")]
