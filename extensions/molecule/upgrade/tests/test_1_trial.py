@@ -110,6 +110,7 @@ def test_a_sound_cluster_passes_and_the_trial_leaves_nothing(cluster, call, new,
         before = traces(cluster, host)
         found = call(host, "trial", name=host, parts=parts, to=new.release)
         assert (found["refusals"], found["untried"]) == ([], [])
+        assert not any("Incompatible" in each for each in found["warnings"]), "a plugin of the old packages was in view"
         assert traces(cluster, host) == before
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from ...._core.errors import MusterError, some_of
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.replies import Job
-from ...._host.installing import manager_of
 from ...._host.packages import Distribution
 from ...._host.paths import ids_of
 from .. import package_moves
@@ -63,7 +62,10 @@ def try_new(head: Head, member: SlurmHost, move: Move) -> Findings:
         package_moves.unpack(runner, move, folder)
         # An RPM does not list the system's folders, which then get root's umask. slurmctld runs as SlurmUser.
         runner.output(["chmod", "--recursive", "a+rX", str(folder)])
-        binaries = Binaries(folder, manager_of(Distribution.of_this_host(), runner).paths(list(move.old)))
+        listing = ["dpkg-query", "--listfiles"] if Distribution.of_this_host().manager == "apt" else ["rpm", "-ql"]
+        # After an install that was cut short, some of them may be gone.
+        listed = runner.run([*listing, *move.old]).stdout.splitlines()
+        binaries = Binaries(folder, [Path(line) for line in listed if line.startswith("/")])
         return HostTrial(head, member, binaries, move.version, move.to).make()
 
 
