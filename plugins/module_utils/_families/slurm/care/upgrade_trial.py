@@ -24,12 +24,17 @@ class Trial:
     def steps(self) -> list[Step]:
         """They change nothing, so they are the same in check mode."""
         return [
-            EachHost("Try the new Slurm beside the old", self._try, self.move_of, "the trial of the new Slurm"),
+            EachHost("Try the new Slurm beside the old", self._try, self._new_to, "the trial of the new Slurm"),
             Once("Go on only if the new Slurm passed", self._conclude),
         ]
 
+    def _new_to(self, run: Run, host: str) -> Move | None:
+        """A reinstall brings nothing that has not run there already."""
+        move = self.move_of(run, host)
+        return move if move and (move.new != move.old or move.along) else None
+
     def _try(self, run: Run, host: str) -> None:
-        if move := self.move_of(run, host):
+        if move := self._new_to(run, host):
             run.note(self.job.on(host).call(upgrade_trial_host.try_new, self.job.member(host), move), host)
             # The task is then shown as ok, and not as skipped.
             run.warn()
