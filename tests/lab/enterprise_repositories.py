@@ -5,7 +5,6 @@ The programs are real. The names, dependencies and configuration files are model
 
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -113,7 +112,6 @@ def build_debs(version):
         build_deb("apt", name, f"{version}-1", parts, Source="slurm-smd", Depends=needs, Conflicts=conflicts)
     for name in ("slurm-wlm-basic-plugins", "slurm-client", "slurm-wlm-jwt-plugin", "slurmd", "libslurm42t64"):
         build_deb("apt", name, f"{NEWER}-1", Source="slurm-wlm")
-    build_deb("apt", "mysql-server", "8.0-1", Conflicts="mariadb-server")
     folder = OUT / "apt"
     (folder / "Packages").write_text(run("apt-ftparchive", "packages", ".", cwd=folder))
     release = run("apt-ftparchive", "release", ".", cwd=folder)
@@ -127,7 +125,8 @@ def main():
         run("gpg", "--batch", "--quiet", "--passphrase=", "--quick-generate-key", who, "rsa2048", "sign", "never")
         (OUT / f"{who}.asc").write_text(run("gpg", "--armor", "--export", who))
     build_rpms("system", "1", "1.el9", {name: ("", ["Provides: /bin/sh"]) for name in EMPTY.split()})
-    build_rpms("system", "1", "1.el9", {"old-tool": ("", []), "new-tool": ("", ["Obsoletes: old-tool"])})
+    build_rpms("obsoleting", "1", "1.el9", {"site-rotator": ("", [])})
+    build_rpms("obsoleting", "2", "1.el9", {"logrotate": ("", ["Obsoletes: site-rotator"])})
     for vendor, names, files in (("epel", EPEL, EPEL_FILES), ("openhpc", OPENHPC, None)):
         build_slurm(vendor, version, "1.el9", names, files)
         build_slurm(f"{vendor}-updates", version, "2.el9", names, files)
@@ -143,4 +142,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import yaml
 
+from . import enterprise
 from .image import ensure_image, ensure_layered_image
 from .podman import LIMITS, podman
 
@@ -59,7 +60,8 @@ class Lab:
     def add(self, suite, wanted, more_packages=()):
         """Starts the hosts of `wanted`, by name.
 
-        Each has `groups`, and may have `hostname`, `suite`, `shared`, `renamable`, `firewall` and `preinstalled`.
+        Each has `groups`, and may have `hostname`, `suite`, `shared`, `renamable`, `firewall`, `preinstalled` and
+        `enterprise`.
         """
         self._prepare()
         hosts = self.hosts
@@ -150,6 +152,8 @@ class Lab:
 
     def _create(self, name, host, suite, more_packages):
         image = ensure_image(suite, more_packages)
+        if host.get("enterprise"):
+            image = enterprise.ensure_image(image)
         if "preinstalled" in host:
             image = ensure_layered_image(image, host["preinstalled"])
         self._create_container(name, host, image)

@@ -144,6 +144,15 @@ def test_a_new_node_gets_the_controllers_release_with_its_dependencies_though_a_
     assert bare.slurm() == {"slurmd": OLD, BASE: OLD}
 
 
+def test_a_sites_package_with_slurm_in_its_name_keeps_its_own_numbers(bare):
+    bare.offer_slurm(OLD)
+    bare.offer("site-slurm-tools", "3")
+    member = replace(NODE, packages={"common": ["site-slurm-tools", "slurm-client"]})
+    bare.site(member, controller="24.11.5")
+    bare.offer_slurm(NEW)
+    assert package_moves.plan(bare, member, "26.05").new == dict.fromkeys(["slurm-client", "slurmd", BASE], NEW)
+
+
 @pytest.mark.parametrize(
     ("offered", "controller", "words"),
     [(NEW, "24.11.5", "only as 26.05.5, and slurmctld on head is 24.11.5"), ("21.08.5-2ubuntu1", "", "22.05 or later")],

@@ -16,6 +16,16 @@ def bare_hosts(cluster):
     cluster.variables = {"slurm_package_source": "openhpc"}
 
 
+def test_dnf_installs_nothing_that_would_take_the_place_of_a_sites_package(cluster):
+    cluster.root("head", "rpm --install --nosignature /srv/repositories/obsoleting/*/site-rotator-*.rpm")
+    repositories = [repository(cluster, name) for name in ("openhpc", "obsoleting")]
+
+    run = cluster.site("--limit", "head", variables={"slurm_repositories": repositories})
+
+    run.refused("would remove site-rotator, so nothing is installed")
+    assert cluster.root("head", "rpm --query --all --queryformat '%{NAME}\\n' | grep -v gpg-pubkey") == "site-rotator"
+
+
 def test_dnf_installs_nothing_that_another_key_signed(cluster):
     cluster.root("head", "sed -i s/^gpgkey.*/gpgcheck=0/ /etc/yum.repos.d/system.repo")
 

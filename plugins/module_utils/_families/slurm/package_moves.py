@@ -74,7 +74,8 @@ def plan(runner: Runner, member: SlurmHost, to: str, reinstall: bool = False) ->
     successors = _successors(member, distribution, old)
     manager.refresh()
     offers = manager.offers(sorted({*named, *successors.values(), EPEL_MARK}))
-    chosen = _chosen(member, manager, [*offers, *builds], named[0], to)
+    first = next((name for name in named if name in successors.values()), named[0])
+    chosen = _chosen(member, manager, [*offers, *builds], first, to)
     leaves_epel = EPEL_MARK in old and not any(
         each.name == EPEL_MARK and each.version == chosen.version for each in (*offers, *builds)
     )

@@ -176,10 +176,12 @@ def _first_builds(
     wants_sackd = is_rpm and member.wants_sackd and "login" not in member.packages
     sackd = _SACKD_RPMS.get(member.package_source, "") if wants_sackd else ""
     offers = manager.offers([*names, *filter(None, [sackd, EPEL_MARK if is_rpm else ""])])
-    versions = {each.version for each in offers if each.name == names[0]}
+    numbered_as_slurm = {each.name for each in offers if upstream(each.version)}
+    first = next((name for name in names if name in numbered_as_slurm), names[0])
+    versions = {each.version for each in offers if each.name == first}
     fix = "Add a repository that has it with slurm_repository, and name its builder in slurm_package_source."
     if not versions:
-        raise MusterError(f"No repository of {member.name} offers {names[0]}. {fix}{manager.refresh_fault}")
+        raise MusterError(f"No repository of {member.name} offers {first}. {fix}{manager.refresh_fault}")
     usable = [each for each in versions if not upstream(each) or _can_work(member, upstream(each), controllers)]
     chosen = newest(member, offers, [each for each in usable if upstream(each) == controllers] or usable)
     if not chosen:
