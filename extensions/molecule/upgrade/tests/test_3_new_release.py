@@ -18,6 +18,8 @@ FRESH_HOSTS = {
         "preinstalled": "mariadb",
     },
     "c01": {"groups": ["slurm_compute"]},
+    # It has a copy of slurm.conf.
+    "api": {"groups": ["slurm_rest"]},
 }
 # The files as a release of Muster that wrote no Flags left them.
 WITHOUT_FLAGS = (
@@ -98,6 +100,16 @@ def test_a_gpu_job_outlives_the_run_that_adds_flags_and_metrics_which_strangers_
     assert fresh.user(variables) == "CUDA_VISIBLE_DEVICES=0"
     assert status_for_a_stranger(fresh, "http://head:6817/livez") == "204"
     assert status_for_a_stranger(fresh, "http://head:6817/metrics/jobs-users-accts") == "401"
+
+
+def test_a_node_whose_nvidia_smi_hangs_is_drained_before_slurmd_would_end_the_check(fresh):
+    fresh.put("c01", "/usr/local/bin/nvidia-smi", "#!/bin/sh\nexec sleep 600\n", "755")
+    fresh.root("c01", "timeout 55 /etc/muster/health; true")
+    assert fresh.node("c01")["Reason"] == "muster health: nvidia-smi gives no answer"
+
+    fresh.install_stand_in("c01", "nvidia_smi.py", "/usr/local/bin/nvidia-smi")
+    fresh.root("c01", "/etc/muster/health")
+    assert "DRAIN" not in fresh.node("c01")["State"]
 
 
 def test_doctor_finds_nothing_after_a_node_was_removed(fresh):

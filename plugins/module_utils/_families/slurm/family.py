@@ -109,6 +109,15 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
         conf_dir = host.location.open(machine).installation.conf_dir
         return leaving(SlurmHost.of(cluster.shared, host.own), str(conf_dir))
 
+    def roster(self, cluster: SlurmCluster, host: HostSpec, machine: Machine) -> Sequence[Resource]:
+        from .copies import refreshed_copies
+
+        # A slurmctld or slurmd on a copy would need a restart, which is site.yml's to do.
+        if host.own.has("primary", "backup", "compute") or not cluster.survey.files:
+            return []
+        conf_dir = host.location.open(machine).installation.conf_dir
+        return refreshed_copies(conf_dir, machine.read(cluster.survey.files, dict[str, str]))
+
     def note_removals(self, run: Run) -> None:
         from .building import Building
 

@@ -45,14 +45,14 @@ _SHARED_SETTINGS = (
     *("SlurmctldPort", "SlurmdPort", "SlurmdSpoolDir", "SlurmctldLogFile", "SlurmdLogFile"),
     *("MpiDefault", "AccountingStorageType", "AccountingStorageHost", "AccountingStoragePort", "AuthAltParameters"),
 )
-_FOLLOW_THE_NODES = ("nodeset", "downnodes", "suspendexcnodes", "maxnodecount", "grestypes", "accountingstoragetres")
+FOLLOW_THE_NODES = ("nodeset", "downnodes", "suspendexcnodes", "maxnodecount", "grestypes", "accountingstoragetres")
 
 
 def survey(head: Head, home: Path, record: Record | None, slurm_user: str) -> Live:
     record = record or Record()
     conf = head.configuration(record.files).conf
     devices = {name: device_files(gres_lines(node)) for name, node in record.nodes.items()}
-    lasting = {key: values for key, values in conf.settings.items() if key not in _FOLLOW_THE_NODES}
+    lasting = {key: values for key, values in conf.settings.items() if key not in FOLLOW_THE_NODES}
     return Live(
         version=head.installation.version_of("slurmctld") or "",
         running=head.systemd.unit("slurmctld").active,
