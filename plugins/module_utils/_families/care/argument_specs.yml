@@ -9,16 +9,25 @@ argument_specs:
       max_out: {description: For C(rolling). The number or percentage of nodes out at once., type: raw, default: 10%}
       max_failures: {description: For C(rolling). After how many failed hosts it stops., type: int, default: 1}
       wait_timeout:
-        description: How many seconds C(rolling) waits for the next host to empty, and C(upgrade) for slurmdbd.
+        description: How many seconds C(rolling) waits for the next host to empty, and C(upgrade) for slurmdbd and for each install.
         type: int
         default: 1209600
       upgrade_to: {description: For C(upgrade). A release such as V(24.11) or a version such as V(24.11.5)., type: raw}
       reinstall: {description: For C(upgrade). Whether to install the same version again., type: bool, default: false}
+      way_back_days:
+        description: For C(upgrade). For how many days C(go_back) can undo it. With V(0) nothing is kept.
+        type: int
+        default: 14
       backup: {description: For C(restore). The name of the backup. By default the latest., type: str}
       scheduler: {description: "For C(restore). Which one if there are several, such as V(slurm) or V(pbs).", type: str}
-      force: {description: For C(restore). Whether to replace a state and a database that exist., type: bool, default: false}
+      force:
+        description: >-
+          For C(restore). Whether to replace a state and a database that exist.
+          For C(rotate_keys), whether to go on though a job's steps on several hosts may fail.
+        type: bool
+        default: false
       end_newer_jobs:
-        description: For C(restore). Whether to go on though jobs that are newer than the backup would be ended.
+        description: For C(restore) and C(go_back). Whether to go on though jobs newer than the backup would be ended.
         type: bool
         default: false
       pbs_backup_folder: &folder

@@ -13,6 +13,8 @@ NAME = re.compile(r"\d{8}T\d{6}Z")
 TIME_FORMAT = "%Y%m%dT%H%M%SZ"
 # What a forced restore is about to replace. It is never the latest backup, and never expires.
 REPLACED = "-replaced"
+# A copy of an upgrade's backup. It lasts as long as the way back does.
+WAY_BACK = "-way-back"
 
 
 def name_at(seconds: float) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,12 +19,14 @@ _FILES = ("job_state", "job_state.old")
 class Header:
     saved: int
     next_id: int
+    protocol: int = 0  # one for each release
 
 
 def parse_header(content: bytes) -> Header | None:
     if len(content) < HEADER_BYTES or not content.startswith(_MARK):
         return None
-    return Header(*_LAYOUT.unpack_from(content)[2:])
+    _mark, protocol, saved, next_id = _LAYOUT.unpack_from(content)
+    return Header(saved, next_id, protocol)
 
 
 def read_header(path: Path) -> Header | None:
@@ -31,6 +34,14 @@ def read_header(path: Path) -> Header | None:
         return None
     with path.open("rb") as stream:
         return parse_header(stream.read(HEADER_BYTES))
+
+
+def header_in(archive: Path) -> Header | None:
+    """Of a backup's state."""
+    with tarfile.open(archive) as opened:
+        member = next((each for each in opened if each.name == "state/job_state"), None)
+        stream = opened.extractfile(member) if member else None
+        return parse_header(stream.read(HEADER_BYTES)) if stream else None
 
 
 def raise_next_id(state: Path, next_id: int) -> None:

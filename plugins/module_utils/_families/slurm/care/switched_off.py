@@ -50,6 +50,22 @@ class DatabaseAnswer:
 
 
 @dataclass(frozen=True)
+class GoingBack:
+    """How far the playbook go_back has come."""
+
+    # Until then, only these partitions are changed: they are closed, and had these states.
+    is_committed: bool = False
+    closed_partitions: dict[str, str] = field(default_factory=dict)
+    # Each holds until its part is back.
+    queue_due: bool = False
+    database_due: bool = False
+    # slurmctld gave its last queue, so a job that is not in that has ended.
+    has_last_queue: bool = False
+    # No slurmctld has run since the state was kept, so each job is as the state says.
+    state_is_current: bool = False
+
+
+@dataclass(frozen=True)
 class RestoreJournal:
     """What the cluster knew before a restore replaced anything."""
 
@@ -65,6 +81,15 @@ class RestoreJournal:
     own_next_id: int = 0
     backups_next_id: int = 0
     last_restore: LastRestore = field(default_factory=LastRestore)
+    going_back: GoingBack | None = field(default=None, metadata=OMIT_NONE)
+
+    @property
+    def playbook(self) -> str:
+        return "go_back" if self.going_back else "restore"
+
+    @property
+    def title(self) -> str:
+        return "way back from the upgrade" if self.going_back else f"restore of {self.name}"
 
 
 STOPPED_FORMAT = Format(dict[str, StopNote])  # by daemon
@@ -80,7 +105,7 @@ def open_restore_journal() -> RestoreJournal:
     """For a step that comes after the restore's beginning."""
     journal = restore_journal()
     if not journal:
-        raise MusterError("Another run of restore has finished meanwhile, so this one stops. Run site.yml.")
+        raise MusterError("Another run has finished meanwhile, so this one stops. Run site.yml.")
     return journal
 
 
@@ -104,7 +129,7 @@ def still_stopped(head: Head) -> dict[str, StopNote]:
 
 def check_no_restore() -> None:
     if journal := restore_journal():
-        raise MusterError(f"Refused: the restore of {journal.name} has not finished. Run restore again first.")
+        raise MusterError(f"Refused: the {journal.title} has not finished. Run {journal.playbook} again first.")
 
 
 def host_findings(head: Head) -> Iterator[str]:
@@ -112,9 +137,9 @@ def host_findings(head: Head) -> Iterator[str]:
     for name, note in still_stopped(head).items():
         yield f"{note.playbook} stopped {name}, and has not started it. Unless that run goes on, run it again."
     if journal := restore_journal():
-        yield f"The restore of {journal.name} has not finished, and no queued job starts. Run restore again."
+        yield f"The {journal.title} has not finished, and no queued job starts. Run {journal.playbook} again."
     if LOADING.exists():
-        yield "restore has not finished loading the database. Unless that run goes on, run it again."
+        yield "restore or go_back has not finished loading the database. Unless that run goes on, run it again."
 
 
 def drain_findings(nodes: Sequence[NodeStatus]) -> Iterator[str]:
