@@ -6,7 +6,7 @@ import shutil
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...._core.errors import MusterError, some_of
@@ -20,6 +20,7 @@ from ..configure import apply_accounts, configure
 from ..database import Database
 from ..head import Head
 from ..spec import Accounts, DefinedNode, HostSpec, SlurmCluster, SlurmFacts
+from . import way_back
 from .common import built_cluster
 from .switched_off import drain_findings, host_findings
 
@@ -32,10 +33,16 @@ class Diagnosis:
     # Both by node. The second is what each node's own examination needs.
     node_findings: dict[str, list[str]] = field(default_factory=dict)
     nodes: dict[str, DefinedNode] = field(default_factory=dict)
+    # Worth knowing, and no fault.
+    notices: list[str] = field(default_factory=list)
 
 
 def examine_cluster(head: Head) -> Diagnosis:
     """On the primary controller."""
+    return replace(_diagnosis(head), notices=way_back.notices(head))
+
+
+def _diagnosis(head: Head) -> Diagnosis:
     home, record = built_cluster(head)
     conf, findings = head.configuration(record.files).conf, []
     if (free := shutil.disk_usage(home).free >> 20) < _LEAST_FREE_MB:
@@ -57,7 +64,7 @@ def examine_cluster(head: Head) -> Diagnosis:
 
 def examine_host(cluster: SlurmCluster, host: HostSpec, machine: Machine, facts: SlurmFacts) -> Iterator[str]:
     head, runner, settings = host.location.open(machine), machine.runner, cluster.survey.live.settings
-    yield from (*machine.warnings, *host_findings(head))
+    yield from (*machine.warnings, *host_findings(head), *way_back.findings(head))
     if head.systemd.unit("munge").active:
         credential = runner.run(["munge", "--no-input"])
         checked = credential if credential.status else runner.run(["unmunge"], stdin=credential.stdout)

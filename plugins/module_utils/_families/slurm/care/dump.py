@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from pathlib import Path
 
 from ...._core.errors import MusterError
@@ -37,6 +38,23 @@ def load(runner: Runner, database: str, source: Path) -> None:
     MariaDB(runner).empty(database)
     script = 'gzip --decompress < "$1" | mariadb --database="$2"'
     runner.output([*_SHELL, script, "load", str(source), database], changing=True, timeout=_SECONDS)
+
+
+def load_over(head: Head, database: str, own_server: bool, source: Path, keeping: Collection[str]) -> None:
+    """In place of the tables that are there. It needs no more rights than slurmdbd has."""
+    tables = [row[0] for row in query(head, database, own_server, "SHOW TABLES") if row[0] not in keeping]
+    if tables:
+        query(head, database, own_server, f"DROP TABLE {', '.join(map(quoted, tables))}", changing=True)
+    login, environment = _login(database_conf(head), own_server)
+    script = 'from=$1; shift; gzip --decompress < "$from" | "$(command -v mariadb || echo mysql)" "$@"'
+    command = [*_SHELL, script, "load", str(source), *login, f"--database={database}"]
+    reply = head.installation.runner.run(command, changing=True, environment=environment, timeout=_SECONDS)
+    if reply.status:
+        raise MusterError(f"Loading {source} into {database} failed: {reply.words[-1000:]}")
+
+
+def quoted(name: str) -> str:
+    return "`{}`".format(name.replace("`", "``"))
 
 
 def query(head: Head, database: str, own_server: bool, statements: str, changing: bool = False) -> list[list[str]]:

@@ -27,6 +27,7 @@ class Examining(Building):
         diagnosis = self.on_primary().call(doctor.examine_cluster)
         add_head_findings(run, {self.cluster.primary: diagnosis.findings})
         add_head_findings(run, diagnosis.node_findings)
+        run.warn(*diagnosis.notices)
         for node, host in self.hosts_by_node().items():
             run.note(replace(run.recall_or(NodeNow(), host), defined=diagnosis.nodes.get(node)), host)
 

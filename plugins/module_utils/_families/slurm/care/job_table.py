@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..head import Head
 from . import dump
 
-_ASIDE = "muster_ended_jobs"
+ASIDE = "muster_ended_jobs"
 # Between the clocks of two hosts, or a job's end and the save of the state.
 _SLACK_SECONDS = 600
 
@@ -40,18 +40,23 @@ class JobTable:
     def set_ended_jobs_aside(self) -> None:
         """The restored slurmctld ends them once more, and that would overwrite their outcome and bill them till now."""
         self._query(
-            f"CREATE TABLE IF NOT EXISTS {_ASIDE} LIKE {self._name}; "
-            f"INSERT IGNORE INTO {_ASIDE} SELECT * FROM {self._name} WHERE {self._older} AND {self._ended_since}",
+            f"CREATE TABLE IF NOT EXISTS {ASIDE} LIKE {self._name}; "
+            f"INSERT IGNORE INTO {ASIDE} SELECT * FROM {self._name} WHERE {self._older} AND {self._ended_since}",
             changing=True,
         )
 
-    def put_ended_jobs_back(self) -> None:
-        if self._query(f"SHOW TABLES LIKE '{_ASIDE}'"):
-            self._query(f"REPLACE INTO {self._name} SELECT * FROM {_ASIDE}; DROP TABLE {_ASIDE}", changing=True)
+    def put_ended_jobs_back(self, for_good: bool = True) -> None:
+        """By the columns that both tables have, since the rows may be of another release."""
+        if not self._query(f"SHOW TABLES LIKE '{ASIDE}'"):
+            return
+        aside, own = ({row[0] for row in self._query(f"SHOW COLUMNS FROM {table}")} for table in (ASIDE, self._name))
+        columns = ", ".join(map(dump.quoted, sorted(aside & own)))
+        dropping = f"; DROP TABLE {ASIDE}" if for_good else ""
+        self._query(f"REPLACE INTO {self._name} ({columns}) SELECT {columns} FROM {ASIDE}{dropping}", changing=True)
 
     @property
     def _name(self) -> str:
-        return "`{}_job_table`".format(self.queue.cluster.lower().replace("`", "``"))
+        return dump.quoted(f"{self.queue.cluster.lower()}_job_table")
 
     @property
     def _older(self) -> str:

@@ -67,7 +67,7 @@ class Restore(ClusterJob):
         checked = DatabaseCheck(due=False)
         if host == self.cluster.database:
             folder, chosen = self.backup_folder(host), run.recall(ChosenBackup)
-            checked = self.on(host).call(restore_checks.check_database, folder, chosen, *self._database())
+            checked = self.on(host).call(restore_checks.check_database, folder, chosen, *database_of(self))
             run.note(checked)
         run.warn(*checked.warnings)
 
@@ -135,16 +135,20 @@ class Restore(ClusterJob):
         cluster, request = self.cluster, run.recall(Request)
         folder, uid = self.backup_folder(cluster.primary), cluster.shared.ids.get("slurm_uid")
         check = restore_checks.check_state
-        run.note(self.on_primary().call(check, folder, request.backup, cluster.state_folder, uid, request.force))
+        chosen = self.on_primary().call(check, folder, request.backup, cluster.state_folder, uid, request.force)
+        run.note(chosen)
+        run.warn(*chosen.warnings)
 
     def _plan(self, run: Run) -> None:
         self.need([self.cluster.primary, self.cluster.database], "Nothing is changed.")
         chosen, database_due = run.recall(ChosenBackup), run.recall_or(DatabaseCheck(due=False)).due
         changes_head = chosen.queue_due or chosen.home_due
         if not (changes_head or database_due):
+            force = f"To go back to {chosen.name} and lose all that is newer, set force: true."
             raise MusterError(
-                "The cluster has its state and its database, so site.yml repairs it. "
-                f"To go back to {chosen.name} and lose all that is newer, set force: true."
+                " ".join(
+                    ["The cluster has its state and its database, so site.yml repairs it.", force, *chosen.warnings]
+                )
             )
         if changes_head and not run.recall(Request).end_newer_jobs:
             self._refuse_to_end_jobs(chosen)
@@ -207,7 +211,7 @@ class Restore(ClusterJob):
         run.note(JobsSince(self.on(host).call(restore_checks.jobs_here)), host)
 
     def _ask_database(self, run: Run) -> None:
-        stays, (name, own_server) = not run.recall(Plan).database_due, self._database()
+        stays, (name, own_server) = not run.recall(Plan).database_due, database_of(self)
         caller = self.on(self.cluster.database)
         history = caller.call(restore_database.ask, name, own_server, run.recall(SavedQueue), stays)
         run.note(history)
@@ -219,7 +223,7 @@ class Restore(ClusterJob):
 
     def _load(self, run: Run) -> None:
         host, chosen = self.cluster.database, run.recall(ChosenBackup)
-        folder, name = self.backup_folder(host), self._database()[0]
+        folder, name = self.backup_folder(host), database_of(self)[0]
         self.on(host).call(restore_database.load, folder, chosen.name, name, chosen.replaced)
         self._record(host, "the database")
         converging.forget_looks_at(run, host)
@@ -240,19 +244,20 @@ class Restore(ClusterJob):
         return run.recall_or(History()).is_set_aside
 
     def _put_history_back(self, run: Run) -> None:
-        name, own_server = self._database()
+        name, own_server = database_of(self)
         self.on(self.cluster.database).call(restore_database.put_history_back, name, own_server, run.recall(SavedQueue))
 
     def _jobs_before(self) -> list[int]:
         return _all_of(self.run.recall(HostBefore, host).jobs for host in self.hosts)
 
-    def _database(self) -> tuple[str, bool]:
-        """Its name, and whether Muster runs its server."""
-        host = self.run.host(FAMILY, self.cluster.database)
-        return database_settings(host.dbd_conf).get("StorageLoc", DEFAULT_NAME), host.own.own_database_server
-
     def _record(self, host: str, what: str) -> None:
         self.run.record(host, Outcome([Change(f"restore from {self.run.recall(ChosenBackup).name}:", what)]))
+
+
+def database_of(job: ClusterJob) -> tuple[str, bool]:
+    """Its name, and whether Muster runs its server."""
+    host = job.run.host(FAMILY, job.cluster.database)
+    return database_settings(host.dbd_conf).get("StorageLoc", DEFAULT_NAME), host.own.own_database_server
 
 
 def _all_of(jobs_by_host: Iterable[list[int]]) -> list[int]:

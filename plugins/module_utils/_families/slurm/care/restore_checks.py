@@ -7,18 +7,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...._core.errors import MusterError, some_of
-from ...._drivers.slurm.installation import running_job_ids
+from ...._drivers.slurm.installation import release_of, running_job_ids
 from ...._host.paths import ids_of
 from ...care.names import REPLACED, backups_in
 from ..head import Head
 from ..keys import KEY_NAMES, read_keys
 from ..record import HOME, RECORD_FILE
 from ..stages import DEFAULT_SLURM_ID
-from . import restore_keys
+from . import restore_keys, way_back
 from .backup import PartManifest, folder_with, name_now, running_in, verified
 from .restore_database import is_lost
 from .switched_off import RestoreJournal, restore_journal
-from .upgrade_path import check_jump
+from .upgrade_path import shown, window
 
 # In the state folder, while a backup is unpacked.
 STAGING = ".muster-restoring"
@@ -34,6 +34,7 @@ class ChosenBackup:
     home_due: bool = False  # the record or a key
     lacking_keys: list[str] = field(default_factory=list)
     running: list[int] = field(default_factory=list)  # the jobs that ran when it was made
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ def check_state(head: Head, folder: str, name: str, state_folder: str, uid: int 
     """On the primary controller. A restore that was cut short is taken up."""
     unfinished, state = restore_journal(), Path(state_folder)
     journal = unfinished or RestoreJournal()
+    if journal.going_back and not (force and name):
+        raise MusterError(
+            f"Refused: the {journal.title} has not finished. Run go_back again. "
+            "To give it up, name a backup and set force: true."
+        )
     name = name or journal.name or "".join(backups_in(Path(folder), "state")[-1:])
     if not name:
         raise MusterError(f"{folder} holds no backup. Mount or copy one there, or set slurm_backup_folder.")
@@ -65,6 +71,7 @@ def check_state(head: Head, folder: str, name: str, state_folder: str, uid: int 
         return chosen
     manifest = verified(backup, "state")
     _check_fits(head, manifest, state, uid)
+    warnings = _about_release(head, name, manifest.version)
     return replace(
         chosen,
         has_state=True,
@@ -72,6 +79,7 @@ def check_state(head: Head, folder: str, name: str, state_folder: str, uid: int 
         home_due=home_due,
         lacking_keys=lacking,
         running=running_in(backup, manifest),
+        warnings=warnings,
     )
 
 
@@ -113,5 +121,24 @@ def _check_fits(head: Head, manifest: PartManifest, state: Path, uid: int | None
         raise MusterError(
             f"{manifest.owner} had the uid {manifest.ids[0]}, and would have {here} here. Set slurm_uid to the old one."
         )
-    if version := head.installation.version_of("slurmctld"):
-        check_jump("the backup", manifest.version or "", version.rpartition(".")[0])
+
+
+def _about_release(head: Head, name: str, saved: str | None) -> list[str]:
+    """A restore leaves the packages as they are, so they must be able to read the backup."""
+    installed = head.installation.version_of("slurmctld")
+    if not installed or not saved or release_of(saved) == release_of(installed):
+        return []
+    differs = f"he backup {name} is of Slurm {saved}, and the controller has {installed}"
+    if release_of(saved) > release_of(installed):
+        raise MusterError(
+            f"Refused: t{differs}, which cannot read it. Nothing is changed. "
+            f"Upgrade to {shown(release_of(saved))} first, or choose an older backup."
+        )
+    if release_of(saved) not in window(release_of(installed)):
+        raise MusterError(
+            f"Refused: t{differs}, which reads none older than {shown(window(release_of(installed))[0])}. Nothing is "
+            f"changed. Choose a newer backup, or restore this one on new hosts with Slurm {shown(release_of(saved))}."
+        )
+    way = way_back.load()
+    undo = f" To return to {way.version}, run the playbook go_back." if way and head.clock.now() < way.until else ""
+    return [f"T{differs}. A restore changes no package: {installed} stays, and converts what is restored.{undo}"]

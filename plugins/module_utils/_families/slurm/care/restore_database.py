@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,16 +55,23 @@ def put_history_back(head: Head, database: str, own_server: bool, queue: SavedQu
 
 def load(head: Head, folder: str, name: str, database: str, replaced: str) -> None:
     """A database that is there is first saved under the name `replaced`."""
-    loading, copy = switched_off.LOADING, Path(folder, replaced)
+    copy = Path(folder, replaced)
     with head.locked():
         stop(head, ["slurmdbd"], "restore")
         if not is_lost(head, database) and not (copy / "database.json").exists():
             archive_database(head, copy, database, own_server=True)
-        make_folder(loading.parent, 0o755)
-        loading.touch()
-        source = folder_with(Path(folder), name, "database") / ARCHIVES["database"]
-        dump.load(head.installation.runner, database, source)
-        loading.replace(_loaded_marker())
+        with loading():
+            source = folder_with(Path(folder), name, "database") / ARCHIVES["database"]
+            dump.load(head.installation.runner, database, source)
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """After a failure, the database counts as lost."""
+    make_folder(switched_off.LOADING.parent, 0o755)
+    switched_off.LOADING.touch()
+    yield
+    switched_off.LOADING.replace(_loaded_marker())
 
 
 def _loaded_marker() -> Path:

@@ -21,6 +21,7 @@ from .switched_off import (
     LAST_RESTORE,
     LAST_RESTORE_FORMAT,
     DatabaseAnswer,
+    GoingBack,
     LastRestore,
     RestoreJournal,
     open_restore_journal,
@@ -65,26 +66,33 @@ def note_database(head: Head, answer: DatabaseAnswer) -> None:
 def settle(head: Head, on_nodes: Sequence[int], nodes_seen: Sequence[str], keeps_history: bool) -> Outcome:
     """Runs slurmctld while no job can start, and leaves it stopped. `on_nodes` are the jobs found on `nodes_seen`."""
     with head.locked():
-        journal = open_restore_journal()
-        state = head.link.readlink().parent
-        conf = head.configuration((load_record(head.link) or Record()).files).conf
-        stop(head, ["slurmctld"], "restore")
-        next_id = _next_id(journal, on_nodes, int(conf.get("MaxJobId", _MAX_JOB_ID)))
-        job_state.raise_next_id(state, next_id)
-        try:
-            _start_controller(head, conf)
-            orders.repeat(head.slurm, journal.orders)
-            known = _known_statuses(read_queue(head), journal)
-            cancelled, held = _update_queue(head, known, next_id, set(on_nodes), set(nodes_seen))
-            if keeps_history:
-                _await_purge(head)
-        finally:
-            stop(head, ["slurmctld"], "restore")
-        succeeded = [label for label in cancelled if known.get(label) == queue_plan.SUCCEEDED]
-        done = LastRestore(journal.replaced, journal.backups_next_id, succeeded)
-        stored.save(head.link / LAST_RESTORE, LAST_RESTORE_FORMAT, done)
+        outcome = bring_up_to_date(head, open_restore_journal(), on_nodes, nodes_seen, keeps_history)
         scheduling.switch_on(head)
         switched_off.RESTORING.unlink()
+    return outcome
+
+
+def bring_up_to_date(
+    head: Head, journal: RestoreJournal, on_nodes: Sequence[int], nodes_seen: Sequence[str], keeps_history: bool
+) -> Outcome:
+    """The part of `settle` that the way back from an upgrade shares. Scheduling stays switched off."""
+    state = head.link.readlink().parent
+    conf = head.configuration((load_record(head.link) or Record()).files).conf
+    stop(head, ["slurmctld"], journal.playbook)
+    next_id = _next_id(journal, on_nodes, int(conf.get("MaxJobId", _MAX_JOB_ID)))
+    job_state.raise_next_id(state, next_id)
+    try:
+        start_controller(head, conf, journal.playbook)
+        orders.repeat(head.slurm, journal.orders)
+        known = known_statuses(read_queue(head), journal)
+        cancelled, held = _update_queue(head, known, next_id, set(on_nodes), set(nodes_seen), journal.playbook)
+        if keeps_history:
+            await_purge(head)
+    finally:
+        stop(head, ["slurmctld"], journal.playbook)
+    succeeded = [label for label in cancelled if known.get(label) == queue_plan.SUCCEEDED]
+    done = LastRestore(journal.replaced, journal.backups_next_id, succeeded)
+    stored.save(head.link / LAST_RESTORE, LAST_RESTORE_FORMAT, done)
     return _outcome(next_id, cancelled, held)
 
 
@@ -111,18 +119,23 @@ def _next_id(journal: RestoreJournal, on_nodes: Sequence[int], max_job_id: int) 
     return queue_plan.first_free_id(highest, exact, in_database.highest_id is not None, max_job_id)
 
 
-def _start_controller(head: Head, conf: SlurmConf) -> None:
+def start_controller(head: Head, conf: SlurmConf, playbook: str) -> None:
     log_file = Path(conf.get("SlurmctldLogFile")) if conf.get("SlurmctldLogFile") else None
     if log_file:
         make_log_file(log_file, conf.get("SlurmUser"))
     complaints = head.systemd.complaints_from_now("slurmctld", log_file)
     head.systemd.start("slurmctld")
     if outcome := head.systemd.await_ready("slurmctld", head.slurm.primary_answers, _START_SECONDS):
-        raise MusterError(f"slurmctld {outcome}. It said: {complaints()}. Correct that, and run restore again.")
+        raise MusterError(f"slurmctld {outcome}. It said: {complaints()}. Correct that, and run {playbook} again.")
 
 
-def _known_statuses(queue: Sequence[Queued], journal: RestoreJournal) -> dict[str, str]:
-    known = queue_plan.merged((journal.in_database or DatabaseAnswer()).fates, journal.in_queue)
+def known_statuses(queue: Sequence[Queued], journal: RestoreJournal) -> dict[str, str]:
+    in_database, going = (journal.in_database or DatabaseAnswer()).fates, journal.going_back or GoingBack()
+    if going.state_is_current:
+        return {job.label: job.status for job in queue}
+    if going.doubts_database:
+        in_database = {label: status for label, status in in_database.items() if status != queue_plan.WAITING}
+    known = queue_plan.merged(in_database, journal.in_queue)
     last = journal.last_restore
     if last.copy == journal.name:
         # These have been in no queue since the copy was made.
@@ -130,7 +143,7 @@ def _known_statuses(queue: Sequence[Queued], journal: RestoreJournal) -> dict[st
     return {**known, **dict.fromkeys(last.succeeded, queue_plan.SUCCEEDED)}
 
 
-def _await_purge(head: Head) -> None:
+def await_purge(head: Head) -> None:
     """At each start, slurmctld tells slurmdbd again of every ended job that it still has."""
     for _poll in head.clock.polls(_QUEUE_SECONDS, longest_pause=2):
         if not any(job.has_ended or job.state == "COMPLETING" for job in read_queue(head)):
@@ -138,7 +151,7 @@ def _await_purge(head: Head) -> None:
 
 
 def _update_queue(
-    head: Head, known: Mapping[str, str], next_id: int, on_nodes: set[int], nodes_seen: set[str]
+    head: Head, known: Mapping[str, str], next_id: int, on_nodes: set[int], nodes_seen: set[str], playbook: str
 ) -> tuple[list[str], list[str]]:
     started = int(head.systemd.unit("slurmctld").started)
     cancelled: dict[str, None] = {}
@@ -155,5 +168,5 @@ def _update_queue(
         held.update(dict.fromkeys(plan.hold))
     raise MusterError(
         f"Job {some_of([*plan.cancel, *plan.hold])} may have ended since the backup, and would run again. "
-        f"Slurm did not cancel or hold it: {complaint or 'it gave no reason'}. Run restore again."
+        f"Slurm did not cancel or hold it: {complaint or 'it gave no reason'}. Run {playbook} again."
     )

@@ -7,6 +7,7 @@ gathered in a journal before anything is replaced, so a second try has it too.
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tarfile
 from collections.abc import Mapping, Sequence
@@ -40,6 +41,8 @@ from .switched_off import (
     save_restore_journal,
 )
 
+_SLURMS_FILE = re.compile(r"(\w+_state|\w+_usage|last_tres|last_config_lite|dbd\.messages)(\.old|\.new)?")
+
 
 @dataclass(frozen=True)
 class Restored:
@@ -63,7 +66,7 @@ def begin(head: Head, name: str, replaced: str, force: bool, may_run: Sequence[i
                 refuse_newer_jobs(list(set(running) - set(may_run)), name)
             journal = RestoreJournal(in_queue={job.label: job.status for job in queue}, running=running, orders=ordered)
         make_folder(switched_off.RESTORING.parent, 0o755)
-        save_restore_journal(replace(journal, name=name, replaced=replaced, force=force))
+        save_restore_journal(replace(journal, name=name, replaced=replaced, force=force, going_back=None))
         stop(head, ["slurmctld"], "restore")
 
 
@@ -85,22 +88,33 @@ def restore_home(machine: Machine, location: SlurmLocation, folder: str, name: s
 
 
 def restore_state(
-    machine: Machine, location: SlurmLocation, folder: str, name: str, on_nodes: Sequence[int]
+    machine: Machine,
+    location: SlurmLocation,
+    folder: str,
+    name: str,
+    on_nodes: Sequence[int],
+    later: Path | None = None,
 ) -> Restored:
-    """The call's secrets are keys for a head that has none. No queued job starts until the queue is settled."""
+    """The call's secrets are keys for a head that has none. No queued job starts until the queue is settled.
+
+    `later` is for the way back from an upgrade: the backup whose Slurm files count. Ours are those of `name`.
+    """
     head, backup = location.open(machine), folder_with(Path(folder), name, "state")
     manifest = verified(backup, "state")
     state = Path(manifest.state_folder)
     staging = state / STAGING
     with head.locked():
-        stop(head, ["slurmctld"], "restore")
-        journal = _note_what_is_replaced(head, state, Path(folder), manifest.owner, on_nodes)
+        stop(head, ["slurmctld"], open_restore_journal().playbook)
+        journal = note_what_is_replaced(head, state, Path(folder), manifest.owner, on_nodes)
         keys, new = restore_keys.choose(read_keys(state / HOME), machine.secrets)
         make_folder(state, 0o700)
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir(0o700)
-        unpack = ["tar", "--extract", "--numeric-owner", f"--file={backup / ARCHIVES['state']}"]
-        head.installation.runner.output([*unpack, f"--directory={staging}"], changing=True, timeout=3600)
+        _unpack(head, later or backup, staging)
+        if later and later != backup:
+            for part in (f"state/{HOME}", "conf"):
+                shutil.rmtree(staging / part)
+                _unpack(head, backup, staging, part)
         header = job_state.read_header(staging / "state/job_state") or job_state.Header(0, 0)
         _prepare_home(staging / "state" / HOME, state / HOME, keys, keep_record=not journal.force)
         record = load_record(staging / "state" / HOME) or Record()
@@ -108,6 +122,8 @@ def restore_state(
         conf = head.configuration(record.files).conf
         scheduling.switch_off(head, record.files.get("slurm.conf", ""), conf.get("SchedulerParameters"))
         save_restore_journal(replace(journal, backups_next_id=header.next_id))
+        if later:
+            _remove_slurms_files(state)
         _replace_contents(staging / "state", state)
         job_state.raise_next_id(state, journal.next_id or 0)
         head.point_at(state / HOME)
@@ -117,7 +133,7 @@ def restore_state(
     return Restored(new, SavedQueue(conf.get("ClusterName"), header.saved, header.next_id))
 
 
-def _note_what_is_replaced(head: Head, state: Path, folder: Path, owner: str, running: Sequence[int]) -> RestoreJournal:
+def note_what_is_replaced(head: Head, state: Path, folder: Path, owner: str, running: Sequence[int]) -> RestoreJournal:
     journal = open_restore_journal()
     header = job_state.read_header(state / "job_state")
     if journal.next_id is None:
@@ -129,6 +145,18 @@ def _note_what_is_replaced(head: Head, state: Path, folder: Path, owner: str, ru
     journal = replace(journal, next_id=max(journal.next_id or 0, header.next_id if header else 0))
     save_restore_journal(journal)
     return journal
+
+
+def _unpack(head: Head, backup: Path, folder: Path, *members: str) -> None:
+    unpack = ["tar", "--extract", "--numeric-owner", f"--file={backup / ARCHIVES['state']}", f"--directory={folder}"]
+    head.installation.runner.output([*unpack, *members], changing=True, timeout=3600)
+
+
+def _remove_slurms_files(state: Path) -> None:
+    """An older slurmctld dies on a newer one's file, also on one that its own state did not have."""
+    for path in state.iterdir():
+        if path.is_file() and _SLURMS_FILE.fullmatch(path.name):
+            path.unlink()
 
 
 def _prepare_home(staged: Path, home: Path, keys: Mapping[str, bytes], keep_record: bool) -> None:

@@ -15,8 +15,8 @@ def switch_off(head: Head, slurm_conf: str, scheduler_parameters: str) -> None:
     """It holds whoever starts slurmctld, a reboot too. Slurm takes the last of a key, and the first of an option."""
     folder = head.installation.conf_dir
     parameters = ",".join(filter(None, ["sched_interval=-1", "bf_interval=-1", scheduler_parameters]))
-    # So that the jobs which are cancelled are soon forgotten.
-    paused = f"{slurm_conf}\nMinJobAge=2\nSchedulerParameters={parameters}\n"
+    # The jobs which are cancelled are soon forgotten. No node is given up for when the state says it last answered.
+    paused = f"{slurm_conf}\nMinJobAge=2\nSlurmdTimeout=0\nSchedulerParameters={parameters}\n"
     write_atomically(folder / CONF_FILE, paused.encode(), 0o644)
     write_atomically(folder / OPTIONS_FILE, f'SLURMCTLD_OPTIONS="-f {folder / CONF_FILE}"\n'.encode(), 0o644)
     make_folder(DROP_IN.parent, 0o755)

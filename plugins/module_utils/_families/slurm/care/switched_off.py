@@ -59,8 +59,8 @@ class GoingBack:
     # Each holds until its part is back.
     queue_due: bool = False
     database_due: bool = False
-    # slurmctld gave its last queue, so a job that is not in that has ended.
-    has_last_queue: bool = False
+    # A job that waits by the database may have run: it is not in slurmctld's last queue, or records were unsent.
+    doubts_database: bool = False
     # No slurmctld has run since the state was kept, so each job is as the state says.
     state_is_current: bool = False
 

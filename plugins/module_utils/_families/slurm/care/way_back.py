@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,12 +24,14 @@ from ..package_moves import Move
 from ..render import FILE_NAMES, HEADER
 from . import job_state
 from .backup import ARCHIVES, archive_state, verified
+from .switched_off import restore_journal
 
 FOLDER = Path("/var/lib/muster/way-back")
 UNITS = Path(UNIT_FOLDER)
 # In the copy of the backup: the state as the old slurmctld left it.
 LAST_STATE = "last"
 _TIMER, _SERVICE = "muster-way-back.timer", "muster-way-back.service"
+_GRACE_SECONDS = 3600
 _DAEMONS = ("slurmdbd", "slurmctld", "slurmd", "sackd", "slurmrestd")
 
 
@@ -69,6 +72,13 @@ class Found:
 
 def load() -> WayBack | None:
     return stored.load(FOLDER / "record.json", WAY_BACK_FORMAT, "Restore it, or run the playbook accept_upgrade.")
+
+
+def required() -> WayBack:
+    way = load()
+    if not way:
+        raise MusterError("The way back has been closed meanwhile, by its time or by the playbook accept_upgrade.")
+    return way
 
 
 def find(head: Head) -> Found:
@@ -136,13 +146,13 @@ def keep_from_expiring() -> None:
         (FOLDER / "in-use").touch()
 
 
-def holds_anything() -> bool:
+def holds_anything(head: Head) -> bool:
     return FOLDER.exists() or package_moves.KEPT.exists()
 
 
 def free(head: Head) -> Outcome:
     """The record goes first, so that half a way back never passes for a whole one."""
-    if not holds_anything():
+    if not holds_anything(head):
         return Outcome()
     with head.locked():
         # Not from the record, which may be damaged or not yet written.
@@ -158,6 +168,27 @@ def free(head: Head) -> Outcome:
         package_moves.forget()
         shutil.rmtree(FOLDER, ignore_errors=True)
     return Outcome([Change("delete", "what was kept for the way back")])
+
+
+def notices(head: Head) -> list[str]:
+    """For doctor, on the primary controller. An open way back is no fault."""
+    way = load()
+    if not way or head.clock.now() >= way.until or restore_journal():
+        return []
+    return [
+        f"The way back from Slurm {way.to} to {way.version} is open until {way.deadline}. "
+        "The playbook go_back takes it, and accept_upgrade closes it."
+    ]
+
+
+def findings(head: Head) -> Iterator[str]:
+    """For doctor, on every host."""
+    way = load()
+    if way and head.clock.now() > way.until + _GRACE_SECONDS and not restore_journal():
+        yield (
+            f"The way back to Slurm {way.version} closed at {way.deadline}, and its files are still here. "
+            "Unless go_back has yet to finish, run the playbook accept_upgrade."
+        )
 
 
 def configuration_paths(head: Head) -> list[Path]:

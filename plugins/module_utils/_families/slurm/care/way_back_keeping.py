@@ -88,7 +88,9 @@ class Keeping:
         job, move = self.job, move_of(run, host)
         if not move:
             return
-        parts = [part for part, on in (("state", job.cluster.primary), ("database", job.cluster.database)) if on == host]
+        parts = [
+            part for part, on in (("state", job.cluster.primary), ("database", job.cluster.database)) if on == host
+        ]
         way, folder = replace(way, backup=way.backup or backup_name(run)), job.backup_folder(host) if parts else ""
         try:
             run.record(host, job.on(host).call(way_back.keep, way, move, folder, parts))
