@@ -14,6 +14,12 @@ argument_specs:
         default: 1209600
       upgrade_to: {description: For C(upgrade). A release such as V(24.11) or a version such as V(24.11.5)., type: raw}
       reinstall: {description: For C(upgrade). Whether to install the same version again., type: bool, default: false}
+      allow_untried:
+        description: >-
+          For C(upgrade). Whether to go on where the new Slurm cannot be tried beforehand.
+          It overrules no fault that a trial finds.
+        type: bool
+        default: false
       way_back_days:
         description: For C(upgrade). For how many days C(go_back) can undo it. With V(0) nothing is kept.
         type: int

@@ -274,8 +274,8 @@ class GoBack(ClusterJob):
 
     def _go_back(self, run: Run, host: str) -> None:
         ending = sorted(set(run.recall(Ending).jobs) & set(run.recall(JobsHere, host).jobs))
-        spool, moves = run.recall(Standing).spool, self._moves(run, host)
-        run.record(host, self.on(host).call(way_back_host.go_back, self.member(host), moves, ending, spool))
+        spool, has_kept = run.recall(Standing).spool, self._has_kept(run, host)
+        run.record(host, self.on(host).call(way_back_host.go_back, self.member(host), has_kept, ending, spool))
 
     def _catch_up(self, run: Run, host: str) -> None:
         run.record(host, self.on(host).call(way_back_host.catch_up, self.member(host), run.recall(Standing).spool))

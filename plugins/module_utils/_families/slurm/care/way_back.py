@@ -59,7 +59,7 @@ class WayBack:
         return bool(version) and release_of(version) > release_of(self.version)
 
 
-WAY_BACK_FORMAT = Format(WayBack)
+WAY_BACK_RECORD_FORMAT = Format(WayBack)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ class Found:
 
 
 def load() -> WayBack | None:
-    return stored.load(FOLDER / "record.json", WAY_BACK_FORMAT, "Restore it, or run the playbook accept_upgrade.")
+    return stored.load(
+        FOLDER / "record.json", WAY_BACK_RECORD_FORMAT, "Restore it, or run the playbook accept_upgrade."
+    )
 
 
 def required() -> WayBack:
@@ -100,7 +102,7 @@ def keep(head: Head, way: WayBack, move: Move, backups: str, parts: list[str]) -
             if way.is_behind(move.version) and not earlier.newer_since:
                 _save(replace(earlier, newer_since=installed_at(head)))
             return Outcome()
-        free(head)
+        _drop_record(head)
         if way.is_behind(move.version):
             # It has never had the old release, as a host that was added since.
             return Outcome()
@@ -147,26 +149,15 @@ def keep_from_expiring() -> None:
 
 
 def holds_anything(head: Head) -> bool:
-    return FOLDER.exists() or package_moves.KEPT.exists()
+    return FOLDER.exists() or package_moves.kept() is not None
 
 
 def free(head: Head) -> Outcome:
-    """The record goes first, so that half a way back never passes for a whole one."""
     if not holds_anything(head):
         return Outcome()
     with head.locked():
-        # Not from the record, which may be damaged or not yet written.
-        link = FOLDER / "copy"
-        (FOLDER / "record.json").unlink(missing_ok=True)
-        if link.is_symlink() and link.readlink().name.endswith(WAY_BACK):
-            shutil.rmtree(link.readlink(), ignore_errors=True)
-        if (UNITS / _TIMER).exists():
-            head.installation.runner.run(["systemctl", "disable", "--now", _TIMER], changing=True)
-            for name in (_TIMER, _SERVICE):
-                (UNITS / name).unlink(missing_ok=True)
-            head.systemd.reload_units()
-        package_moves.forget()
-        shutil.rmtree(FOLDER, ignore_errors=True)
+        _drop_record(head)
+        package_moves.forget(head.installation.runner)
     return Outcome([Change("delete", "what was kept for the way back")])
 
 
@@ -198,7 +189,22 @@ def configuration_paths(head: Head) -> list[Path]:
 
 
 def _save(way: WayBack) -> None:
-    stored.save(FOLDER / "record.json", WAY_BACK_FORMAT, way)
+    stored.save(FOLDER / "record.json", WAY_BACK_RECORD_FORMAT, way)
+
+
+def _drop_record(head: Head) -> None:
+    """With all but the packages. The record goes first, so that half a way back never passes for a whole one."""
+    (FOLDER / "record.json").unlink(missing_ok=True)
+    # Not from the record, which may be damaged or not yet written.
+    link = FOLDER / "copy"
+    if link.is_symlink() and link.readlink().name.endswith(WAY_BACK):
+        shutil.rmtree(link.readlink(), ignore_errors=True)
+    if (UNITS / _TIMER).exists():
+        head.installation.runner.run(["systemctl", "disable", "--now", _TIMER], changing=True)
+        for name in (_TIMER, _SERVICE):
+            (UNITS / name).unlink(missing_ok=True)
+        head.systemd.reload_units()
+    shutil.rmtree(FOLDER, ignore_errors=True)
 
 
 def _keep_files(head: Head) -> dict[str, str]:
@@ -229,7 +235,7 @@ def _link_part(backup: Path, copy: Path, part: str) -> None:
 def _set_timer(head: Head, way: WayBack) -> None:
     """No playbook need run at that time. A host that is off then catches up when it starts."""
     units = [UNITS / name for name in (_TIMER, _SERVICE, f"timers.target.wants/{_TIMER}")]
-    going = [FOLDER / "record.json", *filter(None, [way.copy]), package_moves.KEPT, FOLDER, *units]
+    going = [FOLDER / "record.json", *filter(None, [way.copy]), *package_moves.kept_files(), FOLDER, *units]
     moment = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(way.until))
     texts = {
         _SERVICE: [

@@ -18,7 +18,7 @@ from ...._engine.schedulers import JOIN_SECONDS
 from ...care.names import REPLACED
 from ..head import Head
 from ..spec import SlurmLocation
-from . import job_state, orders, queue_plan, restore_queue, restore_state, scheduling, switched_off, upgrade, way_back
+from . import job_state, orders, restore_queue, restore_state, scheduling, switched_off, upgrade, way_back
 from .backup import name_now, verified
 from .cloud_vms import refuse_running_vms
 from .common import built_cluster, stop

@@ -83,7 +83,7 @@ def claim(head: Head, member: SlurmHost) -> JobsHere:
     return _jobs_here(head, member, way_back.load())
 
 
-def go_back(head: Head, member: SlurmHost, moves: bool, ending: Sequence[int], spool: str) -> Outcome:
+def go_back(head: Head, member: SlurmHost, has_kept: bool, ending: Sequence[int], spool: str) -> Outcome:
     """Leaves the daemons stopped. The jobs `ending` are killed, if slurmctld could not end them."""
     runner, way, names = head.installation.runner, way_back.load(), daemons_of(head, member)
     with head.locked():
@@ -91,8 +91,9 @@ def go_back(head: Head, member: SlurmHost, moves: bool, ending: Sequence[int], s
         if ended := _kill(set(ending)):
             changes.append(Change("kill", f"job {', '.join(map(str, ended))}"))
         move = package_moves.kept()
-        if not (moves and way and move):
+        if not (has_kept and way and move):
             return Outcome(changes)
+        was_back = package_moves.is_back(runner)
         warnings = [
             f"Job {job} has a step under the newer Slurm, which runs on, but whose end Slurm may not learn of."
             for job in _jobs_here(head, member, way).newer
@@ -105,7 +106,9 @@ def go_back(head: Head, member: SlurmHost, moves: bool, ending: Sequence[int], s
                 Path(for_node(spool, member) or "/var/spool/slurmd", "cred_state").unlink(missing_ok=True)
         with upgrade.kept_from_starting(head, names):
             package_moves.go_back(runner)
-    return Outcome([*changes, Change("install", f"Slurm {move.to}")], warnings=warnings)
+    if not was_back:
+        changes.append(Change("install", f"Slurm {move.to}"))
+    return Outcome(changes, warnings=warnings)
 
 
 def start(head: Head, member: SlurmHost) -> Outcome:
