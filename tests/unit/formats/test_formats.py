@@ -47,7 +47,7 @@ SAMPLES = {
     "RECORD_FORMAT": ["346cca7/record.json"],
     "REGISTER_FORMAT": ["later/hosts.json"],
     "REMOVALS_FORMAT": ["346cca7/removals.json"],
-    "RESTORING_FORMAT": ["later/restore-begun.json", "later/restore.json"],
+    "RESTORING_FORMAT": ["later/restore-begun.json", "later/restore.json", "later/going-back.json"],
     "ROLLING_FORMAT": ["346cca7/rolling.json"],
     "SETTINGS_FORMAT": ["346cca7/autoscale.json"],
     "SLOTS_FORMAT": ["later/gridengine-slots.json"],
@@ -56,6 +56,7 @@ SAMPLES = {
     "UNFINISHED_FORMAT": ["later/unfinished.json"],
     "UPGRADE_FORMAT": ["346cca7/upgrade-finished.json", "346cca7/upgrade-unfinished.json"],
     "KEPT_PACKAGES_FORMAT": ["later/kept-packages.json"],
+    "WAY_BACK_RECORD_FORMAT": ["later/way-back-record.json"],
 }
 
 

@@ -72,7 +72,7 @@ class Found:
 
 def load() -> WayBack | None:
     return stored.load(
-        FOLDER / "record.json", WAY_BACK_RECORD_FORMAT, "Restore it, or run the playbook accept_upgrade."
+        FOLDER / "record.json", WAY_BACK_RECORD_FORMAT, "Restore it, or run accept_upgrade."
     )
 
 

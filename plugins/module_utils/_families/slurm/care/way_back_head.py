@@ -28,8 +28,6 @@ from .way_back import WayBack
 from .way_back_host import PLAYBOOK, JobsHere
 
 _END_SECONDS = 300
-# slurmctld writes the name of its protocol there, also if it has no record left to send.
-_EMPTY_MESSAGES_BYTES = 32
 _REBOOTED = "Node unexpectedly rebooted"
 
 
@@ -121,7 +119,7 @@ def commit(head: Head, here: JobsHere, queue_due: bool, database_due: bool, end_
             unsent = head.link.readlink().parent / "dbd.messages"
             going = replace(
                 going,
-                doubts_database=unsent.exists() and unsent.stat().st_size > _EMPTY_MESSAGES_BYTES,
+                doubts_database=unsent.exists() and unsent.stat().st_size > 0,
                 state_is_current=_header(head) == way_back.kept_header(way_back.required()),
             )
         _save(journal, replace(going, is_committed=True))
