@@ -100,7 +100,7 @@ def go_back(head: Head, member: SlurmHost, has_kept: bool, ending: Sequence[int]
         ]
         # Before the packages, since afterwards a second try could not tell that they are due.
         if way.is_behind(package_moves.installed_version(runner, member)):
-            changes += _put_files_back(head, way)
+            changes += put_files_back(head, way)
             if member.has("compute"):
                 # The old slurmd would take the newer layout for its own.
                 Path(for_node(spool, member) or "/var/spool/slurmd", "cred_state").unlink(missing_ok=True)
@@ -176,7 +176,7 @@ def _send(pids: Collection[int], number: int) -> None:
             os.kill(pid, number)
 
 
-def _put_files_back(head: Head, way: WayBack) -> list[Change]:
+def put_files_back(head: Head, way: WayBack) -> list[Change]:
     changes = []
     for path in way_back.configuration_paths(head):
         now, kept = path.read_bytes() if path.is_file() else None, way_back.FOLDER / path.name
