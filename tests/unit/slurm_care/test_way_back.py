@@ -314,7 +314,7 @@ def test_after_an_upgrade_within_a_release_the_state_stays_with_all_its_jobs(sit
 def test_a_job_that_is_not_in_the_last_queue_does_not_run_though_a_database_that_lags_says_it_waits():
     answer = DatabaseAnswer({"8": queue_plan.WAITING, "9": queue_plan.WAITING})
     journal = RestoreJournal(
-        in_queue={"9": queue_plan.WAITING}, in_database=answer, going_back=GoingBack(doubts_database=True)
+        NAME, in_queue={"9": queue_plan.WAITING}, in_database=answer, going_back=GoingBack(doubts_database=True)
     )
     queue = [Queued("8", 8), Queued("9", 9)]
     assert queue_plan.plan_queue(queue, restore_queue.known_statuses(queue, journal), [], []).hold == ["8"]
@@ -350,7 +350,7 @@ def processes_that_are_named_as_slurms_are():
     started = []
 
     def start(job):
-        script = "import subprocess; child = subprocess.Popen(['sleep', '60']); print(child.pid, flush=True); child.wait()"
+        script = "import subprocess; job = subprocess.Popen(['sleep', '60']); print(job.pid, flush=True); job.wait()"
         command = [f"slurmstepd: [{job}.batch]", "-S", "-c", script]
         environment = {"PYTHONHOME": sys.base_prefix, "PATH": os.defpath}
         step = subprocess.Popen(command, executable=sys.executable, env=environment, stdout=subprocess.PIPE)
@@ -370,7 +370,7 @@ def test_a_step_is_newer_if_it_began_after_the_new_packages_came_and_only_such_a
     time.sleep(0.05)
     Path(site.upgrade().head.installation.program("slurmstepd")).touch()
     time.sleep(0.05)
-    newer, child = start_step(newer_id)
+    newer, _child = start_step(newer_id)
     found = way_back_host.claim(site.head, NODE)
     assert (older_id in found.jobs, older_id in found.newer, newer_id in found.newer) == (True, False, True)
 
@@ -393,7 +393,9 @@ def test_restore_says_that_it_changes_no_package_and_names_the_way_back(site):
     assert f"To return to {OLD}, run the playbook go_back" in warning
 
 
-@pytest.mark.parametrize(("installed", "words"), [("24.05.1", "Upgrade to 24.11 first"), ("26.11.0", "older than 25.05")])
+@pytest.mark.parametrize(
+    ("installed", "words"), [("24.05.1", "Upgrade to 24.11 first"), ("26.11.0", "older than 25.05")]
+)
 def test_restore_refuses_a_backup_that_the_installed_release_cannot_read(site, installed, words):
     site.version = installed
     with pytest.raises(MusterError, match=words):

@@ -79,7 +79,9 @@ def test_the_way_back_needs_no_repository_outlasts_a_killed_run_and_ends_with_a_
     assert cluster.setting("SLURM_VERSION").startswith(OLD)
     assert cluster.setting("SlurmdTimeout") == "30 sec"
     assert cluster.host("c01").run("pgrep slurmstepd").failed
-    job, version = cluster.user("srun -w c01 --mem=50 sh -c 'echo $SLURM_JOB_ID; slurmd -V || /usr/sbin/slurmd -V'").split("\n")
+    job, version = cluster.user(
+        "srun -w c01 --mem=50 sh -c 'echo $SLURM_JOB_ID; slurmd -V || /usr/sbin/slurmd -V'"
+    ).split("\n")
     assert (int(job), OLD in version) == (int(newer.waiting) + 1, True)
     eventually(lambda: f"{job}|COMPLETED" in cluster.user(HISTORY) and not queue(cluster))
     assert cluster.node("c03")["Reason"] == "bad DIMM"
@@ -106,7 +108,9 @@ def test_jobs_from_before_an_upgrade_that_stopped_half_way_run_on_and_none_runs_
     last = submit(cluster, f"-w c02 -J last -d afterok:{between}:{lasting}", NOTE_RUN)
     eventually(lambda: queue(cluster)[ending] == "RUNNING")
     has_converted = f"systemctl -q is-active slurmctld && scontrol show config | grep -q 'SLURM_VERSION.*{new.release}'"
-    kill_when(cluster.command("upgrade", upgrade_to=new.release), lambda: cluster.host("head").run(has_converted).succeeded)
+    kill_when(
+        cluster.command("upgrade", upgrade_to=new.release), lambda: cluster.host("head").run(has_converted).succeeded
+    )
     cluster.root("head", "scontrol update NodeName=c02 State=UNDRAIN; true")
     cluster.finish_job(ending)
     eventually(lambda: queue(cluster).keys() == {lasting, last})

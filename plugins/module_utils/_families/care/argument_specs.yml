@@ -9,7 +9,7 @@ argument_specs:
       max_out: {description: For C(rolling). The number or percentage of nodes out at once., type: raw, default: 10%}
       max_failures: {description: For C(rolling). After how many failed hosts it stops., type: int, default: 1}
       wait_timeout:
-        description: How many seconds C(rolling) waits for the next host to empty, and C(upgrade) for slurmdbd and for each install.
+        description: How many seconds C(rolling) waits for the next host to empty, and C(upgrade) for slurmdbd.
         type: int
         default: 1209600
       upgrade_to: {description: For C(upgrade). A release such as V(24.11) or a version such as V(24.11.5)., type: raw}

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import shutil
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...._core.errors import MusterError, some_of
-from ...._drivers.slurm.conffile import SlurmConf, gres_entries
+from ...._drivers.slurm.conffile import SlurmConf
 from ...._drivers.slurm.replies import NodeStatus
 from ...._engine.lifecycle import MARK
 from ...._engine.machine import Machine
 from ...._engine.resources.base import RUN_SITE
+from ...._host.gpus import count_gpus
 from ...._host.network import addresses_of, connection_fault
 from ..configure import apply_accounts, configure
 from ..database import Database
+from ..hardware import gpus_in
 from ..head import Head
 from ..spec import Accounts, DefinedNode, HostSpec, SlurmCluster, SlurmFacts
 from . import way_back
@@ -126,7 +128,7 @@ def _database_findings(database: Database, given: Mapping[str, Any]) -> list[str
 def node_findings(defined: DefinedNode, facts: SlurmFacts) -> Iterator[str]:
     if not facts.hardware:
         return
-    shows = {"CPUs": facts.hardware.cpus, "MB of memory": facts.hardware.memory_mb, "GPUs": len(facts.gpus)}
+    shows = {"CPUs": facts.hardware.cpus, "MB of memory": facts.hardware.memory_mb, "GPUs": count_gpus(facts.gpus)}
     for what, wanted in defined.hardware.items():
         if shows[what] < wanted:
             yield (
@@ -168,15 +170,10 @@ def _seen_from_head(node: NodeStatus, conf: SlurmConf) -> tuple[list[str], Defin
         )
     if node.reason and not node.takes_jobs and not node.reason.startswith(MARK):
         findings.append(f"It takes no jobs: {node.reason}. Repair it, and run the playbook resume with override_drain.")
-    hardware = {"CPUs": node.cpus, "MB of memory": node.memory_mb, "GPUs": _whole_gpus(gres_entries(node.gres))}
+    hardware = {"CPUs": node.cpus, "MB of memory": node.memory_mb, "GPUs": gpus_in(node.gres)}
     if "config_overrides" in conf.get("SlurmdParameters").lower():
         hardware = {}
     return findings, DefinedNode(node.address, addresses, node.version if node.responding else "", hardware)
-
-
-def _whole_gpus(entries: Sequence[tuple[str, str, int]]) -> int:
-    """A MIG slice has a type such as 1g.5gb, and no device that can be counted."""
-    return sum(count for name, kind, count in entries if name == "gpu" and "g." not in kind)
 
 
 def _is_own(address: str) -> bool:

@@ -71,9 +71,7 @@ class Found:
 
 
 def load() -> WayBack | None:
-    return stored.load(
-        FOLDER / "record.json", WAY_BACK_RECORD_FORMAT, "Restore it, or run accept_upgrade."
-    )
+    return stored.load(FOLDER / "record.json", WAY_BACK_RECORD_FORMAT, "Restore it, or run accept_upgrade.")
 
 
 def required() -> WayBack:
