@@ -87,6 +87,26 @@ class Slurm:
         whose = [f"--user={user}"] if user else []
         return replies.parse_jobs(self._ask("squeue", "--all", "--noheader", *whose, f"--Format={fields}"), separator)
 
+    def running_steps(self) -> dict[str, int]:
+        """How many steps each job has begun, by its label, if one of them runs now."""
+        return replies.parse_steps(self._ask("squeue", "--all", "--steps", "--noheader", "--format=%i"))
+
+    def recorded_steps(self, job_ids: Sequence[int]) -> dict[str, int]:
+        """How many steps each job has begun, by its label. Empty where no accounting answers."""
+        begun: dict[str, int] = {}
+        for at in range(0, len(job_ids), _JOBS_PER_COMMAND):
+            jobs = ",".join(map(str, job_ids[at : at + _JOBS_PER_COMMAND]))
+            listing = ("--allusers", "--noheader", "--parsable2", "--format=JobID", f"--jobs={jobs}")
+            begun |= replies.parse_steps(self._run("sacct", *listing).stdout)
+        return begun
+
+    def batch_script(self, job_id: int) -> str:
+        """Empty for a job that has ended meanwhile."""
+        reply = self._run("scontrol", "write", "batch_script", str(job_id), "-")
+        if reply.status and "Invalid job id" not in reply.stderr:
+            raise MusterError(f"`scontrol write batch_script {job_id}` failed: {reply.words}")
+        return reply.stdout
+
     def job_rows(self, fields: Sequence[str]) -> list[list[str]]:
         """With the jobs that have just ended, and each task of an array by itself."""
         shown = ",".join(f"{name}:|" for name in fields)

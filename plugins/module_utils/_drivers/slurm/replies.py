@@ -19,6 +19,10 @@ JOB_FIELDS = (
 )
 _NOTHING = ("", "(null)", "N/A", "n/a", "None", "NONE", "Unknown")
 _FREE_TEXT = re.compile(r"\s*(Reason|Comment|Extra|OS)=(.*)")
+# slurmctld appends what befalls a node to the reason that it has, and Muster knows its own drains by their reasons.
+_APPENDED_TO_OURS = re.compile(
+    r"(muster.*?)(?: : (?:Not responding|ResumeTimeout reached|reboot (?:issued|complete|timed out)))+"
+)
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,7 @@ def _node(block: str) -> NodeStatus:
         name=shown["NodeName"],
         state=state.rstrip("*"),
         flags=tuple(flags) + (("NOT_RESPONDING",) if state.endswith("*") else ()),
-        reason=re.sub(r" \[[^\[\]]*@[^\[\]]*\]$", "", shown.get("Reason", "").rstrip()),
+        reason=_reason(shown.get("Reason", "")),
         address=shown.get("NodeAddr", shown["NodeName"]),
         partitions=listed(shown.get("Partitions")),
         features=listed(shown.get("AvailableFeatures")),
@@ -119,6 +123,20 @@ def _node(block: str) -> NodeStatus:
         version=_text(shown.get("Version")),
         slurmd_started=_number(shown.get("SlurmdStartTime")),
     )
+
+
+def _reason(shown: str) -> str:
+    reason = re.sub(r" \[[^\[\]]*@[^\[\]]*\]$", "", shown.rstrip())
+    ours = _APPENDED_TO_OURS.fullmatch(reason)
+    return ours[1] if ours else reason
+
+
+def parse_steps(printed: str) -> dict[str, int]:
+    """From a list of steps such as 7_3.0, how many each job has begun. The batch step and the like do not count."""
+    begun: dict[str, int] = {}
+    for job, step in re.findall(r"(?m)^ *([0-9_+]+)\.([0-9]+)(?:\+[0-9]+)? *$", printed):
+        begun[job] = max(begun.get(job, 0), int(step) + 1)
+    return begun
 
 
 def parse_partitions(printed: str) -> list[Partition]:

@@ -161,7 +161,8 @@ def _joined(status: NodeStatus) -> Node:
         hold = Hold.JOIN
     else:
         hold = Hold.OURS if status.reason.startswith(MARK) else Hold.FOREIGN
-    silent = (not status.responding or status.state == "DOWN") and not _ASLEEP & set(status.flags)
+    # A held node that went DOWN while it was silent may stay so when it answers again, until it is resumed.
+    silent = (not status.responding or (status.state == "DOWN" and not held)) and not _ASLEEP & set(status.flags)
     fault = ""
     if "INVALID_REG" in status.flags:
         fault = f"slurmctld refuses the hardware that slurmd reports ({status.reason}). Correct slurm_node_conf."
