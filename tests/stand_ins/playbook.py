@@ -1,8 +1,8 @@
 """Takes a job through its parts as the role `run` does, with no Ansible, on hosts that answer from a table."""
 
-from ansible_collections.muster.hpc.plugins.module_utils._core.codec import encode
+from ansible_collections.muster.hpc.plugins.module_utils._core.codec import decode, encode
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils._engine.calls import Answer
+from ansible_collections.muster.hpc.plugins.module_utils._engine.calls import Answer, Request
 from ansible_collections.muster.hpc.plugins.module_utils._engine.inventory import HostVariables, Inventory
 from ansible_collections.muster.hpc.plugins.module_utils._engine.running import parts
 from ansible_collections.muster.hpc.plugins.module_utils._engine.running.job import Asked
@@ -40,6 +40,8 @@ class Play:
     def send(self, host, request, unseen):
         assert host == self.connected_to
         function = request.function.rpartition(".")[2].replace(":", ".")
+        if function == "apart.attend":
+            return Answer(encode(self.send(host, decode(Request, request.arguments["request"]), unseen)))
         called = f"{function} on {host}"
         self.calls.append(called)
         self.requests[called] = request
