@@ -155,7 +155,7 @@ class Activation:
             return []
         with self.head.client_on(before.files) as slurm:
             staying = [node for node in slurm.nodes() if node.responding and node.name in after.conf.nodes]
-        sample = [node for node in staying[:_SAMPLE_SIZE] if _listens(node, before.conf)]
+        sample = [node for node in staying[:_SAMPLE_SIZE] if slurmd_listens(node, before.conf)]
         if sample and self.release >= REEXEC_RELEASE:
             # Start times are whole seconds, and a new one must differ.
             self.head.clock.sleep(1)
@@ -173,7 +173,7 @@ class Activation:
             self.head.clock.sleep(_OLD_SLURMD_SECONDS)
         for _poll in self.head.clock.polls(_SLURMD_SECONDS, longest_pause=1):
             if self.release < REEXEC_RELEASE:
-                survived = any(_listens(node, conf) for node in sample)
+                survived = any(slurmd_listens(node, conf) for node in sample)
             else:
                 now = (node for node in self.head.slurm.nodes() if node.name in started)
                 survived = any(node.slurmd_started not in (None, started[node.name]) for node in now)
@@ -185,7 +185,7 @@ class Activation:
         )
 
 
-def _listens(node: NodeStatus, conf: SlurmConf) -> bool:
+def slurmd_listens(node: NodeStatus, conf: SlurmConf) -> bool:
     port = conf.slurmd_port(node.name)
     return port.isdecimal() and not connection_fault(node.address, int(port), timeout=2)
 

@@ -9,13 +9,17 @@ from pathlib import Path
 
 from ..._core.errors import MusterError, some_of
 from ..._core.files import make_folder
+from ..._core.hostlist import fold
 from ..._core.reporting import file_diff
 from ..._drivers.slurm.client import Slurm
+from ..._drivers.slurm.conffile import SlurmConf
+from ..._drivers.slurm.replies import NodeStatus
+from ..._engine.lifecycle import UPGRADE_REASON
 from ..._engine.resources.base import RUN_SITE
 from ..._host.network import short_hostname
-from . import changes, defaults, partitions, programs
+from . import changes, defaults, partitions, programs, timeouts
 from .accountless import sparing_accountless_jobs
-from .activation import Activation, nodes_held
+from .activation import Activation, nodes_held, slurmd_listens
 from .changes import Action, Configuration, as_running
 from .hazards import Queue, check_harmless, hazards, reshaping
 from .head import Head, check_has_queue, check_room, check_state_can_move, make_state_folder
@@ -53,6 +57,21 @@ def transact(
         return _Transaction(head, head.home(state_folder), timeout, dry_run, cleanup).run(change, qos, asked_nodes)
 
 
+def raise_timeouts(head: Head, keys: Collection[str]) -> Outcome:
+    """Has the cluster run with these timeouts raised, and any other put back. Any other transaction puts all back.
+
+    The files are not rendered anew, since the nodes may have another release than the controller.
+    """
+    with head.locked(), ExitStack() as cleanup:
+        return _Transaction(head, head.home(defaults.STATE_FOLDER), 120, False, cleanup).run(Edit, (), None, keys)
+
+
+def _may_be_away(node: NodeStatus, conf: SlurmConf) -> bool:
+    """slurmctld's word is not enough, since it pings seldom while SlurmdTimeout is high."""
+    is_in_doubt = not (node.takes_jobs and node.responding)
+    return node.reason == UPGRADE_REASON or (is_in_doubt and not slurmd_listens(node, conf))
+
+
 class _Transaction:
     def __init__(self, head: Head, home: Path, timeout: float, dry_run: bool, cleanup: ExitStack) -> None:
         self.head, self.home, self.dry_run, self.cleanup = head, home, dry_run, cleanup
@@ -65,15 +84,21 @@ class _Transaction:
         self.before = head.configuration(self.old.files) if self.old else None
 
     def run(
-        self, change: Callable[[Record], Edit], qos: Collection[str], asked_nodes: Collection[str] | None
+        self,
+        change: Callable[[Record], Edit],
+        qos: Collection[str],
+        asked_nodes: Collection[str] | None,
+        raised: Collection[str] | None = None,
     ) -> Outcome:
-        edit = self._rendered(change(self.old or Record()))
+        edit = change(self.old or Record())
+        edit = self._rendered(edit) if raised is None else self._with_timeouts(edit, raised)
         self._check_machine(edit.record)
         self._find_what_runs()
         repairs = self._reopen_partitions()
         edit = self._sparing_accountless_jobs(self._without_reshaping_busy_nodes(edit))
         drift = partitions.drift(self.slurm, self._last_good().conf, self.home) if self.slurm else partitions.Drift()
         edit = self._keeping_closed_partitions(edit, bool(drift.edits))
+        edit = self._keeping_timeouts(edit, raised or ())
         after = self.head.configuration(edit.record.files)
         on_disk = self.head.files_on_disk({**(self.old.files if self.old else {}), **after.files})
         action = self._action(after, on_disk, bool(drift.edits))
@@ -120,6 +145,22 @@ class _Transaction:
             return edit
         spared = sparing_accountless_jobs(edit, self.slurm, self._last_good().conf, self.abilities)
         return spared if spared.record == edit.record else self._rendered(spared)
+
+    def _keeping_timeouts(self, edit: Edit, raised: Collection[str]) -> Edit:
+        """SlurmdTimeout stays raised while a node that has jobs may be without its slurmd."""
+        if self.slurm and self.old and timeouts.SLURMD in timeouts.raised_in(self.old.files) - set(raised):
+            conf = self._last_good().conf
+            if away := [node.name for node in self.slurm.nodes() if node.allocated_cpus and _may_be_away(node, conf)]:
+                warning = (
+                    f"SlurmdTimeout stays raised, or the jobs on {fold(away)} would end while slurmd is away there. "
+                    "Run upgrade again."
+                )
+                edit, raised = replace(edit, warnings=[*edit.warnings, warning]), [*raised, timeouts.SLURMD]
+        return self._with_timeouts(edit, raised) if raised else edit
+
+    def _with_timeouts(self, edit: Edit, raised: Collection[str]) -> Edit:
+        files = timeouts.with_raised(edit.record.files, raised, lambda files: self.head.configuration(files).conf)
+        return replace(edit, record=replace(edit.record, files=files))
 
     def _rendered(self, edit: Edit) -> Edit:
         return replace(edit, record=replace(edit.record, files=render(edit.record, self.abilities)))

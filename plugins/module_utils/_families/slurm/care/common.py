@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from ...._core.errors import MusterError
+from ...._core.errors import MusterError, NoAnswerError
+from ...._drivers.slurm.installation import release_of
 from ...._engine.lifecycle import Wanted, converge
 from ...._engine.outcome import Change, Outcome
 from ...._engine.schedulers import JOIN_SECONDS
+from ...._host.listeners import shut_listeners
 from ..defaults import STATE_FOLDER
 from ..head import Head
 from ..host import DAEMONS, SlurmHost
 from ..nodes import SlurmNodes
 from ..record import Record, load_record
 from .switched_off import note_stop
+
+_FIRST_TO_LISTEN_UNTIL_EXIT = (24, 11)
+_START_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -50,9 +56,50 @@ def stop(head: Head, daemons: Sequence[str], playbook: str, busy: list[str] | No
         running = [name for name, unit in head.systemd.units(daemons).items() if unit.active or unit.retrying]
         if running:
             note_stop(head, running, playbook, busy)
+        warnings = _turn_clients_away(head) if "slurmctld" in running else []
         for name in running:
             head.systemd.stop(name)
-    return Outcome([Change("stop", name) for name in running])
+    return Outcome([Change("stop", name) for name in running], warnings=warnings)
+
+
+def _turn_clients_away(head: Head) -> list[str]:
+    """Gives a warning if it cannot.
+
+    A client tries again when its connection is refused. But a slurmctld that shuts down lets connections in until it
+    exits, and answers none of them, so each srun that starts in that time fails.
+    """
+    version = head.installation.version_of("slurmctld")
+    if not version or release_of(version) < _FIRST_TO_LISTEN_UNTIL_EXIT:
+        return []
+    if not (pid := head.systemd.unit("slurmctld").pid):
+        return []
+    if not shut_listeners(pid):
+        return ["slurmctld's port could not be closed before it stopped, so an srun that started just then has failed."]
+    # It gets a moment for the requests that it has. systemd does the rest, so that no killed run leaves it deaf.
+    later = ["systemd-run", "--quiet", "--collect", "--wait", "--property=ExecStartPre=/bin/sleep 1"]
+    head.installation.runner.run([*later, "systemctl", "stop", "slurmctld"], changing=True, timeout=300)
+    return []
+
+
+def start(head: Head, daemons: Sequence[str], is_primary: bool, playbook: str) -> Outcome:
+    """Starts those that are stopped, one after the other."""
+    stopped = [name for name, unit in head.systemd.units(daemons).items() if not unit.active]
+    for name in stopped:
+        complaints = head.systemd.complaints_from_now(name)
+        with head.locked():
+            head.systemd.start(name)
+        answers = partial(_primary_answers, head) if name == "slurmctld" and is_primary else lambda: True
+        if outcome := head.systemd.await_ready(name, answers, _START_SECONDS):
+            raise MusterError(f"{name} {outcome}. It said: {complaints()}. Correct that, and run {playbook} again.")
+    return Outcome([Change("start", name) for name in stopped])
+
+
+def _primary_answers(head: Head) -> bool:
+    try:
+        return head.slurm.primary_answers()
+    except NoAnswerError:
+        # With MessageTimeout raised, the client waits for as long as slurmctld loads its state.
+        return False
 
 
 def resume_own(head: Head, names: Iterable[str], reason: str) -> Resumed:

@@ -12,8 +12,10 @@ from ...._engine.running.run import Run
 from ...._engine.running.steps import Once, Step
 from ..family import FAMILY
 from ..keys import KEY_NAMES
-from . import rotation
+from ..timeouts import MESSAGE
+from . import common, rotation
 from .playbook import ClusterJob, given
+from .waiting_jobs import WaitingJobs
 
 
 @dataclass(frozen=True)
@@ -55,19 +57,28 @@ class RotateKeys(ClusterJob):
         if self.run.dry_run:
             return [*steps, Once("Say which keys would be replaced", self._preview)]
         steps.append(Once("See that no node has been lost meanwhile", self._check, primary))
-        if "munge" in self.run.recall(Rotated).names:
-            # So that no silent node counts as down.
-            steps += self.stopping_steps(self.controllers)
+        waiting = WaitingJobs(self)
+        stopping = [*waiting.steps([MESSAGE]), *self.stopping_steps(self.controllers)]
+        replacing = [Once("Make the new keys", self._replace, primary), *self.building.preparing_steps()]
+        # slurmctld is stopped for all of munge's change, so that no silent node counts as down. For JWT it restarts.
+        steps += [*stopping, *replacing] if self._rotates_munge() else [*replacing, *stopping]
         return [
             *steps,
-            Once("Make the new keys", self._replace, primary),
-            *self.building.preparing_steps(),
             Once("Go on only if every node has them", self._confirm),
+            Once("Start the primary controller", self._start, primary, waits_for="slurmctld to answer"),
+            waiting.copies_step([]),
+            # These put the timeout back.
             *self.building.running_steps(),
         ]
 
-    def busy_nodes(self) -> list[str]:
-        return self.run.recall(BusyNodes).names
+    def busy_nodes(self) -> list[str] | None:
+        return self.run.recall(BusyNodes).names if self._rotates_munge() else None
+
+    def _rotates_munge(self) -> bool:
+        return "munge" in self.run.recall(Rotated).names
+
+    def _start(self, run: Run) -> None:
+        run.record(self.cluster.primary, self.on_primary().call(common.start, ["slurmctld"], True, self.asked.job))
 
     def _need_heads(self) -> None:
         advice = "No key is changed. Run rotate_keys with every controller and the database host."
@@ -75,8 +86,9 @@ class RotateKeys(ClusterJob):
 
     def _check(self, run: Run) -> None:
         self._need_heads()
-        busy = self.on_primary().call(rotation.check, run.recall(Rotated).names, self.nodes_of(self.hosts))
-        run.note(BusyNodes(busy))
+        names, nodes = run.recall(Rotated).names, self.nodes_of(self.hosts)
+        run.note(BusyNodes(self.on_primary().call(rotation.check, names, nodes, given(run)["force"])))
+        WaitingJobs(self).check([MESSAGE])
 
     def _preview(self, run: Run) -> None:
         changes = [Change("replace", f"the {name} key") for name in run.recall(Rotated).names]
@@ -91,7 +103,7 @@ class RotateKeys(ClusterJob):
         converging.forget_looks(run, FAMILY)
 
     def _confirm(self, run: Run) -> None:
-        if lost := set(self.busy_nodes()) - set(self.nodes_of(self.hosts)):
+        if lost := set(run.recall(BusyNodes).names) - set(self.nodes_of(self.hosts)):
             raise MusterError(
                 f"{fold(lost)} did not get the new munge key, so slurmctld stays stopped, and ends no job there. "
                 "Repair the host, and run rotate_keys or site.yml to finish."

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...._core.errors import MusterError
+from ...._core.errors import MusterError, some_of
 from ...._core.files import write_atomically
 from ...._core.hostlist import fold
 from ...._engine.machine import Machine
 from ...._engine.outcome import Change, Outcome
+from ...._host.names import short
 from ..defaults import JWT_KEY_FILE
 from ..head import Head
 from ..keys import decode_key, new_key, read_keys
 from ..spec import SlurmLocation
+from . import launching
 from .cloud_vms import OFF, refuse_running_vms
 from .common import built_cluster
 from .switched_off import check_no_restore, still_stopped
 
 
-def check(head: Head, names: Sequence[str], nodes: Sequence[str]) -> list[str]:
+def check(head: Head, names: Sequence[str], nodes: Sequence[str], force: bool = False) -> list[str]:
     """`nodes` are those that this run reaches. Gives those that must have the new munge key before slurmctld starts."""
     check_no_restore()
     record = built_cluster(head)[1]
@@ -33,6 +35,8 @@ def check(head: Head, names: Sequence[str], nodes: Sequence[str]) -> list[str]:
             f"Refused: this run does not reach {fold(cut_off)}, which would keep the old munge key and lose its jobs. "
             "Nothing is changed. Include it, or drain it until it is empty."
         )
+    if not force and head.systemd.unit("slurmctld").active:
+        _check_steps_on_several_hosts(head)
     return sorted(busy)
 
 
@@ -51,6 +55,16 @@ def replace_keys(machine: Machine, location: SlurmLocation, names: Sequence[str]
     same = [name for name in names if new[name] == old[name]]
     warnings = [f"slurm_{name}_key is the key that the cluster has. Give a new one to rotate it." for name in same]
     return Outcome([Change("replace", f"the {name} key") for name in names if name not in same], warnings=warnings)
+
+
+def _check_steps_on_several_hosts(head: Head) -> None:
+    """The hosts get the key one after the other, and srun rejects a task's last word from a host with another key."""
+    spread = [job for job in head.slurm.jobs() if len({*job.nodes, short(job.attached_to)} - {""}) > 1]
+    if jobs := some_of(job.label for job in launching.jobs_with_steps_to_come(head.slurm, spread)):
+        raise MusterError(
+            f"Refused: job {jobs} runs steps across several hosts, and one that ends while their munge keys differ "
+            "would fail. Nothing is changed. Run again when it has ended, or set force: true to take that risk."
+        )
 
 
 def _nodes_in_use(head: Head, reached: Sequence[str]) -> set[str]:

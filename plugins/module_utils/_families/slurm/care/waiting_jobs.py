@@ -1,0 +1,106 @@
+"""Raises Slurm's timeouts, so that jobs wait for a daemon that a playbook has stopped, and puts them back."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import partial
+
+from ...._core.errors import MusterError, some_of
+from ...._core.files import read_text, write_atomically
+from ...._core.hostlist import fold
+from ...._engine.outcome import Change, Outcome
+from ...._engine.running.run import Run
+from ...._engine.running.steps import EachHost, Once, Step
+from .. import timeouts
+from ..family import FAMILY
+from ..head import Head
+from ..render import HEADER
+from ..transaction import raise_timeouts
+from . import launching
+from .common import built_cluster
+from .playbook import ClusterJob
+
+
+class WaitingJobs:
+    def __init__(self, job: ClusterJob) -> None:
+        self.job = job
+
+    def check(self, keys: Sequence[str]) -> None:
+        """For the plan."""
+        self.job.on_primary().call(check, keys, self.job.nodes_of(self.job.hosts))
+
+    def steps(self, keys: Sequence[str] = (timeouts.MESSAGE,)) -> list[Step]:
+        """Afterwards just these are raised. slurmctld's own stay as they are while it is stopped."""
+        title = f"Run with {' and '.join(keys)} raised" if keys else "Put Slurm's timeouts back"
+        waits_for = "slurmctld to take the configuration"
+        return [
+            self.copies_step(keys),
+            Once(title, partial(self._set, keys), self.job.cluster.primary, waits_for=waits_for),
+        ]
+
+    def put_back_steps(self) -> list[Step]:
+        return self.steps([])
+
+    def copies_step(self, keys: Sequence[str]) -> EachHost:
+        """For the hosts that do not get slurm.conf from slurmctld."""
+        return EachHost("Set the timeouts in the copies of slurm.conf", partial(self._set_copy, keys), self._has_copy)
+
+    def _has_copy(self, run: Run, host: str) -> bool:
+        if not run.has(FAMILY, host) or host == self.job.cluster.primary:
+            return False
+        member = self.job.member(host)
+        return not (member.configless and member.has("compute") and not member.has("backup", "rest"))
+
+    def _set(self, keys: Sequence[str], run: Run) -> None:
+        run.record(self.job.cluster.primary, self.job.on_primary().call(set_timeouts, keys))
+
+    def _set_copy(self, keys: Sequence[str], run: Run, host: str) -> None:
+        run.record(host, self.job.on(host).call(set_in_copy, keys))
+
+
+def check(head: Head, keys: Sequence[str], nodes: Sequence[str]) -> None:
+    """Changes nothing. `nodes` are those that this run reaches."""
+    record = built_cluster(head)[1]
+    timeouts.with_raised(record.files, keys, lambda files: head.configuration(files).conf)
+    if record.configless or timeouts.MESSAGE not in keys or not head.systemd.unit("slurmctld").active:
+        return
+    reached = set(nodes)
+    outside = [job for job in head.slurm.jobs() if not reached.issuperset(job.nodes)]
+    if jobs := launching.jobs_with_steps_to_come(head.slurm, outside):
+        missed = {name for job in jobs for name in job.nodes} - reached
+        raise MusterError(
+            f"Refused: job {some_of(job.label for job in jobs)} may call srun while slurmctld is stopped, and this run "
+            f"does not reach {fold(missed)} to have it wait. Nothing is changed. Include that node."
+        )
+
+
+def set_timeouts(head: Head, keys: Sequence[str]) -> Outcome:
+    """On the primary controller."""
+    with head.locked():
+        files = built_cluster(head)[1].files
+        wanted = timeouts.with_raised(files, keys, lambda each: head.configuration(each).conf)
+        if wanted == files or not head.systemd.unit("slurmctld").active:
+            return Outcome()
+        edit = raise_timeouts(head, keys).edit
+    changes = _changes(timeouts.raised_in(files), timeouts.raised_in(edit.record.files))
+    return Outcome(changes, warnings=list(edit.warnings))
+
+
+def set_in_copy(head: Head, keys: Sequence[str]) -> Outcome:
+    path = head.installation.conf_dir / "slurm.conf"
+    files = {path.name: read_text(path) or ""}
+    if not files[path.name].startswith(HEADER):
+        return Outcome()
+    wanted = timeouts.with_raised(files, keys, lambda each: head.configuration(each).conf)
+    if wanted != files:
+        before = path.stat()
+        write_atomically(path, wanted[path.name].encode(), 0o644)
+        # The reconfigure that follows has slurmd read it. A newer time would have site.yml restart slurmd too.
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    return Outcome(_changes(timeouts.raised_in(files), timeouts.raised_in(wanted)))
+
+
+def _changes(before: set[str], after: set[str]) -> list[Change]:
+    raised = [Change("raise", key) for key in sorted(after - before)]
+    return [*raised, *(Change("put back", key) for key in sorted(before - after))]
