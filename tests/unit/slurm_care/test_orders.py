@@ -11,13 +11,11 @@ from ansible_collections.muster.hpc.plugins.module_utils._engine.schedulers impo
 from ansible_collections.muster.hpc.plugins.module_utils._engine.visit import Applied, Look
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import head_calls
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import (
-    common,
     job_table,
     restore_checks,
     restore_database,
     restore_state,
     takeover,
-    upgrade,
 )
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.live import Live
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.preview import Preview
@@ -48,9 +46,10 @@ def empties_at_once(host, request):
 ANSWERS = {
     **dict.fromkeys(["backup.save_database", "restore_state.begin", "restore_database.load"]),
     **dict.fromkeys(["restore_queue.note_database", "restore_database.put_history_back", "rolling.end"]),
-    **dict.fromkeys(["upgrade.download", "upgrade.note_backup", "upgrade.hold", "rolling.check_health"]),
+    **dict.fromkeys(["waiting_jobs.check", "rolling.check_health"]),
     **dict.fromkeys(["common.stop", "restore_queue.settle", "rotation.replace_keys"], Outcome()),
-    **dict.fromkeys(["upgrade.install", "upgrade.start", "upgrade.end", "head_calls.run_slurmdbd"], Outcome()),
+    **dict.fromkeys(["common.start", "head_calls.run_slurmdbd"], Outcome()),
+    **dict.fromkeys(["waiting_jobs.set_in_copy", "waiting_jobs.set_timeouts"], Outcome()),
     "backup.save_state": NAME,
     "head_calls.look": head_calls.Looked(LIVE, Preview()),
     "head_calls.make_keys": False,
@@ -67,10 +66,6 @@ ANSWERS = {
     "restore_state.restore_home": restore_state.Restored([]),
     "restore_database.ask": lambda host, request: restore_database.History(is_set_aside=request.arguments["stays"]),
     "rotation.check": ["c1", "c2"],
-    "upgrade.survey": upgrade.Packages("24.11.5", "25.05.1-1", moves=True, due=True),
-    "upgrade.begin": upgrade.Begun("", ["head", "head2"], "24.11.5"),
-    "upgrade.convert": True,
-    "upgrade.release": common.Resumed([], {}),
     "rolling.hostname": "name",
     "rolling.begin": [],
     "rolling.take_turns": empties_at_once,
@@ -114,8 +109,7 @@ def test_half_a_backup_is_not_handed_on(play):
     [
         ("backup", {}, ()),
         ("restore", {}, ("restore_checks",)),
-        ("rotate_keys", {}, ("head_calls.look", "visit.look_again", "rotation.check")),
-        ("upgrade", {"upgrade_to": "25.05"}, ("upgrade.survey", "upgrade.begin")),
+        ("rotate_keys", {}, ("head_calls.look", "visit.look_again", "rotation.check", "waiting_jobs.check")),
         ("rolling", {"nodes": "c1", "reboot": True}, ("rolling.hostname", "rolling.begin")),
     ],
 )
@@ -218,9 +212,23 @@ def test_slurmctld_is_stopped_from_before_the_new_munge_key_until_every_host_has
     assert play.requests["common.stop on head"].arguments["busy"] == ["c1", "c2"]
 
 
-def test_a_new_jwt_key_stops_no_controller(play):
+@pytest.mark.parametrize("keys", ["munge", "jwt"])
+def test_srun_waits_from_before_a_rotation_stops_slurmctld_until_it_answers_again(play, keys):
+    play.run("rotate_keys", rotate=keys)
+    assert calls_of(play, "waiting_jobs.set", "common", "head_calls.run_slurmctld") == [
+        *(f"waiting_jobs.set_in_copy on {host}" for host in ("head2", "db", "login")),
+        *("waiting_jobs.set_timeouts on head", "common.stop on head2", "common.stop on head", "common.start on head"),
+        *(f"waiting_jobs.set_in_copy on {host}" for host in ("head2", "db", "login")),
+        "head_calls.run_slurmctld on head",
+    ]
+    assert play.requests["waiting_jobs.set_timeouts on head"].arguments == {"keys": ["MessageTimeout"]}
+
+
+def test_a_new_jwt_key_stops_no_controller_until_every_host_has_it(play):
     play.run("rotate_keys", rotate="jwt")
-    assert calls_of(play, "common", "rotation.replace") == ["rotation.replace_keys on head"]
+    stop, start = play.calls.index("common.stop on head2"), play.calls.index("common.start on head")
+    assert play.calls[stop + 1 : start] == ["common.stop on head"]
+    assert "rotation.replace_keys on head" in play.calls[:stop]
 
 
 def test_slurmctld_stays_stopped_if_a_busy_node_misses_the_new_key(play):
@@ -233,55 +241,6 @@ def test_no_key_is_replaced_under_a_controller_that_did_not_stop(play):
     play.answers["common.stop on head2"] = BROKEN
     assert "No key is changed" in play.run("rotate_keys").refusal
     assert not calls_of(play, "rotation.replace")
-
-
-def test_an_upgrade_backs_up_and_takes_the_database_the_controllers_one_node_and_the_rest(play):
-    play.run("upgrade", upgrade_to="25.05")
-    after_downloads = play.calls[play.calls.index("upgrade.download on c2") + 1 :]
-    assert [call.removeprefix("upgrade.") for call in after_downloads] == [
-        *("backup.save_state on head", "backup.save_database on db", "note_backup on head"),
-        *("hold on head", "install on db", "convert on db", "common.stop on head2", "common.stop on head"),
-        *("install on head", "install on head2", "start on head", "start on head2", "start on db", "release on head"),
-        *("hold on head", "install on c1", "start on c1", "release on head"),
-        *("hold on head", "install on login", "install on c2", "start on login", "start on c2", "release on head"),
-        *("release on head", "end on head"),
-    ]
-    assert sorted(play.results["upgraded_hosts"]) == ["c1", "c2", "db", "head", "head2", "login"]
-
-
-def test_the_controllers_stop_first_where_one_is_the_database_host(tmp_path):
-    play = Play(tmp_path, {**GROUPS, "slurm_database": ["head"]}, ANSWERS).run("upgrade", upgrade_to="25.05")
-    first = calls_of(play, "common.stop", "upgrade.install")[:3]
-    assert first == ["common.stop on head2", "common.stop on head", "upgrade.install on head"]
-    assert play.calls.count("upgrade.install on head") == 1
-
-
-def test_a_second_try_does_not_back_up_a_database_that_may_be_half_converted(play):
-    play.answers["upgrade.begin"] = upgrade.Begun(NAME, ["head", "head2"], "24.11.5")
-    assert not calls_of(play.run("upgrade", upgrade_to="25.05"), "backup")
-    assert "upgrade.convert on db" in play.calls
-
-
-def test_a_conversion_is_awaited_through_a_lost_connection(play):
-    answers = iter([False, UnreachableError("db", "reset"), True])
-    play.answers["upgrade.convert"] = lambda host, request: next(answers)
-    assert not play.run("upgrade", upgrade_to="25.05").refusal
-    assert play.said[-1] == "db cannot be reached, and is tried again: reset"
-
-
-@pytest.mark.parametrize(
-    ("failing", "spared"),
-    [
-        ("upgrade.convert on db", "common.stop on head"),
-        ("upgrade.install on head2", "upgrade.start on head"),
-        ("upgrade.start on c1", "upgrade.install on c2"),
-    ],
-)
-def test_an_upgrade_stops_at_a_host_that_the_later_ones_depend_on(play, failing, spared):
-    play.answers[failing] = BROKEN
-    assert "run upgrade again" in play.run("upgrade", upgrade_to="25.05").refusal
-    assert spared not in play.calls
-    assert "upgrade.end on head" not in play.calls
 
 
 def test_rolling_takes_the_nodes_together_and_then_each_other_host_alone(play):

@@ -95,11 +95,10 @@ def test_a_wait_that_outlives_its_playbook_does_not_undo_a_resume(site):
     assert (site.reason, len(site.changes)) == ("", 1)
 
 
-def test_upgrade_drains_and_resumes_under_the_lock_and_waits_for_the_node_without_it(site):
-    upgrade.hold(site.head, ["c01"])
-    site.silent = True
+def test_upgrade_resumes_under_the_lock_and_waits_for_the_node_without_it(site):
+    site.reason, site.silent = "muster: upgrade", True
     assert "c01" in upgrade.release(site.head, ["c01"]).failed_nodes
-    assert (site.changes, set(site.pauses)) == ([True, True], {False})
+    assert (site.changes, set(site.pauses)) == ([True], {False})
 
 
 def test_a_drain_stays_that_is_made_while_rolling_waits_for_the_node_to_answer(site):

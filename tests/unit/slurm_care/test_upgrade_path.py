@@ -35,15 +35,6 @@ def test_a_target_that_is_no_release_is_refused(text):
         upgrade_path.checked_target(text)
 
 
-def test_the_newest_package_of_the_release_is_chosen():
-    offered = ["24.11.9-1", "1:24.11.10-1", "24.11.1-4", "25.05.1-1"]
-    assert [upgrade_path.newest_offer(offered, to) for to in ("24.11", "24.11.1", "24.05")] == [
-        "1:24.11.10-1",
-        "24.11.1-4",
-        None,
-    ]
-
-
 def test_a_job_from_before_the_last_upgrade_keeps_its_slurmstepd_in_the_window():
     history = [(1000, "22.05.8")]
     upgrade_path.check_running_steps({"7": 999}, history, "23.11")

@@ -18,14 +18,6 @@ def shown(release: Release) -> str:
     return f"{release[0]}.{release[1]:02}"
 
 
-def upstream(package_version: str) -> str:
-    """1:24.11.5-4+deb13u1 is 24.11.5."""
-    match = re.match(r"(?:\d+:)?(\d+\.\d+\.\d+)", package_version)
-    if not match:
-        raise MusterError(f"The package version {package_version} does not start with Slurm's. Upgrade it by hand.")
-    return match[1]
-
-
 def _releases(last: Release) -> list[Release]:
     """From 2024 on there is one each May and each November."""
     regular = [(year, month) for year in range(24, last[0] + 1) for month in (5, 11)]
@@ -46,7 +38,10 @@ def checked_target(text: str) -> Release:
 def check_jump(who: str, version: str, to: str) -> None:
     old, new = release_of(version), release_of(to)
     if old > new or (to.count(".") == 2 and _numbers(version) > _numbers(to)):
-        raise MusterError(f"Refused: {who} has Slurm {version}, and Slurm cannot go back to {to}. Restore a backup.")
+        raise MusterError(
+            f"Refused: {who} has Slurm {version}, and Slurm cannot go back to {to}. "
+            "To undo an upgrade, run the playbook go_back."
+        )
     if old not in window(new):
         between = [release for release in _releases(new) if old in window(release)] or window(new)[:1]
         raise MusterError(
@@ -72,10 +67,5 @@ def check_running_steps(started: Mapping[str, int], history: Sequence[tuple[floa
             )
 
 
-def newest_offer(offered: Sequence[str], to: str) -> str | None:
-    matching = [version for version in offered if f"{upstream(version)}.".startswith(f"{to}.")]
-    return max(matching, key=_numbers, default=None)
-
-
 def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version.rpartition(":")[2])]
+    return [int(number) for number in re.findall(r"\d+", version)]
