@@ -58,16 +58,20 @@ class Site:
 
     def __init__(self, folder):
         self.version, self.is_up, self.jobs, self.partitions = OLD, False, [], {"all": "UP", "spare": "DOWN"}
+        self.script = "#!/bin/sh\nsleep 9\n"
         runner = ScriptedRunner(
+            sacct=lambda arguments, given: "",
             tar=lambda arguments, given: subprocess.check_output(["tar", *arguments], text=True),
-            systemctl=lambda arguments, given: "ActiveState=inactive\nSubState=dead\n\n" * len(arguments),
+            systemctl=self.systemctl,
             scontrol=self.scontrol,
             squeue=self.squeue,
             scancel=self.scancel,
             **dict.fromkeys(["slurmctld", "sinfo"], lambda arguments, given: f"slurm {self.version}"),
             **{"dpkg-query": lambda arguments, given: f"installed slurmd {self.version}-1 slurm-wlm\n"},
         )
-        prefix = fake_prefix(folder / "slurm", ["slurmctld", "sinfo", "scontrol", "squeue", "scancel", "slurmstepd"])
+        prefix = fake_prefix(
+            folder / "slurm", ["slurmctld", "sinfo", "scontrol", "squeue", "scancel", "sacct", "slurmstepd"]
+        )
         self.head = Head(Installation(runner, prefix), InstantClock(), folder / "lock")
         self.state, self.backups, self.conf_dir = folder / "state", folder / "backups", self.head.installation.conf_dir
         self.home = self.state / "muster"
@@ -106,7 +110,13 @@ class Site:
         fields = {"JobID": number, "JobArrayID": label or number, "State": state, "SubmitTime": since}
         self.jobs.append({**fields, "StartTime": since, "NodeList": "" if state == "PENDING" else "c01"})
 
+    def systemctl(self, arguments, given):
+        is_active = self.is_up and arguments[-1] == "slurmctld"
+        return f"ActiveState={'active' if is_active else 'inactive'}\nSubState=x\n\n" * len(arguments)
+
     def scontrol(self, arguments, given):
+        if arguments[0] == "write":
+            return self.script
         if arguments == ["ping"]:
             return f"Slurmctld(primary) at head is {'UP' if self.is_up else 'DOWN'}\n"
         if arguments[0] == "update":
@@ -115,6 +125,8 @@ class Site:
         return "".join(f"PartitionName={name} State={state}\n" for name, state in shown.items())
 
     def squeue(self, arguments, given):
+        if "--steps" in arguments:
+            return ""
         fields = [each.partition(":") for each in arguments[-1].partition("=")[2].split(",")]
         jobs = [job for job in self.jobs if "--states=all" in arguments or job["State"] != "CANCELLED"]
         return "".join("".join(f"{job.get(name, '')}{end}" for name, _colon, end in fields) + "\n" for job in jobs)
@@ -258,6 +270,14 @@ def test_an_older_job_with_a_step_of_the_newer_release_is_refused(site):
     assert way_back_head.check(site.head, JobsHere([7]), [], False) == []
     with pytest.raises(MusterError, match=r"Refused: job 7 .* end_newer_jobs"):
         way_back_head.check(site.head, JobsHere([7], [7]), [], False)
+
+
+def test_an_older_job_that_loops_over_srun_is_refused_and_is_not_cancelled_if_the_admin_insists(site):
+    site.upgrade().add_job(7, "RUNNING", SAVED - 5)
+    site.script = "#!/bin/sh\nwhile true; do srun x; done\n"
+    with pytest.raises(MusterError, match="job 7 may start a step"):
+        way_back_head.check(site.head, JobsHere([7]), [], False)
+    assert site.commit(JobsHere([7]), end_newer_jobs=True) == []
 
 
 def test_a_job_that_slips_in_before_the_partitions_close_is_refused_and_they_are_as_before(site):

@@ -34,6 +34,7 @@ ANSWERS = {
     **dict.fromkeys(["way_back_head.start_paused", "way_back_head.finish", "way_back_host.catch_up"], Outcome()),
     **dict.fromkeys(["way_back_database.set_aside", "way_back_database.put_back"], Outcome()),
     **dict.fromkeys(["way_back_database.start", "way_back_database.put_history_back"], Outcome()),
+    "waiting_jobs.set_in_copy": Outcome(),
     "way_back_head.look": UPGRADED,
     "way_back_host.look": MOVED,
     "way_back_head.check": [],
@@ -76,6 +77,7 @@ def test_the_newer_parts_are_kept_before_packages_go_back_and_no_slurmd_runs_bef
         "way_back_database.start on db",
         *on("restore_checks.jobs_here", ["c1", "c2"]),
         "way_back_head.start_paused on head",
+        *on("waiting_jobs.set_in_copy", ["head2", "db", "login"]),
         *on("way_back_host.start", HOSTS),
         "way_back_head.await_nodes on head",
         "way_back_database.put_history_back on db",
@@ -161,6 +163,7 @@ def test_after_an_upgrade_that_converted_only_the_database_the_state_stays(play)
 def test_an_upgrade_that_has_moved_nothing_is_given_up_and_no_daemon_stops(play):
     play.answers |= {"way_back_head.look": replace(UPGRADED, going=GoingBack()), "way_back_host.look": UNMOVED}
     assert changes_of(play.run("go_back")) == [
+        *on("waiting_jobs.set_in_copy", ["head2", "db", "login"]),
         *on("way_back_host.start", HOSTS),
         "upgrade.give_up on head",
         *on("way_back.free", HOSTS),

@@ -17,6 +17,7 @@ from ...._engine.machine import Machine
 from ...._engine.resources.base import RUN_SITE
 from ...._host.gpus import count_gpus
 from ...._host.network import addresses_of, connection_fault
+from .. import timeouts
 from ..configure import apply_accounts, configure
 from ..database import Database
 from ..hardware import gpus_in
@@ -46,7 +47,7 @@ def examine_cluster(head: Head) -> Diagnosis:
 
 def _diagnosis(head: Head) -> Diagnosis:
     home, record = built_cluster(head)
-    conf, findings = head.configuration(record.files).conf, []
+    conf, findings = head.configuration(record.files).conf, list(timeouts.findings(record.files))
     if (free := shutil.disk_usage(home).free >> 20) < _LEAST_FREE_MB:
         findings.append(f"{home.parent} has {free} MB free, and slurmctld must save the queue there. Make room.")
     if not head.systemd.unit("slurmctld").active:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ...._core.errors import MusterError, some_of
 from ...._core.hostlist import fold
+from ...._engine.apart import apart
 from ...._engine.outcome import Change, Outcome
 from ...._engine.running.run import Run
 from ...._engine.running.steps import EachHost, Once, Step
@@ -25,6 +26,7 @@ from . import (
 from .playbook import ClusterJob, given
 from .playbook_restore import database_of
 from .restore_database import History
+from .waiting_jobs import WaitingJobs
 from .way_back_head import Standing
 from .way_back_host import JobsHere, Seen
 
@@ -85,6 +87,7 @@ class GoBack(ClusterJob):
             steps = [*self._stopping_steps(plan), *self._replacing_steps(plan), *self._starting_steps()]
         elif self.run.recall(Standing).way:
             steps = [
+                WaitingJobs(self).copies_step([]),
                 EachHost("Start the daemons that the upgrade stopped", self._start, self._is_member, _STARTING),
                 Once("Give the upgrade up", self._give_up, primary),
             ]
@@ -141,6 +144,7 @@ class GoBack(ClusterJob):
         steps += [
             EachHost("Ask the nodes which jobs they still run", self._ask_node, self._is_node),
             Once("Take the jobs that have ended out of the queue", self._start_paused, primary, waits_for="slurmctld"),
+            WaitingJobs(self).copies_step([]),
             EachHost("Start the other daemons", self._start, self._is_member, _STARTING),
             Once("Wait for the nodes", self._await_nodes, primary, waits_for="the nodes to answer slurmctld"),
         ]
@@ -275,10 +279,12 @@ class GoBack(ClusterJob):
     def _go_back(self, run: Run, host: str) -> None:
         ending = sorted(set(run.recall(Ending).jobs) & set(run.recall(JobsHere, host).jobs))
         spool, has_kept = run.recall(Standing).spool, self._has_kept(run, host)
-        run.record(host, self.on(host).call(way_back_host.go_back, self.member(host), has_kept, ending, spool))
+        run.record(host, apart(self.on(host)).call(way_back_host.go_back, self.member(host), has_kept, ending, spool))
 
     def _catch_up(self, run: Run, host: str) -> None:
-        run.record(host, self.on(host).call(way_back_host.catch_up, self.member(host), run.recall(Standing).spool))
+        run.record(
+            host, apart(self.on(host)).call(way_back_host.catch_up, self.member(host), run.recall(Standing).spool)
+        )
 
     def _put_state_back(self, run: Run) -> None:
         primary = self.cluster.primary

@@ -12,13 +12,14 @@ from ...._core.files import make_folder
 from ...._core.hostlist import fold
 from ...._drivers.slurm.conffile import SlurmConf
 from ...._drivers.slurm.replies import Job
+from ...._engine.apart import await_earlier
 from ...._engine.machine import Machine
 from ...._engine.outcome import Change, Outcome
 from ...._engine.schedulers import JOIN_SECONDS
 from ...care.names import REPLACED
 from ..head import Head
 from ..spec import SlurmLocation
-from . import job_state, orders, restore_queue, restore_state, scheduling, switched_off, upgrade, way_back
+from . import job_state, launching, orders, restore_queue, restore_state, scheduling, switched_off, upgrade, way_back
 from .backup import name_now, verified
 from .cloud_vms import refuse_running_vms
 from .common import built_cluster, stop
@@ -47,6 +48,7 @@ class Standing:
 
 
 def look(head: Head) -> Standing:
+    await_earlier(head.systemd, "the controller")
     journal, way = restore_journal(), way_back.load()
     if journal and not journal.going_back:
         switched_off.check_no_restore()
@@ -73,9 +75,13 @@ def check(head: Head, here: JobsHere, reached: Sequence[str], end_newer_jobs: bo
     answers = _answers(head)
     if answers:
         refuse_running_vms(head, reached, "may have the newer Slurm", f"make the image anew after {PLAYBOOK}")
-    lost = _lost(head, here, head.slurm.jobs() if answers else None)
+    jobs, journal = head.slurm.jobs() if answers else None, restore_journal()
+    lost = _lost(head, here, jobs)
     if not end_newer_jobs:
         _refuse(lost)
+        # Once daemons are away, to finish is what helps these jobs.
+        if not (journal and _going(journal).is_committed):
+            _refuse_to_fail_steps(head, jobs or [])
     return [*lost.labels, *lost.unseen]
 
 
@@ -268,6 +274,17 @@ def _refuse(lost: Lost) -> None:
         )
 
 
+def _refuse_to_fail_steps(head: Head, jobs: Sequence[Job]) -> None:
+    waiting = [job for job in jobs if job.attached_to and job.state in ("PENDING", "CONFIGURING")]
+    if named := some_of(
+        dict.fromkeys(job.label for job in [*waiting, *launching.jobs_with_steps_to_come(head.slurm, jobs)])
+    ):
+        raise MusterError(
+            f"Refused: job {named} may start a step while Slurm's daemons are away, and that would fail. Nothing is "
+            "changed. Run again when it has ended. Or set end_newer_jobs: true, which leaves it to take its chance."
+        )
+
+
 def _end(head: Head, ids: Collection[int]) -> None:
     """By the slurmctld that knows them, so that epilogs run and the newer database has their ends."""
     # An array's last task has the array's id, which would stand for all its tasks.
@@ -304,6 +321,9 @@ def _is_live(head: Head, journal: RestoreJournal) -> bool:
 
 
 def _answers(head: Head) -> bool:
+    # With MessageTimeout raised, a client would wait for a slurmctld that is stopped.
+    if not head.systemd.unit("slurmctld").active and len(built_cluster(head)[1].controllers) < 2:
+        return False
     # A slurmctld that is broken, or half installed, is a reason to go back.
     with suppress(MusterError):
         return any(each.up for each in head.slurm.controllers())

@@ -15,6 +15,7 @@ from pathlib import Path
 from ...._core.errors import MusterError
 from ...._core.files import read_text, write_atomically
 from ...._drivers.slurm.installation import running_job_ids
+from ...._engine.apart import await_earlier
 from ...._engine.outcome import Change, Outcome
 from ...._host import processes
 from ...._host.mariadb import MariaDB
@@ -24,7 +25,7 @@ from ..head import Head
 from ..host import SlurmHost
 from ..render import HEADER
 from ..stages import for_node
-from . import upgrade, way_back
+from . import common, upgrade, way_back
 from .backup import verified
 from .common import daemons_of, stop
 from .way_back import WayBack
@@ -54,6 +55,7 @@ class Seen:
 
 def look(head: Head, member: SlurmHost, clusters: WayBack | None) -> Seen:
     """`clusters` is the primary controller's record. A host's own is left out if it is of another upgrade."""
+    await_earlier(head.systemd, member.name)
     runner, way = head.installation.runner, way_back.load()
     if way and clusters and way.backup != clusters.backup:
         way = None
@@ -112,10 +114,7 @@ def go_back(head: Head, member: SlurmHost, has_kept: bool, ending: Sequence[int]
 
 
 def start(head: Head, member: SlurmHost) -> Outcome:
-    try:
-        return upgrade.start(head, member)
-    except MusterError as fault:
-        raise MusterError(str(fault).replace("run upgrade again", f"run {PLAYBOOK} again")) from None
+    return common.start(head, daemons_of(head, member), member.has("primary"), PLAYBOOK)
 
 
 def catch_up(head: Head, member: SlurmHost, spool: str) -> Outcome:
