@@ -127,8 +127,10 @@ class SchedulerFamily(Family[Cluster, Host]):
         """Control node. A dataclass for the nodes that are made from that host's image. It is stored there."""
         raise NotImplementedError
 
-    def image_resources(self, image: Any, machine: Machine, head_ids: Sequence[int]) -> ImageResources:
-        """Host. `image` is that dataclass, encoded. `head_ids` are the ids of the scheduler's user on its head."""
+    def image_resources(
+        self, image: Any, machine: Machine, head_ids: Sequence[int], head_version: str
+    ) -> ImageResources:
+        """Host. `image` is that dataclass, encoded. The head has `head_version`, and its user `head_ids`."""
         raise NotImplementedError
 
     def boot(self, image: Any, name: str, machine: Machine, ask_head: Callable[[Mapping[str, Any]], Any]) -> None:

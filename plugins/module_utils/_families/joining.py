@@ -207,7 +207,9 @@ class JoiningFamily(SchedulerFamily[JoiningCluster, Host], Generic[Host]):
         head_name = self.node_name(inventory.variables_of(self._head_of(inventory)))
         return self.describe_host(inventory.variables(self.name, name), head_name, is_head=False, is_node=True)
 
-    def image_resources(self, image: Any, machine: Machine, head_ids: Sequence[int]) -> ImageResources:
+    def image_resources(
+        self, image: Any, machine: Machine, head_ids: Sequence[int], head_version: str
+    ) -> ImageResources:
         host = decode(self.host_type, image)
         if machine.systemd.unit(self.node_service).active:
             raise MusterError(

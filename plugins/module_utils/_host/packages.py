@@ -14,11 +14,6 @@ from .._core.runner import Runner
 _OLDEST_ENTERPRISE = 9
 _VERSION_LOCKS = Path("/etc/dnf/plugins/versionlock.list")
 _LOCK = ("dnf", "--disablerepo=*", "versionlock")
-_DNF = ("dnf", "--quiet", "--assumeyes", "--disableplugin=versionlock")
-_APT = (
-    *("apt-get", "--quiet=2", "--no-install-recommends", "--allow-change-held-packages"),
-    *("--option=DPkg::Lock::Timeout=60", "--option=DPkg::Options::=--force-confold"),
-)
 
 
 def old_python_fault(said: str) -> str:
@@ -107,26 +102,6 @@ class Distribution:
             runner.run([*_LOCK, "delete", *names, *instead_of], changing=True, timeout=300)
         tool = ["apt-mark", "hold"] if self.manager == "apt" else [*_LOCK, "add"]
         runner.output([*tool, *names], changing=True, timeout=300)
-
-    def offered(self, runner: Runner, name: str) -> list[str]:
-        if self.manager == "dnf":
-            query = [*_DNF, "--refresh", "repoquery", "--queryformat=%{version}-%{release}\n", name]
-            return runner.output(query, timeout=600).split()
-        runner.output(["apt-get", "--quiet=2", "update"], timeout=600)
-        return re.findall(r"\| *(\S+) *\|.* Packages$", runner.output(["apt-cache", "madison", name]), re.MULTILINE)
-
-    def move_to(self, runner: Runner, names: Sequence[str], version: str, download_only: bool) -> None:
-        """Past any hold. Packages that have this version already are installed again."""
-        if self.manager == "apt":
-            command = [*_APT, "install", "--reinstall", *(["--download-only"] if download_only else [])]
-        else:
-            again = self.installed(runner, names) == dict.fromkeys(names, version)
-            command = [*_DNF, "reinstall" if again else "install", *(["--downloadonly"] if download_only else [])]
-        wanted = [self.at_version(name, version) for name in names]
-        quiet = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
-        reply = runner.run([*command, *wanted], changing=True, environment=quiet, timeout=3600)
-        if reply.status:
-            raise MusterError(f"Installing {', '.join(wanted)} failed: {reply.words[-1000:]}")
 
     def at_version(self, name: str, version: str) -> str:
         return f"{name}={version}" if self.manager == "apt" else f"{name}-{version}"

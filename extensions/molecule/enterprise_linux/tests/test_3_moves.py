@@ -56,3 +56,16 @@ def test_site_yml_is_content_with_schedmds_packages(cluster):
     run = cluster.site().succeeded()
 
     assert (run.changed, "is not from schedmd" in run.text) == (set(), False)
+
+
+def test_the_way_back_returns_to_epels_and_debians_packages_with_no_repository(cluster):
+    job, before = cluster.start_job("--nodelist=c01"), configuration(cluster)
+    cluster.root("head", "systemctl stop repositories")
+
+    cluster.playbook("go_back").succeeded()
+
+    assert releases(cluster, ENTERPRISE) == {"2.el9"}
+    assert "slurm-libs" in locked(cluster, "c01")
+    assert "slurmd" in cluster.root("c02", "apt-mark showhold").split()
+    assert configuration(cluster) == before
+    cluster.finish_job(job)

@@ -52,7 +52,8 @@ class Autoscaler(Family[Autoscale, AutoscaleHost]):
 
     def sent_to(self, run: Run, name: str) -> tuple[Autoscale, AutoscaleHost]:
         cluster, host = super().sent_to(run, name)
-        return replace(cluster, slurm_ids=run.recall_or(Survey()).live.slurm_ids), host
+        live = run.recall_or(Survey()).live
+        return replace(cluster, slurm_ids=live.slurm_ids, slurm_version=live.version), host
 
     def steps(self, run: Run) -> list[Step]:
         cluster, title = run.cluster(self), "Read the node arrays, and keep the head's secrets"

@@ -202,10 +202,12 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
 
         return SlurmInventory(inventory).describe_image(name)
 
-    def image_resources(self, image: Any, machine: Machine, head_ids: Sequence[int]) -> ImageResources:
+    def image_resources(
+        self, image: Any, machine: Machine, head_ids: Sequence[int], head_version: str
+    ) -> ImageResources:
         from .imaging import image_resources
 
-        return image_resources(decode(SlurmHost, image), Live(slurm_ids=list(head_ids)), machine)
+        return image_resources(decode(SlurmHost, image), Live(version=head_version, slurm_ids=list(head_ids)), machine)
 
     def boot(self, image: Any, name: str, machine: Machine, ask_head: Callable[[Mapping[str, Any]], Any]) -> None:
         from .imaging import boot

@@ -48,6 +48,8 @@ class Autoscale:
     # By these two, a former controller's settings are known for this cluster's.
     primary_address: str = ""
     cloud_cluster: str | None = None
+    # That of slurmctld, which a new image gets too.
+    slurm_version: str = ""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,9 @@ def autoscale_stages(cluster: Autoscale, member: AutoscaleHost, machine: Machine
         return
     stage: list[Resource] = [Folder("/etc/muster"), Folder(str(FOLDER)), Program()]
     if member.join:
-        image = scheduler_named(member.scheduler).image_resources(member.join.member, machine, cluster.slurm_ids)
+        image = scheduler_named(member.scheduler).image_resources(
+            member.join.member, machine, cluster.slurm_ids, cluster.slurm_version
+        )
         yield Contents(INSTALL, image.install)
         if member.join.head and not machine.dry_run:
             check_has(AUTHORITY, member.name)
