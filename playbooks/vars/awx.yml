@@ -97,6 +97,14 @@ muster_job_templates:
     survey:
       - {variable: upgrade_to, question_name: Release or version, type: text, required: true}
       - {<<: *switch, variable: reinstall, question_name: Install the same version again}
+  go back:
+    description: Return to the Slurm from before the last upgrade.
+    playbook: playbooks/go_back.yml
+    survey:
+      - {<<: *switch, variable: end_newer_jobs, question_name: End the jobs that the older Slurm cannot take over}
+  accept upgrade:
+    description: Keep the new Slurm, and close the way back.
+    playbook: playbooks/accept_upgrade.yml
   backup:
     description: Save each scheduler's queue and configuration on the cluster.
     playbook: playbooks/backup.yml

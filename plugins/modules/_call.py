@@ -78,6 +78,8 @@ def forget_unused(attachments: Path) -> None:
 
 def call(given: dict[str, str]) -> dict[str, object]:
     folder = CACHE / given["digest"]
+    if sys.version_info < (3, 9):  # noqa: UP036
+        return {"failed": True, "msg": "requires a minimum of Python version 3.9"}
     if os.geteuid():
         return {"failed": True, "msg": "It needs root. Does the play have become: true?"}
     if not folder.exists():

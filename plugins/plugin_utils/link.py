@@ -22,10 +22,12 @@ from ..module_utils._engine.calls import Answer, Request
 from ..module_utils._engine.inventory import HostVariables
 from ..module_utils._engine.running.caller import UnreachableError
 from ..module_utils._engine.running.store import Store
+from ..module_utils._host.packages import old_python_fault
 from . import internals
 
 # The key in the store. It has only what the specs there hold anyway.
 PRIVATE_TEXTS = "private texts"
+_WORDS_OF_A_FAILURE = ("msg", "module_stdout", "module_stderr")
 
 
 def pack_library(store: Store) -> None:
@@ -53,6 +55,8 @@ class AnsibleLink:
         if result.get("lacks_library"):
             result = self._call(host, {**options, "library": self.store.require(str, "library")})
         if "answer" not in result:
+            if fault := old_python_fault(" ".join(result.get(key, "") for key in _WORDS_OF_A_FAILURE)):
+                raise MusterError(f"{host} {fault}")
             said = [] if unseen else [result.get("module_stdout", "")]
             words = " ".join([result.get("msg", ""), *said, result.get("module_stderr", "")[-3000:]])
             raise MusterError(f"{host}: {words.strip()}")

@@ -40,15 +40,18 @@ def scenarios_of(target):
 def test_make_matrix_has_the_other_versions():
     assert scenarios_of("matrix") == [
         ("awx", "newest"),
+        ("enterprise_linux", ""),
         ("from_release", ""),
         ("machines", "oldest"),
         ("slurm_debian12", ""),
+        ("upgrade", ""),
     ]
     assert set(re.findall(r"\.venv/(\w+)/bin/pytest", commands_of("matrix"))) == {"oldest", "newest", "library"}
 
 
 def test_make_test_runs_every_other_scenario_once_but_that_on_emulated_machines():
-    others = {path.parent.name for path in SCENARIOS} - {"from_release", "slurm_debian12", "vm"}
+    in_matrix = {name for name, core in scenarios_of("matrix") if not core}
+    others = {path.parent.name for path in SCENARIOS} - in_matrix - {"vm"}
     assert scenarios_of("test") == [(name, "") for name in sorted(others)]
 
 

@@ -112,7 +112,7 @@ def test_the_day_two_templates_take_text_for_answers_and_hand_back_results(awx, 
     assert awx.results("rolling", nodes="c01", task_file="task.yml") == {"rolled_hosts": ["c01"]}
     assert cluster.host("c01").file("/tmp/rolled").exists
     assert awx.results("backup")["backup"] in cluster.root("head", "ls /var/backups/muster")
-    assert awx.results("upgrade", upgrade_to="24.11") == {"upgraded_hosts": []}
+    assert awx.results("upgrade", upgrade_to="24.11") == {"upgraded_hosts": [], "hosts_left_for_later": []}
     assert awx.results("remove", nodes="c02", wait_timeout="60")["node_states"]["c02"]["state"] == "absent"
     assert awx.launched == awx.templates
 
