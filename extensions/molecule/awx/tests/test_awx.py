@@ -113,6 +113,8 @@ def test_the_day_two_templates_take_text_for_answers_and_hand_back_results(awx, 
     assert cluster.host("c01").file("/tmp/rolled").exists
     assert awx.results("backup")["backup"] in cluster.root("head", "ls /var/backups/muster")
     assert awx.results("upgrade", upgrade_to="24.11") == {"upgraded_hosts": [], "hosts_left_for_later": []}
+    awx.run("go back")[0].refused("There is no way back")
+    assert not awx.run("accept upgrade")[0].succeeded().changed
     assert awx.results("remove", nodes="c02", wait_timeout="60")["node_states"]["c02"]["state"] == "absent"
     assert awx.launched == awx.templates
 
