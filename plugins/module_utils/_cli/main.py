@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from importlib import import_module
 from typing import TextIO
 
 from .._core.errors import MusterError
-from . import app, certificates, collect, health, history, join, mail, report, scale
 
-_COMMANDS = (app, certificates, collect, health, history, join, mail, report, scale)
+# Each is the name of its file too.
+_COMMANDS = ("app", "certificates", "collect", "health", "history", "join", "mail", "report", "scale")
 
 
 def main(arguments: Sequence[str], out: TextIO, err: TextIO) -> int:
     parser = argparse.ArgumentParser(prog="muster", description="Muster's commands on the cluster's own hosts.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in _COMMANDS:
-        command.add_to(commands)
+    # Importing them all would take longer than most of them do.
+    for name in [each for each in _COMMANDS if each in arguments[:1]] or _COMMANDS:
+        import_module(f"{__package__}.{name}").add_to(commands)
     given = parser.parse_args(arguments)
     try:
         return int(given.run(given, out, err) or 0)

@@ -47,3 +47,7 @@ def test_a_hosts_probe_imports_nothing_on_the_control_node_that_was_not_loaded_b
 def test_a_host_imports_neither_the_control_nodes_side_of_a_family_nor_a_server(family):
     unwanted = {f"{LIBRARY}._engine.running.run", f"{LIBRARY}._families.{family}.describe", "http.server", "sqlite3"}
     assert not unwanted & loaded_by(f"{LIBRARY}._families.{family}.family")
+
+
+def test_the_muster_command_imports_no_family_until_it_knows_what_is_asked():
+    assert not [name for name in loaded_by(f"{LIBRARY}._cli.main") if "._families." in name]
