@@ -122,5 +122,6 @@ def test_jobs_from_before_an_upgrade_that_stopped_half_way_run_on_and_none_runs_
     cluster.finish_job(lasting)
     states = f"sacct -X -nP --duplicates --jobs={lasting},{ending},{between},{last} --format=State"
     eventually(lambda: cluster.user(states).split() == ["COMPLETED"] * 4)
+    assert cluster.user(f"sacct -nP --jobs={ending}.batch --format=State").split()[-1] == "COMPLETED"
     assert cluster.root("c02", "cat /tmp/ran-once").split() == ["ending", "between", "last"]
     assert "Nothing is wrong." in cluster.playbook("doctor").succeeded().text

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from ..head import Head
 from . import dump
 
-ASIDE = "muster_ended_jobs"
+# The tables that hold the rows of the jobs that have ended, by the kind of row.
+ASIDE = {"job": "muster_ended_jobs", "step": "muster_ended_steps"}
 # Between the clocks of two hosts, or a job's end and the save of the state.
 _SLACK_SECONDS = 600
 
@@ -39,24 +40,34 @@ class JobTable:
 
     def set_ended_jobs_aside(self) -> None:
         """The restored slurmctld ends them once more, and that would overwrite their outcome and bill them till now."""
-        self._query(
-            f"CREATE TABLE IF NOT EXISTS {ASIDE} LIKE {self._name}; "
-            f"INSERT IGNORE INTO {ASIDE} SELECT * FROM {self._name} WHERE {self._older} AND {self._ended_since}",
-            changing=True,
-        )
+        ended = {
+            "job": f"{self._older} AND {self._ended_since}",
+            "step": f"time_end > 0 AND job_db_inx IN (SELECT job_db_inx FROM {ASIDE['job']})",
+        }
+        for kind, aside in ASIDE.items():
+            self._query(
+                f"CREATE TABLE IF NOT EXISTS {aside} LIKE {self._table(kind)}; "
+                f"INSERT IGNORE INTO {aside} SELECT * FROM {self._table(kind)} WHERE {ended[kind]}",
+                changing=True,
+            )
 
     def put_ended_jobs_back(self, for_good: bool = True) -> None:
         """By the columns that both tables have, since the rows may be of another release."""
-        if not self._query(f"SHOW TABLES LIKE '{ASIDE}'"):
-            return
-        aside, own = ({row[0] for row in self._query(f"SHOW COLUMNS FROM {table}")} for table in (ASIDE, self._name))
-        columns = ", ".join(map(dump.quoted, sorted(aside & own)))
-        dropping = f"; DROP TABLE {ASIDE}" if for_good else ""
-        self._query(f"REPLACE INTO {self._name} ({columns}) SELECT {columns} FROM {ASIDE}{dropping}", changing=True)
+        for kind, aside in ASIDE.items():
+            if self._query(f"SHOW TABLES LIKE '{aside}'"):
+                table, dropping = self._table(kind), f"; DROP TABLE {aside}" if for_good else ""
+                columns = ", ".join(map(dump.quoted, sorted(self._columns(aside) & self._columns(table))))
+                self._query(f"REPLACE INTO {table} ({columns}) SELECT {columns} FROM {aside}{dropping}", changing=True)
+
+    def _columns(self, table: str) -> set[str]:
+        return {row[0] for row in self._query(f"SHOW COLUMNS FROM {table}")}
+
+    def _table(self, kind: str) -> str:
+        return dump.quoted(f"{self.queue.cluster.lower()}_{kind}_table")
 
     @property
     def _name(self) -> str:
-        return dump.quoted(f"{self.queue.cluster.lower()}_job_table")
+        return self._table("job")
 
     @property
     def _older(self) -> str:

@@ -32,7 +32,7 @@ def put_back(head: Head, database: str, own_server: bool, queue: SavedQueue) -> 
     with head.locked():
         stop(head, ["slurmdbd"], PLAYBOOK)
         with restore_database.loading():
-            dump.load_over(head, database, own_server, _copy() / ARCHIVES["database"], keeping=[ASIDE])
+            dump.load_over(head, database, own_server, _copy() / ARCHIVES["database"], keeping=ASIDE.values())
     # Before slurmdbd sums up the hours since the backup, in which those jobs would still count as running.
     warnings = put_history_back(head, database, own_server, queue, for_good=False).warnings
     return Outcome([Change("put back", "the database")], warnings=warnings)
