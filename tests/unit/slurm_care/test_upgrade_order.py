@@ -178,3 +178,67 @@ def test_an_upgrade_stops_at_a_host_that_the_later_ones_depend_on(play, failing,
     assert "run upgrade again" in run(play).refusal
     assert spared not in play.calls
     assert "upgrade.end on head" not in play.calls
+
+
+# The way back that an upgrade keeps.
+EARLIER = way_back.WayBack("20290101T000000Z", "24.05.1", "25.05", 1_800_086_400)
+
+
+def kept_on(play, host):
+    return play.requests[f"way_back.keep on {host}"].arguments
+
+
+def test_every_host_keeps_its_part_before_anything_stops_and_the_summary_says_until_when(play):
+    run(play, way_back_days=2)
+    assert [call.partition(" ")[0] for call in calls_of(play, "way_back.keep", *STOPPING)][:11] == [
+        *["way_back.keep"] * 6,
+        *("upgrade.install", "common.stop", "common.stop", "way_back.keep_last_state", "upgrade.install"),
+    ]
+    assert [kept_on(play, host)["parts"] for host in ("head", "db", "c1")] == [["state"], ["database"], []]
+    assert kept_on(play, "c1")["way"]["backup"] == NAME
+    assert "go_back returns to Slurm 24.11.5 until 2027-01-17 08:00 UTC" in play.summary
+
+
+def test_an_upgrade_whose_old_packages_cannot_be_had_is_refused_before_anything_stops(play):
+    play.answers["way_back.keep on c2"] = MusterError("No repository offers slurm 24.11.5-1.")
+    refusal = run(play).refusal
+    assert "there would be no way back. c2: No repository offers slurm 24.11.5-1." in refusal
+    assert "way_back_days: 0" in refusal
+    assert calls_of(play, *STOPPING, "waiting_jobs.set") == []
+
+
+def test_with_no_days_nothing_is_kept_and_what_a_refused_try_kept_is_deleted(play):
+    play.answers["way_back.find"] = way_back.Found(EARLIER, is_open=True, has_moved=False, version="24.11.5")
+    play.answers["way_back.free"] = Outcome()
+    run(play, way_back_days=0)
+    assert (calls_of(play, "way_back.keep"), len(calls_of(play, "way_back.free"))) == ([], 6)
+    assert "go_back" not in play.summary
+
+
+@pytest.mark.parametrize("days", [-1, 100_000])
+def test_a_number_of_days_that_makes_no_sense_is_refused(play, days):
+    assert f"is {days}. Give 0 to" in run(play, way_back_days=days).refusal
+
+
+def test_a_node_that_was_left_for_later_joins_the_way_back_that_is_open(play):
+    play.answers |= {f"upgrade.survey on {host}": THERE for host in ("head", "head2", "db", "login", "c1")}
+    play.answers["upgrade.begin"] = upgrade.Begun("", ["head", "head2"], "25.05.1")
+    play.answers["way_back.find"] = way_back.Found(EARLIER, is_open=True, has_moved=True, version="25.05.1")
+    assert calls_of(run(play), "way_back.keep") == ["way_back.keep on c2"]
+    assert (kept_on(play, "c2")["way"]["backup"], kept_on(play, "c2")["way"]["until"]) == (
+        EARLIER.backup,
+        EARLIER.until,
+    )
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+def test_an_upgrade_to_yet_another_release_waits_until_the_last_way_back_is_closed(play, is_open):
+    last = way_back.WayBack(EARLIER.backup, "24.05.1", "24.11", EARLIER.until)
+    play.answers["way_back.find"] = way_back.Found(last, is_open, has_moved=True, version="24.11.5")
+    assert ("Run the playbook accept_upgrade first" in run(play).refusal) == is_open
+    assert is_open or kept_on(play, "head")["way"]["backup"] == NAME
+
+
+def test_a_last_state_that_cannot_be_kept_does_not_leave_the_cluster_without_a_controller(play):
+    play.answers["way_back.keep_last_state"] = MusterError("The disk is full.")
+    assert "upgrade.start on head" in run(play).calls
