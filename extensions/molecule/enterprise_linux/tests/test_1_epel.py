@@ -45,7 +45,7 @@ def test_apt_takes_nothing_from_a_repository_that_another_key_signed(cluster):
 
 
 def test_a_new_node_gets_the_controllers_release_though_a_newer_one_is_offered(cluster):
-    cluster.site("--limit", "c02", host_variables={"c02": {"slurm_repository": repository(cluster, "apt")}}).succeeded()
+    cluster.site(host_variables={"c02": {"slurm_repository": repository(cluster, "apt")}}).succeeded()
 
     assert "Candidate: 25.05" in cluster.root("c02", "apt-cache policy slurmd")
     assert cluster.host("c02").package("slurm-wlm-basic-plugins").version.startswith("24.11")
