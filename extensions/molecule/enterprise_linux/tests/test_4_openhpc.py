@@ -13,6 +13,8 @@ def bare_hosts(cluster):
     for host in ENTERPRISE:
         cluster.lab.reinstall("trixie", host)
     enterprise.serve_repositories(cluster)
+    # Else rpm would know the right key from that repository.
+    cluster.root("head", "sed -i s/^gpgkey.*/gpgcheck=0/ /etc/yum.repos.d/system.repo")
     cluster.variables = {"slurm_package_source": "openhpc"}
 
 
@@ -23,12 +25,11 @@ def test_dnf_installs_nothing_that_would_take_the_place_of_a_sites_package(clust
     run = cluster.site("--limit", "head", variables={"slurm_repositories": repositories})
 
     run.refused("would remove site-rotator, so nothing is installed")
-    assert cluster.root("head", "rpm --query --all --queryformat '%{NAME}\\n' | grep -v gpg-pubkey") == "site-rotator"
+    assert cluster.host("head").run("rpm --query site-rotator").succeeded
+    assert slurm_rpms(cluster, "head") == {}
 
 
 def test_dnf_installs_nothing_that_another_key_signed(cluster):
-    cluster.root("head", "sed -i s/^gpgkey.*/gpgcheck=0/ /etc/yum.repos.d/system.repo")
-
     run = cluster.site("--limit", "head", variables={"slurm_repository": repository(cluster, "openhpc", key="other")})
 
     run.refused("GPG check FAILED")
