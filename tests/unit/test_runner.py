@@ -31,7 +31,11 @@ def test_output_that_is_no_utf8_is_still_read():
 
 def test_a_command_that_no_signal_ends_is_left_behind(monkeypatch):
     stuck = []
-    monkeypatch.setattr(subprocess.Popen, "kill", lambda process: stuck.append(process))
+
+    def ignore(process):
+        stuck.append(process)
+
+    monkeypatch.setattr(subprocess.Popen, "kill", ignore)
     monkeypatch.setattr(runner_module, "_SECONDS_TO_DIE", 0.05)
     with pytest.raises(MusterError, match="gave no answer within"):
         Runner(print).run(["sleep", "20"], timeout=0.05)

@@ -87,7 +87,7 @@ with scratch_folder(Path({str(tmp_path)!r})) as folder, sandbox(Binaries(folder)
         return not subprocess.run(["pgrep", "-fx", f"sleep {mark}"], capture_output=True, check=False).returncode
 
     def soon(look):
-        return any(look() or time.sleep(0.1) for _ in range(300))
+        return any(look() or time.sleep(0.1) for _try in range(300))
 
     mounts = Path("/proc/mounts").read_text(encoding="utf-8").count("shadow ")
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}

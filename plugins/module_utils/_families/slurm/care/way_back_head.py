@@ -345,7 +345,7 @@ def _header(head: Head) -> job_state.Header:
 
 
 def _verified_header(way: WayBack) -> job_state.Header:
-    for folder in {Path(way.copy), way_back.kept_state(way)}:
+    for folder in dict.fromkeys([Path(way.copy), way_back.kept_state(way)]):
         verified(folder, "state")
     return way_back.kept_header(way)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Optional
 
 from ...._core.errors import MusterError, some_of
 from ...._drivers.slurm.installation import release_of
@@ -16,7 +17,7 @@ from . import way_back
 from .playbook import ClusterJob, given
 from .way_back import WayBack
 
-MoveOf = Callable[[Run, str], "Move | None"]
+MoveOf = Callable[[Run, str], Optional[Move]]
 _MOST_DAYS = 3650
 _WITHOUT = "To upgrade with no way back, set way_back_days: 0."
 
