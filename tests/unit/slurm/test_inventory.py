@@ -115,3 +115,13 @@ def test_a_plays_own_variables_count_and_are_templated_for_each_host(tmp_path):
 
 def test_ansible_doc_finds_the_modules_in_a_clone():
     assert "wait_timeout" in Run.of(["ansible-doc", "muster.hpc.slurm_node"]).succeeded().output
+
+
+def test_a_host_gets_each_of_several_repositories_and_a_bad_one_is_named():
+    listed = "slurm_repositories: [{url: 'file:/a', trusted: yes}, {url: 'file:/b', %s}]"
+    own = describe(listed % "trusted: yes").hosts["c01"].own
+    assert [each["url"] for each in own.repositories] == ["file:/a", "file:/b"]
+    with pytest.raises(MusterError, match=r"slurm_repositories.* has no signing_key"):
+        describe(listed % "trusted: 'no'")
+    with pytest.raises(MusterError, match="trustd"):
+        describe(listed % "trustd: yes")

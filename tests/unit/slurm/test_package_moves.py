@@ -283,6 +283,19 @@ def test_a_library_that_the_site_holds_is_not_upgraded(host):
         package_moves.plan(host, NODE, "26.05")
 
 
+def test_the_way_back_also_undoes_a_later_move_to_other_names(host):
+    before = host.slurm()
+    host.offer_slurm(NEW)
+    package_moves.install(host, host.prepare("26.05"))
+    for name in ("slurm-smd", "slurm-smd-client", "slurm-smd-slurmd"):
+        host.offer(name, NEW, Source="slurm-smd", Conflicts=BASE)
+    package_moves.install(host, package_moves.plan(host, replace(NODE, package_source="schedmd"), "26.05"))
+
+    package_moves.go_back(host)
+
+    assert host.slurm() == before
+
+
 def test_only_upgrade_moves_debians_packages_to_schedmds_and_there_is_a_way_back(host):
     theirs = {"": BASE, "-client": "slurm-client", "-slurmd": "slurmd", "-dev": "none", "-libpmi2-0": "none"}
     for suffix, conflict in theirs.items():

@@ -59,12 +59,13 @@ def test_site_yml_is_content_with_schedmds_packages(cluster):
 
 
 def test_the_way_back_returns_to_epels_and_debians_packages_with_no_repository(cluster):
+    """The first upgrade was not accepted, so it leads to the packages from before that."""
     job, before = cluster.start_job("--nodelist=c01"), configuration(cluster)
     cluster.root("head", "systemctl stop repositories")
 
     cluster.playbook("go_back").succeeded()
 
-    assert releases(cluster, ENTERPRISE) == {"2.el9"}
+    assert releases(cluster, ENTERPRISE) == {"1.el9"}
     assert "slurm-libs" in locked(cluster, "c01")
     assert "slurmd" in cluster.root("c02", "apt-mark showhold").split()
     assert configuration(cluster) == before

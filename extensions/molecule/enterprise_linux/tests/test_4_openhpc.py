@@ -9,9 +9,11 @@ ENTERPRISE = ("head", "login1", "c01")
 
 @pytest.fixture(scope="module", autouse=True)
 def bare_hosts(cluster):
-    cluster.lab.discard("c02")
-    for host in ENTERPRISE:
-        cluster.lab.reinstall("trixie", host)
+    lab = cluster.lab
+    # At an old address, a new host stays out of reach until this machine's ARP entry has lapsed.
+    hosts = {host: {**lab.hosts[host], "address": address} for host, address in zip(ENTERPRISE, lab.free_addresses())}
+    lab.discard(*lab.hosts)
+    lab.add("trixie", hosts)
     enterprise.serve_repositories(cluster)
     # Else rpm would know the right key from that repository.
     cluster.root("head", "sed -i s/^gpgkey.*/gpgcheck=0/ /etc/yum.repos.d/system.repo")

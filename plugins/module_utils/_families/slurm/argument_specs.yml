@@ -237,16 +237,10 @@ argument_specs:
           suite: {description: For apt. By default the repository is flat., type: str}
           components: {description: For apt with a suite. By default C(main)., type: list, elements: str}
       slurm_repositories:
-        description: More repositories, each given as O(slurm_repository) is.
+        description: More repositories, each with the keys of O(slurm_repository).
         type: list
         elements: dict
         default: []
-        options:
-          url: {description: Its address., type: str}
-          signing_key: {description: The text of its public key in ASCII armour., type: str}
-          trusted: {description: Whether to accept it without a key., type: bool}
-          suite: {description: For apt. By default the repository is flat., type: str}
-          components: {description: For apt with a suite. By default C(main)., type: list, elements: str}
       slurm_prefix:
         description: The folder above C(bin/) and C(sbin/) of a Slurm that is installed already.
         type: str

@@ -126,6 +126,10 @@ def install(runner: Runner, move: Move) -> None:
     """Needs no repository once `download` has run. It also finishes a move that was cut short."""
     distribution, manager = _tools(runner)
     files = _files(manager, {**move.new, **move.along}, KEPT)
+    if (back := kept()) and back.old != move.new:
+        # An upgrade that follows an unaccepted one shares its way back, which must undo both.
+        replaced = sorted({*back.replaced, *_brought_by(move, back.new)})
+        stored.save(KEPT / _WAY_BACK, KEPT_PACKAGES_FORMAT, replace(back, old=move.new, replaced=replaced))
     stored.save(KEPT / _UNFINISHED, KEPT_PACKAGES_FORMAT, move)
     _carry_out(distribution, manager, move, _order(distribution, runner, move, files, offline=True))
 
@@ -150,9 +154,8 @@ def keep(runner: Runner, move: Move) -> None:
         with suppress(MusterError):
             _keep_installed(manager, {name: version})
             along[name] = version
-    gone = [name for name in move.new if name not in move.old and not is_numbered_library(name)]
     held = sorted(move.old) if move.held else []
-    back = Move(move.to, move.version, move.new, move.old, gone, held, moves=True, along=along)
+    back = Move(move.to, move.version, move.new, move.old, _brought_by(move, move.old), held, moves=True, along=along)
     stored.save(KEPT / _WAY_BACK, KEPT_PACKAGES_FORMAT, back)
     _drop_all_but(move.old, move.new, move.along, along)
 
@@ -203,6 +206,10 @@ def forget(runner: Runner) -> None:
 def _tools(runner: Runner) -> tuple[Distribution, PackageManager]:
     distribution = Distribution.of_this_host()
     return distribution, installing.manager_of(distribution, runner)
+
+
+def _brought_by(move: Move, before: Mapping[str, str]) -> list[str]:
+    return [name for name in move.new if name not in before and not is_numbered_library(name)]
 
 
 def _successors(member: SlurmHost, distribution: Distribution, old: Mapping[str, str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any
 from ..._core import typed
 from ..._core.errors import MusterError
 from ..._drivers.slurm.conffile import SYNONYMS
-from ..._engine.inventory import FamilyVariables, HostVariables, Inventory
+from ..._engine.inventory import FamilyVariables, HostVariables, Inventory, checked
 from ..._engine.repository import checked_repository
 from ..._host.names import check_address, check_path, is_loopback
 from ..._host.network import is_ip_address
@@ -60,10 +60,7 @@ class SlurmVariables(FamilyVariables):
             packages=self["slurm_packages"],
             hold_packages=self["slurm_hold_packages"],
             repository=checked_repository(self["slurm_repository"], self.where("slurm_repository")),
-            repositories=[
-                checked_repository(each, f"An entry of {self.where('slurm_repositories')}")
-                for each in self["slurm_repositories"]
-            ],
+            repositories=self._repositories(),
             required_files=dict.fromkeys(plugins, "slurm_plugstack_conf"),
         )
         node = self._node() if "compute" in parts else None
@@ -79,6 +76,10 @@ class SlurmVariables(FamilyVariables):
             own = self._as_database(own)
         dbd_conf = self["slurm_dbd_conf"] if "database" in parts else {}
         return HostSpec(own, node, bool(node) and self["slurm_detect_hardware"], dbd_conf)
+
+    def _repositories(self) -> list[dict[str, Any]]:
+        where, option = f"An entry of {self.where('slurm_repositories')}", self._options["slurm_repository"]
+        return [checked_repository(checked(each, option, where), where) for each in self["slurm_repositories"]]
 
     def _node(self) -> dict[str, Any]:
         conf = Settings()
