@@ -74,6 +74,8 @@ class Site:
 def a_site(tmp_path, monkeypatch):
     for name in ("STOPPED", "RESTORING"):
         monkeypatch.setattr(switched_off, name, tmp_path / name)
+    monkeypatch.setattr(launching, "addresses_of", lambda name: [])
+    monkeypatch.setattr(launching, "own_address_toward", lambda names: "")
     return Site(tmp_path)
 
 
@@ -158,6 +160,14 @@ def test_an_salloc_keeps_its_nodes_and_its_login_host_back_and_a_running_srun_ne
     site.job |= {"BatchFlag": "0", "AllocNodes": "login1"}
     site.running, site.recorded = running, recorded
     assert [bool(launching.obstacle(site.head, member)) for member in (C01, LOGIN)] == [will, will]
+
+
+@pytest.mark.parametrize(("known_as", "waits"), [("192.0.2.1", True), ("login1-ib", True), ("192.0.2.2", False)])
+def test_a_pending_srun_is_found_also_where_slurmctld_knows_its_host_by_an_address(site, monkeypatch, known_as, waits):
+    monkeypatch.setattr(launching, "addresses_of", lambda name: [name.replace("login1-ib", "192.0.2.1")])
+    monkeypatch.setattr(launching, "own_address_toward", lambda names: "192.0.2.1")
+    site.job |= {"BatchFlag": "0", "AllocNodes": known_as, "State": "PENDING", "NodeList": ""}
+    assert bool(launching.obstacle(site.head, LOGIN)) == waits
 
 
 def test_a_pending_srun_keeps_its_login_host_back(site):

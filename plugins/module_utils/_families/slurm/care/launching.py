@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from ...._core.errors import some_of
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.replies import Job
-from ...._host.names import short
-from ...._host.network import short_hostname
+from ...._host.names import is_loopback, short
+from ...._host.network import addresses_of, is_ip_address, own_address_toward, short_hostname
 from ..head import Head
 from ..host import SlurmHost
 
@@ -73,8 +73,9 @@ def jobs_with_steps_to_come(slurm: Slurm, jobs: Sequence[Job]) -> list[Job]:
 
 def obstacle(head: Head, member: SlurmHost) -> str:
     """Which jobs would fail if this host's packages moved now, if any. slurmctld must answer."""
-    jobs, names = head.slurm.jobs(), {short_hostname().lower(), short(member.name).lower()}
-    from_here = [job for job in jobs if short(job.attached_to).lower() in names]
+    jobs = head.slurm.jobs()
+    here = {host for host in {job.attached_to for job in jobs} if host and _is_this_host(host, member)}
+    from_here = [job for job in jobs if job.attached_to in here]
     on_node = [job for job in jobs if member.node_name in job.nodes and job not in from_here]
     found = []
     # Its old program would load the new plugins when the job starts.
@@ -83,3 +84,13 @@ def obstacle(head: Head, member: SlurmHost) -> str:
     if launching := some_of(job.label for job in jobs_with_steps_to_come(head.slurm, [*from_here, *on_node])):
         found.append(f"job {launching} may start another step there")
     return ", and ".join(found)
+
+
+def _is_this_host(host: str, member: SlurmHost) -> bool:
+    """slurmctld knows a client by the name that its address has there, and else by the address."""
+    if is_loopback(host):
+        return member.is_controller
+    if not is_ip_address(host) and short(host) in (short(short_hostname()), short(member.name)):
+        return True
+    # The name may be that of another of this host's networks.
+    return own_address_toward([host]) in addresses_of(host)
