@@ -12,8 +12,8 @@ from .._core.clock import Clock
 from .._core.codec import Format
 from .._core.errors import MusterError, some_of
 from .._core.hostlist import fold
-from .._host.names import short
-from .._host.network import short_hostname
+from .._host.names import is_loopback, short
+from .._host.network import addresses_of, is_ip_address, short_hostname
 from .lifecycle import ROLLING_REASON as _OURS
 from .lifecycle import Hold, Node
 from .machine import Machine
@@ -37,7 +37,7 @@ class Turns:
         raise NotImplementedError
 
     def attached_jobs(self) -> Mapping[str, Sequence[str]]:
-        """After `observe`. The interactive jobs, by the short name of the host on which their client runs."""
+        """After `observe`. The interactive jobs, by the name or address of the host on which their client runs."""
         raise NotImplementedError
 
     def needs_our_drain(self, node: Node) -> bool:
@@ -73,6 +73,7 @@ class Target:
     hostname: str = ""
     # The lowest goes first. Above 0 are the hosts that others depend on, and each of those goes alone.
     rank: int = 0
+    addresses: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,10 @@ def choose(candidates: Sequence[Candidate], most: int) -> list[Candidate]:
     return sorted(candidates, key=lambda each: (bool(each.jobs), not each.is_held, len(each.jobs)))[:most]
 
 
-def hostname(machine: Machine) -> str:
-    return short_hostname()
+def identify(machine: Machine, target: Target) -> Target:
+    """On the host itself."""
+    addresses = machine.runner.output(["hostname", "--all-ip-addresses"]).split()
+    return replace(target, hostname=short_hostname(), addresses=tuple(addresses))
 
 
 def begin(turns: Turns, work: str, run: str, nodes: Mapping[str, str], dry_run: bool) -> list[str]:
@@ -177,9 +180,24 @@ def _own_journal(turns: Turns, run: str) -> RollingJournal:
 
 def _observe(turns: Turns, hosts: Sequence[Target]) -> list[Candidate]:
     nodes = {node.name: node for node in turns.observe([h.node for h in hosts if h.node]) if node.joined}
-    attached, candidates = turns.attached_jobs(), []
+    attached, candidates = _by_each_name(turns.attached_jobs()), []
     for host in hosts:
         node = nodes.get(host.node)
-        jobs = dict.fromkeys([*(node.jobs if node else ()), *attached.get(short(host.hostname), ())])
+        clients = [job for name in (short(host.hostname), *host.addresses) for job in attached.get(name, ())]
+        jobs = dict.fromkeys([*(node.jobs if node else ()), *clients])
         candidates.append(Candidate(host.name, node, tuple(jobs), bool(node and turns.needs_our_drain(node))))
     return candidates
+
+
+def _by_each_name(attached: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """A scheduler may know a client only by its address, or by its name on another network."""
+    found: dict[str, list[str]] = {}
+    for client, jobs in attached.items():
+        names = addresses_of(client)
+        if is_loopback(client):
+            names.append(short(short_hostname()))
+        elif not is_ip_address(client):
+            names.append(short(client))
+        for name in names:
+            found.setdefault(name, []).extend(jobs)
+    return found

@@ -27,7 +27,8 @@ def probed(standing):
 ANSWERS = {
     **dict.fromkeys(["rolling.end", "rolling.check_health", "rota.check_health", "head.start"]),
     **dict.fromkeys(["head.begin", "head.unpack", "head.settle"], Outcome()),
-    **{"rolling.hostname": "name", "rolling.begin": [], "rolling.settle": {}, "backup.save_state": NAME},
+    "rolling.identify": lambda host, request: request.arguments["target"],
+    **{"rolling.begin": [], "rolling.settle": {}, "backup.save_state": NAME},
     "rolling.take_turns": lambda host, request: Emptied([request.arguments["hosts"][0]["name"]]),
     "head.save": lambda host, request: request.arguments["name"],
     "head.check": NAME,

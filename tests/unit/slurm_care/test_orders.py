@@ -66,7 +66,7 @@ ANSWERS = {
     "restore_state.restore_home": restore_state.Restored([]),
     "restore_database.ask": lambda host, request: restore_database.History(is_set_aside=request.arguments["stays"]),
     "rotation.check": ["c1", "c2"],
-    "rolling.hostname": "name",
+    "rolling.identify": lambda host, request: request.arguments["target"],
     "rolling.begin": [],
     "rolling.take_turns": empties_at_once,
     "rolling.settle": {},
@@ -110,7 +110,7 @@ def test_half_a_backup_is_not_handed_on(play):
         ("backup", {}, ()),
         ("restore", {}, ("restore_checks",)),
         ("rotate_keys", {}, ("head_calls.look", "visit.look_again", "rotation.check", "waiting_jobs.check")),
-        ("rolling", {"nodes": "c1", "reboot": True}, ("rolling.hostname", "rolling.begin")),
+        ("rolling", {"nodes": "c1", "reboot": True}, ("rolling.identify", "rolling.begin")),
     ],
 )
 def test_check_mode_only_looks_and_says_what_a_run_would_change(play, job, variables, looks):

@@ -29,7 +29,7 @@ class Site(InstantClock):
     def __init__(self, folder):
         super().__init__()
         self.reason, self.busy, self.silent, self.active, self.started = "", False, False, True, self.seconds - 9
-        self.flags = ""
+        self.flags, self.client = "", "N/A"
         self.changes, self.pauses, self.meanwhile = [], [], lambda: None
         runner = ScriptedRunner(scontrol=self.scontrol, squeue=self.squeue, systemctl=self.systemctl)
         self.head = Head(Installation(runner, fake_prefix(folder, ["scontrol", "squeue"])), self, folder / "lock")
@@ -63,6 +63,7 @@ class Site(InstantClock):
     def squeue(self, arguments, given):
         separator = arguments[-1].rpartition(":")[2]
         job = {"JobID": "7", "JobArrayID": "7", "State": "RUNNING", "NodeList": "c01"}
+        job |= {"AllocNodes": self.client, "BatchFlag": "1" if self.client == "N/A" else "0"}
         return "".join(job.get(name, "N/A") + separator for name in JOB_FIELDS) if self.busy else ""
 
     def systemctl(self, arguments, given):
@@ -146,3 +147,17 @@ def test_a_vm_that_is_off_stops_neither_a_rotation_nor_an_upgrade(site, flags):
     site.flags = flags
     assert rotation.check(site.head, ["munge"], []) == []
     assert not upgrade.begin(site.head, "25.05", {}, heads_move=True).backup
+
+
+@pytest.mark.parametrize(
+    ("client", "is_its_own"),
+    [("Login1.example.org", True), ("10.0.0.5", True), ("login1-ib", True), ("localhost", True), ("10.0.0.6", False)],
+)
+def test_a_login_host_waits_for_its_srun_by_whatever_name_slurmctld_knows_it(tmp_path, monkeypatch, client, is_its_own):
+    known = {"login1-ib": ["10.1.0.5"], "10.0.0.5": ["10.0.0.5"], "10.0.0.6": ["10.0.0.6"]}
+    monkeypatch.setattr(rolling, "addresses_of", lambda name: [*known.get(name, [])])
+    monkeypatch.setattr(rolling, "short_hostname", lambda: "login1")
+    site = Site(tmp_path)
+    site.busy, site.client = True, client
+    login = rolling.Target("login", "", "login1", addresses=("10.0.0.5", "10.1.0.5"))
+    assert rolling.take_turns(SlurmTurns(site.head), "r", [login], 1).hosts == ([] if is_its_own else ["login"])

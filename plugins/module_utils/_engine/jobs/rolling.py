@@ -72,7 +72,7 @@ class Rolling(Job):
 
     def probe(self, host: str) -> None:
         if target := self.run.find(Target, host):
-            self.run.note(replace(target, hostname=self.run.on(host).call(rolling.hostname)), host)
+            self.run.note(self.run.on(host).call(rolling.identify, target), host)
             # The task is then shown as ok, and not as skipped.
             self.run.warn()
 

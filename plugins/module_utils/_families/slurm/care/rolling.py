@@ -14,7 +14,6 @@ from ...._engine.rolling import Target, Turns
 from ...._engine.rota import Rota
 from ...._engine.running.caller import Caller
 from ...._engine.schedulers import JOIN_SECONDS
-from ...._host.names import short
 from .. import health
 from ..family import FAMILY
 from ..head import Head
@@ -72,7 +71,7 @@ class SlurmTurns(Turns):
     def attached_jobs(self) -> Mapping[str, Sequence[str]]:
         attached: dict[str, list[str]] = {}
         for job in (job for job in self._nodes.jobs if job.attached_to):
-            attached.setdefault(short(job.attached_to), []).append(job.label)
+            attached.setdefault(job.attached_to, []).append(job.label)
         return attached
 
     def needs_our_drain(self, node: Node) -> bool:
