@@ -110,3 +110,14 @@ def resume_own(head: Head, names: Iterable[str], reason: str) -> Resumed:
     back = [name for name in ours if name not in lifted["failed_nodes"]]
     awaited = converge(SlurmNodes(head), back, Wanted("present"), head.clock, wait=JOIN_SECONDS, dry_run=False)
     return Resumed(lifted["changed_nodes"], {**lifted["failed_nodes"], **awaited["failed_nodes"]})
+
+
+def closed_partitions(head: Head) -> list[str]:
+    """A sentence for each that was closed by hand. No run opens it."""
+    lines = head.configuration(built_cluster(head)[1].files).conf.partitions
+    declared = {name for name, line in lines.items() if line.get("state", "UP").upper() != "UP"}
+    return [
+        f"The partition {each.name} is {each.state}. To open it: scontrol update PartitionName={each.name} State=UP"
+        for each in head.slurm.partitions()
+        if each.state != "UP" and each.name not in declared
+    ]

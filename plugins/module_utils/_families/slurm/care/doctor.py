@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import shutil
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...._core.errors import MusterError, some_of
+from ...._core.hostlist import fold
 from ...._drivers.slurm.conffile import SlurmConf
+from ...._drivers.slurm.installation import release_of
 from ...._drivers.slurm.replies import NodeStatus
 from ...._engine.lifecycle import MARK
 from ...._engine.machine import Machine
@@ -24,7 +26,7 @@ from ..hardware import gpus_in
 from ..head import Head
 from ..spec import Accounts, DefinedNode, HostSpec, SlurmCluster, SlurmFacts
 from . import way_back
-from .common import built_cluster
+from .common import built_cluster, closed_partitions
 from .switched_off import drain_findings, host_findings
 
 _LEAST_FREE_MB = 200
@@ -42,7 +44,8 @@ class Diagnosis:
 
 def examine_cluster(head: Head) -> Diagnosis:
     """On the primary controller."""
-    return replace(_diagnosis(head), notices=way_back.notices(head))
+    found = _diagnosis(head)
+    return replace(found, notices=[*found.notices, *way_back.notices(head)])
 
 
 def _diagnosis(head: Head) -> Diagnosis:
@@ -56,13 +59,22 @@ def _diagnosis(head: Head) -> Diagnosis:
         findings += _controller_findings(head, conf)
         statuses = [node for node in head.slurm.nodes() if not {"POWERED_DOWN", "POWERING_UP"} & set(node.flags)]
         findings += drain_findings(statuses)
+        notices = [*closed_partitions(head), *older_nodes(statuses, head.installation.version_of("slurmctld") or "")]
     except MusterError as fault:
         return Diagnosis([*findings, f"slurmctld does not answer: {fault}. Check munge and its log."])
     with ThreadPoolExecutor(32) as pool:
         seen = dict(zip((node.name for node in statuses), pool.map(lambda node: _seen_from_head(node, conf), statuses)))
-    return Diagnosis(
-        findings, {name: each[0] for name, each in seen.items()}, {name: each[1] for name, each in seen.items()}
-    )
+    by_node, defined = {name: each[0] for name, each in seen.items()}, {name: each[1] for name, each in seen.items()}
+    return Diagnosis(findings, by_node, defined, notices)
+
+
+def older_nodes(nodes: Sequence[NodeStatus], controllers: str) -> list[str]:
+    """Those that an upgrade has left for later. Slurm allows it for a time, so it is no fault."""
+    known = [node for node in nodes if node.version and controllers]
+    behind = [node.name for node in known if release_of(node.version) < release_of(controllers)]
+    if not behind:
+        return []
+    return [f"{fold(behind)} has an older Slurm than the controller's {controllers}. Run the playbook upgrade again."]
 
 
 def examine_host(cluster: SlurmCluster, host: HostSpec, machine: Machine, facts: SlurmFacts) -> Iterator[str]:

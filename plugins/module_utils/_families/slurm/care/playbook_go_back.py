@@ -181,8 +181,8 @@ class GoBack(ClusterJob):
         run = self.run
         if standing.is_begun or not any(self._has_kept(run, host) for host in self.hosts):
             raise MusterError(
-                f"There is no way back from Slurm {standing.version}. It has been taken, or the upgrade was accepted, "
-                "or its time is up, or it was run with way_back_days: 0."
+                f"There is no way back from Slurm {standing.version}. Either no upgrade has kept one, or it has been "
+                "taken, accepted or has expired."
                 + (" To open the partitions again, run the playbook accept_upgrade." if standing.is_begun else "")
             )
         newer = _all_jobs(run.recall(Seen, host).running for host in self.hosts if self._moves(run, host)).newer

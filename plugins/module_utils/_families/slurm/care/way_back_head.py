@@ -22,7 +22,7 @@ from ..spec import SlurmLocation
 from . import job_state, launching, orders, restore_queue, restore_state, scheduling, switched_off, upgrade, way_back
 from .backup import name_now, verified
 from .cloud_vms import refuse_running_vms
-from .common import built_cluster, stop
+from .common import built_cluster, closed_partitions, stop
 from .job_table import SavedQueue
 from .switched_off import GoingBack, RestoreJournal, open_restore_journal, restore_journal, save_restore_journal
 from .way_back import WayBack
@@ -211,7 +211,8 @@ def finish(head: Head) -> Outcome:
         _reopen(head, _going(journal))
         outcome = upgrade.give_up(head)
         switched_off.RESTORING.unlink()
-    return Outcome([Change("start", "slurmctld"), *outcome.changes], warnings=outcome.warnings)
+    warnings = [*outcome.warnings, *closed_partitions(head)]
+    return Outcome([Change("start", "slurmctld"), *outcome.changes], warnings=warnings)
 
 
 def check_may_accept(head: Head) -> None:
@@ -264,8 +265,9 @@ def _refuse(lost: Lost) -> None:
     if lost.labels:
         raise MusterError(
             f"Refused: job {some_of(lost.labels)} was submitted, or started, or started a step, under the newer Slurm, "
-            "and the older one cannot take it over. Nothing is changed. Keep new jobs out with `scontrol update "
-            "PartitionName=NAME State=DRAIN`, and run again when it has ended. Or set end_newer_jobs: true."
+            "and the older one cannot take it over. Nothing is changed. Close each partition with `scontrol update "
+            "PartitionName=NAME State=INACTIVE`, so that no more jobs come or start. Run again when that job has ended "
+            "or been cancelled. Or set end_newer_jobs: true."
         )
     if lost.unseen:
         raise MusterError(

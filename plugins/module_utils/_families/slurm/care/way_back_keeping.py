@@ -55,8 +55,9 @@ class Keeping:
             way = WayBack("", found.version, to, run.clock.now() + days * 86400)
         run.note(Wanted(way if days else None, drops_unused=begins and not way and found.way is not None))
         if way:
+            returns = "would return" if run.dry_run else "returns"
             run.advise(
-                f"The playbook go_back returns to Slurm {way.version} until {way.deadline}, "
+                f"The playbook go_back {returns} to Slurm {way.version} until {way.deadline}, "
                 "or until you run the playbook accept_upgrade."
             )
         elif begins:
