@@ -242,3 +242,7 @@ def test_an_upgrade_to_yet_another_release_waits_until_the_last_way_back_is_clos
 def test_a_last_state_that_cannot_be_kept_does_not_leave_the_cluster_without_a_controller(play):
     play.answers["way_back.keep_last_state"] = MusterError("The disk is full.")
     assert "upgrade.start on head" in run(play).calls
+
+
+def test_the_hosts_outside_the_limit_are_named(play):
+    assert "Run upgrade for c2 too" in run(play, limit=["head", "head2", "db", "login", "c1"]).summary

@@ -51,6 +51,11 @@ class ClusterJob(Job):
         return self.run.hosts(FAMILY)
 
     @property
+    def left_out(self) -> set[str]:
+        """The cluster's hosts that are outside --limit."""
+        return {host for group in GROUPS for host in self.run.inventory.group(group)} - set(self.run.began)
+
+    @property
     def controllers(self) -> list[str]:
         """The primary comes first."""
         return self.run.inventory.group("slurm_controller")

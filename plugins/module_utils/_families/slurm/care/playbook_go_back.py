@@ -12,7 +12,6 @@ from ...._engine.outcome import Change, Outcome
 from ...._engine.running.run import Run
 from ...._engine.running.steps import EachHost, Once, Step
 from ..family import FAMILY
-from ..host import GROUPS
 from . import (
     restore_checks,
     restore_database,
@@ -345,9 +344,8 @@ class GoBack(ClusterJob):
         run.record(host, self.on(host).call(way_back.free))
 
     def _advise(self, run: Run) -> None:
-        left_out = {host for group in GROUPS for host in run.inventory.group(group)} - set(run.began)
-        if left_out and run.recall(Plan).stops_cluster:
-            run.advise(f"Run go_back.yml for {fold(left_out)} too. A newer Slurm there cannot talk to slurmctld.")
+        if self.left_out and run.recall(Plan).stops_cluster:
+            run.advise(f"Run go_back.yml for {fold(self.left_out)} too. A newer Slurm there cannot talk to slurmctld.")
         run.advise(
             f"Take out of the inventory what Slurm {run.recall(Plan).version} does not know. Then run site.yml, "
             "for the changes that were made since the upgrade."

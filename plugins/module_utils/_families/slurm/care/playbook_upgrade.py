@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ...._core.errors import MusterError, some_of
+from ...._core.hostlist import fold
 from ...._drivers.slurm.installation import release_of
 from ...._engine.apart import apart
 from ...._engine.outcome import Change, Outcome
@@ -315,6 +316,8 @@ class Upgrade(ClusterJob):
         due = list(filter(run.is_alive, [*plan.heads, plan.first, *others]))
         moved = [host for host in due if not self._obstacle_on(host)]
         run.note(Upgraded(moved, list(filter(self._obstacle_on, due))))
+        if plan.heads and self.left_out:
+            run.advise(f"Run upgrade for {fold(self.left_out)} too, which this run left out.")
         if moved:
             run.advise("Run site.yml, for the units and settings of the new version.")
         if plan.heads and run.inventory.group("autoscale"):
