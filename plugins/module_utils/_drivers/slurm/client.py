@@ -202,6 +202,10 @@ class Slurm:
         )
         return " ".join(reply.stderr.split())[:1000] or reply.words[:1000]
 
+    def printed(self, program: str, *arguments: str) -> str:
+        """What one of Slurm's commands prints, for a reader that lives in another file."""
+        return self._ask(program, *arguments)
+
     def reconfigure(self) -> None:
         self._ask("scontrol", "reconfigure", changing=True)
 
