@@ -17,6 +17,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.hazards
     Queue,
     check_harmless,
     hazards,
+    objections,
     reshaping,
 )
 from hypothesis import given
@@ -108,6 +109,24 @@ def test_a_change_that_ends_a_job_or_a_reservation_is_refused(old, new, harm):
 )
 def test_a_change_that_ends_none_is_not(old, new):
     assert check(old, new) is None
+
+
+def hazards_of(more):
+    return hazards(*(Configuration.of({"slurm.conf": text}) for text in (BASE, BASE + more)))
+
+
+def test_every_objection_gives_its_jobs_with_their_fates():
+    found = objections(hazards_of("SelectType=select/linear\nAccountingStorageEnforce=safe"), Queue(SLURM))
+    assert [[(job.label, job.user, job.fate) for job in each.harm.jobs][:2] for each in found] == [
+        [("running", "ann", "ends"), ("queued", "bob", "vanishes")],
+        [("queued", "bob", "waits"), ("gpu", "bob", "waits")],
+    ]
+
+
+def test_stranding_can_be_allowed_and_ending_cannot():
+    check_harmless(hazards_of("AccountingStorageEnforce=safe"), Queue(SLURM), allow_stranding=True)
+    with pytest.raises(MusterError, match="would end job"):
+        check_harmless(hazards_of("SelectType=select/linear"), Queue(SLURM), allow_stranding=True)
 
 
 def ended(before, after, enforce=("limits", "limits")):
@@ -220,4 +239,4 @@ def test_busy_dynamic_nodes_keep_their_room_under_max_node_count(after, is_refus
         nodes=lambda: [SimpleNamespace(name=name, dynamic=name != "c01") for name in ("c01", "d1", "d2")],
     )
     found = hazards(*(Configuration.of({"slurm.conf": BASE + more}) for more in ("MaxNodeCount=9", after)))
-    assert [each.harm(Queue(slurm)) for each in found] == ["end job cloudy" if is_refused else ""]
+    assert [each.harm.words for each in objections(found, Queue(slurm))] == (["end job cloudy"] if is_refused else [])

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
-from ..._core.errors import MusterError, some_of
+from ..._core.errors import some_of
 from ..._core.hostlist import expand, fold
-from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.commitments import Reservation, license_names
 from ..._drivers.slurm.conffile import SlurmConf, parse_line
 from ..._drivers.slurm.installation import release_of
@@ -18,7 +16,24 @@ from ..._host.network import addresses_of
 from . import budgets
 from .account_tree import Tree, observe
 from .changes import Configuration, changed_keys, reshaped_nodes
+from .harm import (
+    DRAIN_IT,
+    Harm,
+    Hazard,
+    Queue,
+    changing,
+    check_harmless,
+    ended,
+    ends_jobs_on,
+    ends_jobs_that,
+    ends_jobs_using,
+    number,
+    objections,
+    stranded,
+)
 from .releases import NAMESPACE_KEYS, namespace_plugins, new_keys
+
+__all__ = ["RELEASE_RESERVATION", "Queue", "check_harmless", "hazards", "objections", "reserved", "reshaping"]
 
 RELEASE_RESERVATION = "Change or delete the reservation with scontrol first."
 _ENDS_EVERY_JOB = ("StateSaveLocation", "SelectType", "SwitchType")
@@ -28,34 +43,6 @@ _ENDS_RUNNING_JOBS = (
 )
 # Of cgroup.conf. slurmd would look for its running jobs in the wrong place.
 _MOVES_CGROUPS = {"CgroupSlice": "system.slice", "CgroupJobIdPaths": "no"}
-_DRAIN_IT = "Drain the node, and run again when it is empty."
-
-
-class Queue:
-    """What slurmctld holds now. Each part is asked for when it is first needed."""
-
-    def __init__(self, slurm: Slurm) -> None:
-        self.slurm = slurm
-
-    @cached_property
-    def jobs(self) -> list[Job]:
-        return self.slurm.jobs()
-
-    @cached_property
-    def reservations(self) -> list[Reservation]:
-        return self.slurm.reservations()
-
-    @cached_property
-    def silent_nodes(self) -> set[str]:
-        return {node.name for node in self.slurm.nodes() if not node.responding}
-
-
-@dataclass(frozen=True)
-class Hazard:
-    change: str
-    harm: Callable[[Queue], str]  # what it would do to that queue, if anything
-    way_through: str
-    partitions: tuple[str, ...] = ()  # where a job that it would end could be submitted
 
 
 def hazards(before: Configuration, after: Configuration) -> list[Hazard]:
@@ -69,25 +56,16 @@ def hazards(before: Configuration, after: Configuration) -> list[Hazard]:
 def reshaping(before: Configuration, after: Configuration) -> list[Hazard]:
     """The hazard of changing nodes' processors or GRES. It is apart from the rest, since it fails only those nodes."""
     names = reshaped_nodes(before, after)
-    return (
-        [Hazard(f"changing the processors or GRES of {fold(names)}", _ends_jobs_on(names), _DRAIN_IT)] if names else []
-    )
+    return [Hazard(f"changing the processors or GRES of {fold(names)}", ends_jobs_on(names), DRAIN_IT)] if names else []
 
 
 def reserved(change: str, holds: Callable[[Reservation], bool]) -> Hazard:
-    def harm(queue: Queue) -> str:
+    def harm(queue: Queue) -> Harm | None:
         names = some_of(each.name for each in queue.reservations if holds(each))
-        return f"shrink or delete the reservation {names}, and leave its jobs waiting for good" if names else ""
+        words = f"shrink or delete the reservation {names}, and leave its jobs waiting for good"
+        return Harm(words) if names else None
 
     return Hazard(change, harm, RELEASE_RESERVATION)
-
-
-def check_harmless(found: Sequence[Hazard], queue: Queue) -> None:
-    for hazard in found:
-        if harm := hazard.harm(queue):
-            raise MusterError(
-                f"Refused: {hazard.change} would {harm}. The configuration is unchanged. {hazard.way_through}"
-            )
 
 
 def _lost_state(before: Configuration, after: Configuration) -> Iterator[Hazard]:
@@ -98,10 +76,10 @@ def _lost_state(before: Configuration, after: Configuration) -> Iterator[Hazard]
             continue
         if key in _ENDS_EVERY_JOB:
             way = "Keep the old value until the queue is empty."
-            yield Hazard(_changing(key, old, new), _ends_jobs_that(lambda job: True), way, everywhere)
+            yield Hazard(changing(key, old, new), ends_jobs_that(lambda job: True), way, everywhere)
         else:
             way = "Drain every node first."
-            yield Hazard(_changing(key, old, new), _ends_jobs_that(lambda job: bool(job.nodes)), way, everywhere)
+            yield Hazard(changing(key, old, new), ends_jobs_that(lambda job: bool(job.nodes)), way, everywhere)
 
 
 def _lost_surroundings(before: Configuration, after: Configuration) -> Iterator[Hazard]:
@@ -112,7 +90,7 @@ def _lost_surroundings(before: Configuration, after: Configuration) -> Iterator[
         values[key] = [each.cgroup_conf.get(key, default) for each in both]
     for name, (old, new) in values.items():
         if old.lower() != new.lower():
-            ends = _ends_jobs_that(lambda job: bool(job.nodes))
+            ends = ends_jobs_that(lambda job: bool(job.nodes))
             way = "Drain every node first."
             yield Hazard(f"changing {name} from {old} to {new}", ends, way, tuple(before.conf.partitions))
 
@@ -120,10 +98,10 @@ def _lost_surroundings(before: Configuration, after: Configuration) -> Iterator[
 def _too_new(before: Configuration, after: Configuration) -> Iterator[Hazard]:
     """The controller checks a configuration with its own release, and a node that an upgrade left has an older one."""
 
-    def harm(release: tuple[int, int], queue: Queue) -> str:
-        awake = [node for node in queue.slurm.nodes() if node.responding and "POWERED_DOWN" not in node.flags]
+    def harm(release: tuple[int, int], queue: Queue) -> Harm | None:
+        awake = [node for node in queue.nodes if node.responding and "POWERED_DOWN" not in node.flags]
         older = fold(node.name for node in awake if node.version[:1].isdigit() and release_of(node.version) < release)
-        return older and f"stop slurmd and every srun on {older}, whose Slurm does not know it"
+        return Harm(f"stop slurmd and every srun on {older}, whose Slurm does not know it") if older else None
 
     had = dict(new_keys(before.conf, before.cgroup_conf))
     for key, release in new_keys(after.conf, after.cgroup_conf):
@@ -138,18 +116,18 @@ def _lost_places(before: Configuration, after: Configuration) -> Iterator[Hazard
         change = f"dropping partition {', '.join(dropped)}"
         yield reserved(change, lambda each: each.partition in dropped)
         way = "Keep it with State: DRAIN until its jobs have ended, or move them with scontrol update."
-        yield Hazard(change, _ends_jobs_using(dropped, lambda job: job.partitions), way, dropped)
+        yield Hazard(change, ends_jobs_using(dropped, lambda job: job.partitions), way, dropped)
     if gone := old.nodes.keys() - new.nodes.keys():
         yield reserved(f"removing {fold(gone)}", lambda each: not gone.isdisjoint(each.nodes))
         way = "Remove it with slurm_node, which drains first."
         yield Hazard(
-            f"removing {fold(gone)}", _ends_jobs_using(gone, lambda job: (*job.nodes, *job.required_nodes)), way
+            f"removing {fold(gone)}", ends_jobs_using(gone, lambda job: (*job.nodes, *job.required_nodes)), way
         )
     if lost := sorted(set(old.get("GresTypes").split(",")) - {*new.get("GresTypes").split(","), ""}):
         way = "Keep it in GresTypes until those jobs have ended."
         yield Hazard(
             f"dropping {', '.join(lost)} from GresTypes",
-            _ends_jobs_using(lost, lambda job: job.gres),
+            ends_jobs_using(lost, lambda job: job.gres),
             way,
             tuple(old.partitions),
         )
@@ -160,12 +138,12 @@ def _lost_places(before: Configuration, after: Configuration) -> Iterator[Hazard
 
 def _lost_room(before: Configuration, after: Configuration) -> Iterator[Hazard]:
     """slurmctld loads its fixed nodes first, and forgets the dynamic ones that MaxNodeCount then has no room for."""
-    had, has = (max(_number(each.conf.get("MaxNodeCount"), 0) - len(each.conf.nodes), 0) for each in (before, after))
+    had, has = (max(number(each.conf.get("MaxNodeCount"), 0) - len(each.conf.nodes), 0) for each in (before, after))
 
-    def harm(queue: Queue) -> str:
-        dynamic = {node.name for node in queue.slurm.nodes() if node.dynamic} - after.conf.nodes.keys()
-        uses = _ends_jobs_using(dynamic, lambda job: (*job.nodes, *job.required_nodes))
-        return uses(queue) if len(dynamic) > has else ""
+    def harm(queue: Queue) -> Harm | None:
+        dynamic = {node.name for node in queue.nodes if node.dynamic} - after.conf.nodes.keys()
+        uses = ends_jobs_using(dynamic, lambda job: (*job.nodes, *job.required_nodes))
+        return uses(queue) if len(dynamic) > has else None
 
     if has < had:
         way = "Raise slurm_max_nodes, or delete dynamic nodes with scontrol first."
@@ -181,7 +159,7 @@ def _node_states(before: Configuration, after: Configuration) -> Iterator[Hazard
     for state in ("DOWN", "FUTURE", "CLOUD"):
         names = [name for name in before.conf.nodes if new.get(name, "").startswith(state)]
         if names := [name for name in names if state == "DOWN" or not old[name].startswith(state)]:
-            yield Hazard(f"giving {fold(names)} the state {state}", _ends_jobs_on(names), _DRAIN_IT)
+            yield Hazard(f"giving {fold(names)} the state {state}", ends_jobs_on(names), DRAIN_IT)
 
 
 def _declared_states(conf: SlurmConf) -> dict[str, str]:
@@ -196,15 +174,15 @@ def _moved_nodes(before: Configuration, after: Configuration) -> Iterator[Hazard
     places = {name: (_place(before.conf, name), _place(after.conf, name)) for name in after.conf.nodes}
     moved = {name: pair for name, pair in places.items() if before.conf.nodes.get(name) and pair[0] != pair[1]}
 
-    def harm(queue: Queue) -> str:
+    def harm(queue: Queue) -> Harm | None:
         busy = {name for job in queue.jobs for name in job.nodes if name in moved}
         # A node that cannot be reached where it is has nothing to lose.
         lost = [name for name in busy if name not in queue.silent_nodes and not _same_place(*moved[name])]
-        return _ends_jobs_on(lost)(queue)
+        return ends_jobs_on(lost)(queue)
 
     if moved:
         shown = some_of(f"{name} from {':'.join(old)} to {':'.join(new)}" for name, (old, new) in moved.items())
-        yield Hazard(f"changing the address of {shown}", harm, f"Check slurm_address. {_DRAIN_IT}")
+        yield Hazard(f"changing the address of {shown}", harm, f"Check slurm_address. {DRAIN_IT}")
 
 
 def _place(conf: SlurmConf, name: str) -> tuple[str, str]:
@@ -218,43 +196,44 @@ def _same_place(old: tuple[str, str], new: tuple[str, str]) -> bool:
 
 def _lower_limits(before: Configuration, after: Configuration) -> Iterator[Hazard]:
     old, new = before.conf, after.conf
-    most = _number(new.get("MaxJobCount"), 10000)
-    if most < _number(old.get("MaxJobCount"), 10000):
+    most = number(new.get("MaxJobCount"), 10000)
+    if most < number(old.get("MaxJobCount"), 10000):
         way = "Keep the old value until the queue is shorter."
-        yield Hazard(_changing("MaxJobCount", old, new), partial(_overflow, most), way, tuple(old.partitions))
-    if (_number(new.get("SlurmdTimeout"), 300) or math.inf) < (_number(old.get("SlurmdTimeout"), 300) or math.inf):
+        yield Hazard(changing("MaxJobCount", old, new), partial(_overflow, most), way, tuple(old.partitions))
+    if (number(new.get("SlurmdTimeout"), 300) or math.inf) < (number(old.get("SlurmdTimeout"), 300) or math.inf):
         way = "Those jobs are on nodes that do not answer. Bring them back first."
-        yield Hazard(_changing("SlurmdTimeout", old, new), lambda queue: _ends_jobs_on(queue.silent_nodes)(queue), way)
+        yield Hazard(changing("SlurmdTimeout", old, new), lambda queue: ends_jobs_on(queue.silent_nodes)(queue), way)
     grace = {name: _overtime(new, name) for name in old.partitions if _overtime(new, name) < _overtime(old, name)}
     if grace:
         way = "Keep the old value until they have ended, or raise their time limits with scontrol update."
         yield Hazard(f"lowering OverTimeLimit of partition {', '.join(grace)}", partial(_overrun, grace), way)
 
 
-def _overflow(most: float, queue: Queue) -> str:
+def _overflow(most: float, queue: Queue) -> Harm | None:
     """The harm of a lower MaxJobCount.
 
     slurmctld loads jobs until one more would reach the limit, and kills or forgets the rest.
     """
     count = queue.slurm.job_count()
     if count + 1 < most:
-        return ""
-    newest = some_of(job.label for job in sorted(queue.jobs, key=lambda job: -job.id))
-    return f"drop some of {count} jobs, array tasks and those just ended counted, and so end job {newest}"
+        return None
+    newest = ended(sorted(queue.jobs, key=lambda job: -job.id))
+    labels = some_of(job.label for job in newest)
+    return Harm(f"drop some of {count} jobs, array tasks and those just ended counted, and so end job {labels}", newest)
 
 
 def _overtime(conf: SlurmConf, partition: str) -> float:
-    return _number(conf.partitions.get(partition, {}).get("overtimelimit") or conf.get("OverTimeLimit"), 0)
+    return number(conf.partitions.get(partition, {}).get("overtimelimit") or conf.get("OverTimeLimit"), 0)
 
 
-def _overrun(grace: Mapping[str, float], queue: Queue) -> str:
-    used = {number: given.used_seconds for number, given in queue.slurm.allocations().items()}
+def _overrun(grace: Mapping[str, float], queue: Queue) -> Harm | None:
+    used = {job_id: given.used_seconds for job_id, given in queue.slurm.allocations().items()}
 
     def is_over(job: Job) -> bool:
         minutes = min((grace[name] for name in job.partitions if name in grace), default=math.inf)
         return used.get(job.id, 0) >= (job.time_limit_seconds or math.inf) + 60 * minutes
 
-    return _ends_jobs_that(is_over)(queue)
+    return ends_jobs_that(is_over)(queue)
 
 
 def _enforcement(before: Configuration, after: Configuration) -> Iterator[Hazard]:
@@ -266,12 +245,13 @@ def _enforcement(before: Configuration, after: Configuration) -> Iterator[Hazard
         has_accounts = before.conf.get("AccountingStorageType").endswith("slurmdbd")
         return observe(queue.slurm, before.conf.get("ClusterName").lower()) if has_accounts else Tree()
 
-    def over_budget(queue: Queue) -> str:
+    def over_budget(queue: Queue) -> Harm | None:
         found = tree(queue) if any(job.nodes for job in queue.jobs) else Tree()
         rules = budgets.Rules(found, old, old_qos), budgets.Rules(found, new, new_qos)
-        return budgets.ended_by(*rules, queue.jobs, queue.slurm)
+        words = budgets.ended_by(*rules, queue.jobs, queue.slurm)
+        return Harm(words) if words else None
 
-    def unplaced(queue: Queue) -> str:
+    def unplaced(queue: Queue) -> Harm | None:
         waiting = [job for job in queue.jobs if not job.nodes]
         known = set(tree(queue).ids.values()) if waiting else set()
         users = {user for account, user in known}
@@ -279,43 +259,15 @@ def _enforcement(before: Configuration, after: Configuration) -> Iterator[Hazard
             j for j in waiting if not ((j.account, j.user.lower()) in known if j.account else j.user.lower() in users)
         ]
         if not lost:
-            return ""
+            return None
         whose = some_of(sorted({job.user for job in lost}))
-        return f"strand job {some_of(job.label for job in lost)}, since {whose} has no such association"
+        words = f"strand job {some_of(job.label for job in lost)}, since {whose} has no such association"
+        return Harm(words, stranded(lost, "InvalidAccount"), only_strands=True)
 
     if budgets.ends_running_jobs(new) and not budgets.ends_running_jobs(old):
-        yield Hazard(_changing(key, before.conf, after.conf), over_budget, budgets.WAY_THROUGH)
+        yield Hazard(changing(key, before.conf, after.conf), over_budget, budgets.WAY_THROUGH)
     elif budgets.ends_running_jobs(new) and (named := [n for n in old_qos if new_qos.get(n, "") != old_qos[n]]):
         yield Hazard(f"changing the QOS of partition {', '.join(named)}", over_budget, budgets.WAY_THROUGH)
     if "associations" in budgets.enforced(new) - budgets.enforced(old):
         way = "Give them one in slurm_accounts first, and enforce it in the next run."
-        yield Hazard(_changing(key, before.conf, after.conf), unplaced, way)
-
-
-def _changing(key: str, old: SlurmConf, new: SlurmConf) -> str:
-    return f"changing {key} from {old.get(key, 'its default')} to {new.get(key, 'its default')}"
-
-
-def _number(text: str, default: int) -> float:
-    """A setting as a number. Other text gives the default, since Slurm's own check of the syntax refuses it."""
-    if text.upper() in ("UNLIMITED", "INFINITE"):
-        return math.inf
-    digits = text.rstrip("kK")
-    return int(digits) * (1 if digits == text else 1024) if digits.isdecimal() else default
-
-
-def _ends_jobs_that(ends: Callable[[Job], bool]) -> Callable[[Queue], str]:
-    def harm(queue: Queue) -> str:
-        labels = some_of(job.label for job in queue.jobs if ends(job))
-        return f"end job {labels}" if labels else ""
-
-    return harm
-
-
-def _ends_jobs_using(names: Collection[str], used_by: Callable[[Job], Collection[str]]) -> Callable[[Queue], str]:
-    lost = frozenset(names)
-    return _ends_jobs_that(lambda job: not lost.isdisjoint(used_by(job)))
-
-
-def _ends_jobs_on(nodes: Collection[str]) -> Callable[[Queue], str]:
-    return _ends_jobs_using(nodes, lambda job: job.nodes)
+        yield Hazard(changing(key, before.conf, after.conf), unplaced, way)
