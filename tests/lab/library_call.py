@@ -5,7 +5,7 @@ import os
 import sys
 
 from module_utils._core.clock import Clock
-from module_utils._core.errors import MusterError
+from module_utils._core.errors import MusterError, RefusedError
 from module_utils._core.runner import Runner
 from module_utils._drivers.slurm.installation import Installation
 from module_utils._families.slurm import configure
@@ -40,5 +40,7 @@ def call(step, options, dry_run=False, die_after=None, accounts=None):
 
 try:
     print(json.dumps(call(**json.loads(sys.argv[1]))))
+except RefusedError as refusal:
+    print(json.dumps({"refused": str(refusal), **refusal.result}))
 except MusterError as refusal:
     print(json.dumps({"refused": str(refusal)}))

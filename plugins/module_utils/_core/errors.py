@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 
 class MusterError(Exception):
@@ -12,6 +13,14 @@ class MusterError(Exception):
 
 class NoAnswerError(MusterError):
     """What was asked may or may not have been carried out."""
+
+
+class RefusedError(MusterError):
+    """Nothing was changed. `result` says what would have happened, in the shape of a module's result."""
+
+    def __init__(self, message: str, result: Mapping[str, Any]) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 class NotYetError(MusterError):
@@ -33,6 +42,11 @@ def some_of(items: Iterable[str], most: int = 10, separator: str = ", ") -> str:
     listed = list(items)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return separator.join(listed[:most]) + rest
+
+
+def visible_text(text: str) -> str:
+    """For a terminal: control characters are escaped."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def innermost(error: BaseException) -> str:

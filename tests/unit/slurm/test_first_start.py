@@ -14,6 +14,8 @@ from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.transac
 from ansible_collections.muster.hpc.plugins.module_utils._host.network import short_hostname
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
 
+pytestmark = pytest.mark.usefixtures("shadow")
+
 
 class Controller:
     """Its slurmctld exits if it is started before slurmdbd answers, as the real one does on its first start."""

@@ -12,6 +12,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.transac
 from ansible_collections.muster.hpc.plugins.module_utils._host.network import short_hostname
 from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
 
+pytestmark = pytest.mark.usefixtures("shadow")
 BOTH = {timeouts.SLURMD, timeouts.MESSAGE}
 
 

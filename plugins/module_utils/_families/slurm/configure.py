@@ -14,6 +14,7 @@ from . import accounting, budgets, defaults
 from .account_tree import checked_name, declared_tree
 from .head import Head
 from .live import survey
+from .plan import Terms
 from .record import Record
 from .request import Edit, cluster_conf, merge
 from .settings import Settings
@@ -65,6 +66,7 @@ def configure(head: Head, asked: Mapping[str, Any], dry_run: bool) -> dict[str, 
         dry_run=dry_run,
         asked_nodes=asked["nodes"] if asked.get("nodes_were_probed") else None,
         qos=[checked_name(name, "qos") for name in asked["qos"]],
+        terms=Terms.of(asked),
     )
     record = outcome.edit.record
     return {
@@ -73,6 +75,7 @@ def configure(head: Head, asked: Mapping[str, Any], dry_run: bool) -> dict[str, 
         "failed_nodes": outcome.edit.failed_nodes,
         "warnings": outcome.edit.warnings,
         "diff": outcome.diff,
+        "plan": outcome.plan.as_data(),
         **({"enforcement_is_held": is_held} if asked.get("holds_enforcement") else {}),
         "live": asdict(survey(head, head.home(state_folder), record, slurm_user_of(record))),
     }

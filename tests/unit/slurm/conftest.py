@@ -1,0 +1,1 @@
+from stand_ins.rehearsal import shadow  # noqa: F401
