@@ -38,7 +38,9 @@ class Terms:
     rehearsed: str = ""
     # A day-two job that only raises timeouts must not be held up.
     skips_rehearsal: bool = False
-    # The rest is for a plan that is made ahead of its time. These nodes go only once their jobs have ended.
+    # The rest is for a plan that is made ahead of its time. Outside check mode, its refusal is that of the run.
+    records_refusal: bool = False
+    # These nodes go only once their jobs have ended.
     leaving: list[str] = field(default_factory=list)
     # The node lifecycle has rules of its own for the queued jobs that name a leaving node.
     spares_requiring_jobs: bool = False
