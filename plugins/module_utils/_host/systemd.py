@@ -104,17 +104,12 @@ class Systemd:
         def complaints() -> str:
             # The journal may not yet have read a dying daemon's last line.
             self._runner.run(["journalctl", "--sync"])
-            journal = [
-                "journalctl",
-                "--quiet",
-                "--output=cat",
-                "--lines=500",
-                f"--unit={name}",
-                f"--since=@{since:.6f}",
-            ]
-            lines = self._runner.run(journal).stdout.splitlines()
+            journal = ["journalctl", "--quiet", "--output=cat", "--lines=500", f"--since=@{since:.6f}"]
+            lines = self._runner.run([*journal, f"--unit={name}"]).stdout.splitlines()
+            # A line that the journal reads after its writer has ended belongs to no unit.
+            unplaced = self._runner.run([*journal, f"--identifier={name}"]).stdout.splitlines()
             logged = _tail(log_file, offset) if log_file and log_file.is_file() else []
-            found = [match[0].strip() for match in map(_COMPLAINT.search, logged + lines) if match]
+            found = [match[0].strip() for match in map(_COMPLAINT.search, logged + unplaced + lines) if match]
             fatal = next((at for at, line in enumerate(found) if line.startswith("fatal")), len(found))
             return (
                 " | ".join(list(dict.fromkeys(found[: fatal + 1]))[-6:] or lines[-4:])
