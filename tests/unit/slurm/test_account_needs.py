@@ -117,8 +117,8 @@ def check_enforcing(declared, *jobs, own=None):
         ("accounts: {a: {users: ann}}", {"user": "bob", "nodes": ("c1",)}, "shut out bob"),
         ("accounts: {a: {users: ann}}", {"account": "old"}, r"strand job 7 \(ann has no account old"),
         ("{qos: [q], accounts: {a: {QOS: normal, users: ann}}}", {"qos": "q"}, "ann is not granted the QOS q"),
-        ("accounts: {a: {MaxWall: '1:00:00', users: ann}}", {"time_limit_seconds": 7200}, "has a MaxWall of"),
-        ("accounts: {a: {GrpTRES: cpu=4, users: ann}}", {"cpus": 8}, "has a GrpTRES of 4 CPUs"),
+        ("accounts: {a: {MaxWall: '1:00:00', users: ann}}", {"time_limit_seconds": 7200}, "MaxWall=01:00:00 of the"),
+        ("accounts: {a: {GrpTRES: cpu=4, users: ann}}", {"cpus": 8}, "GrpTRES=cpu=4 of the account a"),
         ("qos: {q: {Preempt: normal}}", {"qos": "normal", "nodes": ("c1",)}, "could end job 7"),
     ],
 )

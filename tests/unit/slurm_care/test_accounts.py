@@ -8,7 +8,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.commitme
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import Job
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.account_plan import Surplus, plan, surplus
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.account_tree import Tree, declared_tree
-from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.accounting import check_unused
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.accounting import check_unused, pruning_refusal
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -87,10 +87,10 @@ def test_pruning_goes_from_the_leaves_and_spares_what_is_needed():
     found = tree("{qos: [normal, q], accounts: {a: {accounts: {b: {users: [bob]}}}, t: {users: [muster-telemetry]}}}")
     pruned = surplus(found, tree("accounts: [z]"), qos_too=True)
     assert pruned == Surplus([("b", "bob"), ("b", ""), ("a", "")], ["q"])
-    check_unused(pruned, [Job(1, "1", user="eve", account="z", qos="normal")], [], [])
-    with pytest.raises(MusterError, match="pruning Bob from b would strand job 2"):
-        check_unused(pruned, [Job(2, "2", user="Bob", account="b")], [], [])
+    check_unused(pruned, [], [])
+    assert not pruning_refusal(pruned, [Job(1, "1", user="eve", account="z", qos="normal")])
+    assert "pruning Bob from b would strand job 2" in pruning_refusal(pruned, [Job(2, "2", user="Bob", account="b")])
     with pytest.raises(MusterError, match="a partition names the QOS q"):
-        check_unused(pruned, [], ["q"], [])
+        check_unused(pruned, ["q"], [])
     with pytest.raises(MusterError, match="pruning a would delete the reservation course"):
-        check_unused(pruned, [], [], [Reservation("course", accounts=("a",))])
+        check_unused(pruned, [], [Reservation("course", accounts=("a",))])

@@ -206,6 +206,18 @@ class Slurm:
         """What one of Slurm's commands prints, for a reader that lives in another file."""
         return self._ask(program, *arguments)
 
+    def printed_within(self, seconds: float, memory_bytes: int, program: str, *arguments: str) -> str:
+        """For a command whose answer may be of any size."""
+        command = ["prlimit", f"--data={memory_bytes}", "--core=0", self._installation.program(program), *arguments]
+        try:
+            reply = self._installation.runner.run(command, environment=self._environment, timeout=seconds)
+        except NoAnswerError:
+            raise NoAnswerError(f"{program} gave no answer within {seconds:.0f} s") from None
+        if reply.status:
+            # What it has printed so far may hold users' command lines.
+            raise MusterError(f"`{program}` failed: {Reply(reply.status, stderr=reply.stderr).words[:300]}")
+        return reply.stdout
+
     def reconfigure(self) -> None:
         self._ask("scontrol", "reconfigure", changing=True)
 

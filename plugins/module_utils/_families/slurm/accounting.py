@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import pwd
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..._core.errors import MusterError, some_of
+from ..._core.errors import MusterError, RefusedError, some_of
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.commitments import Reservation
+from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.replies import Job
 from ..._engine.mass_removal import Removal
 from ..._host.paths import ids_of
@@ -19,6 +20,10 @@ from .account_plan import SPARED_NAMES, Surplus, plan, surplus, withdrawn
 from .account_tree import Key, Tree, observe
 from .hazards import RELEASE_RESERVATION, Queue
 from .head import Head
+from .plan import Plan as ShownPlan
+from .rehearsal.findings import AffectedJob, Findings
+
+_IF_MEANT = "If that is meant, run once with -e slurm_allow_stranding=true."
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Request:
     from_inventory: bool = False
     # The run holds AccountingStorageEnforce back until these accounts are there.
     is_enforced_next: bool = False
+    allow_stranding: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class Plan:
     removed: Surplus
     batches: list[list[str]]
     warnings: list[str]
+    jobs: list[AffectedJob] = field(default_factory=list)
+    refusal: str = ""  # for stranding them
 
     @property
     def commands(self) -> list[str]:
@@ -55,22 +63,29 @@ def converge(head: Head, request: Request, dry_run: bool) -> dict[str, Any]:
         partitions = {name: _in_lower_case(shown) for name, shown in slurm.partition_settings().items()}
         planned = prepare(slurm, request, earlier, cluster, config.get("AccountingStorageEnforce", ""), partitions)
         _check_case_is_kept(slurm, planned)
+        if planned.refusal:
+            raise RefusedError(planned.refusal, _shown(planned))
         if not dry_run:
             # First, so that a run which is killed leaves nothing granted and unrecorded.
             ledger.write(grants.together(earlier or Tree(), planned.granted))
             _carry_out(slurm, planned, cluster)
             ledger.write(grants.without(planned.granted, planned.removed.associations))
-    commands = planned.commands
     running_on = {**_in_lower_case(config), **({"accountingstorageenforce": "all"} if request.is_enforced_next else {})}
     void = void_declarations(request.tree, running_on, partitions)
     return {
-        "changed": bool(commands),
-        "commands": commands,
+        "changed": bool(planned.commands),
+        **_shown(planned),
         "unknown_users": (unknown := unknown_users(request.tree)),
         "void": void,
         "warnings": planned.warnings + unknown + void,
-        "diff": {"prepared": "\n".join([*commands, ""])},
     }
+
+
+def _shown(planned: Plan) -> dict[str, Any]:
+    """Also of a change that is refused."""
+    effect = replace(ShownPlan.of("none", Findings(jobs=planned.jobs)), refusal=planned.refusal)
+    commands = planned.commands
+    return {"commands": commands, "diff": {"prepared": "\n".join([*commands, ""])}, "plan": effect.as_data()}
 
 
 def _in_lower_case(settings: Mapping[str, str]) -> dict[str, str]:
@@ -84,19 +99,26 @@ def prepare(
     cluster: str,
     enforce: str,
     partitions: Mapping[str, Mapping[str, str]],
+    proposed: SlurmConf | None = None,
 ) -> Plan:
-    """Plans the change, and refuses one that would end or strand a job. `earlier` is what was granted before."""
+    """Plans the change, and refuses one that would end a job. One that would strand jobs is planned with its refusal.
+
+    `earlier` is what was granted before, and `proposed` the slurm.conf that comes with the change, if another does.
+    """
     found, granted = observe(slurm, cluster), earlier or Tree()
     wanted = replace(request.tree, spelling={user: _login(name) for user, name in request.tree.spelling.items()})
     wanted = as_meant(wanted, found, granted, partitions)
     queue, removed, leavers = Queue(slurm), Surplus(), []
+    kept: list[Key] = []
     if request.prune and not wanted.accounts:
         raise MusterError("prune with no account declared would remove every account. Declare those that stay.")
     if request.prune:
         # A QOS belongs to every cluster in the database.
         removed = surplus(found, wanted, len(slurm.accounting_rows("cluster", ["Cluster"])) == 1)
         if removed.associations or removed.qos:
-            check_unused(removed, _with_owners(queue, found), slurm.partition_qos(), queue.reservations)
+            check_unused(removed, slurm.partition_qos(), queue.reservations)
+            if request.allow_stranding:
+                removed, kept = _without_those_in_use(removed, _with_owners(queue, found), found, wanted)
     elif request.from_inventory and (left := granted.associations.keys() - wanted.associations.keys()):
         in_use = {(job.account, user) for job in _with_owners(queue, found) for user in (job.user.lower(), "")}
         in_use |= {(account, "") for each in queue.reservations for account in each.accounts}
@@ -105,12 +127,26 @@ def prepare(
     now_granted = grants.renewed(granted, wanted, found, leavers, request.from_inventory)
     target = grants.target(found, granted, now_granted, wanted, leavers)
     batches = plan(found, target, removed, cluster)
+    after = _after(found, target, removed)
     if batches[1] and budgets.ends_running_jobs(enforce):
-        _check_budgets(queue, found, target, enforce)
+        _check_budgets(queue, found, after, enforce)
+    jobs, refusal = [], ""
+    if any(batches) or (proposed and _enforces_more(slurm, enforce)):
+        # A rerun with no change does not need these.
+        from . import account_effects
+        from .account_limits import Policy
+
+        owned = _with_owners(queue, found)
+        waiting = account_effects.stranded(slurm, owned, found, Policy(after, enforce, partitions))
+        jobs = [*waiting, *account_effects.exposed(slurm, owned, after, proposed)]
+        refusal = "" if request.allow_stranding else pruning_refusal(removed, owned) or _limits_refusal(waiting)
     warnings = list(_about_leavers(leavers, removed, "all" if request.is_enforced_next else enforce))
+    if kept:
+        whom = some_of(f"{user} in {account}" if user else account for account, user in kept)
+        warnings.append(f"Slurm removes no association that has jobs, so a later run prunes {whom}.")
     if earlier is None and request.from_inventory and not request.prune:
         warnings += grants.undeclared(found, wanted, SPARED_NAMES)
-    return Plan(found, now_granted, target, removed, batches, warnings)
+    return Plan(found, now_granted, target, removed, batches, warnings, jobs, refusal)
 
 
 def removals(planned: Plan, wanted: Tree, earlier: Tree | None) -> list[Removal]:
@@ -136,9 +172,7 @@ def unknown_users(tree: Tree) -> list[str]:
     return [f"The controller knows no user {some_of(names)}, who cannot submit in any account. {fix}"] if names else []
 
 
-def check_unused(
-    pruned: Surplus, jobs: Sequence[Job], partition_qos: Collection[str], reservations: Sequence[Reservation]
-) -> None:
+def check_unused(pruned: Surplus, partition_qos: Collection[str], reservations: Sequence[Reservation]) -> None:
     gone = set(pruned.associations)
     if named := set(pruned.qos).intersection(partition_qos):
         name = min(named)
@@ -149,17 +183,61 @@ def check_unused(
                 f"Refused: pruning {accounts[0]} would delete the reservation {reservation.name}, which names it. "
                 f"Nothing is changed. {RELEASE_RESERVATION}"
             )
+
+
+def pruning_refusal(pruned: Surplus, jobs: Sequence[Job]) -> str:
+    gone = set(pruned.associations)
     stranded: dict[str, list[str]] = {}
     for job in jobs:
         if job.qos in pruned.qos or gone & {(job.account, job.user.lower()), (job.account, "")}:
             what = f"the QOS {job.qos}" if job.qos in pruned.qos else f"{job.user} from {job.account}"
             stranded.setdefault(what, []).append(job.label)
-    if stranded:
-        harms = (f"pruning {what} would strand job {some_of(labels)}" for what, labels in stranded.items())
-        raise MusterError(
-            f"Refused: {some_of(harms, 5, '; ')}. Nothing is changed. "
-            "Keep it, with MaxSubmitJobs: 0 to stop new jobs, until its jobs have ended."
-        )
+    if not stranded:
+        return ""
+    harms = (f"pruning {what} would strand job {some_of(labels)}" for what, labels in stranded.items())
+    return (
+        f"Refused: {some_of(harms, 5, '; ')}. Nothing is changed. "
+        f"Keep it, with MaxSubmitJobs: 0 to stop new jobs, until its jobs have ended. {_IF_MEANT}"
+    )
+
+
+def _limits_refusal(jobs: Sequence[AffectedJob]) -> str:
+    by_reason: dict[str, list[str]] = {}
+    for job in jobs:
+        by_reason.setdefault(job.reason, []).append(job.label)
+    if not by_reason:
+        return ""
+    harms = (f"job {some_of(labels)} ({reason})" for reason, labels in by_reason.items())
+    return (
+        f"Refused: the declared accounts would strand {some_of(harms, 5, '; ')}. Nothing is changed. "
+        f"Wait until those jobs have started, or change them with scontrol. {_IF_MEANT}"
+    )
+
+
+def _without_those_in_use(pruned: Surplus, jobs: Sequence[Job], found: Tree, wanted: Tree) -> tuple[Surplus, list[Key]]:
+    """What slurmdbd will remove, and the associations that it will not."""
+    moved = Tree(parents={**found.parents, **wanted.parents})
+    in_use = {(job.account, job.user.lower()) for job in jobs}
+    in_use |= {(name, "") for account in {job.account for job in jobs} for name in moved.lineage(account)}
+    going = [key for key in pruned.associations if key not in in_use]
+    return replace(pruned, associations=going), [key for key in pruned.associations if key in in_use]
+
+
+def _after(found: Tree, target: Tree, removed: Surplus) -> Tree:
+    gone = set(removed.associations)
+    return Tree(
+        qos={name: values for name, values in {**found.qos, **target.qos}.items() if name not in removed.qos},
+        parents={**found.parents, **target.parents},
+        associations={
+            key: own for key, own in {**found.associations, **target.associations}.items() if key not in gone
+        },
+        ids={number: key for number, key in found.ids.items() if key not in gone},
+    )
+
+
+def _enforces_more(slurm: Slurm, enforce: str) -> bool:
+    today = budgets.enforced(slurm.config().get("AccountingStorageEnforce", ""))
+    return bool({"associations", "limits", "qos", "safe"} & budgets.enforced(enforce) - today)
 
 
 def _with_owners(queue: Queue, found: Tree) -> list[Job]:
@@ -194,12 +272,7 @@ def _check_case_is_kept(slurm: Slurm, planned: Plan) -> None:
         )
 
 
-def _check_budgets(queue: Queue, found: Tree, target: Tree, enforce: str) -> None:
-    after = Tree(
-        qos={**found.qos, **target.qos},
-        parents={**found.parents, **target.parents},
-        associations={**found.associations, **target.associations},
-    )
+def _check_budgets(queue: Queue, found: Tree, after: Tree, enforce: str) -> None:
     qos = {name: shown.get("QoS", "") for name, shown in queue.slurm.partition_settings().items()}
     rules = budgets.Rules(found, enforce, qos), budgets.Rules(after, enforce, qos)
     if harm := budgets.ended_by(*rules, _with_owners(queue, found), queue.slurm):

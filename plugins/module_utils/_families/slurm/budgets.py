@@ -61,6 +61,12 @@ class Rules:
 
 def ended_by(before: Rules, after: Rules, jobs: Sequence[Job], slurm: Slurm) -> str:
     """The running jobs that can reach a new or lower limit within their time limits, in words."""
+    ended, where = reaching(before, after, jobs, slurm)
+    return f"end job {some_of(job.label for job in ended)}, {where}" if ended else ""
+
+
+def reaching(before: Rules, after: Rules, jobs: Sequence[Job], slurm: Slurm) -> tuple[list[Job], str]:
+    """The running jobs that can reach one new or lower limit, and that limit in words."""
     sharing: dict[tuple[Limit, int], list[Job]] = {}
     newly_bound = set()
     for job in (each for each in jobs if each.nodes):
@@ -70,7 +76,7 @@ def ended_by(before: Rules, after: Rules, jobs: Sequence[Job], slurm: Slurm) -> 
             if most < old.get(limit, math.inf):
                 newly_bound.add((limit, most))
     if not newly_bound:
-        return ""
+        return [], ""
     allocations, usage = slurm.allocations(), slurm.usage()
     for limit, most in sorted(newly_bound):
         scope, key, resource = limit
@@ -83,8 +89,8 @@ def ended_by(before: Rules, after: Rules, jobs: Sequence[Job], slurm: Slurm) -> 
         if ended:
             amount = f"{most} minutes" if resource == WALL else f"{resource}={most}"
             whose = f"{scope[2]} in {scope[1]}" if scope[2] else f"the {scope[0].replace('qos', 'QOS')} {scope[1]}"
-            return f"end job {some_of(job.label for job in ended)}, at the {key} of {whose} ({amount})"
-    return ""
+            return ended, f"at the {key} of {whose} ({amount})"
+    return [], ""
 
 
 def _limits(scope: Scope, values: Values) -> Iterator[tuple[Limit, int]]:
