@@ -82,10 +82,18 @@ class Slurm:
 
     def jobs(self, user: str = "") -> list[replies.Job]:
         """The jobs that have not ended, or are still being cleaned up."""
-        separator = f"|{secrets.token_hex(6)}|"
-        fields = ",".join(f"{name}:{separator}" for name in replies.JOB_FIELDS)
         whose = [f"--user={user}"] if user else []
-        return replies.parse_jobs(self._ask("squeue", "--all", "--noheader", *whose, f"--Format={fields}"), separator)
+        return replies.parse_jobs(*self._squeue(replies.JOB_FIELDS, whose))
+
+    def job_fields(self, fields: Sequence[str], *options: str) -> list[dict[str, str]]:
+        """Those fields of each job, in squeue's words. Any but the first may hold a user's text."""
+        return replies.parse_fields(*self._squeue(fields, options), fields)
+
+    def _squeue(self, fields: Sequence[str], options: Sequence[str]) -> tuple[str, str]:
+        """What it printed, and the mark that ends each field."""
+        separator = f"|{secrets.token_hex(6)}|"
+        shown = ",".join(f"{name}:{separator}" for name in fields)
+        return self._ask("squeue", "--all", "--noheader", *options, f"--Format={shown}"), separator
 
     def running_steps(self) -> dict[str, int]:
         """How many steps each job has begun, by its label, if one of them runs now."""
@@ -238,6 +246,10 @@ class Slurm:
     def mark_down(self, names: Iterable[str], reason: str) -> None:
         """Sets the nodes DOWN, which requeues or ends their jobs."""
         self._for_nodes("update", names, "State=DOWN", f'Reason="{reason}"')
+
+    def mark_idle(self, names: Iterable[str]) -> None:
+        """Unlike `resume`, it does not wait to hear from the nodes."""
+        self._for_nodes("update", names, "State=IDLE")
 
     def power_down(self, names: Iterable[str]) -> None:
         """Powers nodes down by force, also one that is still powering up. Use it only on nodes that are DOWN."""

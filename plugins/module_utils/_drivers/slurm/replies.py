@@ -6,6 +6,7 @@ The text forms are read because they are the only ones that 22.05 and current re
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..._core.errors import MusterError
@@ -160,15 +161,19 @@ def parse_jobs(printed: str, separator: str) -> list[Job]:
 
     Every field ends in `separator`, which no user can guess, so a job's name may hold anything.
     """
+    return [job_of(shown) for shown in parse_fields(printed, separator, JOB_FIELDS)]
+
+
+def parse_fields(printed: str, separator: str, fields: Sequence[str]) -> list[dict[str, str]]:
+    """Each job's fields, in squeue's words. The first field is not free text."""
     values = printed.split(separator)[:-1]
-    if len(values) % len(JOB_FIELDS) or (printed.strip() and not values):
+    if len(values) % len(fields) or (printed.strip() and not values):
         raise MusterError(f"squeue printed something other than whole jobs: {printed[:200]!r}")
-    return [
-        _job(dict(zip(JOB_FIELDS, values[at : at + len(JOB_FIELDS)]))) for at in range(0, len(values), len(JOB_FIELDS))
-    ]
+    values[:: len(fields)] = [first.strip() for first in values[:: len(fields)]]
+    return [dict(zip(fields, values[at : at + len(fields)])) for at in range(0, len(values), len(fields))]
 
 
-def _job(shown: dict[str, str]) -> Job:
+def job_of(shown: dict[str, str]) -> Job:
     asked = ",".join(value for key, value in shown.items() if key.startswith("tres-per-"))
     pending = shown["State"] == "PENDING"
     return Job(

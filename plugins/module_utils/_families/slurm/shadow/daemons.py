@@ -29,7 +29,7 @@ from .state import State
 from .verdict import Verdict
 from .view import Binaries
 
-START_SECONDS = 300
+START_SECONDS, QUICK_POLL = 300, 0.05
 _SLURM_CONF = CONF_DIR / "slurm.conf"
 _FIRST_WITHOUT_CGROUPS = (24, 5)
 
@@ -67,15 +67,32 @@ class Shadow:
         return "".join(re.findall(r"slurm\S* (\d+\.\d+\.\d+)", self.run(program, "-V").stdout)[:1])
 
     def log(self) -> str:
-        return read_text(self._box.path(self._log)) or ""
+        return self.read(self._log)
 
-    def start_slurmctld(self, state: State) -> Verdict:
+    def read(self, path: Path) -> str:
+        """A file that a daemon has written in the sandbox."""
+        return read_text(self._box.path(path)) or ""
+
+    def death(self) -> str:
+        """The last words of a daemon that has ended since its start. Empty while it runs."""
+        status = self._daemon.poll()
+        return "" if status is None else Verdict.of(self.log(), _ending(status)).fault
+
+    def keep_nodes_silent(self) -> None:
+        """slurmctld takes a node out of use as soon as a call to it fails. One that is never answered takes long."""
+        conf = self._files.conf
+        ports = {conf.get("SlurmdPort", "6818"), *map(conf.slurmd_port, conf.nodes)}
+        ports = {port for each in ports for port in expand(each)} - {conf.get("SlurmctldPort", "6817")}
+        self._box.keep_waiting(sorted(int(port) for port in ports if port.isdecimal()))
+
+    def start_slurmctld(self, state: State, *options: str) -> Verdict:
         if refused := self._refused_syntax():
             return refused
         user = self._files.conf.get("SlurmUser", "root")
         self._configure({}, user)
         state.write(self._box.path(STATE), user, self._release("slurmctld"))
-        verdict = self._start(self._box.as_user(user, self._foreground("slurmctld")), "Running as primary controller")
+        command = self._box.as_user(user, [*self._foreground("slurmctld"), *options])
+        verdict = self._start(command, "Running as primary controller")
         if verdict.fault:
             return verdict
         # Some plugins are loaded after that line.
@@ -143,13 +160,17 @@ class Shadow:
         return self._await(lambda: bool(re.search(ready, self.log())))
 
     def _await(self, is_ready: Callable[[], bool]) -> Verdict:
-        for _poll in self._clock.polls(START_SECONDS, longest_pause=0.1):
+        for _poll in self._clock.polls(START_SECONDS, longest_pause=QUICK_POLL):
             status = self._daemon.poll()
             if is_ready():
                 return Verdict.of(self.log())
             if status is not None:
-                return Verdict.of(self.log(), f"exit status {status}" if status >= 0 else f"signal {-status}")
+                return Verdict.of(self.log(), _ending(status))
         return Verdict.of(self.log(), f"not ready after {START_SECONDS} s")
+
+
+def _ending(status: int) -> str:
+    return f"exit status {status}" if status >= 0 else f"signal {-status}"
 
 
 @contextmanager
@@ -193,7 +214,7 @@ def _start_munged(head: Head, box: Sandbox) -> None:
     make_folder(box.path(MUNGE_SOCKET.parent), 0o755)
     paths = {"key-file": key, "socket": MUNGE_SOCKET, "pid-file": FOLDER / "munged.pid", "seed-file": FOLDER / "seed"}
     munged = box.start(["munged", "--foreground", "--force", *(f"--{k}={path}" for k, path in paths.items())], log)
-    for _poll in head.clock.polls(60, longest_pause=0.1):
+    for _poll in head.clock.polls(60, longest_pause=QUICK_POLL):
         if box.path(MUNGE_SOCKET).exists():
             return
         if munged.poll() is not None:

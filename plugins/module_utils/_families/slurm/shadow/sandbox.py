@@ -10,6 +10,7 @@ import os
 import pwd
 import re
 import subprocess
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -49,6 +50,17 @@ for point; do
     # One that a later mount covers cannot be reached.
     if mountpoint -q "$point"; then mount -o remount,bind,ro,nosuid "$point"; fi
 done
+"""
+_ANY_ADDRESS = """
+ip route add local default dev lo
+ip -6 route add local default dev lo 2>/dev/null || true
+"""
+_LISTEN = """
+import signal, socket, sys
+both = socket.has_dualstack_ipv6()
+family = socket.AF_INET6 if both else socket.AF_INET
+held = [socket.create_server(("", int(port)), family=family, dualstack_ipv6=both) for port in sys.argv[1:]]
+signal.pause()
 """
 _DEVICES = tuple(Path("/dev", name) for name in ("null", "zero", "random", "urandom"))
 
@@ -108,6 +120,14 @@ class Sandbox(Runner):
             )
         self._stack.callback(_reap, daemon)
         return daemon
+
+    def keep_waiting(self, ports: Iterable[int]) -> None:
+        """Whoever calls one of these ports, at any address, reaches a socket in the sandbox that never answers."""
+        self._set_up(_ANY_ADDRESS)
+        command = [*self._enter, sys.executable, "-I", "-S", "-c", _LISTEN, *map(str, ports)]
+        nowhere = subprocess.DEVNULL
+        listener = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, env=_ENVIRONMENT)
+        self._stack.callback(_reap, listener)
 
     def _confined(self, command: Sequence[str]) -> list[str]:
         limits = ["--no-new-privs", "--inh-caps=-all", f"--bounding-set={_CAPABILITIES}"]

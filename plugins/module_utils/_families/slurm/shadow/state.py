@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import struct
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...._core.files import give_to, make_folder
@@ -34,6 +35,11 @@ class State:
         files = {name: content for name, content in found.items() if content is not None}
         # After the queue, since slurmctld fails a queued job that has no folder.
         return cls(files, [f"{path.parent.name}/{path.name}" for path in folder.glob("hash.*/job.*")])
+
+    def with_folders_of(self, job_ids: Collection[int]) -> State:
+        """slurmctld fails every other queued batch job as it loads them, which is the quickest way to be rid of them."""
+        names = {f"job.{number}" for number in job_ids}
+        return replace(self, job_folders=[each for each in self.job_folders if each.partition("/")[2] in names])
 
     def write(self, folder: Path, owner: str, release: tuple[int, int]) -> None:
         """`release` is that of the slurmctld which will read it."""

@@ -1,0 +1,55 @@
+"""Asks a shadow whether it would take a request, and could ever run it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from ...._core.runner import Reply
+from ...._host.paths import ids_of
+from ..shadow.daemons import Shadow
+
+_AT_ONCE = 4
+_PREFIX = re.compile(r"(?:(?:sbatch|srun|error|fatal|allocation failure): )*")
+# Slurm's words for a request that the nodes or the partition cannot hold, whoever makes it.
+_DOES_NOT_FIT = re.compile(
+    r"(node|partition) configuration (is )?not available|Node count specification|More processors requested"
+    r"|Memory specification|CPU count per node|Invalid (feature|generic resource|license|node name)"
+    r"|not in this partition|Requested time limit|partition not available",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    user: str
+    options: tuple[str, ...] = ()  # sbatch's
+    program: str = "sbatch"  # or srun
+
+
+def ask(copy: Shadow, requests: Iterable[Request]) -> dict[Request, str]:
+    """Slurm's words against each request. They are empty for one that could run, and for a user who is gone."""
+
+    def answer(request: Request) -> str:
+        if not ids_of(request.user):
+            return ""
+        command = "--wrap=true" if request.program == "sbatch" else "true"
+        return words_of(copy.run(request.program, "--test-only", *request.options, command, user=request.user))
+
+    distinct = list(dict.fromkeys(requests))
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return dict(zip(distinct, pool.map(answer, distinct)))
+
+
+def words_of(reply: Reply) -> str:
+    if not reply.status:
+        return ""
+    lines = (_PREFIX.sub("", line.strip(), count=1).rstrip(".") for line in reply.stderr.splitlines())
+    return "; ".join(dict.fromkeys(filter(None, lines))) or reply.words
+
+
+def does_not_fit(words: str) -> bool:
+    """Unlike a rejection for who asks, or by the site's script."""
+    return bool(_DOES_NOT_FIT.search(words))

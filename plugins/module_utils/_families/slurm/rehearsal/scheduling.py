@@ -1,0 +1,129 @@
+"""Has a shadow's own scheduler say which queued jobs could never start.
+
+The jobs are released and the cluster is emptied, so that nothing but the configuration stands in a job's way. One job can
+still hide another's reason, by using up a limit or blocking a partition. Those are tried again without it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from ...._core.clock import Clock
+from ...._core.errors import MusterError
+from ..shadow.daemons import QUICK_POLL, Shadow
+from ..shadow.files import FOLDER
+from .queue import QUEUED, Entry
+
+_LOG = FOLDER / "scheduler.log"
+_ROUNDS, _PASS_SECONDS = 4, 60
+_PASS = "Running job scheduler"
+_JOBS_PER_UPDATE = 500
+SETTINGS = {"SlurmSchedLogFile": str(_LOG), "SlurmSchedLogLevel": "1", "CompleteWait": "0"}
+PARAMETERS = (
+    *("sched_interval=1", "batch_sched_delay=0", "sched_min_interval=0", "bf_interval=-1", "max_rpc_cnt=0"),
+    *("default_queue_depth=2000000000", "partition_job_depth=0", "sched_max_job_start=0", "max_sched_time=30"),
+    # No job is important enough to keep its partition's other jobs from being looked at.
+    *("build_queue_timeout=30000000", "bf_min_prio_reserve=4294967290"),
+)
+_FOR_GOOD = re.compile(r"Partition|BadConstraints|MaxMemPerLimit|Invalid|QOSMin|.*(PerJob|NotAllowed|not permitted|not in)")
+# Its nodes exist and would do, but are promised to a reservation for now.
+_RESERVED = re.compile(r"ReqNodeNotAvail, (May be r|R)eserved")
+_TOO_FEW_NODES = "Nodes required for job are"
+# The scheduler has not looked at the job, or not as far as the nodes.
+_NO_VERDICT = re.compile(r"None|Priority|JobHeld|Dependency|BeginTime|Reservation|Cleaning|.*held|.*Hold")
+_JOB = r"JobId=(\d+)(?:[_+][\d*]+(?:\((\d+)\))?)?"
+_STARTED = re.compile(rf"Allocate {_JOB} NodeList")
+_TRIED = re.compile(rf"{_JOB}\. State=PENDING\. Reason=Resources\. Priority=\d+\. Partition=")
+_FITS_NO_NODE = re.compile(rf"{_JOB} (?:never runnable|requirements in)|No nodes satisfy requirements for {_JOB}")
+
+
+@dataclass
+class Verdicts:
+    stuck: dict[int, str] = field(default_factory=dict)  # Slurm's reason, by job id
+    unjudged: list[Entry] = field(default_factory=list)
+
+
+def is_for_good(reason: str) -> bool:
+    return bool(_FOR_GOOD.match(reason))
+
+
+def lacks_working_nodes(reason: str) -> bool:
+    return reason.startswith((_TOO_FEW_NODES, "ReqNodeNotAvail"))
+
+
+class Scheduler:
+    """Its first pass comes some seconds after the daemon's start, so make it early and call `verdicts` late."""
+
+    def __init__(self, copy: Shadow, clock: Clock, jobs: Collection[Entry], nodes: Collection[str]) -> None:
+        self._copy, self._clock, self._nodes = copy, clock, nodes
+        self._open = {job.id: job for job in jobs}
+        self._update((job for job in jobs if job.is_kept_back), "Dependency=", "StartTime=now", "Priority=1000")
+        self._update((job for job in jobs if job.is_array), "ArrayTaskThrottle=1")
+        self._empty_cluster()
+
+    def verdicts(self) -> Verdicts:
+        found = Verdicts()
+        for rounds_left in reversed(range(_ROUNDS if self._open else 0)):
+            self._await_pass()
+            # squeue is answered once the pass has ended.
+            shown = self._copy.slurm.job_fields(("JobID", "State", "Reason", "HetJobID"))
+            queued = {int(each["JobID"]): each for each in shown if each["State"] in QUEUED}
+            self._settle(queued, found)
+            if not (self._open and rounds_left):
+                break
+            idle = (number for number, each in queued.items() if each["Reason"] != "BeginTime")
+            self._copy.slurm.cancel([number for number in idle if number not in self._open])
+            self._empty_cluster()
+        found.unjudged += self._open.values()
+        return found
+
+    def _settle(self, queued: Mapping[int, Mapping[str, str]], found: Verdicts) -> None:
+        log = self._copy.read(_LOG)
+        started, tried = set(_ids(_STARTED, log)), _ids(_TRIED, log[self._mark :])
+        misfits, was_tried = set(_ids(_FITS_NO_NODE, self._copy.log())), set(tried)
+        reasons = {number: queued[number]["Reason"] for number in self._open if number in queued}
+        blockers = [number for number in tried if queued.get(number, {}).get("Reason", "").startswith(_TOO_FEW_NODES)]
+        # Only backfill starts a heterogeneous job. The main scheduler closes the partition behind it.
+        has_others = _STARTED.search(log, self._mark) or any(Entry(each).is_heterogeneous for each in queued.values())
+        for number, job in list(self._open.items()):
+            reason = reasons.get(number, "None")
+            is_busy = (reason == "Resources" and number in was_tried) or _RESERVED.match(reason)
+            was_alone = not has_others and blockers[:1] in ([], [number])
+            if number in started or (is_busy and number not in misfits):
+                pass
+            elif job.has_one_place and is_for_good(reason):
+                found.stuck[number] = reason
+            elif job.is_heterogeneous or number not in queued or (was_alone and _NO_VERDICT.match(reason)):
+                found.unjudged.append(job)
+            elif was_alone:
+                found.stuck[number] = "BadConstraints" if is_busy or reason == "Resources" else reason
+            else:
+                continue
+            del self._open[number]
+
+    def _update(self, jobs: Iterable[Entry], *settings: str) -> None:
+        """A job that Slurm will not change ends up unjudged."""
+        ids = [str(job.id) for job in jobs]
+        for at in range(0, len(ids), _JOBS_PER_UPDATE):
+            self._copy.run("scontrol", "update", f"JobId={','.join(ids[at : at + _JOBS_PER_UPDATE])}", *settings)
+
+    def _empty_cluster(self) -> None:
+        """It also brings back the nodes that are down or drained today, which is not the change's doing."""
+        self._copy.slurm.mark_down(self._nodes, "rehearsal")
+        self._copy.slurm.mark_idle(self._nodes)
+        self._mark = len(self._copy.read(_LOG))
+
+    def _await_pass(self) -> None:
+        for _poll in self._clock.polls(_PASS_SECONDS, longest_pause=QUICK_POLL):
+            if _PASS in self._copy.read(_LOG)[self._mark :]:
+                return
+            if self._copy.death():
+                break
+        raise MusterError(f"its scheduler did not run within {_PASS_SECONDS} s")
+
+
+def _ids(pattern: re.Pattern[str], log: str) -> list[int]:
+    """In the log's order. An array's task counts for itself and for its array."""
+    return [int(number) for numbers in pattern.findall(log) for number in numbers if number]
