@@ -39,4 +39,5 @@ class Findings:
     broken_commands: dict[str, str] = field(default_factory=dict)  # Slurm's words, by "sbatch" or "srun"
     shapes: list[RejectedShape] = field(default_factory=list)
     not_rehearsed: list[str] = field(default_factory=list)  # a sentence for each part that had to be left out
+    judged_alone: bool = False  # today's files were needed, and slurmctld did not start on them
     no_shadow: str = ""  # why nothing at all could be rehearsed

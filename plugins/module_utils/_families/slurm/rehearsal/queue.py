@@ -47,6 +47,16 @@ class Entry:
 
     shown: Mapping[str, str]
 
+    @classmethod
+    def before_the_start(cls, shown: Mapping[str, str], started: int) -> Entry:
+        """A job that a shadow has ended since `started`, as it was saved. Any other as it is."""
+        has_just_ended = shown["EndTime"].isdecimal() and int(shown["EndTime"]) >= started
+        if shown["Reason"] == "NodeDown" and has_just_ended and shown["State"] not in (*RUNNING, *QUEUED):
+            return cls(
+                {**shown, "State": "RUNNING" if shown["NodeList"] or shown["State"] == "COMPLETING" else "PENDING"}
+            )
+        return cls(shown)
+
     @cached_property
     def id(self) -> int:
         return int(self.shown["JobID"])
@@ -142,7 +152,9 @@ class Queue:
 
 def _conditions(entry: Entry) -> Iterator[tuple[str, int, str]]:
     """The kind, the job and the array task, if one is named, of each dependency that is still open."""
-    for kind, number, task in re.findall(r"(after\w*):(\d+)(?:_(\d+|\*))?[+\d]*\(unfulfilled\)", entry.shown["Dependency"]):
+    for kind, number, task in re.findall(
+        r"(after\w*):(\d+)(?:_(\d+|\*))?[+\d]*\(unfulfilled\)", entry.shown["Dependency"]
+    ):
         yield kind, int(number), task.strip("*")
 
 

@@ -2,16 +2,218 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from pathlib import Path
 
+from ...._core.errors import MusterError, some_of
 from ...._drivers.slurm.client import Slurm
+from ...._drivers.slurm.replies import job_of
+from ...._host.paths import ids_of
 from ..changes import Configuration
 from ..head import Head
+from ..shadow.files import WITHOUT_EXTRAS, Changes, Files
+from ..shadow.state import State
+from . import comparison, history, preemption, saved, shapes
+from .accounts import Accounts
+from .comparison import STRANGER, Faults, Questions
 from .findings import Findings
+from .queue import FIELDS, Entry, Queue
+from .stage import NotStartedError, Side, Stage, stage
+
+_MOST_PEOPLE = 5
+_SCRIPT = "job_submit.lua"
+# A script without these cannot want anything that a sandbox lacks, so its faults are its own.
+_REACHES_OUT = re.compile(r"\b(io\.|os\.(execute|getenv|remove|rename|tmpname)|package\.|require|dofile|loadfile)")
+_OWN_FAULT = re.compile(r" near ['<]|missing required function")
+_SCRIPT_FAILED = re.compile(rf"error: .*({re.escape(_SCRIPT)}:\d+:.*)")
+
+
+class _NeedsMoreError(MusterError):
+    """job_submit.lua failed in a way that may be the sandbox's doing."""
 
 
 def rehearse(
-    head: Head, before: Configuration | None, after: Configuration, state_folder: Path, live: Slurm | None
+    head: Head,
+    before: Configuration | None,
+    after: Configuration,
+    state_folder: Path,
+    live: Slurm | None,
+    coming_qos: Collection[str] | None = None,
 ) -> Findings:
-    """Changes nothing. `before` is None on a first build, and `live` while slurmctld does not answer."""
-    return Findings(no_shadow="The rehearsal is being written.")
+    """Changes nothing. `before` is None on a first build, and `live` while slurmctld does not answer.
+
+    `coming_qos` are made before the files are loaded. With None, any QOS that a partition newly names may be.
+    """
+    folder = head.installation.conf_dir
+    proposed = Files(folder, {**dict.fromkeys(before.files if before else ()), **after.files})
+    try:
+        proposed.lines("slurm.conf")
+    except MusterError as fault:
+        return Findings(not_started=str(fault))
+    try:
+        return _Rehearsal(head, _readable(folder, before), proposed, state_folder, live, coming_qos).findings()
+    except (MusterError, OSError) as fault:
+        return Findings(no_shadow=str(fault))
+
+
+def _readable(folder: Path, before: Configuration | None) -> Files | None:
+    with suppress(MusterError):
+        if before and (files := Files(folder, before.files)).lines("slurm.conf"):
+            return files
+    return None
+
+
+class _Rehearsal:
+    def __init__(
+        self,
+        head: Head,
+        today: Files | None,
+        proposed: Files,
+        state_folder: Path,
+        live: Slurm | None,
+        coming_qos: Collection[str] | None,
+    ) -> None:
+        self.head, self.today, self.proposed, self.folder, self.live = head, today, proposed, state_folder, live
+        self.conf = (today or Files(proposed.folder, {"slurm.conf": None})).conf
+        self.accounts = Accounts.of(self.conf, proposed.conf, state_folder, live, coming_qos)
+        self.notes = self.accounts.left_out(self.conf, proposed.conf) if today else []
+        self.usual = history.History()
+        # What both shadows go without, since it cannot work in a sandbox.
+        self.without: Changes = {}
+        self.hosts: set[str] = set()
+
+    def findings(self) -> Findings:
+        queue = self._look_at_cluster()
+        try:
+            found = self._despite_the_sandbox(queue)
+        except NotStartedError as fault:
+            return Findings(not_started=str(fault))
+        return replace(found, not_rehearsed=[*self.notes, *found.not_rehearsed, *self.usual.left_out])
+
+    def _look_at_cluster(self) -> Queue | None:
+        if not self.live:
+            return None
+        with ThreadPoolExecutor() as pool:
+            usual = pool.submit(history.recent, self.live, self.conf, self.head.clock)
+            if self.conf.get("MaxNodeCount") or any("state" in node for node in self.conf.nodes.values()):
+                # A dynamic or a cloud node has an address that no file names.
+                self.hosts = {node.address for node in self.live.nodes()}
+            queue = Queue.of(self.live)
+            self.usual = usual.result()
+        return queue
+
+    def _despite_the_sandbox(self, queue: Queue | None) -> Findings:
+        try:
+            return self._compare(queue)
+        except _NeedsMoreError as fault:
+            others = [
+                name for name in self.proposed.conf.get("JobSubmitPlugins").split(",") if not name.endswith("lua")
+            ]
+            self.without = {"JobSubmitPlugins": ",".join(others) or None}
+            note = f"{_SCRIPT} was not rehearsed, since it may need files or sockets that a shadow lacks: {fault}."
+        except NotStartedError as fault:
+            if not self._stops_todays_too(str(fault)):
+                raise
+            self.without = WITHOUT_EXTRAS
+            if self._stops_todays_too(str(fault)):
+                raise MusterError(f"In a sandbox, slurmctld does not start on today's files either: {fault}") from None
+            note = (
+                f"The site's plugins and scripts were not rehearsed, since they need more than a shadow has: {fault}."
+            )
+        self.notes.append(note)
+        return self._compare(queue)
+
+    def _stops_todays_too(self, words: str) -> bool:
+        """The real slurmctld runs on today's files, so the same words from their shadow are the sandbox's doing."""
+        if self.live and self.today:
+            try:
+                with self._stage(self.today, State.read(self.folder).with_folders_of(()), ()):
+                    return False
+            except NotStartedError as fault:
+                return str(fault) == words
+        return False
+
+    def _compare(self, live_queue: Queue | None, may_look_again: bool = True) -> Findings:
+        state = saved.state_with(live_queue or Queue(), self.folder, self.head.clock)
+        last_save = saved.last_save(self.folder)
+        try:
+            asked = self._questions(live_queue or self._saved_queue(state))
+            users = {STRANGER, *(job.user for job in asked.queue.entries.values()), *(r.user for r in asked.usual)}
+            state = state.with_folders_of(asked.with_script)
+            faults, found = self._try_proposal(state, users, asked)
+        except NotStartedError as fault:
+            if self._may_need_more() and "lua" in str(fault) and not _OWN_FAULT.search(str(fault)):
+                raise _NeedsMoreError(str(fault)) from None
+            raise
+        if faults:
+            try:
+                with self._stage(self.today, state, users) as today:
+                    faults = faults.without(comparison.of_today(today, asked, faults))
+                    were_edited = comparison.were_edited(today, asked.queue, faults)
+            except NotStartedError:
+                faults, found, were_edited = faults.alone(), replace(found, judged_alone=bool(self.today)), False
+            if were_edited and live_queue and may_look_again:
+                saved.await_next_save(self.folder, last_save, self.head.clock)
+                return self._compare(live_queue, may_look_again=False)
+        if faults.commands and self._may_need_more():
+            raise _NeedsMoreError(next(iter(faults.commands.values())))
+        jobs = faults.jobs(asked.queue)
+        harmed = {job.label for job in jobs}
+        return replace(
+            found,
+            jobs=[*jobs, *(job for job in found.jobs if job.label not in harmed)],
+            unusable_nodes=faults.folded_nodes(),
+            broken_commands=faults.commands,
+            shapes=shapes.rejected(self.usual.shapes, faults.requests),
+        )
+
+    def _try_proposal(self, state: State, users: Collection[str], asked: Questions) -> tuple[Faults, Findings]:
+        """With the findings that need no second shadow."""
+        with self._stage(self.proposed, state, users) as proposal:
+            faults, unjudged = comparison.of_proposal(proposal, asked, self.conf.nodes)
+            if self._may_need_more() and (failure := _SCRIPT_FAILED.search(proposal.copy.log())):
+                raise _NeedsMoreError(failure[1])
+            running = [job_of(dict(job.shown)) for job in asked.queue.entries.values() if job.runs]
+            exposed = preemption.exposed(self.live, proposal.copy.slurm, running) if self.live else []
+        labels = some_of(job.shown["JobArrayID"] for job in unjudged)
+        notes = [f"Whether job {labels} could still start is not known, since other jobs hid the reason."]
+        return faults, Findings(jobs=exposed, not_rehearsed=notes if labels else [])
+
+    def _saved_queue(self, state: State) -> Queue:
+        """While slurmctld is down, only a shadow can read the queue."""
+        if "job_state" not in state.files:
+            return Queue()
+        with suppress(NotStartedError), self._stage(self.today, state, ()) as today:
+            return Queue.of(today.copy.slurm)
+        started = int(self.head.clock.now())
+        with self._stage(self.proposed, state, ()) as proposal:
+            return Queue(
+                Entry.before_the_start(each, started) for each in proposal.copy.slurm.job_fields(FIELDS, "-tall")
+            )
+
+    def _questions(self, queue: Queue) -> Questions:
+        usual = [shape.request for shape in self.usual.shapes]
+        users = dict.fromkeys([*(each.user for each in usual), *(job.user for job in queue.entries.values())])
+        # A site's script often lets root through at once.
+        people = [user for user in users if user != "root" and ids_of(user)][:_MOST_PEOPLE]
+        lacks_pmix = "pmix" in self.proposed.conf.get("MpiDefault") and not self.head.installation.has_pmix()
+        # The controller need not have the library that the nodes and the login hosts have.
+        return Questions(queue, people, usual, ("--mpi=none",) if lacks_pmix else ())
+
+    def _may_need_more(self) -> bool:
+        is_loaded = "lua" in self.proposed.conf.get("JobSubmitPlugins") and not self.without
+        return is_loaded and bool(_REACHES_OUT.search(self.proposed.text(_SCRIPT)))
+
+    def _stage(self, files: Files | None, state: State, users: Collection[str]) -> AbstractContextManager[Stage]:
+        if not files:
+            raise NotStartedError("there are no files of today's")
+        is_as_saved = files is self.today and bool(self.live)
+        if self.without is WITHOUT_EXTRAS:
+            # Slurm refuses that file if it has a setting of a plugin which is not loaded.
+            files = Files(files.folder, {**files.proposed, "acct_gather.conf": None})
+        files, changes = self.accounts.for_shadow(files)
+        return stage(self.head, Side(files, {**changes, **self.without}, is_as_saved), state, users, self.hosts)

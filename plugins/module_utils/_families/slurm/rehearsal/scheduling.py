@@ -27,7 +27,9 @@ PARAMETERS = (
     # No job is important enough to keep its partition's other jobs from being looked at.
     *("build_queue_timeout=30000000", "bf_min_prio_reserve=4294967290"),
 )
-_FOR_GOOD = re.compile(r"Partition|BadConstraints|MaxMemPerLimit|Invalid|QOSMin|.*(PerJob|NotAllowed|not permitted|not in)")
+_FOR_GOOD = re.compile(
+    r"Partition|BadConstraints|MaxMemPerLimit|Invalid|QOSMin|.*(PerJob|NotAllowed|not permitted|not in group)"
+)
 # Its nodes exist and would do, but are promised to a reservation for now.
 _RESERVED = re.compile(r"ReqNodeNotAvail, (May be r|R)eserved")
 _TOO_FEW_NODES = "Nodes required for job are"

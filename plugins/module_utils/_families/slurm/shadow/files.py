@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -130,6 +130,18 @@ def changed(lines: list[str], changes: Changes) -> str:
     """The file with these settings, each once. A line that cannot be read stays, and Slurm refuses it."""
     ours = [format_line([(key, value)]) for key, value in changes.items() if value is not None]
     return "".join(f"{line}\n" for line in (*ours, *_without(lines, {key.lower() for key in changes})))
+
+
+def without_partition_keys(files: Files, keys: Collection[str]) -> Files:
+    """`keys` are in lower case."""
+
+    def kept(line: str) -> str:
+        pairs = _pairs(line)
+        is_partition = pairs and pairs[0][0].lower() == "partitionname"
+        return format_line(pair for pair in pairs if pair[0].lower() not in keys) if is_partition else escape(line)
+
+    text = "".join(f"{kept(line)}\n" for line in files.lines("slurm.conf"))
+    return Files(files.folder, {**files.proposed, "slurm.conf": text})
 
 
 def _without(lines: list[str], keys: set[str]) -> Iterator[str]:

@@ -1,0 +1,145 @@
+"""The proposal's shadow is asked about everything, and today's only about what looks wrong there."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from ...._core.hostlist import fold
+from .asking import Request
+from .findings import AffectedJob
+from .queue import Entry, Queue
+from .scheduling import is_for_good, lacks_working_nodes
+from .stage import EDITABLE, Stage
+
+# Stands for people where none is known. A site may well bar it, so it never counts without root.
+STRANGER = "nobody"
+
+
+@dataclass(frozen=True)
+class Questions:
+    queue: Queue
+    people: list[str]  # a few who use the cluster
+    usual: list[Request]
+    srun_options: tuple[str, ...] = ()
+
+    @property
+    def with_script(self) -> set[int]:
+        """The jobs that keep their folder in a shadow."""
+        entries = self.queue.entries
+        return {entries[number].family for number in self.queue.alike}
+
+    def plain(self, program: str) -> list[Request]:
+        options = self.srun_options if program == "srun" else ()
+        return [Request(user, options, program) for user in self.people or ("root", STRANGER)]
+
+
+@dataclass(frozen=True)
+class Faults:
+    """What is wrong on one side, with the reasons."""
+
+    lost: dict[int, str] = field(default_factory=dict)  # by job id
+    stuck: dict[int, str] = field(default_factory=dict)  # by the id of a job that stands for others
+    nodes: dict[str, str] = field(default_factory=dict)
+    commands: dict[str, str] = field(default_factory=dict)
+    requests: dict[Request, str] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    def without(self, today: Faults) -> Faults:
+        # A node that is away today will be back, and the job would still not start.
+        stuck_today = {
+            number
+            for number, reason in today.stuck.items()
+            if not lacks_working_nodes(reason) or lacks_working_nodes(self.stuck.get(number, ""))
+        }
+        return Faults(
+            {key: why for key, why in self.lost.items() if key not in today.lost},
+            {key: why for key, why in self.stuck.items() if key not in stuck_today},
+            {key: why for key, why in self.nodes.items() if key not in today.nodes},
+            {key: why for key, why in self.commands.items() if key not in today.commands},
+            {key: why for key, why in self.requests.items() if key not in today.requests},
+        )
+
+    def alone(self) -> Faults:
+        """With nothing to compare, nothing else can be said to have stopped working."""
+        return Faults(self.lost, self.stuck)
+
+    def jobs(self, queue: Queue) -> list[AffectedJob]:
+        found = {
+            job.id: job.affected("waits", reason)
+            for number, reason in self.stuck.items()
+            for job in queue.alike[number]
+        }
+        for number, reason in self.lost.items():
+            job = queue.entries[number]
+            found[number] = job.affected("ends" if job.runs else "vanishes", reason)
+        return [job for number, job in sorted(queue.with_dependents(found).items())]
+
+    def folded_nodes(self) -> dict[str, str]:
+        names = defaultdict(list)
+        for name, why in self.nodes.items():
+            names[why].append(name)
+        return {fold(alike): why for why, alike in names.items()}
+
+
+def of_proposal(stage: Stage, asked: Questions, known_nodes: Collection[str]) -> tuple[Faults, list[Entry]]:
+    """With the queued jobs that could not be judged. Only `known_nodes` and dynamic ones can stop being of use."""
+    queue = asked.queue
+    lost = stage.lost(queue.entries.values(), asked.with_script)
+    stage.schedule([queue.entries[number] for number in queue.alike if number not in lost])
+    faults = Faults(
+        lost,
+        nodes=stage.unusable({node.name for node in stage.nodes if node.dynamic or node.name in known_nodes}),
+        commands=_broken(stage, asked, ("sbatch", "srun")),
+        requests=_rejected(stage, asked.usual),
+    )
+    stuck, unjudged = stage.stuck()
+    # Most clusters have some jobs that wait for good, and those need no second shadow.
+    new = {number: why for number, why in stuck.items() if not _is_so_already(queue.alike[number], why)}
+    return replace(faults, stuck=new), [job for each in unjudged for job in queue.alike[each.id]]
+
+
+def of_today(stage: Stage, asked: Questions, proposal: Faults) -> Faults:
+    entries = asked.queue.entries
+    lost = stage.lost((entries[number] for number in proposal.lost), asked.with_script)
+    stage.schedule([entries[number] for number in proposal.stuck])
+    faults = Faults(
+        lost,
+        nodes=stage.unusable(proposal.nodes),
+        commands=_broken(stage, asked, proposal.commands),
+        requests=_rejected(stage, proposal.requests),
+    )
+    return replace(faults, stuck=stage.stuck()[0])
+
+
+def were_edited(stage: Stage, queue: Queue, faults: Faults) -> bool:
+    """Whether one of these jobs was changed with scontrol after the state was saved. `stage` has today's files."""
+    queued = (queue.entries[number] for number in (*faults.lost, *faults.stuck) if queue.entries[number].is_queued)
+    pairs = ((job.shown, stage.loaded.get(job.id, job.shown)) for job in queued)
+    return any(live[key] != saved[key] for live, saved in pairs for key in EDITABLE)
+
+
+def _is_so_already(jobs: Iterable[Entry], reason: str) -> bool:
+    return is_for_good(reason) and any(job.has_one_place and job.reason == reason for job in jobs)
+
+
+def _broken(stage: Stage, asked: Questions, programs: Iterable[str]) -> dict[str, str]:
+    """The programs that work for nobody. To keep some people out is an admin's choice."""
+    found = {}
+    for program in programs:
+        words = []
+        for request in asked.plain(program):
+            words.append(stage.ask([request])[request])
+            if not words[-1]:
+                break
+        else:
+            found[program] = words[0]
+    return found
+
+
+def _rejected(stage: Stage, requests: Iterable[Request]) -> dict[Request, str]:
+    answers: Mapping[Request, str] = stage.ask(requests)
+    return {request: words for request, words in answers.items() if words}

@@ -1,0 +1,149 @@
+"""One shadow slurmctld on one side's files, and what it does with the queue."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...._core.errors import MusterError
+from ...._drivers.slurm.replies import NodeStatus
+from ..head import Head
+from ..partitions import _declared_state as declared_state
+from ..shadow.daemons import Shadow, shadow
+from ..shadow.files import Changes, Files
+from ..shadow.state import State
+from . import nodes, scheduling
+from .asking import Request, ask, does_not_fit
+from .queue import QUEUED, RUNNING, Entry
+
+# What an admin changes with scontrol to get a job out of a change's way.
+EDITABLE = ("Partition", "TimeLimit", "NumNodes", "MinMemory", "Feature", "ReqNodes")
+_MOST_ASKED_JOBS = 50
+_SETTINGS: Changes = {
+    # Otherwise --test-only accepts a job that could never start.
+    "EnforcePartLimits": "ANY",
+    # So long does a call to a node stay open, and the node in use.
+    "MessageTimeout": "100",
+    "TCPTimeout": "100",
+    # SPANK plugins are the site's programs, and may be only on the nodes.
+    "PlugStackConfig": "/dev/null",
+    **scheduling.SETTINGS,
+}
+_COMPLAINT = re.compile(
+    r"(?m)(?:error: (.*?) for|(Aborting|Killing)) JobId=(\d+)\S*(?:\((\d+)\))?(?: due to| on)?(.*)$"
+)
+
+
+class NotStartedError(MusterError):
+    """In the daemon's own words."""
+
+
+@dataclass(frozen=True)
+class Side:
+    files: Files
+    changes: Changes
+    # The partitions and nodes as they were saved, with what scontrol has altered, in the place of the files'.
+    is_as_saved: bool = False
+
+
+class Stage:
+    def __init__(self, head: Head, copy: Shadow, side: Side) -> None:
+        self.copy, self.conf, self._head = copy, side.files.conf, head
+        self._scheduler: scheduling.Scheduler | None = None
+        # Before anything is done to them.
+        shown = copy.slurm.job_fields(("JobID", "State", "Reason", "NodeList", *EDITABLE), "--states=all")
+        self.loaded = {int(each["JobID"]): each for each in shown}
+
+    def lost(self, jobs: Iterable[Entry], with_script: Collection[int]) -> dict[int, str]:
+        """Why, by the id of each job that did not outlive the start. `with_script` are as for `with_folders_of`."""
+        found = {}
+        for job in jobs:
+            shown = self.loaded.get(job.id)
+            if not shown:
+                found[job.id] = "slurmctld would not load it"
+            elif _is_lost(job, shown, job.family in with_script):
+                found[job.id] = self._complaints.get(job.id) or shown["Reason"]
+        return found
+
+    def schedule(self, jobs: Collection[Entry]) -> None:
+        """Lifts what an admin has closed or drained for now, and gives the scheduler these jobs."""
+        for name, shown in self._partitions.items():
+            if shown["State"] != declared_state(self.conf, name):
+                self.copy.slurm.set_partition_state(name, declared_state(self.conf, name))
+        working = nodes.meant_to_work(self.copy.slurm.nodes(), self.conf)
+        self._scheduler = scheduling.Scheduler(self.copy, self._head.clock, jobs, working)
+
+    @cached_property
+    def verdicts(self) -> scheduling.Verdicts:
+        return self._scheduler.verdicts() if self._scheduler else scheduling.Verdicts()
+
+    def stuck(self) -> tuple[dict[int, str], list[Entry]]:
+        """Why, by the id of each job that could never start. With the jobs of which that is not known."""
+        unjudged = self.verdicts.unjudged
+        answers = self.ask(job.request for job in unjudged[:_MOST_ASKED_JOBS])
+        unfit = {job.id: words for job in unjudged if does_not_fit(words := answers.get(job.request, ""))}
+        return {**self.verdicts.stuck, **unfit}, unjudged[_MOST_ASKED_JOBS:]
+
+    def ask(self, requests: Iterable[Request]) -> dict[Request, str]:
+        self._let_this_host_submit()
+        return ask(self.copy, requests)
+
+    def unusable(self, names: Collection[str] | None = None) -> dict[str, str]:
+        """Why, for each of these nodes that no job could use."""
+        states = {name: declared_state(self.conf, name) for name in self._partitions}
+        chosen = [node for node in self.nodes if names is None or node.name in names]
+        return nodes.unusable(chosen, self.conf, {name for name, state in states.items() if state == "UP"}, self.ask)
+
+    @cached_property
+    def nodes(self) -> list[NodeStatus]:
+        return self.copy.slurm.nodes()
+
+    @cached_property
+    def _partitions(self) -> dict[str, dict[str, str]]:
+        return self.copy.slurm.partition_settings()
+
+    def _let_this_host_submit(self) -> None:
+        """People submit from the hosts that AllocNodes names. It binds queued jobs too, so those are judged first."""
+        for name, shown in self._partitions.items():
+            if shown.get("AllocNodes", "ALL") != "ALL" and self.verdicts:
+                self.copy.run("scontrol", "update", f"PartitionName={name}", "AllocNodes=ALL")
+                shown["AllocNodes"] = "ALL"
+
+    @cached_property
+    def _complaints(self) -> dict[int, str]:
+        found: dict[int, str] = {}
+        for before, verb, array, own, after in _COMPLAINT.findall(self.copy.log()):
+            found.setdefault(int(own or array), after.strip() if verb else before)
+        return found
+
+
+def _is_lost(job: Entry, shown: Mapping[str, str], has_script: bool) -> bool:
+    if job.runs and shown["State"] in RUNNING:
+        return shown["NodeList"] != job.shown["NodeList"]
+    # The saved state may be from just before a start or a requeue.
+    if shown["State"] in (*QUEUED, *RUNNING):
+        return job.runs and shown["Reason"] == "NodeDown"
+    return has_script or shown["State"] != "FAILED"
+
+
+@contextmanager
+def stage(head: Head, side: Side, state: State, users: Collection[str], hosts: Collection[str]) -> Iterator[Stage]:
+    """Raises NotStartedError also for a daemon that dies later."""
+    own = side.files.conf.get("SchedulerParameters")
+    # Slurm reads the first of each.
+    changes = {**_SETTINGS, "SchedulerParameters": ",".join([*scheduling.PARAMETERS, own]).rstrip(","), **side.changes}
+    if side.files.conf.get("EnforcePartLimits").upper() in ("ALL", "YES", "UP", "TRUE", "1"):
+        del changes["EnforcePartLimits"]
+    with shadow(head, side.files, changes=changes, users=users, hosts=hosts) as copy:
+        copy.keep_nodes_silent()
+        if fault := copy.start_slurmctld(state, *(["-R"] if side.is_as_saved else [])).fault:
+            raise NotStartedError(fault)
+        try:
+            yield Stage(head, copy, side)
+        except MusterError:
+            if words := copy.death():
+                raise NotStartedError(words) from None
+            raise
