@@ -48,8 +48,8 @@ def unusable(
         elif node.takes_jobs:
             settings = tuple(pair for pair in conf.nodes.get(node.name, {}).items() if pair[0] not in _NO_MATTER)
             kinds[places, settings, node.cpus].append(node.name)
-    for (places, settings, cpus), names in list(kinds.items())[:_MOST_KINDS]:
-        for place in places:
+    for kind, names in list(kinds.items())[:_MOST_KINDS]:
+        for place in kind[0]:
             request = Request("root", (f"--partition={place}", f"--nodelist={names[0]}", "--mem=1", "--time=1"))
             if not does_not_fit(words := ask([request])[request]):
                 break

@@ -1,7 +1,7 @@
 """Has a shadow's own scheduler say which queued jobs could never start.
 
-The jobs are released and the cluster is emptied, so that nothing but the configuration stands in a job's way. One job can
-still hide another's reason, by using up a limit or blocking a partition. Those are tried again without it.
+The jobs are released and the cluster is emptied, so that nothing but the configuration stands in a job's way. One
+job can still hide another's reason, by using up a limit or blocking a partition. That one is then tried again.
 """
 
 from __future__ import annotations

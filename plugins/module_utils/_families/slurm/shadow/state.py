@@ -37,7 +37,7 @@ class State:
         return cls(files, [f"{path.parent.name}/{path.name}" for path in folder.glob("hash.*/job.*")])
 
     def with_folders_of(self, job_ids: Collection[int]) -> State:
-        """slurmctld fails every other queued batch job as it loads them, which is the quickest way to be rid of them."""
+        """slurmctld fails every other queued batch job as it loads them, the quickest way to be rid of them."""
         names = {f"job.{number}" for number in job_ids}
         return replace(self, job_folders=[each for each in self.job_folders if each.partition("/")[2] in names])
 
