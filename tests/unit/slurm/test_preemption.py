@@ -1,4 +1,4 @@
-"""Which running jobs a change exposes to preemption. The scenario slurm sees one of them preempted."""
+"""Which running jobs a change exposes to preemption."""
 
 from types import SimpleNamespace
 

@@ -48,7 +48,9 @@ class Site:
             raise MusterError(self.fault)
         options = dict(each.partition("=")[::2] for each in arguments)
         start, end = (int(options[key].removeprefix("now-")) for key in ("--starttime", "--endtime"))
-        rows = [{**PLAIN, **job, "JobIDRaw": str(n)} for n, (ago, job) in enumerate(self.jobs, 1) if end <= ago <= start]
+        rows = [
+            {**PLAIN, **job, "JobIDRaw": str(n)} for n, (ago, job) in enumerate(self.jobs, 1) if end <= ago <= start
+        ]
         self.elapsed += self.seconds_per_call
         self.largest_answer = max(self.largest_answer, len(rows))
         fields = options["--format"].split(",")
@@ -100,7 +102,12 @@ def test_each_job_of_30_days_counts_once_but_for_our_own_and_those_that_nobody_c
 @pytest.mark.parametrize(("conf", "why"), [("", "there is no accounting"), (ACCOUNTING, "Connection refused")])
 def test_without_accounting_the_jobs_that_slurmctld_has_stand_in_and_that_is_said(conf, why):
     found = Site(fault="Connection refused").recent(conf)
-    assert found.shapes[0].request.options == ("--time=00:05:00", "--gres=gpu:a100:2", "--licenses=x:3", "--constraint=ib")
+    assert found.shapes[0].request.options == (
+        "--time=00:05:00",
+        "--gres=gpu:a100:2",
+        "--licenses=x:3",
+        "--constraint=ib",
+    )
     assert found.left_out == [
         f"What people usually run is taken only from the jobs that slurmctld still has, since {why}."
     ]

@@ -50,6 +50,25 @@ def test_the_namespace_plugin_is_guarded_under_its_new_name(cluster):
     cluster.finish_job(job)
 
 
+def test_a_change_is_rehearsed_and_one_that_strands_a_job_is_refused(cluster, library):
+    running = cluster.start_job("--time=30")
+    queued = cluster.user(f"sbatch --parsable --output=/dev/null --time=47:00:00 -d after:{running}+600 --wrap=true")
+    eventually(lambda: cluster.user(f"sacct -nXP --jobs={queued} --format=State") == "PENDING")
+    preempting = {"PreemptType": "preempt/partition_prio", "PreemptMode": "CANCEL"}
+    partitions = {"batch": {"MaxTime": "1-00:00:00"}, "urgent": {"hosts": "c[01-03]", "PriorityTier": 5}}
+
+    result = library.call("configure", {"conf": preempting, "partitions": partitions})
+
+    assert "slurm_allow_stranding" in result["refused"]
+    assert [(job["label"], job["fate"], job["reason"]) for job in result["plan"]["jobs"]] == [
+        (queued, "waits", "PartitionTimeLimit"),
+        (running, "exposed", "CANCEL by the partition urgent"),
+    ]
+    assert result["plan"]["not_rehearsed"] == []
+    cluster.user(f"scancel {queued}")
+    cluster.finish_job(running)
+
+
 @pytest.fixture(scope="module", name="fresh")
 def a_cluster_that_is_built_on_the_new_release(new):
     lab = Lab("upgrade-fresh")
