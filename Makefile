@@ -22,8 +22,8 @@ unexport PYTHONDONTWRITEBYTECODE
 # Runs the targets side by side, and repeats at the end what failed in a scenario.
 SIDE_BY_SIDE = --jobs=$(JOBS) --output-sync=recurse $(1) || { grep -sh '' .lab/*.failed; exit 1; }
 
-.PHONY: cluster test matrix check lint docs unit sanity release scenario core-oldest core-newest vm bench replies \
-	clean lock images lab-tools
+.PHONY: cluster test matrix check lint docs unit sanity release scenario core-oldest core-newest vm bench sweep \
+	replies clean lock images lab-tools
 
 cluster: $(TOOLS) lab-tools
 	@.venv/bin/python -m lab cluster $(NODES)
@@ -88,6 +88,10 @@ vm: $(TOOLS) lab-tools
 
 bench: $(TOOLS) lab-tools
 	@set -e; for benchmark in tests/bench/*.py; do .venv/bin/python $$benchmark; done
+
+# It goes on where it stopped. ARGS are options, as in: make sweep ARGS=--failed
+sweep: $(TOOLS) lab-tools
+	.venv/bin/python -m sweep $(ARGS)
 
 replies: $(TOOLS) lab-tools
 	PYTHONPATH="$(PYTHONPATH):$(CURDIR)/collections" .venv/bin/python -m lab.record_replies

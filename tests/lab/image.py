@@ -73,6 +73,7 @@ PREINSTALLED = {
         "slurmctld slurmdbd slurm-wlm-mysql-plugin slurmrestd mariadb-server nginx",
         "slurmctld slurmdbd slurmrestd mariadb nginx",
     ),
+    "head-node": Layer("head", "slurmd", "slurmd"),
     # xfce4-terminal is left for the run to install.
     "apps": Layer(
         "node",
