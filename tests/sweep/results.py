@@ -82,6 +82,8 @@ def _outcome(result):
     outcome = result.get("outcome", "no outcome")
     if outcome != "applied":
         return outcome
+    if result.get("was_in_force"):
+        return "in force already"
     if result["order"]["kind"] == "harmless":
         return "applied and shown by scontrol" if result.get("effect") == "scontrol" else "applied and in the file"
     if result["losses"]:

@@ -71,7 +71,9 @@ class Worker:
         self._fill()
         reply = calls.call(baseline.options_with(self.site, changes, value["on"]))
         self.report |= {"outcome": reply["outcome"], "words": reply["words"]}
-        if reply["outcome"] != "applied":
+        # A busy node's new hardware is refused alone, and the rest of such a change is applied.
+        is_changed = reply.get("result", {}).get("changed")
+        if reply["outcome"] != "applied" and not is_changed:
             if reply["outcome"] == "crashed":
                 self._fault("The run crashed.")
             self._judge(thorough)
@@ -79,6 +81,7 @@ class Worker:
             return
         live = Live.read()
         self.report["effect"] = effects.effect(self.base, live, self.site, section, setting, value)
+        self.report["was_in_force"] = not is_changed
         self.queue.watch(value["watch"])
         if value["declared"]:
             self._judge_preemption(reply["result"])
