@@ -13,8 +13,6 @@ from lab.cluster import Run
 from lab.hosts import CHECKOUT
 
 _FIXTURES = r"""
-id alice || useradd --uid 2001 alice
-id bob || useradd --uid 2002 bob
 mkdir -p /opt/sweep/dir /dev/sweep
 chmod 1777 /opt/sweep/dir
 printf '#!/bin/sh\nexit 0\n' > /opt/sweep/ok
@@ -78,8 +76,11 @@ class SweptCluster:
         return bool(self._root(self.head, "ls /opt/sweep/good.tar 2>/dev/null || true"))
 
     def furnish(self):
+        made = "for name in alice bob; do id -u $name 2>/dev/null || { useradd $name; id -u $name; }; done"
+        uids = zip(("alice", "bob"), self._root(self.head, made).split())
+        users = "".join(f"id {name} || useradd --uid {uid} {name}\n" for name, uid in uids)
         for host in (self.head, self.free):
-            self._root(host, _FIXTURES)
+            self._root(host, users + _FIXTURES)
 
     def build(self):
         self.furnish()

@@ -13,8 +13,7 @@ SEED, SAMPLE = 21, 3
 @pytest.fixture(name="swept", scope="module")
 def cluster_with_a_free_node(cluster):
     cluster.lab.add("trixie", {"free": {"groups": ["slurm_compute"], "preinstalled": "node"}})
-    ids = {name: value for name, value in cluster.variables.items() if name.endswith("id")}
-    cluster.site("--limit=free", variables=ids).succeeded()
+    cluster.site("--limit=free").succeeded()
     swept = SweptCluster(cluster.lab.ssh_config, "head", "free")
     swept.start(code())
     yield swept
