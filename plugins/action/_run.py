@@ -29,12 +29,12 @@ from ..module_utils._engine.running.caller import UnreachableError
 from ..module_utils._engine.running.converging import Looks
 from ..module_utils._engine.running.job import Asked, Job
 from ..module_utils._engine.running.run import Run
-from ..module_utils._engine.running.store import Store
+from ..module_utils._engine.running.store import PRIVATE_TEXTS, Store
 from ..module_utils._engine.visit import Applied, Probed
 from ..module_utils._families.jobs import all_jobs
 from ..module_utils._families.registry import families
 from ..plugin_utils import internals
-from ..plugin_utils.link import PRIVATE_TEXTS, AnsibleLink, pack_library
+from ..plugin_utils.link import AnsibleLink, pack_library
 from ..plugin_utils.variables import AllVariables, plain
 
 # Ansible imports an action before it starts a process for each task and host, so what is imported now costs only once.
@@ -104,9 +104,8 @@ class ActionModule(ActionBase):
         tags = set(map(str, task_vars["ansible_run_tags"]))
         means_all = bool(tags & {"all", *self._task.tags} - {"always"})
         chosen = [] if means_all else sorted(tags - _TAGS_OF_ANSIBLE)
-        return Asked(
-            str(task_vars["muster_job"]), given["families"], chosen, list(map(str, task_vars["ansible_skip_tags"]))
-        )
+        skipped = list(map(str, task_vars["ansible_skip_tags"]))
+        return Asked(str(task_vars["muster_job"]), given["families"], chosen, skipped, diff=bool(self._task.diff))
 
     def _part(self, name: str, job: Job, at: int | str, host: str) -> Callable[[], parts.Reply]:
         at = int(at)

@@ -12,13 +12,15 @@ author: Muster maintainers (!UNKNOWN)
 description:
   - Merges the options into the cluster's record, writes Slurm's files from it, and takes the least disruptive
     action that this Slurm version needs.
-  - The files are checked first. A change that would end a job is refused, naming the jobs and the way through.
+  - The change is first rehearsed by a shadow slurmctld on a copy of the queue. One that would end a job, or leave a
+    queued job unable to start, is refused, naming the jobs and the way through.
   - If slurmctld does not come up on the new files, the last good ones are put back, and the task fails with
     slurmctld's own words.
   - Run it as root on the primary controller of a cluster that the role C(muster.hpc.slurm_install) built.
     An option that is left out keeps its recorded value.
 extends_documentation_fragment:
   - muster.hpc._slurm
+  - muster.hpc._slurm_plan
   - muster.hpc._attributes
 options:
   conf:
@@ -152,6 +154,54 @@ failed_nodes:
   returned: unless the whole change failed
   type: dict
   sample: {"g01": "g01 shows 7 of its 8 GPUs. Its definition is kept."}
+plan:
+  description: What the change does, or would do, to people's work. Its lists are cut short, and its counts are whole.
+  returned: success, or when the plan is refused
+  type: dict
+  contains:
+    action:
+      description: As RV(action).
+      type: str
+    refusal:
+      description: Why the change is refused. Empty if it is not.
+      type: str
+    job_count:
+      description: How many jobs it affects.
+      type: int
+    jobs:
+      description:
+        - The first 200 of them, each with C(label), C(user), C(name), C(fate) and Slurm's C(reason).
+        - The fate is V(ends), V(vanishes), V(waits) (for good) or V(exposed) (to preemption).
+      type: list
+      elements: dict
+      sample: [{"label": "4182", "user": "alice", "name": "relax-7", "fate": "waits", "reason": "PartitionTimeLimit"}]
+    job_groups:
+      description: The jobs by C(fate) and C(reason), with C(count), C(user_count), and a few C(labels) and C(users).
+      type: list
+      elements: dict
+    not_started:
+      description: The words with which slurmctld would not start.
+      type: str
+    unusable_nodes:
+      description: Why no job could use them any more, by host list.
+      type: dict
+    broken_commands:
+      description: The words with which a plain C(sbatch) or C(srun) would fail.
+      type: dict
+    shape_count:
+      description: How many distinct requests of the last 30 days would now be rejected.
+      type: int
+    shapes:
+      description: The 20 commonest of them, each with C(options), C(reason), and how many C(jobs) and C(users) made it.
+      type: list
+      elements: dict
+    not_rehearsed:
+      description: A sentence on each part that the rehearsal had to leave out.
+      type: list
+      elements: str
+    no_shadow:
+      description: Why nothing could be rehearsed.
+      type: str
 live:
   description: For the role's own use. Its content may change in any release.
   returned: success
@@ -164,7 +214,7 @@ from ..module_utils._core.clock import Clock
 from ..module_utils._core.reporting import report
 from ..module_utils._families.slurm.configure import configure
 from ..module_utils._families.slurm.head import Head
-from ..module_utils._families.slurm.options import SLURM_OPTIONS, slurm_installation
+from ..module_utils._families.slurm.options import PLAN_OPTIONS, SLURM_OPTIONS, slurm_installation
 
 OPTIONS = {
     "conf": {"type": "dict"},
@@ -195,7 +245,7 @@ OPTIONS = {
 
 
 def main() -> None:
-    module = AnsibleModule({**OPTIONS, **SLURM_OPTIONS}, supports_check_mode=True)
+    module = AnsibleModule({**OPTIONS, **PLAN_OPTIONS, **SLURM_OPTIONS}, supports_check_mode=True)
     report(module, lambda: configure(Head(slurm_installation(module), Clock()), module.params, module.check_mode))
 
 

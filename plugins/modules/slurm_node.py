@@ -12,11 +12,13 @@ author: Muster maintainers (!UNKNOWN)
 description:
   - Takes nodes through the lifecycle from absent to online, draining, drained, and absent again.
   - A node that has a job is never removed without O(force).
+  - A removal that would leave a queued job unable to start is refused before any node is drained.
   - One bad node does not stop the others. The task fails at the end, and returns RV(failed_nodes).
   - Run it as root on the primary controller. Draining and resuming work on any host of the cluster.
 extends_documentation_fragment:
   - muster.hpc._lifecycle
   - muster.hpc._slurm
+  - muster.hpc._slurm_plan
   - muster.hpc._attributes
 options:
   conf:
@@ -89,18 +91,24 @@ failed_nodes:
   description: The nodes that did not reach the state, each with the reason and the fix.
   returned: when the scheduler answered
   type: dict
+plan:
+  description: What adding or removing the nodes does to people's work, as M(muster.hpc.slurm_config) returns it.
+  returned: when the scheduler answered
+  type: dict
 """
 
+from dataclasses import replace
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.clock import Clock
 from ..module_utils._core.reporting import report
-from ..module_utils._engine.options import LIFECYCLE_OPTIONS, run_lifecycle
+from ..module_utils._engine.options import LIFECYCLE_OPTIONS, named_nodes, run_lifecycle
 from ..module_utils._families.slurm.head import Head
 from ..module_utils._families.slurm.nodes import SlurmNodes
-from ..module_utils._families.slurm.options import SLURM_OPTIONS, slurm_installation
+from ..module_utils._families.slurm.options import PLAN_OPTIONS, SLURM_OPTIONS, slurm_installation
+from ..module_utils._families.slurm.plan import Terms
 from ..module_utils._families.slurm.settings import Settings
 
 OPTIONS = {"conf": {"type": "dict"}, "dynamic": {"type": "bool", "default": False}}
@@ -109,11 +117,15 @@ OPTIONS = {"conf": {"type": "dict"}, "dynamic": {"type": "bool", "default": Fals
 def converge(module: AnsibleModule) -> dict[str, Any]:
     given = module.params["conf"]
     conf = None if given is None else Settings.from_yaml(given, "conf", one_line=True)
-    return run_lifecycle(module, SlurmNodes(Head(slurm_installation(module), Clock()), conf, module.params["dynamic"]))
+    terms = replace(Terms.of(module.params), records_refusal=not module.check_mode)
+    nodes = SlurmNodes(Head(slurm_installation(module), Clock()), conf, module.params["dynamic"], terms)
+    if module.params["state"] == "absent":
+        nodes.plan_removal(named_nodes(module))
+    return {**run_lifecycle(module, nodes), "plan": nodes.plan.as_data()}
 
 
 def main() -> None:
-    module = AnsibleModule({**LIFECYCLE_OPTIONS, **OPTIONS, **SLURM_OPTIONS}, supports_check_mode=True)
+    module = AnsibleModule({**LIFECYCLE_OPTIONS, **OPTIONS, **PLAN_OPTIONS, **SLURM_OPTIONS}, supports_check_mode=True)
     report(module, lambda: converge(module))
 
 

@@ -21,12 +21,10 @@ from ..module_utils._core.program import zipapp
 from ..module_utils._engine.calls import Answer, Request
 from ..module_utils._engine.inventory import HostVariables
 from ..module_utils._engine.running.caller import UnreachableError
-from ..module_utils._engine.running.store import Store
+from ..module_utils._engine.running.store import PRIVATE_TEXTS, Store
 from ..module_utils._host.packages import old_python_fault
 from . import internals
 
-# The key in the store. It has only what the specs there hold anyway.
-PRIVATE_TEXTS = "private texts"
 _WORDS_OF_A_FAILURE = ("msg", "module_stdout", "module_stderr")
 
 

@@ -136,6 +136,10 @@ class Family(Generic[Cluster, Host]):
     def check_look(self, run: Run, name: str, look: Look) -> None:
         """Control node. Raises if the host's answer shows that it cannot go on."""
 
+    def after_probe(self, run: Run) -> list[Once]:
+        """Control node. Read-only steps on its heads that need the hosts' answers, and that `head_standing` needs."""
+        return []
+
     def head_standing(self, run: Run) -> HeadStanding:
         """Control node. What its head has to say to the plan."""
         return HeadStanding()

@@ -29,12 +29,16 @@ PBS_OPTIONS: dict[str, Any] = {"prefix": {"type": "path"}}
 GRIDENGINE_OPTIONS: dict[str, Any] = {"root": {"type": "path"}, "cell": {}}
 
 
-def run_lifecycle(module: Any, scheduler: Scheduler) -> dict[str, Any]:
-    given = module.params
+def named_nodes(module: Any) -> list[str]:
     # Joined first, since Ansible splits the text c[01,03] at its comma.
-    names = list(dict.fromkeys(expand(",".join(given["name"]))))
+    names = list(dict.fromkeys(expand(",".join(module.params["name"]))))
     if not names:
         raise MusterError("name is empty. Give at least one node.")
+    return names
+
+
+def run_lifecycle(module: Any, scheduler: Scheduler) -> dict[str, Any]:
+    given, names = module.params, named_nodes(module)
     wanted = Wanted(given["state"], given["reason"], given["force"], given["override_drain"])
     wait = given["wait_timeout"] if given["wait"] else None
     return converge(scheduler, names, wanted, Clock(), wait=wait, dry_run=module.check_mode)

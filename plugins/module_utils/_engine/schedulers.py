@@ -35,6 +35,8 @@ class NodeOrder:
     per_node: dict[str, dict[str, Any]] = field(default_factory=dict)
     valid_hostnames: list[str] = field(default_factory=list)
     check_dns: bool = True
+    # What only this scheduler has.
+    options: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class SchedulerFamily(Family[Cluster, Host]):
     # A reference to its class of Care, with which it has backup and restore, and rolling minds interactive jobs.
     care = ""
     revives_nodes = False
+    plans_removals = False
     returns_at_once = False  # `returning` starts a resumed node's daemon, with no run of site.yml
     # What to do about {nodes} that were removed, and could not be made to give up what they hold.
     if_not_reached = "{nodes} may still run its daemon. Stop that, unless it is wiped."
@@ -96,6 +99,14 @@ class SchedulerFamily(Family[Cluster, Host]):
     def called_from(self, inventory: Inventory, nodes: Collection[str]) -> str:
         """Control node. The host that gives the scheduler its orders about these nodes, if the inventory has one."""
         return next(iter(inventory.group(self.head_group)), "")
+
+    def order_options(self, variables: HostVariables) -> dict[str, Any]:
+        """Control node. NodeOrder.options, from the variables of the host that is called."""
+        return {}
+
+    def plan_removal(self, run: Run, on: str, order: NodeOrder) -> NodeOrder:
+        """Control node. With `plans_removals`, refuses before any node is drained, or gives the order to go on with."""
+        raise NotImplementedError
 
     def note_removals(self, run: Run) -> None:
         """Control node. Asks its head which nodes were removed, and tells `departures.note_removed`."""

@@ -52,6 +52,7 @@ ANSWERS = {
     **dict.fromkeys(["waiting_jobs.set_in_copy", "waiting_jobs.set_timeouts"], Outcome()),
     "backup.save_state": NAME,
     "head_calls.look": head_calls.Looked(LIVE, Preview()),
+    **dict.fromkeys(["head_calls.plan", "head_calls.plan_removal"], head_calls.Planned()),
     "head_calls.make_keys": False,
     "head_calls.reveal_keys": {"munge": "secret"},
     "head_calls.run_slurmctld": head_calls.Configured(Outcome(), {}, LIVE),
@@ -109,7 +110,11 @@ def test_half_a_backup_is_not_handed_on(play):
     [
         ("backup", {}, ()),
         ("restore", {}, ("restore_checks",)),
-        ("rotate_keys", {}, ("head_calls.look", "visit.look_again", "rotation.check", "waiting_jobs.check")),
+        (
+            "rotate_keys",
+            {},
+            ("head_calls.look", "head_calls.plan", "visit.look_again", "rotation.check", "waiting_jobs.check"),
+        ),
         ("rolling", {"nodes": "c1", "reboot": True}, ("rolling.identify", "rolling.begin")),
     ],
 )
@@ -293,7 +298,7 @@ def test_every_scheduler_stops_giving_out_jobs_before_any_is_waited_for(tmp_path
         orders.append((host, request.arguments["order"]["wanted"]["state"], request.arguments["order"]["wait"]))
         return BROKEN if host == "head" else nodes_obey(host, request)
 
-    answers = {"schedulers.change_nodes": obey, "head_calls.look": BROKEN}
+    answers = {"schedulers.change_nodes": obey, "head_calls.look": BROKEN, "head_calls.plan_removal": BROKEN}
     play = Play(tmp_path, {**GROUPS, "pbs_server": ["ph"], "pbs_compute": ["p1"]}, answers)
     play.run("remove", nodes="c1,p1")
     assert orders == [

@@ -68,8 +68,10 @@ class NodeJob(Job):
                 raise MusterError(
                     f"The group {family.head_group} is empty, and {some_of(nodes)} need it. Add the head."
                 )
-            location = family.location(inventory.variables_of(head))
-            orders[family.name] = NodeOrder(list(nodes), wanted, given["wait_timeout"] if waits else None, location)
+            own, wait = inventory.variables_of(head), given["wait_timeout"] if waits else None
+            orders[family.name] = NodeOrder(
+                list(nodes), wanted, wait, family.location(own), options=family.order_options(own)
+            )
             hosts[family.name] = {node: host for node, host in nodes.items() if host}
             for host in hosts[family.name].values():
                 run.note(Named([*run.recall_or(Named(), host).families, family.name]), host)
@@ -140,6 +142,15 @@ class Remove(NodeJob):
     state = "absent"
     waits_by_default = True
 
+    def plan(self) -> list[Once]:
+        return [
+            Once(
+                f"Rehearse the removal in {each.title}", partial(_plan_removal, each, head), head, waits_for=each.title
+            )
+            for each, head in self._heads().items()
+            if each.plans_removals
+        ]
+
     def _last_steps(self) -> list[Step]:
         return [Once("See which nodes have gone", _note_the_removed), *moving.leaving_steps(self.run.inventory)]
 
@@ -155,6 +166,12 @@ class Resume(NodeJob):
             if not family.revives_nodes
         ]
         return [*steps, *moving.returning_steps(self.run.inventory)]
+
+
+def _plan_removal(family: AnyScheduler, head: str, run: Run) -> None:
+    orders = run.recall(Orders)
+    order = family.plan_removal(run, head, orders.by_family[family.name])
+    run.note(replace(orders, by_family={**orders.by_family, family.name: order}))
 
 
 def _note_the_removed(run: Run) -> None:

@@ -46,7 +46,8 @@ class Site(Job):
         self.run.warn(*(warning for look in probed.looks for warning in look.warnings))
 
     def plan(self) -> list[Once]:
-        return [Once("Refuse what would do harm", check_standings)]
+        asking = [step for each in self.run.families if self._is_chosen(each) for step in each.after_probe(self.run)]
+        return [*asking, Once("Refuse what would do harm", check_standings)]
 
     def steps(self) -> list[Step]:
         chosen = [family for family in self.run.families if self._is_chosen(family)]

@@ -18,6 +18,7 @@ class Asked:
     families: Sequence[str] = ()  # a role that is used alone names its own
     tags: Sequence[str] = ()  # none for all
     skipped_tags: Sequence[str] = ()
+    diff: bool = False
 
 
 class Job:

@@ -13,6 +13,7 @@ from threading import Event, Thread
 from typing import Any
 
 from ..._core.errors import MusterError
+from .foreseen import plan_results
 from .job import Job
 from .run import Run
 from .steps import EachHost, InTurns, Once, Step
@@ -148,7 +149,7 @@ def finish(job: Job) -> Reply:
     is_described = job.run.store.has("described")
     report = job.report() if is_described else None
     job.run.link.conclude(report or summary(job.run, job.asked.job, progress.stopped))
-    return Reply(results=job.results() if is_described else {})
+    return Reply(results={**job.results(), **plan_results(job.run)} if is_described else {})
 
 
 def _work(job: Job) -> list[Step]:

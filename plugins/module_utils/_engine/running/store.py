@@ -15,6 +15,9 @@ from ..._core.errors import MusterError
 from ..._core.files import digest
 from ..machine import Attachment
 
+# The key of the texts that nothing may print. It has only what the specs there hold anyway.
+PRIVATE_TEXTS = "private texts"
+
 
 class Store:
     """It holds no secret. No two tasks write one key at the same time, since a host's task writes only its own."""

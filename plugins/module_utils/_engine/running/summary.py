@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..._core.errors import some_of
 from ..._core.hostlist import fold
 from ..outcome import Change
+from .foreseen import plan_lines
 from .run import Advice, Changes, Run
 
 _MOST_SETS_OF_HOSTS, _MOST_SUBJECTS = 40, 20
@@ -19,7 +20,7 @@ def summary(run: Run, playbook: str, stopped: bool) -> list[str]:
         lines = ["A run would make these changes:" if run.dry_run else "Changes made:", *change_lines(changes)]
     else:
         lines = ["No change is due." if run.dry_run and not stopped else "Nothing was changed."]
-    lines += _unshown_faults(run)
+    lines += [*plan_lines(run, stopped), *_unshown_faults(run)]
     steps = list(_next_steps(run, playbook, stopped, bool(changes)))
     return [*lines, "Next:", *(f"  {each}" for each in steps)] if steps else [*lines, "Nothing is left to do."]
 

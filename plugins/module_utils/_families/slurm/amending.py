@@ -15,6 +15,7 @@ from .accountless import sparing_accountless_jobs
 from .activation import slurmd_listens
 from .defaults import Abilities
 from .head import Head
+from .record import Record
 from .render import render
 from .request import Edit
 from .running import Running
@@ -22,6 +23,13 @@ from .running import Running
 
 def rendered(edit: Edit, abilities: Abilities) -> Edit:
     return replace(edit, record=replace(edit.record, files=render(edit.record, abilities)))
+
+
+def without_nodes(record: Record, names: Collection[str]) -> Record:
+    going = set(names)
+    nodes = {name: known for name, known in record.nodes.items() if name not in going}
+    leaving = {name: record.nodes[name] for name in names if name in record.nodes}
+    return replace(record, nodes=nodes, removed={**record.removed, **leaving})
 
 
 def with_timeouts(head: Head, edit: Edit, raised: Collection[str]) -> Edit:

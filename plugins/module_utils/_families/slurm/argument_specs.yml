@@ -80,6 +80,18 @@ argument_specs:
         description: Cluster-wide. Whether a node that has left the inventory is drained, and removed once it is empty.
         type: bool
         default: false
+      slurm_allow_stranding:
+        description:
+          - Cluster-wide. Whether a change may leave queued jobs unable to start, or make them vanish from the queue.
+          - Give it for one run, with C(-e). A change that would end a running job is refused all the same.
+        type: bool
+        default: false
+      slurm_allow_unrehearsed:
+        description:
+          - Cluster-wide. Whether any change may go ahead where no shadow slurmctld can be started to rehearse it.
+          - Muster's own checks then stand alone. Where a shadow does start, its verdict counts.
+        type: bool
+        default: false
       slurm_accounts:
         description: Cluster-wide. The C(qos), C(accounts) and C(users) of M(muster.hpc.slurm_accounting).
         type: dict

@@ -20,13 +20,17 @@ from ..._engine.running.steps import Once, Step, on_one_host
 from ..._engine.schedulers import JOIN_SECONDS, NodeOrder, SchedulerFamily, join_nodes, order_nodes
 from . import head_calls
 from .defaults import MOST_TOKEN_SECONDS
+from .foreseeing import accept, consent_of, note_plan, plan_so_far
 from .head import Head
+from .head_calls import Planned
 from .inspection import BASE, DAEMONS_STAGE, INSTALL
 from .keys import KEY_NAMES
 from .live import Live
 from .notes import Objections, PrimaryClock, check_has_cluster
 from .preview import Proposal
 from .spec import CloudNodes, HeadSettings, HostSpec, NodeNow, SlurmCluster, SlurmFacts, Survey
+
+_REHEARSE = "Rehearse the change to Slurm's configuration"
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,11 @@ def _is_held(run: Run) -> bool:
     return run.find(EnforcementHeld) is not None
 
 
+def _needs_plan(run: Run) -> bool:
+    objections = run.recall(Objections)
+    return objections.may_change or bool(objections.accounts.job_count)
+
+
 class Building:
     """With `new_keys`, the keys that the admin supplies may differ from the cluster's, as for a restore."""
 
@@ -54,6 +63,15 @@ class Building:
         return Once(
             "Slurm's controller", lambda run: self.look(with_preview), self.cluster.primary, waits_for="slurmctld"
         )
+
+    def plan_step(self) -> Once:
+        """For site.yml, after the preview. A refusal is left to the gate."""
+        return Once(_REHEARSE, self._plan_for_the_gate, self.cluster.primary, _needs_plan, "the rehearsal")
+
+    def refusing_step(self) -> Once:
+        """For a job that has no preview and no gate."""
+        primary = self.cluster.primary
+        return Once(_REHEARSE, lambda run: accept(run, primary, self._plan()), primary, waits_for="the rehearsal")
 
     def preparing_steps(self) -> list[Step]:
         """Give each host what the daemons need."""
@@ -119,8 +137,9 @@ class Building:
         caller = self.on_primary()
         looked = caller.call(head_calls.look, expected, proposal)
         run.note(PrimaryClock(caller.clock_offset))
-        run.note(Objections(looked.preview.removals, looked.preview.refusal))
-        self._tell_hosts(looked.live, looked.preview.new_programs, looked.preview.jobs_by_node)
+        foreseen = looked.preview
+        run.note(Objections(foreseen.removals, foreseen.refusal, foreseen.may_change, foreseen.accounts))
+        self._tell_hosts(looked.live, foreseen.new_programs, foreseen.jobs_by_node)
 
     def config_options(self, hosts: Iterable[str] | None = None) -> dict[str, Any]:
         """Those of slurm_config, with what these hosts have shown so far. By default, all that are still in the run."""
@@ -137,6 +156,32 @@ class Building:
         controllers = [{**each, "hostname": hostnames.get(each["name"])} for each in config["controllers"]]
         pmix = bool(have_pmix) and all(have_pmix)
         return {**config, "controllers": controllers, "nodes": nodes, "pmix": pmix, "nodes_were_probed": True}
+
+    def _plan(self) -> Planned:
+        run, settings = self.run, self.run.recall(HeadSettings)
+        options = {
+            **self.config_options(),
+            "holds_enforcement": self.cluster.has_accounts,
+            "awaits_packages": self._awaits_packages(),
+            "records_refusal": not run.dry_run,
+        }
+        proposal = Proposal(options, settings.prune_nodes, None)
+        return self.on_primary().call(head_calls.plan, self.cluster.state_folder, proposal)
+
+    def _plan_for_the_gate(self, run: Run) -> None:
+        objections = run.recall(Objections)
+        planned = self._plan() if objections.may_change else Planned()
+        refusal = planned.plan.refusal or objections.refusal
+        plan = replace(planned.plan.with_jobs_of(objections.accounts), refusal=refusal)
+        note_plan(run, replace(planned, plan=plan))
+        run.note(replace(objections, refusal=refusal))
+        if not refusal:
+            run.warn(*plan.findings)
+
+    def _awaits_packages(self) -> bool:
+        run, primary = self.run, self.cluster.primary
+        is_probed = run.is_alive(primary) and run.has(self.family, primary)
+        return is_probed and INSTALL.name in converging.latest_look(run, self.family, primary).due
 
     def _tell_hosts(self, live: Live, new_programs: list[str], jobs_by_node: Mapping[str, list[str]]) -> None:
         """Notes what each host is sent. If that has changed, each is looked at again."""
@@ -199,11 +244,15 @@ class Building:
 
     def _configure(self, enforces: bool = False) -> None:
         run, was_built = self.run, bool(self.run.recall(Survey).live.slurm_conf_digest)
-        pruned = not enforces and run.recall(HeadSettings).prune_nodes and self._prune()
-        cloud = run.find(CloudNodes)
-        options = {**self.config_options(), "cloud": cloud.definitions if cloud else None}
-        options["holds_enforcement"] = self.cluster.has_accounts and not enforces
-        configured = self.on_primary().call(head_calls.run_slurmctld, options, run.dry_run)
+        prunes = not enforces and run.recall(HeadSettings).prune_nodes
+        if prunes and self._replaces_nodes():
+            # Else a queued job would lack the old nodes before it has the new ones.
+            first = self._transact(enforces, keeps_plan=True)
+            run.record(self.cluster.primary, replace(first.outcome, warnings=[]))
+            if first.outcome.changes:
+                run.note(ConfigurationChanged())
+        pruned = prunes and self._prune()
+        configured = self._transact(enforces, keeps_plan=enforces or pruned)
         if configured.enforcement_is_held:
             run.note(EnforcementHeld())
         if was_built and not run.dry_run and _limits_tokens_now(configured.outcome):
@@ -219,6 +268,32 @@ class Building:
         if not was_built and not run.dry_run:
             login = (run.inventory.group("slurm_login") or [self.cluster.primary])[0]
             run.advise(f"Try the new cluster as a user: ssh {login} srun hostname")
+
+    def _replaces_nodes(self) -> bool:
+        live = self.run.recall(Live)
+        defined, listed = set(expand(live.nodes)), set(expand(self.run.recall(HeadSettings).config["listed_nodes"]))
+        new = self.hosts_by_node().keys() - defined - set(expand(live.removed))
+        return not self.run.dry_run and live.running and bool(new and defined - listed)
+
+    def _transact(self, enforces: bool, keeps_plan: bool) -> head_calls.Configured:
+        """With `keeps_plan` it is only a part of the run's change, which the earlier plan has whole."""
+        run, primary, earlier = self.run, self.cluster.primary, plan_so_far(self.run)
+        cloud, has_plan = run.find(CloudNodes), earlier.action != "none"
+        options = {
+            **self.config_options(),
+            "cloud": cloud.definitions if cloud else None,
+            "holds_enforcement": self.cluster.has_accounts and not enforces,
+            "rehearsed": earlier.rehearsed,
+            "awaits_packages": run.dry_run and self._awaits_packages(),
+            "skips_rehearsal": run.dry_run and has_plan and keeps_plan,
+        }
+        configured = self.on_primary().call(head_calls.run_slurmctld, options, run.dry_run)
+        plan = configured.planned.plan
+        if plan.refusal:
+            accept(run, primary, configured.planned)
+        if not (has_plan and (keeps_plan or plan.action == "none" or plan.repeats(earlier))):
+            note_plan(run, replace(configured.planned, plan=plan.with_jobs_of(run.recall(Objections).accounts)))
+        return configured
 
     def _foreseen(self, configured: head_calls.Configured) -> Live:
         """For check mode, where the hosts are compared before slurm.conf is written and slurmctld has sent it out."""
@@ -236,7 +311,9 @@ class Building:
             run.warn(f"The inventory has no compute node at all, so {fold(left)} is not pruned.")
         if not (left and listed and live.running):
             return False
-        order = NodeOrder(left, Wanted("absent", "left the inventory"), None, vars(self.cluster.location))
+        options = {**self._consent(), "rehearsed": plan_so_far(run).rehearsed}
+        wanted = Wanted("absent", "left the inventory")
+        order = NodeOrder(left, wanted, None, vars(self.cluster.location), options=options)
         result = order_nodes(run, self.family, self.cluster.primary, order, {})
         busy = [name for name, node in result.nodes.items() if node.state in ("draining", "drained")]
         faults = " ".join(result.failed_nodes.values())
@@ -248,6 +325,9 @@ class Building:
             run.note(RosterDue())
             run.advise(self.family.if_not_reached.format(nodes=fold(gone)))
         return bool(result.changed_nodes)
+
+    def _consent(self) -> dict[str, Any]:
+        return consent_of(self.run.inventory.variables("slurm", self.cluster.primary))
 
     def _join(self) -> None:
         run, hosts = self.run, self.hosts_by_node()

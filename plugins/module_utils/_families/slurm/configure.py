@@ -12,6 +12,7 @@ from ..._host.network import addresses_of, own_address_toward
 from ..cluster_base.people import locked_out_uids
 from . import accounting, budgets, defaults
 from .account_tree import checked_name, declared_tree
+from .amending import without_nodes
 from .head import Head
 from .live import survey
 from .plan import Terms
@@ -47,13 +48,15 @@ def with_enforcement_held(new: Record, old: Record) -> Record:
 
 
 def configure(head: Head, asked: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
+    """`asked` has the options of slurm_config, and may have any field of Terms."""
     state_folder = cluster_conf(asked["conf"] or {}, "conf").get("StateSaveLocation", defaults.STATE_FOLDER)
-    is_held = False
+    terms, is_held = Terms.of(asked), False
 
     def change(old: Record) -> Edit:
         nonlocal is_held
         options = on_this_host(asked, old) if asked.get("nodes_were_probed") else asked
-        edit = merge(old, options, pmix=asked["pmix"], resolves=lambda address: bool(addresses_of(address)))
+        base = without_nodes(old, terms.leaving) if terms.leaving else old
+        edit = merge(base, options, pmix=asked["pmix"], resolves=lambda address: bool(addresses_of(address)))
         new = with_enforcement_held(edit.record, old) if asked.get("holds_enforcement") else edit.record
         is_held = new.needs != edit.record.needs
         return replace(edit, record=new)
@@ -66,7 +69,7 @@ def configure(head: Head, asked: Mapping[str, Any], dry_run: bool) -> dict[str, 
         dry_run=dry_run,
         asked_nodes=asked["nodes"] if asked.get("nodes_were_probed") else None,
         qos=[checked_name(name, "qos") for name in asked["qos"]],
-        terms=Terms.of(asked),
+        terms=terms,
     )
     record = outcome.edit.record
     return {
@@ -75,7 +78,7 @@ def configure(head: Head, asked: Mapping[str, Any], dry_run: bool) -> dict[str, 
         "failed_nodes": outcome.edit.failed_nodes,
         "warnings": outcome.edit.warnings,
         "diff": outcome.diff,
-        "plan": outcome.plan.as_data(),
+        "plan": asdict(outcome.plan) if asked.get("nodes_were_probed") else outcome.plan.as_data(),
         **({"enforcement_is_held": is_held} if asked.get("holds_enforcement") else {}),
         "live": asdict(survey(head, head.home(state_folder), record, slurm_user_of(record))),
     }

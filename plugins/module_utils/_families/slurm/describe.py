@@ -20,6 +20,7 @@ from ..cluster_base.declared_users import with_slurm_accounts
 from . import database, defaults, names, ordering, programs, request
 from .account_needs import needs_of
 from .account_tree import declared_tree
+from .foreseeing import consent_of
 from .host import GROUPS, HEALTH_PROGRAM, SCRIPTS, Own, Shared, SlurmHost
 from .keys import KEY_NAMES, decode_key
 from .settings import Settings, lines_from_yaml
@@ -36,6 +37,7 @@ _CLUSTER_WIDE = (
     *("slurm_plugstack_conf", "slurm_configless", "slurm_confinement", "slurm_job_submit_lua", "slurm_munge_key"),
     *("slurm_jwt_key", "slurm_defaults", "slurm_max_nodes", "slurm_shared_gres_conf", "slurm_health"),
     *("slurm_prune_nodes", "slurm_accounts", "slurm_accounts_prune", "slurm_mail_server", "slurm_mail_from"),
+    *("slurm_allow_stranding", "slurm_allow_unrehearsed"),
     *("slurm_controller_order", *(f"slurm_{name}" for name in SCRIPTS), *IDS, *_LINES),
 )
 
@@ -62,6 +64,7 @@ class SlurmInventory:
             "qos": list(tree.qos) if tree else [],
             "needs": encode(needs_of(tree)) if tree else None,
             "other_hosts": [self._host(name).address for name in self._other_hosts()[:_ROUTES_TRIED]],
+            **consent_of(primary),
             "lost_order": self._lost_order(),
             "controllers": [{"name": name, "address": address} for name, address in controllers],
             "partitions": self._partitions(node_names, set(_extra_nodes(conf))),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._core.codec import decode
 from ..._engine.family import Contents, Spec, Stage
-from ..._engine.inventory import HostVariables, Inventory
+from ..._engine.inventory import FamilyVariables, HostVariables, Inventory
 from ..._engine.lifecycle import Scheduler
 from ..._engine.machine import Machine
 from ..._engine.resources.base import Resource
@@ -39,6 +39,7 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
     after = ("cluster_base", "certificates", "autoscale")
     secrets = ("slurm_munge_key", "slurm_jwt_key", "slurm_database_password")
     node_service = "slurmd"
+    plans_removals = True
     if_not_reached = "{nodes} may still have the munge key. Unless it is wiped, run the playbook rotate_keys."
     cluster_type, host_type = SlurmCluster, HostSpec
     stage_order = (INSTALL, BASE, DAEMONS_STAGE)
@@ -131,6 +132,11 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
         check_has_cluster(run, cluster, name)
         check_clock(name, cluster.primary, run.recall(Looks, name).clock_offset, run.recall(PrimaryClock).offset)
 
+    def after_probe(self, run: Run) -> list[Once]:
+        from .building import Building
+
+        return [Building(self, run).plan_step()]
+
     def head_standing(self, run: Run) -> HeadStanding:
         from .notes import Objections
 
@@ -192,10 +198,21 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
 
         return vars(location_of(variables))
 
+    def order_options(self, variables: HostVariables) -> dict[str, Any]:
+        from .foreseeing import consent_of
+
+        return consent_of(FamilyVariables(variables, self.name))
+
+    def plan_removal(self, run: Run, on: str, order: NodeOrder) -> NodeOrder:
+        from .foreseeing import plan_removal
+
+        return plan_removal(run, on, order)
+
     def nodes(self, machine: Machine, order: NodeOrder) -> Scheduler:
         from .nodes import SlurmNodes
+        from .plan import Terms
 
-        return SlurmNodes(SlurmLocation(**order.location).open(machine))
+        return SlurmNodes(SlurmLocation(**order.location).open(machine), terms=Terms.of(order.options))
 
     def describe_image(self, inventory: Inventory, name: str) -> SlurmHost:
         from .describe import SlurmInventory

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..._core.codec import decode
 from ..._core.errors import MusterError
 from ..._core.files import digest
+from ..._core.hiding import hidden
 from ..._core.hostlist import expand
 from ..._engine.machine import Machine
-from ..._engine.outcome import Change, Outcome
+from ..._engine.outcome import Change, Diff, Outcome
 from . import configure, keys
 from .care.switched_off import check_no_restore
 from .database import Database
 from .head import Head
 from .live import Live, survey
-from .preview import Preview, Proposal, preview
+from .plan import Plan, PlanRefusedError, Terms
+from .preview import Preview, Proposal, preview, pruned_from, with_known_hardware
 from .record import Record
 from .request import check_order, check_partition_hosts
 from .spec import Accounts, HostSpec, SlurmCluster
@@ -44,11 +46,24 @@ class Looked:
 
 
 @dataclass(frozen=True)
+class Planned:
+    plan: Plan = field(default_factory=Plan)
+    diffs: list[Diff] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, plan: Plan, diff: list[dict[str, str]]) -> Planned:
+        """The run keeps it in a file, so it holds no password."""
+        return cls(plan, [Diff(each["after_header"], each["before"], each["after"]) for each in hidden(diff, ())])
+
+
+@dataclass(frozen=True)
 class Configured:
     outcome: Outcome
     failed_nodes: dict[str, str]
     live: Live
     enforcement_is_held: bool = False
+    # If it is refused, the rest says nothing.
+    planned: Planned = field(default_factory=Planned)
 
 
 def look(head: Head, expected: Expected, proposal: Proposal | None) -> Looked:
@@ -74,6 +89,36 @@ def look(head: Head, expected: Expected, proposal: Proposal | None) -> Looked:
     return Looked(survey(head, home, record, expected.slurm_user), foreseen)
 
 
+def plan(head: Head, state_folder: str, asked: Proposal) -> Planned:
+    """Changes nothing. It is the run's transaction and its pruning, with what the hosts have shown."""
+    old = head.record_in(head.home(state_folder))
+    if not old:
+        return Planned()
+    with head.client_on(old.files) as slurm:
+        # The run mends that, and its transaction then makes the plan.
+        if head.systemd.unit("slurmctld").active and not slurm.primary_answers():
+            return Planned()
+    options = {**with_known_hardware(asked.config, old), "leaving": pruned_from(old, asked).going}
+    try:
+        result = configure.configure(head, {**options, "timeout": DAEMON_SECONDS}, dry_run=True)
+    except PlanRefusedError as refused:
+        return Planned.of(refused.plan, refused.diff)
+    except MusterError as fault:
+        return Planned(Plan(refusal=str(fault)))
+    return Planned.of(decode(Plan, result["plan"]), result["diff"])
+
+
+def plan_removal(head: Head, names: list[str], options: dict[str, Any]) -> Planned:
+    from .nodes import SlurmNodes
+
+    nodes = SlurmNodes(head, terms=Terms.of(options))
+    try:
+        diff = nodes.plan_removal(names)
+    except PlanRefusedError as refused:
+        return Planned.of(refused.plan, refused.diff)
+    return Planned.of(nodes.plan, diff)
+
+
 def make_keys(machine: Machine, cluster: SlurmCluster) -> bool:
     """Those that the admin supplies are the call's secrets."""
     supplied = {name: keys.decode_key(text, f"slurm_{name}_key") for name, text in machine.secrets.items()}
@@ -94,13 +139,17 @@ def run_slurmdbd(machine: Machine, cluster: SlurmCluster, host: HostSpec) -> Out
 def run_slurmctld(head: Head, options: dict[str, Any], dry_run: bool) -> Configured:
     """`options` are those of the module slurm_config."""
     start = "restart" if head.systemd.unit("slurmctld").active else "start"
-    result = configure.configure(head, {**options, "timeout": DAEMON_SECONDS}, dry_run)
+    try:
+        result = configure.configure(head, {**options, "timeout": DAEMON_SECONDS}, dry_run)
+    except PlanRefusedError as refused:
+        return Configured(Outcome(), {}, Live(), planned=Planned.of(refused.plan, refused.diff))
     if result["action"] == "none":
         change = Change("update", "Slurm's record")
     else:
         change = Change("reconfigure" if result["action"] == "reconfigure" else start, "slurmctld")
     live, is_held = decode(Live, result["live"]), result.get("enforcement_is_held", False)
-    return Configured(Outcome.of_module(result, change), result["failed_nodes"], live, is_held)
+    planned = Planned.of(decode(Plan, result["plan"]), result["diff"])
+    return Configured(Outcome.of_module(result, change), result["failed_nodes"], live, is_held, planned)
 
 
 def apply_accounts(head: Head, accounts: Accounts, dry_run: bool, is_enforced_next: bool) -> Outcome:

@@ -9,9 +9,11 @@ from ..._core.errors import MusterError
 from ..._drivers.slurm.replies import Job, NodeStatus
 from ..._engine.lifecycle import JOIN_REASON, MARK, Hold, Node, Step
 from ..._host.network import addresses_of
+from .amending import without_nodes
 from .defaults import STATE_FOLDER
 from .hazards import RELEASE_RESERVATION
 from .head import Head
+from .plan import Plan, PlanRefusedError, Terms
 from .record import Record, load_record
 from .request import Edit, merge
 from .settings import Settings
@@ -25,12 +27,34 @@ _ASLEEP = {"POWERED_DOWN", "POWERING_DOWN"}
 class SlurmNodes:
     """Slurm's nodes, for the lifecycle. `conf` describes the nodes that are to be defined, if any are."""
 
-    def __init__(self, head: Head, conf: Settings | None = None, dynamic: bool = False) -> None:
+    def __init__(
+        self, head: Head, conf: Settings | None = None, dynamic: bool = False, terms: Terms | None = None
+    ) -> None:
         self._head, self._slurm = head, head.slurm
-        self._conf, self._dynamic = conf, dynamic
+        self._conf, self._dynamic, self._terms = conf, dynamic, terms or Terms()
         self._statuses: dict[str, NodeStatus] = {}
         self.jobs: list[Job] = []
         self.warnings: list[str] = []
+        self.plan = Plan()
+
+    def plan_removal(self, names: Sequence[str]) -> list[dict[str, str]]:
+        """Refuses, before any node is drained, a removal that would strand a job. Gives the diff.
+
+        What the lifecycle refuses by itself, node by node, is left to it.
+        """
+        defined = self._record().nodes
+        leaving = [name for name in names if name in defined]
+        if not (leaving and self._slurm.primary_answers()):
+            return []
+        reserved = self._reserved()
+        leaving = [name for name in leaving if name not in reserved]
+        if not leaving:
+            return []
+        terms = replace(self._terms, leaving=leaving, spares_requiring_jobs=True)
+        outcome = transact(self._head, lambda old: Edit(without_nodes(old, leaving)), dry_run=True, terms=terms)
+        self._terms = replace(self._terms, rehearsed=outcome.plan.rehearsed)
+        self._keep(outcome.plan)
+        return outcome.diff
 
     def observe(self, names: Sequence[str]) -> list[Node]:
         if not any(controller.up for controller in self._slurm.controllers()):
@@ -128,25 +152,34 @@ class SlurmNodes:
         if dynamic := [name for name in names if name in self._statuses and self._statuses[name].dynamic]:
             self._slurm.delete_nodes(dynamic)
 
-        def without_nodes(record: Record) -> Edit:
+        def without_them(record: Record) -> Edit:
             if not record.controllers:
                 raise MusterError(
                     "Only the primary controller of a cluster that Muster built can remove it. Run this there."
                 )
-            nodes = {name: known for name, known in record.nodes.items() if name not in names}
-            leaving = {name: record.nodes[name] for name in names if name in record.nodes}
             foreign = {
                 name: f"{name} is defined by a NodeName or Include in slurm_conf. Drop it there." for name in static
             }
-            failed = {name: why for name, why in foreign.items() if name not in leaving}
-            return Edit(replace(record, nodes=nodes, removed={**record.removed, **leaving}), failed)
+            failed = {name: why for name, why in foreign.items() if name not in record.nodes}
+            return Edit(without_nodes(record, names), failed)
 
         if static := [name for name in names if name not in dynamic]:
-            self._transact(without_nodes)
+            self._transact(without_them)
 
     def _transact(self, change: Callable[[Record], Edit]) -> None:
-        if failed := transact(self._head, change).edit.failed_nodes:
+        try:
+            outcome = transact(self._head, change, terms=self._terms)
+        except PlanRefusedError as refused:
+            self.plan = refused.plan
+            raise
+        self._keep(outcome.plan)
+        if failed := outcome.edit.failed_nodes:
             raise MusterError(" ".join(failed.values()))
+
+    def _keep(self, plan: Plan) -> None:
+        if not plan.repeats(self.plan):
+            self.plan = plan
+        self.warnings += [line for line in plan.findings if line not in self.warnings]
 
 
 def _joined(status: NodeStatus) -> Node:

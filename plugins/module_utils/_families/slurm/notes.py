@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..._core.errors import MusterError
 from ..._engine.mass_removal import Removal
 from ..._engine.running.run import Run
+from .plan import Plan
 from .spec import SlurmCluster, Survey
 
 
@@ -20,6 +21,8 @@ class PrimaryClock:
 class Objections:
     removals: list[Removal]
     refusal: str
+    may_change: bool = False
+    accounts: Plan = field(default_factory=Plan)
 
 
 def check_has_cluster(run: Run, cluster: SlurmCluster, host: str) -> None:

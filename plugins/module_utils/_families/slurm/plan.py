@@ -110,7 +110,8 @@ class Plan:
 
     @property
     def lines(self) -> list[str]:
-        return [f"Action: {_ACTIONS[self.action]}", *(self.findings or ["No running or queued job is affected."])]
+        is_clean = not (self.job_count or self.refusal or self.no_shadow or self.not_rehearsed)
+        return [f"Action: {_ACTIONS[self.action]}", *(["No job is affected."] if is_clean else []), *self.findings]
 
     @property
     def findings(self) -> list[str]:
@@ -126,7 +127,18 @@ class Plan:
             for each in self.job_groups
         ]
         rest = self.job_count - sum(each.count for each in self.job_groups)
-        return [*lines, f"{_counted(rest, 'more job')}, for other reasons"] if rest else lines
+        return [*lines, f"{_counted(rest, 'more job')}, for other reasons"] if rest > 0 else lines
+
+    def repeats(self, earlier: Plan) -> bool:
+        """If so it was not rehearsed again, and the earlier one has the findings."""
+        return bool(self.rehearsed) and self.rehearsed == earlier.rehearsed
+
+    def with_jobs_of(self, other: Plan) -> Plan:
+        """A job that both have is counted twice only where a list was cut short."""
+        jobs = worst_of_each([*self.jobs, *other.jobs])
+        unlisted = sum(each.job_count - len(each.jobs) for each in (self, other))
+        groups = [*self.job_groups, *other.job_groups][:_MOST_OTHERS] if unlisted else _grouped(jobs)
+        return replace(self, job_count=len(jobs) + unlisted, jobs=jobs[:MOST_JOBS], job_groups=groups)
 
     def as_data(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "rehearsed"}

@@ -1,4 +1,4 @@
-"""What the primary controller can say against a run before it has changed any host. The transaction asks again."""
+"""What the primary controller can say of a run before any host has been looked at."""
 
 from __future__ import annotations
 
@@ -18,16 +18,16 @@ from .account_needs import as_meant
 from .account_tree import Tree, declared_tree
 from .accountless import sparing_accountless_jobs
 from .changes import Configuration
-from .configure import on_this_host, with_enforcement_held
-from .hazards import Queue, check_harmless, hazards, reserved
+from .configure import on_this_host
+from .hazards import Queue, check_harmless, reserved
 from .head import Head, check_has_queue, check_room
+from .plan import Plan
 from .record import Record
 from .render import render
 from .request import Edit, merge
 from .settings import Settings
 from .shutting_out import check_nobody_is_shut_out
 from .spec import Accounts
-from .validation import check_syntax
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,9 @@ class Preview:
     new_programs: list[str] = field(default_factory=list)
     jobs_by_node: dict[str, list[str]] = field(default_factory=dict)
     refusal: str = ""
+    # Whether the run may change what slurmctld runs, and so needs a plan.
+    may_change: bool = False
+    accounts: Plan = field(default_factory=Plan)  # the jobs that the changed accounts and limits affect
 
 
 def preview(head: Head, home: Path, old: Record, asked: Proposal) -> Preview:
@@ -52,34 +55,37 @@ def preview(head: Head, home: Path, old: Record, asked: Proposal) -> Preview:
     runs = head.systemd.unit("slurmctld").active
     if not runs:
         check_has_queue(home.parent)
-    new = merge(old, _with_known_hardware(on_this_host(asked.config, old), old), pmix=False, resolves=bool).record
+    new = merge(old, with_known_hardware(on_this_host(asked.config, old), old), pmix=False, resolves=bool).record
     before, after = head.configuration(old.files), head.configuration(render(new, head.abilities()))
     changes.check_identity(before, after)
-    listed = expand(asked.config["listed_nodes"])
-    pruned = Removal.between("nodes", old.nodes, listed if asked.prune_nodes and listed else old.nodes, True)
+    pruned = pruned_from(old, asked)
     removals = [pruned, *removed_from(old, new, before, after)]
-    busy, refusal = {}, ""
+    busy, refusal, of_accounts = {}, "", Plan()
     with head.client_on(old.files) as slurm:
         try:
             # One that does not answer is mended by the run, whose transaction then asks it.
             if runs and slurm.primary_answers():
                 busy = slurm.jobs_by_node()
-                if after.files != before.files or pruned.going:
-                    held = head.configuration(render(with_enforcement_held(new, old), head.abilities()))
-                    _check_configuration(head, slurm, before, held, pruned)
+                if going := set(pruned.going):
+                    held = reserved(f"pruning {fold(going)}", lambda each: not going.isdisjoint(each.nodes))
+                    check_harmless([held], Queue(slurm))
+                if after.files != before.files:
                     wanted = declared_tree(asked.accounts.tree if asked.accounts else {}, "slurm_accounts")
                     check_nobody_is_shut_out(Queue(slurm), before.conf, after.conf, Settings(new.conf), wanted)
                     sparing_accountless_jobs(Edit(new), slurm, before.conf, head.abilities())
-                    unasked = old.nodes.keys() - asked.config["nodes"].keys()
-                    programs.check_nodes_were_asked(
-                        programs.added(before.conf, after.conf, ["compute"]), unasked, slurm
-                    )
                 if asked.accounts and before.conf.get("AccountingStorageType").endswith("slurmdbd"):
                     removals += _removed_from_accounts(head, slurm, after, asked.accounts)
         except MusterError as fault:
             # The gate gives it after any mass removal, which would be its real cause.
             refusal = str(fault)
-    return Preview(removals, list(programs.added(before.conf, after.conf)), busy, refusal)
+    may_shrink = any(node.get("accept_hardware") for node in asked.config["nodes"].values())
+    may_change = bool(pruned.going) or may_shrink or not after.files == old.files == head.files_on_disk(old.files)
+    return Preview(removals, list(programs.added(before.conf, after.conf)), busy, refusal, may_change, of_accounts)
+
+
+def pruned_from(old: Record, asked: Proposal) -> Removal:
+    listed = expand(asked.config["listed_nodes"])
+    return Removal.between("nodes", old.nodes, listed if asked.prune_nodes and listed else old.nodes, True)
 
 
 def removed_from(old: Record, new: Record, before: Configuration, after: Configuration) -> list[Removal]:
@@ -105,10 +111,12 @@ def _settings(record: Record, other: Record) -> Iterator[tuple[str, str]]:
             yield f"slurm_{part}", ""
 
 
-def _with_known_hardware(config: Mapping[str, Any], old: Record) -> dict[str, Any]:
+def with_known_hardware(config: Mapping[str, Any], old: Record) -> dict[str, Any]:
+    """For a run that has yet to name the hosts. The record stands in for a node that has shown no hardware."""
     nodes = {}
     for name, given in config["nodes"].items():
-        known = encode(old.nodes[name]) if name in old.nodes and not given.get("exclusive") else {}
+        is_given = given.get("exclusive") or given.get("hardware")
+        known = encode(old.nodes[name]) if name in old.nodes and not is_given else {}
         nodes[name] = {
             **given,
             **{key: known[key] for key in ("hardware", "gpus", "scratch") if known},
@@ -117,16 +125,6 @@ def _with_known_hardware(config: Mapping[str, Any], old: Record) -> dict[str, An
     primary, *backups = config["controllers"]
     # This host may have a new name in the inventory, and is the same machine.
     return {**config, "nodes": nodes, "controllers": [{**primary, "hostname": short_hostname()}, *backups]}
-
-
-def _check_configuration(
-    head: Head, slurm: Slurm, before: Configuration, after: Configuration, pruned: Removal
-) -> None:
-    check_syntax(head, after, slurm.config())
-    found = hazards(changes.as_running(slurm, before), after) if after.files != before.files else []
-    if going := set(pruned.going):
-        found.append(reserved(f"pruning {fold(going)}", lambda each: not going.isdisjoint(each.nodes)))
-    check_harmless(found, Queue(slurm))
 
 
 def _removed_from_accounts(head: Head, slurm: Slurm, after: Configuration, asked: Accounts) -> list[Removal]:

@@ -49,7 +49,7 @@ class RotateKeys(ClusterJob):
                 raise MusterError(fault)
 
     def plan(self) -> list[Once]:
-        return [Once("Refuse to cut off a node", self._check, self.cluster.primary)]
+        return [Once("Refuse to cut off a node", self._check, self.cluster.primary), self.building.refusing_step()]
 
     def steps(self) -> list[Step]:
         """Each host is first put in order, so that few can fail while slurmctld is stopped."""

@@ -1,0 +1,53 @@
+"""The plan on the control node: what the admin has allowed, and what the run keeps and says of the head's verdict."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ..._core.errors import MusterError
+from ..._engine.inventory import FamilyVariables
+from ..._engine.running.foreseen import Foreseen
+from ..._engine.running.run import Run
+from ..._engine.schedulers import NodeOrder
+from . import head_calls
+from .head_calls import Planned
+from .plan import Plan
+from .spec import SlurmLocation
+
+
+def consent_of(primary: FamilyVariables) -> dict[str, Any]:
+    """As options of the modules."""
+    return {option: bool(primary[f"slurm_{option}"]) for option in ("allow_stranding", "allow_unrehearsed")}
+
+
+def plan_so_far(run: Run) -> Plan:
+    return run.recall_or(Planned()).plan
+
+
+def note_plan(run: Run, planned: Planned) -> None:
+    plan = planned.plan
+    is_worth_saying = plan.refusal or plan.findings or (run.dry_run and plan.action != "none")
+    heading = "Slurm's plan, which is refused:" if plan.refusal else "Slurm's plan:"
+    run.note(planned)
+    run.note(Foreseen("slurm_plan", plan.as_data(), heading, plan.lines if is_worth_saying else [], planned.diffs))
+
+
+def accept(run: Run, on: str, planned: Planned) -> None:
+    """Notes the plan, and stops the run if it is refused."""
+    note_plan(run, planned)
+    if planned.plan.refusal:
+        raise MusterError(f"{on}: {planned.plan.refusal}")
+    run.warn(*planned.plan.findings)
+
+
+def plan_removal(run: Run, on: str, order: NodeOrder) -> NodeOrder:
+    caller = run.on(on).using(SlurmLocation(**order.location))
+    options = {**order.options, "records_refusal": not run.dry_run}
+    try:
+        planned = caller.call(head_calls.plan_removal, order.names, options)
+    except MusterError:
+        # The order itself meets the same fault and reports it, once the other schedulers have had their turn.
+        return order
+    accept(run, on, planned)
+    return replace(order, options={**order.options, "rehearsed": planned.plan.rehearsed})
