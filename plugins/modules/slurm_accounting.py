@@ -41,6 +41,10 @@ options:
       - C(root), C(normal) and telemetry's user always stay.
     type: bool
     default: false
+  allow_stranding:
+    description: Whether the change may leave queued jobs unable to start.
+    type: bool
+    default: false
 notes:
   - It changes nothing in C(slurm.conf), and warns of what that makes void. C(slurm_accounts) sets what is needed.
   - Without C(safe) in C(AccountingStorageEnforce), Slurm ends running jobs that pass a limit on minutes or on
@@ -75,6 +79,10 @@ commands:
   type: list
   elements: str
   sample: ["add user alice Account=physics Cluster=genomics"]
+plan:
+  description: The jobs that the change affects, as M(muster.hpc.slurm_config) returns them.
+  returned: success, or when it is refused for stranding jobs
+  type: dict
 void:
   description: A sentence on each setting of C(slurm.conf) that keeps some of what is declared from taking effect.
   returned: success
@@ -104,11 +112,13 @@ TREE = {"qos": {"type": "raw"}, "accounts": {"type": "raw"}, "users": {"type": "
 def apply(module: AnsibleModule) -> dict[str, Any]:
     wanted = declared_tree({key: module.params[key] for key in TREE}, "The tree")
     head = Head(slurm_installation(module), Clock())
-    return converge(head, Request(wanted, module.params["prune"]), module.check_mode)
+    request = Request(wanted, module.params["prune"], allow_stranding=module.params["allow_stranding"])
+    return converge(head, request, module.check_mode)
 
 
 def main() -> None:
-    options = {**TREE, "prune": {"type": "bool", "default": False}, **SLURM_OPTIONS}
+    switches = {name: {"type": "bool", "default": False} for name in ("prune", "allow_stranding")}
+    options = {**TREE, **switches, **SLURM_OPTIONS}
     module = AnsibleModule(options, supports_check_mode=True)
     report(module, lambda: apply(module))
 

@@ -31,8 +31,9 @@ class Library:
         assert "refused" in result, result
         return result["refused"]
 
-    def accounts(self, prune=False, dry_run=False, **tree):
-        return self.call("accounts", {"tree": tree, "prune": prune}, dry_run=dry_run)
+    def accounts(self, prune=False, dry_run=False, allow_stranding=False, **tree):
+        options = {"tree": tree, "prune": prune, "allow_stranding": allow_stranding}
+        return self.call("accounts", options, dry_run=dry_run)
 
     def findings(self, **tree):
         accounts = {"tree": tree, "prune": False} if tree else {}

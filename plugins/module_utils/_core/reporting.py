@@ -28,7 +28,8 @@ def report(module: Any, work: Callable[[], dict[str, Any]]) -> None:
     except RefusedError as error:
         refused = hidden(error.result, passwords)
         # Ansible shows no diff for a task that has failed.
-        diffs = [unified(each["after_header"], each["before"], each["after"]) for each in refused.pop("diff", [])]
+        shown = refused.pop("diff", [])
+        diffs = [_as_text(each) for each in (shown if isinstance(shown, list) else [shown])]
         message = hidden(f"{socket.gethostname()}: {error}", passwords)
         module.fail_json(msg="\n".join([message, *diffs]) if module._diff else message, **refused)
     except (MusterError, OSError) as error:
@@ -41,6 +42,10 @@ def report(module: Any, work: Callable[[], dict[str, Any]]) -> None:
     if faults := [*result.get("failed_nodes", {}).values(), *result.get("errors", [])]:
         module.fail_json(msg=some_of(faults, separator=" "), **result)
     module.exit_json(**result)
+
+
+def _as_text(diff: dict[str, str]) -> str:
+    return diff["prepared"] if "prepared" in diff else unified(diff["after_header"], diff["before"], diff["after"])
 
 
 def file_diff(path: object, before: str | None, after: str | None) -> dict[str, str]:

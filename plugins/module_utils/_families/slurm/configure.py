@@ -24,7 +24,8 @@ from .transaction import transact
 
 
 def apply_accounts(head: Head, asked: Accounts, dry_run: bool, is_enforced_next: bool = False) -> dict[str, Any]:
-    request = accounting.Request(declared_tree(asked.tree, "slurm_accounts"), asked.prune, True, is_enforced_next)
+    tree = declared_tree(asked.tree, "slurm_accounts")
+    request = accounting.Request(tree, asked.prune, True, is_enforced_next, asked.allow_stranding)
     return accounting.converge(head, request, dry_run)
 
 

@@ -217,7 +217,8 @@ class SlurmInventory:
             )
             tree = with_slurm_accounts(tree, people)
             is_declared |= people["cluster_slurm_accounts"] and people["cluster_users"] is not None
-        return Accounts(tree, bool(tree) and primary["slurm_accounts_prune"]) if is_declared else None
+        prune = bool(tree) and primary["slurm_accounts_prune"]
+        return Accounts(tree, prune, primary["slurm_allow_stranding"]) if is_declared else None
 
     def _check_pam(self, host: SlurmVariables, own: Own, conf: Settings) -> None:
         if own.pam_admins is None:

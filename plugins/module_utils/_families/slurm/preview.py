@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from ..._core.codec import encode
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.client import Slurm
+from ..._drivers.slurm.conffile import SlurmConf
 from ..._engine.mass_removal import Removal
 from ..._host.network import short_hostname
 from . import accounting, changes, grants, programs
@@ -23,6 +24,7 @@ from .hazards import Queue, check_harmless, reserved
 from .head import Head, check_has_queue, check_room
 from .plan import Plan
 from .record import Record
+from .rehearsal.findings import Findings
 from .render import render
 from .request import Edit, merge
 from .settings import Settings
@@ -71,10 +73,12 @@ def preview(head: Head, home: Path, old: Record, asked: Proposal) -> Preview:
                     check_harmless([held], Queue(slurm))
                 if after.files != before.files:
                     wanted = declared_tree(asked.accounts.tree if asked.accounts else {}, "slurm_accounts")
-                    check_nobody_is_shut_out(Queue(slurm), before.conf, after.conf, Settings(new.conf), wanted)
+                    own, allows = Settings(new.conf), bool(asked.config.get("allow_stranding"))
+                    check_nobody_is_shut_out(Queue(slurm), before.conf, after.conf, own, wanted, allows)
                     sparing_accountless_jobs(Edit(new), slurm, before.conf, head.abilities())
                 if asked.accounts and before.conf.get("AccountingStorageType").endswith("slurmdbd"):
-                    removals += _removed_from_accounts(head, slurm, after, asked.accounts)
+                    gone, of_accounts = _plan_accounts(head, slurm, before.conf, after.conf, asked.accounts)
+                    removals, refusal = [*removals, *gone], of_accounts.refusal
         except MusterError as fault:
             # The gate gives it after any mass removal, which would be its real cause.
             refusal = str(fault)
@@ -127,13 +131,18 @@ def with_known_hardware(config: Mapping[str, Any], old: Record) -> dict[str, Any
     return {**config, "nodes": nodes, "controllers": [{**primary, "hostname": short_hostname()}, *backups]}
 
 
-def _removed_from_accounts(head: Head, slurm: Slurm, after: Configuration, asked: Accounts) -> list[Removal]:
-    request = accounting.Request(declared_tree(asked.tree, "slurm_accounts"), asked.prune, from_inventory=True)
-    earlier, wanted = grants.Ledger.of(head, from_inventory=True).read(), request.tree
-    meant = as_meant(wanted, Tree(), Tree(), after.conf.partitions)
+def _plan_accounts(
+    head: Head, slurm: Slurm, before: SlurmConf, after: SlurmConf, asked: Accounts
+) -> tuple[list[Removal], Plan]:
+    wanted = declared_tree(asked.tree, "slurm_accounts")
+    request = accounting.Request(wanted, asked.prune, from_inventory=True, allow_stranding=asked.allow_stranding)
+    earlier = grants.Ledger.of(head, from_inventory=True).read()
+    meant = as_meant(wanted, Tree(), Tree(), after.partitions)
     applied = earlier and (earlier.associations, earlier.qos) == (meant.associations, meant.qos)
-    if (applied and not request.prune) or slurm.database_fault():
-        return []
-    cluster, enforce = after.conf.get("ClusterName").lower(), after.conf.get("AccountingStorageEnforce")
-    planned = accounting.prepare(slurm, request, earlier, cluster, enforce, after.conf.partitions)
-    return accounting.removals(planned, wanted, earlier)
+    has_same_effect = all(before.get(key) == after.get(key) for key in ("AccountingStorageEnforce", "PreemptType"))
+    if (applied and has_same_effect and not request.prune) or slurm.database_fault():
+        return [], Plan()
+    cluster, enforce = after.get("ClusterName").lower(), after.get("AccountingStorageEnforce")
+    planned = accounting.prepare(slurm, request, earlier, cluster, enforce, after.partitions, proposed=after)
+    plan = replace(Plan.of("none", Findings(jobs=planned.jobs)), refusal=planned.refusal)
+    return accounting.removals(planned, wanted, earlier), plan

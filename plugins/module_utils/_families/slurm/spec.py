@@ -96,6 +96,7 @@ class HostSpec:
 class Accounts:
     tree: dict[str, Any]  # as slurm_accounts
     prune: bool
+    allow_stranding: bool = False
 
 
 @dataclass(frozen=True)
