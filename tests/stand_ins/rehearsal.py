@@ -11,7 +11,7 @@ class Shadow:
     def __init__(self):
         self.findings, self.asked = Findings(), []
 
-    def __call__(self, head, before, after, state_folder, live):
+    def __call__(self, head, before, after, state_folder, live, coming_qos=None):
         self.asked.append((before, after))
         return self.findings(before, after) if callable(self.findings) else self.findings
 

@@ -232,6 +232,18 @@ def test_a_controller_that_is_down_is_compared_with_the_files_that_it_last_read(
     assert "job 7" in str(refused(controller))
 
 
+def test_a_repair_of_a_broken_edit_is_not_blamed_for_a_job_that_was_stranded_before(controller, shadow):
+    def break_it():
+        controller.state = "failed"
+        controller.conf_file.write_text(f"{controller.conf_file.read_text()}SchedulerType=sched/none\n")
+
+    alone = Findings(jobs=[WAITS], judged_alone=True)
+    shadow.findings = lambda before, after: alone if before.conf.get("SchedulerType") == "sched/none" else Findings()
+    for change in ({}, {"partitions": A_DAY}):
+        break_it()
+        assert controller.configure(**change)["warnings"] == []
+
+
 def test_the_plan_of_a_removal_passes_over_the_jobs_that_the_lifecycle_waits_for_or_names(controller, shadow):
     controller.submit(1, nodes="c2")
     controller.submit(2, ReqNodes="c2")

@@ -43,6 +43,7 @@ class Draft:
     action: Action
     on_disk: Mapping[str, str]
     drifted: bool  # it also undoes what was changed with scontrol
+    qos: Collection[str]  # made first where they are missing
 
 
 @dataclass
@@ -151,7 +152,17 @@ class Judging:
     def _rehearse(self, today: Configuration | None) -> Findings:
         from .rehearsal.rehearse import rehearse
 
-        return rehearse(self.head, today, self.draft.after, self.home.parent, self.running.slurm)
+        slurm, last_good = self.running.slurm, self.running.last_good
+        # Only a slurmctld that is in touch with slurmdbd has saved every QOS that there is.
+        knows_qos = slurm and last_good.conf.get("AccountingStorageType").endswith("slurmdbd")
+        coming_qos = self.draft.qos if knows_qos else None
+        found = rehearse(self.head, today, self.draft.after, self.home.parent, slurm, coming_qos)
+        if not (found.judged_alone and found.jobs and today and today.files != last_good.files):
+            return found
+        # Today's files are a broken edit. What the last good ones did to a job is not this change's doing.
+        if self._has_the_files_of(last_good):
+            return replace(found, jobs=[])
+        return rehearse(self.head, last_good, self.draft.after, self.home.parent, slurm, coming_qos)
 
     def _is_no_change(self, today: Configuration) -> bool:
         """Whether slurmctld is only started, or told to read the same files again."""

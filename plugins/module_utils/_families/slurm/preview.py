@@ -139,7 +139,8 @@ def _plan_accounts(
     earlier = grants.Ledger.of(head, from_inventory=True).read()
     meant = as_meant(wanted, Tree(), Tree(), after.partitions)
     applied = earlier and (earlier.associations, earlier.qos) == (meant.associations, meant.qos)
-    has_same_effect = all(before.get(key) == after.get(key) for key in ("AccountingStorageEnforce", "PreemptType"))
+    keys = ("AccountingStorageEnforce", "PreemptType", "PreemptMode")
+    has_same_effect = all(before.get(key) == after.get(key) for key in keys)
     if (applied and has_same_effect and not request.prune) or slurm.database_fault():
         return [], Plan()
     cluster, enforce = after.get("ClusterName").lower(), after.get("AccountingStorageEnforce")

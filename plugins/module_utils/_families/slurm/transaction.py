@@ -104,7 +104,7 @@ class _Transaction:
             # A rerun with no change imports none of this.
             from .judging import Draft, Judging
 
-            draft = Draft(edit.record, after, action, on_disk, bool(drift.edits))
+            draft = Draft(edit.record, after, action, on_disk, bool(drift.edits), qos)
             plan = Judging(head, self.home, running, draft, self.terms, asked_nodes, self.dry_run).plan()
         if plan.refusal:
             raise PlanRefusedError(plan, diff)
