@@ -8,7 +8,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm import r
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.commitments import Allocation
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.conffile import SlurmConf
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import Job
-from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import accounting
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import account_effects, accounting
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.account_tree import declared_tree
 
 QUEUED = Job(7, "7", "relax", "ann", "lab", ("batch",), "PENDING", qos="normal", time_limit_seconds=7200)
@@ -26,7 +26,7 @@ class Cluster:
     def __init__(self, declared, job=QUEUED, command="sbatch job.sh", script="", minutes="120", **config):
         self.tree = declared_tree(yaml.safe_load(declared), "it")
         self.job, self.command, self.script, self.minutes = job, command, script, minutes
-        self.settings = {"AccountingStorageEnforce": "safe", "PreemptMode": "OFF", **config}
+        self.settings = {"AccountingStorageEnforce": "safe", "PreemptMode": "OFF", "SLURM_VERSION": "24.11.5", **config}
 
     def accounting_rows(self, entity, fields, *conditions):
         associations = (
@@ -128,3 +128,22 @@ def test_a_new_preempt_names_the_running_jobs_that_it_exposes_and_is_not_refused
     planned = cluster.plan(declared, proposed="PreemptType=preempt/qos\nPreemptMode=REQUEUE")
     assert (fates(planned), planned.refusal) == (["7 exposed: REQUEUE by the QOS urgent"], "")
     assert cluster.plan(declared).jobs == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "version", "reason"),
+    [
+        ("QOS=tight", "24.11.5", "MaxWall=00:05:00 of the QOS tight"),
+        ("AllowQos=tight", "24.11.5", "its partition does not take the QOS normal"),
+        ("DenyQos=normal", "24.11.5", "its partition does not take the QOS normal"),
+        ("AllowQos=normal DenyQos=normal", "24.11.5", ""),
+        ("DenyAccounts=lab", "24.11.5", "its partition does not take the account lab"),
+        ("AllowAccounts=root", "24.11.5", ""),
+        ("AllowAccounts=root", "22.05.8", "its partition does not take the account lab"),
+        ("AllowAccounts=ALL", "22.05.8", ""),
+    ],
+)
+def test_a_partitions_qos_and_accounts_are_judged_without_a_shadow(setting, version, reason):
+    cluster = Cluster(lab(qos="{normal: , tight: {MaxWall: '5'}}"), SLURM_VERSION=version)
+    proposed = SlurmConf.parse(f"AccountingStorageEnforce=safe\nPartitionName=batch {setting}")
+    assert "".join(job.reason for job in account_effects.stranded_by_settings(cluster, [QUEUED], proposed)) == reason

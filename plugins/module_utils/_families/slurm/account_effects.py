@@ -10,9 +10,10 @@ from ..._drivers.slurm import limits, requests
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.commitments import Scope
 from ..._drivers.slurm.conffile import SlurmConf
+from ..._drivers.slurm.installation import release_of
 from ..._drivers.slurm.replies import Job
-from .account_limits import Policy
-from .account_tree import Tree
+from .account_limits import OF_PARTITIONS, Policy
+from .account_tree import Tree, observe
 from .rehearsal import preemption
 from .rehearsal.findings import AffectedJob
 
@@ -28,12 +29,14 @@ def stranded(slurm: Slurm, jobs: Sequence[Job], found: Tree, after: Policy) -> l
     config, given = slurm.config(), slurm.allocations()
     partitions = {name: _in_lower_case(shown) for name, shown in slurm.partition_settings().items()}
     spent = _spent_for_good(slurm, config, after.tree)
-    before = Policy(found, config.get("AccountingStorageEnforce", ""), partitions, spent)
-    # What a partition's new MaxTime does is for the rehearsal to say.
+    release = release_of(config["SLURM_VERSION"])
+    before = Policy(found, config.get("AccountingStorageEnforce", ""), partitions, spent, release)
+    # What a partition's other new settings do is for the rehearsal to say.
     proposed = {
-        name: {**shown, "qos": after.partitions.get(name, shown).get("qos", "")} for name, shown in partitions.items()
+        name: {**shown, **{key: after.partitions.get(name, shown).get(key, "") for key in OF_PARTITIONS}}
+        for name, shown in partitions.items()
     }
-    after = replace(after, partitions=proposed, spent=spent)
+    after = replace(after, partitions=proposed, spent=spent, release=release)
     recorded = requests.recorded_by_id(slurm, [job.id for job in queued])
     known: dict[object, str] = {}
 
@@ -61,6 +64,14 @@ def stranded(slurm: Slurm, jobs: Sequence[Job], found: Tree, after: Policy) -> l
                 continue
         harmed.append(AffectedJob(job.label, job.user, job.name, "waits", reason))
     return harmed
+
+
+def stranded_by_settings(slurm: Slurm, jobs: Sequence[Job], proposed: SlurmConf) -> list[AffectedJob]:
+    """By AccountingStorageEnforce and the partitions' QOS and accounts, for a shadow whose accounts are behind."""
+    if not any(job.state == "PENDING" for job in jobs):
+        return []
+    found = observe(slurm, proposed.get("ClusterName").lower())
+    return stranded(slurm, jobs, found, Policy(found, proposed.get("AccountingStorageEnforce"), proposed.partitions))
 
 
 def exposed(slurm: Slurm, jobs: Sequence[Job], after: Tree, proposed: SlurmConf | None) -> list[AffectedJob]:

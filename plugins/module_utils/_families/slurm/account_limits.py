@@ -23,6 +23,10 @@ _BUDGETS = ("GrpTRESMins", "GrpWall")
 _KEYS = (*_JOB_COUNTS, *_AMOUNTS, *_MINUTES, *_BUDGETS, "MaxWall", "MaxTRESPerNode", "MinTRESPerJob")
 # A QOS has no MaxJobs. Either of these takes the place of an association's.
 _INSTEAD_OF_MAX_JOBS = {("MaxJobsPerUser", ""), ("MaxJobsPerAccount", "")}
+# From here on AllowAccounts and DenyAccounts cover the accounts below, and count only if associations are enforced.
+_FIRST_WITH_SUB_ACCOUNTS = (23, 2)
+# The settings of a partition that are read here, besides MaxTime.
+OF_PARTITIONS = ("qos", "allowqos", "denyqos", "allowaccounts", "denyaccounts")
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Policy:
     partitions: Mapping[str, Mapping[str, str]]  # with their keys in lower case
     # The minutes used so far, where they never decay.
     spent: Mapping[Scope, Mapping[str, float]] = field(default_factory=dict)
+    release: tuple[int, int] = _FIRST_WITH_SUB_ACCOUNTS
 
     def why_never(self, job: Job, minutes: float, resources: Mapping[str, int]) -> str:
         """Empty if the job can start in any of its partitions, QOS and, if it has none yet, its user's accounts."""
@@ -78,6 +83,12 @@ class Policy:
     ) -> str:
         if "qos" in self._enforced and qos and qos not in allowed_qos(self.tree, key):
             return f"{key[1]} is not granted the QOS {qos}"
+        if _keeps_out(partition, "qos", {qos}):
+            return f"its partition does not take the QOS {qos}"
+        is_old = self.release < _FIRST_WITH_SUB_ACCOUNTS
+        accounts = {key[0]} if is_old else set(self.tree.lineage(key[0]))
+        if (is_old or "associations" in self._enforced) and _keeps_out(partition, "accounts", accounts):
+            return f"its partition does not take the account {key[0]}".rstrip()
         own = self.tree.qos.get(qos, {})
         flags = own.get("Flags", "").split(",")
         longest = limits.minutes_or_none(partition.get("maxtime", ""))
@@ -117,6 +128,12 @@ class Policy:
         if limit.key == "MinTRESPerJob":
             return asked < limit.amount
         return asked > limit.amount
+
+
+def _keeps_out(partition: Mapping[str, str], what: str, names: set[str]) -> bool:
+    """A list of those allowed makes the other one void."""
+    allowed, denied = (set(partition.get(f"{verb}{what}", "").lower().split(",")) - {""} for verb in ("allow", "deny"))
+    return names.isdisjoint(allowed) if allowed - {"all"} else not names.isdisjoint(denied)
 
 
 def _limits_in(scope: Scope, values: Values) -> Iterator[Limit]:
