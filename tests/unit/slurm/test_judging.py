@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from ansible_collections.muster.hpc.plugins.module_utils._core.codec import encode
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import head_calls, timeouts
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.plan import PlanRefusedError
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.preview import Proposal
@@ -136,12 +137,14 @@ print(controller.configure()["changed"], *(name.partition("_families.slurm.")[2]
 
 def test_a_plan_that_has_passed_is_rehearsed_again_only_for_other_files_or_another_queue(controller, shadow):
     controller.submit(1, Reason="Resources")
-    rehearsed = plan_of_site(controller, partitions=A_DAY).rehearsed
+    shadow.findings = Findings(jobs=[WAITS])
+    planned = encode(plan_of_site(controller, partitions=A_DAY, allow_stranding=True))
     controller.jobs[0]["Reason"] = "Priority"
 
     def rehearsals(partitions):
         shadow.asked.clear()
-        controller.configure(dry_run=True, partitions=partitions, rehearsed=rehearsed)
+        result = controller.configure(dry_run=True, partitions=partitions, planned=planned, allow_stranding=True)
+        assert result["warnings"] == [LINE]
         return len(shadow.asked)
 
     assert rehearsals(A_DAY) == 0
@@ -211,9 +214,10 @@ def test_with_no_shadow_any_other_change_needs_the_admins_word(controller, shado
 
 
 @pytest.mark.parametrize("findings", [NO_SHADOW, Findings(not_started="fatal: something")])
-def test_the_last_good_files_can_always_be_put_back(controller, shadow, findings):
+@pytest.mark.parametrize("edit", ["SchedulerType=sched/none", "not even a setting", "NodeName=c[1"])
+def test_the_last_good_files_can_always_be_put_back(controller, shadow, findings, edit):
     last_good, controller.state, shadow.findings = controller.conf_file.read_text(), "failed", findings
-    controller.conf_file.write_text(f"{last_good}SchedulerType=sched/none\n")
+    controller.conf_file.write_text(f"{last_good}{edit}\n")
     controller.configure()
     assert (controller.conf_file.read_text(), controller.state) == (last_good, "active")
 

@@ -76,7 +76,7 @@ class Built(NewHosts):
     def __init__(self, plan, transacted=None, nodes="c[1-2]"):
         keys = dict.fromkeys(KEYS, "a digest")
         super().__init__(Live(running=True, slurm_conf_digest="a digest", key_digests=keys, nodes=nodes))
-        self.planned, self.transacted = plan, transacted or replace(Plan("reconfigure"), rehearsed=plan.rehearsed)
+        self.planned, self.transacted = plan, transacted or plan
 
     def __call__(self, host, request):
         if request.function.endswith(":plan"):
@@ -124,7 +124,7 @@ def test_the_summary_has_no_diff_unless_it_is_asked_for(site):
 def test_the_transaction_is_told_what_was_rehearsed_and_the_run_keeps_those_findings(site):
     play = site(Built(PASSED), slurm_allow_stranding=True)
     options = play.calls["run_slurmctld"].arguments["options"]
-    assert (options["rehearsed"], options["allow_stranding"], play.failures) == ("a digest", True, [])
+    assert (options["planned"], options["allow_stranding"], play.failures) == (encode(PASSED), True, [])
     assert play.results["slurm_plan"]["jobs"] == [encode(WAITS)]
     assert f"  {LINE}" in play.link.summary
 

@@ -283,7 +283,7 @@ class Building:
             **self.config_options(),
             "cloud": cloud.definitions if cloud else None,
             "holds_enforcement": self.cluster.has_accounts and not enforces,
-            "rehearsed": earlier.rehearsed,
+            "planned": encode(earlier),
             "awaits_packages": run.dry_run and self._awaits_packages(),
             "skips_rehearsal": run.dry_run and has_plan and keeps_plan,
         }
@@ -291,7 +291,7 @@ class Building:
         plan = configured.planned.plan
         if plan.refusal:
             accept(run, primary, configured.planned)
-        if not (has_plan and (keeps_plan or plan.action == "none" or plan.repeats(earlier))):
+        if not (has_plan and (keeps_plan or plan.action == "none" or plan == earlier)):
             note_plan(run, replace(configured.planned, plan=plan.with_jobs_of(run.recall(Objections).accounts)))
         return configured
 
@@ -311,7 +311,7 @@ class Building:
             run.warn(f"The inventory has no compute node at all, so {fold(left)} is not pruned.")
         if not (left and listed and live.running):
             return False
-        options = {**self._consent(), "rehearsed": plan_so_far(run).rehearsed}
+        options = {**self._consent(), "planned": encode(plan_so_far(run))}
         wanted = Wanted("absent", "left the inventory")
         order = NodeOrder(left, wanted, None, vars(self.cluster.location), options=options)
         result = order_nodes(run, self.family, self.cluster.primary, order, {})

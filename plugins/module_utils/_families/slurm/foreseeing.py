@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from ..._core.codec import encode
 from ..._core.errors import MusterError
 from ..._engine.inventory import FamilyVariables
 from ..._engine.running.foreseen import Foreseen
@@ -50,4 +51,4 @@ def plan_removal(run: Run, on: str, order: NodeOrder) -> NodeOrder:
         # The order itself meets the same fault and reports it, once the other schedulers have had their turn.
         return order
     accept(run, on, planned)
-    return replace(order, options={**order.options, "rehearsed": planned.plan.rehearsed})
+    return replace(order, options={**order.options, "planned": encode(planned.plan)})

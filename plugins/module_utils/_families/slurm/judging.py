@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -64,13 +65,19 @@ class Judging:
             self._check_can_be_loaded()
             objected = self._objections()
             fault = self._fault_of_hosts()
-            found, rehearsed = self._findings()
+            today = self._today()
+            rehearsed = self._digest(today) if self._needs_rehearsal(today) else ""
+            if rehearsed and rehearsed == self.terms.planned.rehearsed:
+                return replace(self.terms.planned, refusal=self._refusal_of_ours(objected) or fault)
+            found, is_final = self._findings(today)
         except MusterError as error:
             return Plan(action, refusal=str(error), not_rehearsed=["The change was refused before its rehearsal."])
         ours = [job for each in objected for job in each.harm.jobs]
         plan = Plan.of(action, replace(found, jobs=[*found.jobs, *ours]))
         refusal = self._refusal_of_ours(objected) or fault or self._refusal_of_slurms(found, plan)
-        return replace(plan, refusal=refusal, rehearsed="" if refusal else rehearsed)
+        if refusal and self.running.old and not self.running.slurm:
+            refusal += " slurmctld stays stopped, and a run without this change starts it."
+        return replace(plan, refusal=refusal, rehearsed=rehearsed if is_final and not refusal else "")
 
     @cached_property
     def _queue(self) -> Queue | None:
@@ -128,26 +135,27 @@ class Judging:
             new = programs.added(before.conf, after.conf, ["compute"]) | programs.added_files(before, after)
             programs.check_nodes_were_asked(new, self.draft.record.nodes.keys() - set(self.asked_nodes), slurm)
 
-    def _findings(self) -> tuple[Findings, str]:
-        """With the digest under which the rest of the run need not rehearse this again."""
-        today = self._today()
-        if self.terms.skips_rehearsal or (today and self._is_no_change(today)):
-            return Findings(), ""
+    def _needs_rehearsal(self, today: Configuration | None) -> bool:
+        return not (self.terms.skips_rehearsal or (today and self._is_no_change(today)))
+
+    def _findings(self, today: Configuration | None) -> tuple[Findings, bool]:
+        """And whether they are all that the rehearsal found, so that the rest of the run can rely on them."""
+        if not self._needs_rehearsal(today):
+            return Findings(), False
         if self._lacks_slurm:
-            return Findings(not_rehearsed=["Slurm is not installed on the controller yet."] if today else []), ""
-        rehearsed = self._digest(today)
-        if rehearsed and rehearsed == self.terms.rehearsed:
-            return Findings(), rehearsed
+            return Findings(not_rehearsed=["Slurm is not installed on the controller yet."] if today else []), False
         found = self._rehearse(today)
         certain = self._without_what_is_unknown_yet(self._without_awaited_jobs(found))
-        return certain, rehearsed if certain == found else ""
+        return certain, certain == found
 
     def _today(self) -> Configuration | None:
         """A slurmctld that is down may have saved its queue under files that were edited by hand."""
-        on_disk = self.draft.on_disk
-        if self.running.slurm or not self.running.old or "slurm.conf" not in on_disk:
-            return self.running.before and self.head.configuration(self.running.before.files)
-        return self.head.configuration(on_disk)
+        running, on_disk = self.running, self.draft.on_disk
+        if running.old and not running.slurm and "slurm.conf" in on_disk:
+            # No slurmctld has run on a file that is not even made of settings.
+            with suppress(MusterError):
+                return self.head.configuration(on_disk)
+        return running.before and self.head.configuration(running.before.files)
 
     def _rehearse(self, today: Configuration | None) -> Findings:
         from .rehearsal.rehearse import rehearse

@@ -52,7 +52,7 @@ class SlurmNodes:
             return []
         terms = replace(self._terms, leaving=leaving, spares_requiring_jobs=True)
         outcome = transact(self._head, lambda old: Edit(without_nodes(old, leaving)), dry_run=True, terms=terms)
-        self._terms = replace(self._terms, rehearsed=outcome.plan.rehearsed)
+        self._terms = replace(self._terms, planned=outcome.plan)
         self._keep(outcome.plan)
         return outcome.diff
 
@@ -177,8 +177,7 @@ class SlurmNodes:
             raise MusterError(" ".join(failed.values()))
 
     def _keep(self, plan: Plan) -> None:
-        if not plan.repeats(self.plan):
-            self.plan = plan
+        self.plan = plan
         self.warnings += [line for line in plan.findings if line not in self.warnings]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from ..._core.codec import decode
 from ..._core.errors import RefusedError, some_of, visible_text
 from .rehearsal.findings import AffectedJob, Findings, RejectedShape
 
@@ -28,28 +29,6 @@ _ACTIONS = {
 }
 # AWX hands a job's data to the next job of a workflow as variables.
 _OPENS_A_TEMPLATE = re.compile(r"\{(?=[{%#])")
-
-
-@dataclass(frozen=True)
-class Terms:
-    allow_stranding: bool = False
-    allow_unrehearsed: bool = False
-    # Plan.rehearsed, of a plan that has passed earlier in this run.
-    rehearsed: str = ""
-    # A day-two job that only raises timeouts must not be held up.
-    skips_rehearsal: bool = False
-    # The rest is for a plan that is made ahead of its time. Outside check mode, its refusal is that of the run.
-    records_refusal: bool = False
-    # These nodes go only once their jobs have ended.
-    leaving: list[str] = field(default_factory=list)
-    # The node lifecycle has rules of its own for the queued jobs that name a leaving node.
-    spares_requiring_jobs: bool = False
-    # The run has yet to install packages on the controller.
-    awaits_packages: bool = False
-
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> Terms:
-        return cls(**{name: options[name] for name in vars(cls()) if options.get(name)})
 
 
 @dataclass(frozen=True)
@@ -129,10 +108,6 @@ class Plan:
         rest = self.job_count - sum(each.count for each in self.job_groups)
         return [*lines, f"{_counted(rest, 'more job')}, for other reasons"] if rest > 0 else lines
 
-    def repeats(self, earlier: Plan) -> bool:
-        """If so it was not rehearsed again, and the earlier one has the findings."""
-        return bool(self.rehearsed) and self.rehearsed == earlier.rehearsed
-
     def with_jobs_of(self, other: Plan) -> Plan:
         """A job that both have is counted twice only where a list was cut short."""
         jobs = worst_of_each([*self.jobs, *other.jobs])
@@ -156,6 +131,28 @@ class Plan:
         yield from (f"Not rehearsed: {sentence}" for sentence in self.not_rehearsed)
         if self.no_shadow:
             yield f"The change could not be rehearsed: {self.no_shadow}"
+
+
+@dataclass(frozen=True)
+class Terms:
+    allow_stranding: bool = False
+    allow_unrehearsed: bool = False
+    # One that has passed earlier in this run. It stands while the files and the queue are the same.
+    planned: Plan = field(default_factory=Plan)
+    # A day-two job that only raises timeouts must not be held up.
+    skips_rehearsal: bool = False
+    # The rest is for a plan that is made ahead of its time. Outside check mode, its refusal is that of the run.
+    records_refusal: bool = False
+    # These nodes go only once their jobs have ended.
+    leaving: list[str] = field(default_factory=list)
+    # The node lifecycle has rules of its own for the queued jobs that name a leaving node.
+    spares_requiring_jobs: bool = False
+    # The run has yet to install packages on the controller.
+    awaits_packages: bool = False
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Terms:
+        return decode(cls, {name: options[name] for name in vars(cls()) if options.get(name)})
 
 
 class PlanRefusedError(RefusedError):
