@@ -284,6 +284,12 @@ def test_a_plan_does_not_refuse_over_the_hardware_of_a_node_that_has_yet_to_show
     assert LINE in plan_of_site(controller, nodes={"c3": {}}, listed_nodes="c[1-3]").refusal
 
 
+def test_a_plan_leaves_out_the_change_to_a_node_that_will_fail_alone(controller):
+    nodes = {"c2": {"conf": {"CPUs": 2, "Weight": 5}}}
+    assert plan_of_site(controller, nodes=nodes).action == "reconfigure"
+    assert plan_of_site(controller, nodes=nodes, faulty_nodes=["c2"]).action == "none"
+
+
 def test_a_plan_does_not_refuse_over_a_plugin_that_the_runs_packages_may_bring(controller, shadow):
     shadow.findings = Findings(not_started="cannot find the plugin")
     plan = plan_of_site(controller, partitions=A_DAY, awaits_packages=True)

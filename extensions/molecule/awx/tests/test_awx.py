@@ -79,7 +79,8 @@ def test_the_workflow_checks_applies_and_examines(awx, cluster):
     awx.run("site", variables=by_order_alone)[0].refused("among debug, work", "Set Default: true")
     assert awx.run("check")[0].succeeded().changed == {"head", "c01", "c02"}
     assert not cluster.host("head").file("/etc/munge/munge.key").exists
-    assert awx.results("site") == {"failed_hosts": []}
+    built = awx.results("site")
+    assert (built["failed_hosts"], built["slurm_plan"]["action"]) == ([], "restart_controller")
     assert awx.results("doctor") == {"findings": []}
 
 
@@ -97,6 +98,21 @@ def test_each_of_three_slices_works_or_is_refused_by_name_and_no_node_is_dropped
         cluster.user(f"sinfo --noheader --format=%N; squeue --noheader --format=%T; scancel {job}")
         == "c[01-02]\nRUNNING"
     )
+
+
+def test_a_check_that_is_refused_hands_on_its_plan(awx, cluster):
+    job = cluster.user("sbatch --parsable -J '{{ 6*7 }}' --begin=now+1day --time=8:00:00 -o /dev/null --wrap true")
+    partitions = {**VARIABLES["slurm_partitions"], "work": {"MaxTime": "1:00:00", "Default": True}}
+
+    run, results = awx.run("check", variables={"slurm_partitions": partitions})
+
+    cluster.user(f"scancel {job}")
+    run.refused()
+    plan = results["slurm_plan"]
+    affected = {"label": job, "user": "researcher", "name": r"\x7b{ 6*7 }}", "fate": "waits"}
+    assert (plan["action"], plan["jobs"]) == ("reconfigure", [{**affected, "reason": "PartitionTimeLimit"}])
+    assert "slurm_allow_stranding" in plan["refusal"]
+    assert [line for line in plan["diff"].splitlines() if line.startswith("+") and "MaxTime=1:00:00" in line]
 
 
 def test_an_app_session_is_that_of_whoever_launches_it(awx):

@@ -5,6 +5,13 @@ import shlex
 import pytest
 from lab.cluster import eventually
 
+# A shadow has no way to the real munged.
+FAILS_OUTSIDE_THE_SHADOW = """
+    if io.open("/run/munge/munged.pid") then error("only here") end
+    function slurm_job_submit(job, partitions, uid) return slurm.SUCCESS end
+    function slurm_job_modify(job, record, partitions, uid) return slurm.SUCCESS end
+"""
+
 
 def sql(cluster, statements):
     command = f"printf %s {shlex.quote(statements)} | mariadb --skip-column-names slurm_acct_db"
@@ -34,8 +41,8 @@ def configuration_stays_live(cluster):
 @pytest.mark.parametrize(
     ("variables", "words"),
     [
-        ({"slurm_conf": {"SchedulerType": "sched/fastest"}}, ["It said:", "sched/fastest", "put back and is live"]),
-        ({"slurm_plugstack_conf": ["required /no/such.so"]}, ["c02 lacks /no/such.so"]),
+        ({"slurm_conf": {"SchedulerType": "sched/fastest"}}, ["would not start", "It said:", "sched/fastest"]),
+        ({"slurm_plugstack_conf": ["required /no/such.so"]}, ["requires /no/such.so"]),
         ({"slurm_conf": {"MaxJobCuont": 5}}, ["head:", "unrecognized key: MaxJobCuont", "Did you mean MaxJobCount?"]),
         ({"slurm_gres_conf": [{"Name": "scratch", "Cuont": 1}]}, ["gres.conf has no setting Cuont"]),
         ({"slurm_partitions": {"batch": {"hosts": "c[01-03]"}}}, ["Partition batch names c03"]),
@@ -52,9 +59,10 @@ def test_a_bad_setting_fails_the_run_with_the_reason(cluster, variables, words):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"conf": {"SchedulerType": "sched/fastest"}}, ["It said:", "sched/fastest", "put back and is live"]),
-        ({"cgroup_conf": {"ConstrainCorez": "yes"}}, ["It said:", "ConstrainCorez", "put back and is live"]),
-        ({"job_submit_lua": "function ("}, ["It said:", "lua", "put back and is live"]),
+        ({"conf": {"SchedulerType": "sched/fastest"}}, ["would not start", "It said:", "sched/fastest"]),
+        ({"cgroup_conf": {"ConstrainCorez": "yes"}}, ["would not start", "It said:", "ConstrainCorez"]),
+        ({"job_submit_lua": "function ("}, ["would not start", "It said:", "lua"]),
+        ({"job_submit_lua": FAILS_OUTSIDE_THE_SHADOW}, ["It said:", "lua", "put back and is live"]),
         ({"conf": {"MaxJobCuont": 5}}, ["unrecognized key: MaxJobCuont", "Did you mean MaxJobCount?"]),
         ({"nodes": {"c02": {"conf": {"Wieght": 5}}}}, ["Wieght", "setting of c02", "Did you mean Weight?"]),
         ({"conf": {"TaskPlugin": "task/afinity"}}, ["task/afinity", "affinity"]),
@@ -98,9 +106,12 @@ def test_a_change_that_would_end_the_job_is_refused_beforehand(cluster, library,
 
 @pytest.mark.each_version
 @pytest.mark.usefixtures("unchanged")
-def test_a_stopped_controller_is_asked_before_a_partition_is_dropped(cluster, job):
+def test_a_stopped_controllers_queue_is_asked_before_a_partition_is_dropped(cluster, job):
     cluster.root("head", "systemctl stop slurmctld")
-    cluster.site("--limit=head", variables={"slurm_partitions": {"other": {}}}).refused(f"would end job {job}.")
+    run = cluster.site("--limit=head", variables={"slurm_partitions": {"other": {}}})
+    cluster.root("head", "systemctl start slurmctld")
+    eventually(lambda: "is UP" in cluster.root("head", "scontrol ping; true"))
+    run.refused(f"job {job} (researcher, wrap): would be ended", "slurmctld stays stopped")
 
 
 @pytest.mark.usefixtures("unchanged")
@@ -121,7 +132,7 @@ def test_a_rollback_keeps_the_cluster_s_id_when_the_database_falters(cluster, li
     """
     identity = cluster.root("head", "cat /var/spool/slurmctld/clustername")
     sql(cluster, trigger)
-    refusal = library.refusal(conf={"SchedulerType": "sched/fastest"})
+    refusal = library.refusal(conf={"SchedulerType": "sched/fastest"}, skips_rehearsal=True)
     registrations = int(sql(cluster, "select nextval(registrations); drop trigger faltering")) - 1
     assert "sched/fastest" in refusal
     assert "put back and is live" in refusal

@@ -164,6 +164,11 @@ class Building:
             "holds_enforcement": self.cluster.has_accounts,
             "awaits_packages": self._awaits_packages(),
             "records_refusal": not run.dry_run,
+            "faulty_nodes": [
+                node
+                for node, host in self.hosts_by_node().items()
+                if converging.latest_look(run, self.family, host).fault
+            ],
         }
         proposal = Proposal(options, settings.prune_nodes, None)
         return self.on_primary().call(head_calls.plan, self.cluster.state_folder, proposal)

@@ -68,7 +68,7 @@ def configure(head: Head, asked: Mapping[str, Any], dry_run: bool) -> dict[str, 
         state_folder=state_folder,
         timeout=asked["timeout"],
         dry_run=dry_run,
-        asked_nodes=asked["nodes"] if asked.get("nodes_were_probed") else None,
+        asked_nodes={*asked["nodes"], *asked.get("faulty_nodes", ())} if asked.get("nodes_were_probed") else None,
         qos=[checked_name(name, "qos") for name in asked["qos"]],
         terms=terms,
     )

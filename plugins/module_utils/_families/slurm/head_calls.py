@@ -98,7 +98,10 @@ def plan(head: Head, state_folder: str, asked: Proposal) -> Planned:
         # The run mends that, and its transaction then makes the plan.
         if head.systemd.unit("slurmctld").active and not slurm.primary_answers():
             return Planned()
-    options = {**with_known_hardware(asked.config, old), "leaving": pruned_from(old, asked).going}
+    # A node with a fault will fail alone and keep its definition, unless the run mends it first.
+    staying = old.nodes.keys() & set(asked.config.get("faulty_nodes", ()))
+    nodes = {name: given for name, given in asked.config["nodes"].items() if name not in staying}
+    options = {**with_known_hardware({**asked.config, "nodes": nodes}, old), "leaving": pruned_from(old, asked).going}
     try:
         result = configure.configure(head, {**options, "timeout": DAEMON_SECONDS}, dry_run=True)
     except PlanRefusedError as refused:
