@@ -77,11 +77,11 @@ FRONTEND: dict[str, Entry] = dict.fromkeys(
 NODE_SET: dict[str, Entry] = {
     "Feature": pair(
         _line("NodeSet", "fast", NodeSet="some"),
-        Value("slow", {"NodeSet": {"NodeSet": "some"}, "partition": {"Nodes": "some", "hosts": ""}}, shows=""),
+        Value("slow", {"NodeSet": {"NodeSet": "some"}, "partition": {"Nodes": "some"}}, shows=""),
     ),
     "Nodes": pair(
         _line("NodeSet", "<free>", NodeSet="some"),
-        Value("<free>", {"NodeSet": {"NodeSet": "some"}, "partition": {"Nodes": "some", "hosts": ""}}, shows=""),
+        Value("<free>", {"NodeSet": {"NodeSet": "some"}, "partition": {"Nodes": "some"}}, shows=""),
     ),
     "NodeSet": pair(_line("NodeSet", "some", Nodes="<free>"), _line("NodeSet", "main", Nodes="nothing")),
 }

@@ -10,7 +10,7 @@ from enum import IntEnum
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand
 from ..._drivers.slurm.client import Slurm
-from ..._drivers.slurm.conffile import SlurmConf, format_line, logical_lines, parse
+from ..._drivers.slurm.conffile import Pairs, SlurmConf, format_line, gres_entries, logical_lines, parse
 from ..._drivers.slurm.installation import REEXEC_RELEASE
 from .releases import NAMESPACE_KEYS, namespace_plugins
 
@@ -24,6 +24,13 @@ class Action(IntEnum):
 
 # Slurm's own defaults, where we need the value.
 IMPLIED = {"SlurmUser": "root", "StateSaveLocation": "/var/spool"}
+# To write out one of these changes nothing.
+_DEFAULTS = {
+    **{key.lower(): value for key, value in IMPLIED.items()},
+    **{"authtype": "auth/munge", "credtype": "cred/munge", "hashplugin": "hash/k12", "tlstype": "tls/none"},
+    **{"slurmctldport": "6817", "slurmdport": "6818", "slurmdspooldir": "/var/spool/slurmd"},
+    **{"switchtype": "switch/none", "jobacctgathertype": "jobacct_gather/none"},
+}
 # After these a running slurmd cannot hear from the controller until it restarts.
 CUTS_OFF_SLURMD = {"authtype", "credtype", "slurmctldport", "slurmdport", "slurmdspooldir", "tlstype"}
 _ALWAYS_RESTART_CONTROLLER = {"statesavelocation", "slurmctldhost", "resumeprogram", "suspendprogram"}
@@ -68,12 +75,23 @@ class Configuration:
     def gres_by_node(self, without_cores: Container[str] = ()) -> dict[str, list[str]]:
         """Each node's devices. Which variables a job gets is left out, since running jobs outlive a change of that."""
         lines: dict[str, list[str]] = {}
-        for first, *rest in parse(self.files.get("gres.conf", "")):
+        for line in parse(self.files.get("gres.conf", "")):
+            names, rest = (
+                (expand(line[0][1]), line[1:]) if line[0][0].lower() == "nodename" else (self._having(line), line)
+            )
             pairs = [pair for pair in rest if not (pair[0].lower() == "flags" and _ONLY_VARIABLES.fullmatch(pair[1]))]
             whole, coreless = format_line(pairs), format_line(pair for pair in pairs if pair[0].lower() != "cores")
-            for name in expand(first[1]) if first[0].lower() == "nodename" else ():
+            for name in names:
                 lines.setdefault(name, []).append(coreless if name in without_cores else whole)
         return lines
+
+    def _having(self, line: Pairs) -> list[str]:
+        """A line of gres.conf that names no node is for each node that has its kind of GRES."""
+        kinds = {value for key, value in line if key.lower() == "name"}
+        described = (
+            {name: gres_entries(node.get("gres", "")) for name, node in self.conf.nodes.items()} if kinds else {}
+        )
+        return [name for name, entries in described.items() if any(entry[0] in kinds for entry in entries)]
 
 
 def autodetect_of(gres_conf: str) -> Callable[[str], str]:
@@ -166,7 +184,8 @@ def _differ(old: Mapping[str, str], new: Mapping[str, str], keys: Sequence[str])
 
 
 def _meant(key: str, values: list[str]) -> list[str]:
-    values = values or [value for name, value in IMPLIED.items() if name.lower() == key]
+    if not values and key in _DEFAULTS:
+        values = [_DEFAULTS[key]]
     if key == "slurmctldhost":
         return [re.sub(r"^(.*)\(\1\)$", r"\1", value) for value in values]
     return [value.lower() if key == "clustername" else value.rstrip("/") for value in values]

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..._core.errors import MusterError, some_of
 from ..._drivers.slurm.client import Slurm
@@ -13,6 +14,9 @@ from ..._drivers.slurm.commitments import Reservation
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.replies import Job, NodeStatus
 from .rehearsal.findings import AffectedJob
+
+if TYPE_CHECKING:
+    from ..._drivers.slurm.demands import Demand
 
 DRAIN_IT = "Drain the node, and run again when it is empty."
 
@@ -36,6 +40,12 @@ class Queue:
         return self.slurm.nodes()
 
     @cached_property
+    def demands(self) -> dict[int, Demand]:
+        from ..._drivers.slurm.demands import demands
+
+        return demands(self.slurm)
+
+    @cached_property
     def silent_nodes(self) -> set[str]:
         return {node.name for node in self.nodes if not node.responding}
 
@@ -44,7 +54,7 @@ class Queue:
 class Harm:
     words: str  # they follow "would"
     jobs: list[AffectedJob] = field(default_factory=list)
-    only_strands: bool = False  # it ends no job, and takes no reservation or node away
+    only_strands: bool = False  # it ends no running job, and takes no reservation or node away
 
 
 @dataclass(frozen=True)
@@ -88,7 +98,8 @@ def stranded(jobs: Iterable[Job], reason: str) -> list[AffectedJob]:
 
 def ending(jobs: Iterable[Job], why: str = "") -> Harm | None:
     lost = ended(jobs)
-    return Harm(f"end job {some_of(job.label for job in lost)}{why and f', {why}'}", lost) if lost else None
+    words = f"end job {some_of(job.label for job in lost)}{why and f', {why}'}"
+    return Harm(words, lost, only_strands=all(job.fate == "vanishes" for job in lost)) if lost else None
 
 
 def ends_jobs_that(ends: Callable[[Job], bool], why: str = "") -> Callable[[Queue], Harm | None]:
@@ -108,6 +119,14 @@ def ends_jobs_on(nodes: Collection[str], why: str = "") -> Callable[[Queue], Har
 
 def changing(key: str, old: SlurmConf, new: SlurmConf) -> str:
     return f"changing {key} from {old.get(key, 'its default')} to {new.get(key, 'its default')}"
+
+
+def has_word(conf: SlurmConf, key: str, word: str) -> bool:
+    return word.lower() in conf.get(key).lower().split(",")
+
+
+def is_yes(text: str) -> bool:
+    return text.lower() in ("yes", "true", "up", "1")
 
 
 def number(text: str, default: int) -> float:

@@ -39,16 +39,20 @@ RELEASE_RESERVATION = "Change or delete the reservation with scontrol first."
 _ENDS_EVERY_JOB = ("StateSaveLocation", "SelectType", "SwitchType")
 _ENDS_RUNNING_JOBS = (
     *("AuthType", "CredType", "SlurmdSpoolDir", "SlurmctldPort", "SlurmdPort"),
-    *("ProctrackType", "JobAcctGatherType", "TLSType"),
+    *("ProctrackType", "JobAcctGatherType", "TLSType", "HashPlugin"),
 )
 # Of cgroup.conf. slurmd would look for its running jobs in the wrong place.
-_MOVES_CGROUPS = {"CgroupSlice": "system.slice", "CgroupJobIdPaths": "no"}
+_MOVES_CGROUPS = {"CgroupSlice": "system.slice", "CgroupJobIdPaths": "no", "CgroupMountpoint": "/sys/fs/cgroup"}
 
 
 def hazards(before: Configuration, after: Configuration) -> list[Hazard]:
+    # Not at the top, since a run that changes nothing has no use for them.
+    from . import cutting_off, memory_limits, short_timeouts, stalling, step_limits
+
     kinds = (
         *(_lost_state, _lost_surroundings, _too_new, _lost_places, _lost_room),
         *(_node_states, _moved_nodes, _lower_limits, _enforcement),
+        *(cutting_off.hazards, short_timeouts.hazards, memory_limits.hazards, step_limits.hazards, stalling.hazards),
     )
     return [hazard for kind in kinds for hazard in kind(before, after)]
 
@@ -87,7 +91,7 @@ def _lost_surroundings(before: Configuration, after: Configuration) -> Iterator[
     both = (before, after)
     values = {" or ".join(NAMESPACE_KEYS): [namespace_plugins(each.conf) or "none" for each in both]}
     for key, default in _MOVES_CGROUPS.items():
-        values[key] = [each.cgroup_conf.get(key, default) for each in both]
+        values[key] = [each.cgroup_conf.get(key, default).rstrip("/") for each in both]
     for name, (old, new) in values.items():
         if old.lower() != new.lower():
             ends = ends_jobs_that(lambda job: bool(job.nodes))
@@ -196,17 +200,21 @@ def _same_place(old: tuple[str, str], new: tuple[str, str]) -> bool:
 
 def _lower_limits(before: Configuration, after: Configuration) -> Iterator[Hazard]:
     old, new = before.conf, after.conf
-    most = number(new.get("MaxJobCount"), 10000)
-    if most < number(old.get("MaxJobCount"), 10000):
+    most = _most_jobs(new)
+    if most < _most_jobs(old):
+        key = next(key for key in ("MaxJobCount", "MaxJobId", "FirstJobId") if old.get(key) != new.get(key))
         way = "Keep the old value until the queue is shorter."
-        yield Hazard(changing("MaxJobCount", old, new), partial(_overflow, most), way, tuple(old.partitions))
-    if (number(new.get("SlurmdTimeout"), 300) or math.inf) < (number(old.get("SlurmdTimeout"), 300) or math.inf):
-        way = "Those jobs are on nodes that do not answer. Bring them back first."
-        yield Hazard(changing("SlurmdTimeout", old, new), lambda queue: ends_jobs_on(queue.silent_nodes)(queue), way)
+        yield Hazard(changing(key, old, new), partial(_overflow, most), way, tuple(old.partitions))
     grace = {name: _overtime(new, name) for name in old.partitions if _overtime(new, name) < _overtime(old, name)}
     if grace:
         way = "Keep the old value until they have ended, or raise their time limits with scontrol update."
         yield Hazard(f"lowering OverTimeLimit of partition {', '.join(grace)}", partial(_overrun, grace), way)
+
+
+def _most_jobs(conf: SlurmConf) -> float:
+    """Slurm lowers MaxJobCount to the number of job ids."""
+    ids = number(conf.get("MaxJobId"), 0x03FF0000) - number(conf.get("FirstJobId"), 1) + 1
+    return min(number(conf.get("MaxJobCount"), 10000), ids)
 
 
 def _overflow(most: float, queue: Queue) -> Harm | None:

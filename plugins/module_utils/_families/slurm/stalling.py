@@ -1,0 +1,91 @@
+"""The changes that leave jobs waiting for good with no reason that says so, or that a shadow sets for itself."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from ..._core.errors import some_of
+from ..._drivers.slurm.conffile import SlurmConf
+from ..._drivers.slurm.demands import Demand, license_counts
+from ..._drivers.slurm.replies import Job
+from .changes import Configuration
+from .harm import Harm, Hazard, Queue, changing, ending, has_word, stranded
+
+
+def hazards(before: Configuration, after: Configuration) -> Iterator[Hazard]:
+    for kind in (_no_scheduler, _fewer_licenses, _no_power_saving, _no_gang_scheduler, _requeued_success):
+        yield from kind(before.conf, after.conf)
+
+
+def _no_scheduler(old: SlurmConf, new: SlurmConf) -> Iterator[Hazard]:
+    def schedules(conf: SlurmConf) -> bool:
+        is_builtin = conf.get("SchedulerType").endswith("builtin")
+        has_backfill = not is_builtin and not has_word(conf, "SchedulerParameters", "bf_interval=-1")
+        return has_backfill or not has_word(conf, "SchedulerParameters", "sched_interval=-1")
+
+    if schedules(old) and not schedules(new):
+        harm = _strands(lambda queue: queue.jobs, "SchedulingDisabled", "nothing would start it")
+        yield Hazard("sched_interval=-1 with no backfill scheduler", harm, "Keep one of the two schedulers.")
+
+
+def _fewer_licenses(old: SlurmConf, new: SlurmConf) -> Iterator[Hazard]:
+    had, has = (license_counts(conf.get("Licenses")) for conf in (old, new))
+    lowered = [name for name, count in had.items() if has.get(name, 0) < count]
+
+    def asking_too_many(queue: Queue) -> Iterator[Job]:
+        for job in queue.jobs:
+            asked = queue.demands.get(job.id, Demand()).licenses
+            if any(has.get(name, 0) < asked.get(name, 0) <= had[name] for name in lowered):
+                yield job
+
+    if lowered:
+        harm = _strands(asking_too_many, "Licenses", "it asks for more than there would be")
+        yield Hazard(changing("Licenses", old, new), harm, "Keep the old count until those jobs have started.")
+
+
+def _no_power_saving(old: SlurmConf, new: SlurmConf) -> Iterator[Hazard]:
+    def saves_power(conf: SlurmConf) -> bool:
+        times = [conf.get("SuspendTime"), *(each.get("suspendtime", "") for each in conf.partitions.values())]
+        return bool(conf.get("ResumeProgram") and conf.get("SuspendProgram")) and any(map(str.isdecimal, times))
+
+    def needing_sleepers(queue: Queue) -> Iterator[Job]:
+        asleep = [node for node in queue.nodes if "POWERED_DOWN" in node.flags]
+        awake = [node for node in queue.nodes if "POWERED_DOWN" not in node.flags]
+        dark = {name for node in asleep for name in node.partitions} - {n for node in awake for n in node.partitions}
+        names = {node.name for node in asleep}
+        return (job for job in queue.jobs if dark.issuperset(job.partitions) or names.intersection(job.required_nodes))
+
+    if saves_power(old) and not saves_power(new):
+        harm = _strands(needing_sleepers, "NodesPoweredDown", "nothing would power its nodes up")
+        yield Hazard("turning power saving off", harm, "Power the nodes up with scontrol first.")
+
+
+def _no_gang_scheduler(old: SlurmConf, new: SlurmConf) -> Iterator[Hazard]:
+    """From 23.11 on, nothing wakes the jobs that the gang scheduler had suspended."""
+
+    def harm(queue: Queue) -> Harm | None:
+        return ending((job for job in queue.jobs if job.state == "SUSPENDED"), "which nothing would resume")
+
+    if has_word(old, "PreemptMode", "GANG") and not has_word(new, "PreemptMode", "GANG"):
+        way = "Set OverSubscribe to NO first, and run again when no job is suspended."
+        yield Hazard("dropping GANG from PreemptMode", harm, way)
+
+
+def _requeued_success(old: SlurmConf, new: SlurmConf) -> Iterator[Hazard]:
+    def has_zero(codes: str) -> bool:
+        return any(re.fullmatch(r"\[?0+(-[0-9]+)?\]?", each) for each in codes.split(","))
+
+    again = Harm("put every batch job that succeeds back in the queue")
+    for key in ("RequeueExit", "RequeueExitHold"):
+        if has_zero(new.get(key)) and not has_zero(old.get(key)):
+            yield Hazard(changing(key, old, new), lambda queue: again, "Leave out 0.")
+
+
+def _strands(among: Callable[[Queue], Iterable[Job]], reason: str, why: str) -> Callable[[Queue], Harm | None]:
+    def harm(queue: Queue) -> Harm | None:
+        jobs = stranded((job for job in among(queue) if not job.nodes), reason)
+        words = f"strand job {some_of(job.label for job in jobs)}, since {why}"
+        return Harm(words, jobs, only_strands=True) if jobs else None
+
+    return harm
