@@ -45,6 +45,7 @@ JOBS = [
 SLURM = SimpleNamespace(
     jobs=lambda: JOBS,
     job_count=lambda: 9999,
+    printed=lambda *command: "",
     reservations=lambda: [Reservation("class", ("r01",), "course", ("matlab",))],
     nodes=lambda: [SimpleNamespace(name=name, responding=name != "silent") for name in ("c01", "silent")],
     allocations=lambda: {1: Allocation("7", 900, {"cpu": 4})},
@@ -121,6 +122,11 @@ def test_every_objection_gives_its_jobs_with_their_fates():
         [("running", "ann", "ends"), ("queued", "bob", "vanishes")],
         [("queued", "bob", "waits"), ("gpu", "bob", "waits")],
     ]
+
+
+def test_the_loss_of_queued_jobs_alone_can_be_allowed():
+    found = hazards(*(Configuration.of({"slurm.conf": text}) for text in (BASE, BASE.replace("GresTypes=gpu", ""))))
+    assert [each.harm.only_strands for each in objections(found, Queue(SLURM))] == [True]
 
 
 def test_stranding_can_be_allowed_and_ending_cannot():

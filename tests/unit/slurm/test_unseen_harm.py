@@ -218,6 +218,11 @@ def test_a_change_that_stalls_queued_jobs_only_strands_them(before, after, jobs)
     assert objection.harm.only_strands
 
 
+def test_a_heterogeneous_job_needs_the_backfill_scheduler():
+    queued = [(Job(9, "9+0", state="PENDING"), ()), (Job(10, "10", state="PENDING"), ())]
+    assert lost("", "SchedulerType=sched/builtin", slurm(queued)) == ["9+0"]
+
+
 @pytest.mark.parametrize(
     ("before", "after", "jobs"),
     [

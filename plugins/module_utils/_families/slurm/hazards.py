@@ -24,6 +24,7 @@ from .harm import (
     changing,
     check_harmless,
     ended,
+    ending,
     ends_jobs_on,
     ends_jobs_that,
     ends_jobs_using,
@@ -256,8 +257,7 @@ def _enforcement(before: Configuration, after: Configuration) -> Iterator[Hazard
     def over_budget(queue: Queue) -> Harm | None:
         found = tree(queue) if any(job.nodes for job in queue.jobs) else Tree()
         rules = budgets.Rules(found, old, old_qos), budgets.Rules(found, new, new_qos)
-        words = budgets.ended_by(*rules, queue.jobs, queue.slurm)
-        return Harm(words) if words else None
+        return ending(*budgets.reaching(*rules, queue.jobs, queue.slurm))
 
     def unplaced(queue: Queue) -> Harm | None:
         waiting = [job for job in queue.jobs if not job.nodes]

@@ -19,14 +19,22 @@ def hazards(before: Configuration, after: Configuration) -> Iterator[Hazard]:
 
 
 def _no_scheduler(old: SlurmConf, new: SlurmConf) -> Iterator[Hazard]:
-    def schedules(conf: SlurmConf) -> bool:
+    def backfills(conf: SlurmConf) -> bool:
         is_builtin = conf.get("SchedulerType").endswith("builtin")
-        has_backfill = not is_builtin and not has_word(conf, "SchedulerParameters", "bf_interval=-1")
-        return has_backfill or not has_word(conf, "SchedulerParameters", "sched_interval=-1")
+        return not is_builtin and not has_word(conf, "SchedulerParameters", "bf_interval=-1")
+
+    def schedules(conf: SlurmConf) -> bool:
+        return backfills(conf) or not has_word(conf, "SchedulerParameters", "sched_interval=-1")
+
+    def heterogeneous(queue: Queue) -> Iterator[Job]:
+        return (job for job in queue.jobs if "+" in job.label)
 
     if schedules(old) and not schedules(new):
         harm = _strands(lambda queue: queue.jobs, "SchedulingDisabled", "nothing would start it")
         yield Hazard("sched_interval=-1 with no backfill scheduler", harm, "Keep one of the two schedulers.")
+    elif backfills(old) and not backfills(new):
+        harm = _strands(heterogeneous, "SchedulingDisabled", "no other starts a heterogeneous job")
+        yield Hazard("turning the backfill scheduler off", harm, "Keep it until those jobs have started.")
 
 
 def _fewer_licenses(old: SlurmConf, new: SlurmConf) -> Iterator[Hazard]:
