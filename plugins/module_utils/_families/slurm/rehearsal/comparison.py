@@ -72,6 +72,7 @@ class Faults:
             job.id: job.affected("waits", reason)
             for number, reason in self.stuck.items()
             for job in queue.alike[number]
+            if job.reason != "DependencyNeverSatisfied"
         }
         for number, reason in self.lost.items():
             job = queue.entries[number]

@@ -97,10 +97,14 @@ class Entry:
         return "," not in self.shown["Partition"] + self.shown["QOS"] + self.shown["Reservation"]
 
     @property
-    def is_kept_back(self) -> bool:
-        """Whether the scheduler may pass it over, for a hold, a dependency or its begin time."""
-        depends = self.shown["Dependency"] not in _UNSET
-        return depends or self.shown["PriorityLong"] == "0" or self.reason not in ("Priority", "Resources")
+    def is_held(self) -> bool:
+        return self.shown["PriorityLong"] == "0"
+
+    @property
+    def waits_its_turn(self) -> bool:
+        """For another job, or for its begin time, which another reason may hide."""
+        may_hide_time = self.is_held or self.reason in ("BeginTime", "None")
+        return may_hide_time or self.shown["Dependency"] not in _UNSET
 
     @property
     def request(self) -> Request:
@@ -129,7 +133,7 @@ class Queue:
         for entry in self.entries.values():
             if entry.is_queued:
                 groups[tuple(entry.shown[key] for key in _SHAPE)].append(entry)
-        return {min(each, key=lambda e: (e.is_kept_back, e.is_array, e.id)).id: each for each in groups.values()}
+        return {min(each, key=lambda e: (e.is_held, e.waits_its_turn, e.is_array)).id: each for each in groups.values()}
 
     def with_dependents(self, lost: Mapping[int, AffectedJob]) -> dict[int, AffectedJob]:
         """`lost`, and the queued jobs that would wait in vain for one of those."""

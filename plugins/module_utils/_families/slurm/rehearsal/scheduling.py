@@ -61,8 +61,9 @@ class Scheduler:
     def __init__(self, copy: Shadow, clock: Clock, jobs: Collection[Entry], nodes: Collection[str]) -> None:
         self._copy, self._clock, self._nodes = copy, clock, nodes
         self._open = {job.id: job for job in jobs}
-        self._update((job for job in jobs if job.is_kept_back), "Dependency=", "StartTime=now", "Priority=1000")
-        self._update((job for job in jobs if job.is_array), "ArrayTaskThrottle=1")
+        self._scontrol((job for job in jobs if job.is_array), "update", "ArrayTaskThrottle=1")
+        self._scontrol((job for job in jobs if job.waits_its_turn), "update", "Dependency=", "StartTime=now")
+        self._scontrol((job for job in jobs if job.is_held), "release")
         self._empty_cluster()
 
     def verdicts(self) -> Verdicts:
@@ -105,11 +106,11 @@ class Scheduler:
                 continue
             del self._open[number]
 
-    def _update(self, jobs: Iterable[Entry], *settings: str) -> None:
+    def _scontrol(self, jobs: Iterable[Entry], verb: str, *settings: str) -> None:
         """A job that Slurm will not change ends up unjudged."""
         ids = [str(job.id) for job in jobs]
         for at in range(0, len(ids), _JOBS_PER_UPDATE):
-            self._copy.run("scontrol", "update", f"JobId={','.join(ids[at : at + _JOBS_PER_UPDATE])}", *settings)
+            self._copy.run("scontrol", verb, f"JobId={','.join(ids[at : at + _JOBS_PER_UPDATE])}", *settings)
 
     def _empty_cluster(self) -> None:
         """It also brings back the nodes that are down or drained today, which is not the change's doing."""
