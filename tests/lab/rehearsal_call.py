@@ -1,6 +1,7 @@
-"""Runs on a lab's head: a rehearsal of today's files with some edits, or a change with no list of dangerous settings."""
+"""Runs on a lab's head: a rehearsal of today's files with edits, or a change with no list of dangerous settings."""
 
 import json
+import os
 import re
 import sys
 import time
@@ -29,11 +30,11 @@ def edited(files, edits):
 
 
 def rehearsal(edits=(), today=(), is_down=False, coming_qos=(), linger=0):
-    """With `linger`, the first shadow says what it has done with the queue, and stays for that many seconds."""
+    """With `linger`, each shadow says what it has done with the queue, and stays for that many seconds."""
     schedule = stage.Stage.schedule
 
     def lingering(self, jobs):
-        print(json.dumps(self.loaded), flush=True)
+        os.write(1, f"{json.dumps(self.loaded)}\n".encode())
         time.sleep(linger)
         schedule(self, jobs)
 

@@ -43,6 +43,15 @@ def test_no_server_of_the_host_can_be_reached(tmp_path, kind):
             assert not connects(lambda command: box.run(command).status, server)
 
 
+def test_a_call_that_is_kept_waiting_stays_inside():
+    with socket.create_server(("127.0.0.1", 0)) as server, sandbox(Binaries()) as box:
+        box.keep_waiting([server.getsockname()[1]])
+        assert any(connects(lambda command: box.run(command).status, server) for _try in range(100))
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
 def test_root_inside_reads_what_is_shown_and_changes_nothing(tmp_path):
     file = tmp_path / "file"
     file.write_text("before")

@@ -1,4 +1,4 @@
-"""The rehearsal as a library call, beside a full cluster with many kinds of queued jobs. None of it changes the cluster."""
+"""The rehearsal as a library call, beside a full cluster with many kinds of queued jobs."""
 
 import json
 import shlex
@@ -26,7 +26,7 @@ QUEUED = {
     "licensed": "--time=15 --licenses=solver:3",
     "aside": "--time=16 --partition=side --hold",
 }
-LUA = "function slurm_job_submit(job)\n{}\nreturn slurm.SUCCESS end\nfunction slurm_job_modify() return slurm.SUCCESS end\n"
+LUA = "function slurm_job_submit(job) return slurm.{} end\nfunction slurm_job_modify() return slurm.SUCCESS end\n"
 
 
 def setting(line):
@@ -38,8 +38,8 @@ def of(kind, name, pairs):
     return ["slurm.conf", rf"^{kind}Name={name}\b.*", rf"\g<0> {pairs}"]
 
 
-def script(body="", first=""):
-    return [setting("JobSubmitPlugins=lua"), ["job_submit.lua", r"\A", first + LUA.format(body)]]
+def script(verdict="SUCCESS", first=""):
+    return [setting("JobSubmitPlugins=lua"), ["job_submit.lua", r"\A", first + LUA.format(verdict)]]
 
 
 NO_SIDE = ["slurm.conf", r"^PartitionName=side .*", ""]
@@ -89,7 +89,11 @@ CASES = {
     "harmless": ([setting("KillWait=31")], {}),
     "time": ([A_DAY], {}),
     "fit": (
-        [of("Node", "c01", "Features=slow"), setting("Licenses=solver:2"), of("Partition", "batch", "MaxMemPerNode=800")],
+        [
+            of("Node", "c01", "Features=slow"),
+            setting("Licenses=solver:2"),
+            of("Partition", "batch", "MaxMemPerNode=800"),
+        ],
         {},
     ),
     "smaller": ([of("Partition", "batch", "Nodes=c02")], {}),
@@ -98,7 +102,7 @@ CASES = {
     "no mpi": ([setting("MpiDefault=nosuch")], {}),
     "no start": ([setting("SchedulerType=sched/fastest")], {}),
     "repair": ([A_DAY], {"today": [setting("SchedulerType=sched/fastest")], "is_down": True}),
-    "script": (script("return slurm.ERROR"), {}),
+    "script": (script("ERROR"), {}),
     "script that writes": (script(first='assert(io.open("/var/log/submissions", "a"))\n'), {}),
 }
 
@@ -188,12 +192,13 @@ def test_a_shadow_that_has_ended_a_job_reaches_no_node_and_leaves_nothing_when_t
     before = cluster.root("head", traces)
     call = command("rehearsal", edits=[NO_SIDE], linger=600)
     pid = cluster.root("head", f"{call} > /root/lingering 2>&1 & echo $!")
-    loaded = json.loads(eventually(lambda: cluster.root("head", "cat /root/lingering")))
-    assert loaded[jobs["second"]]["State"] == "COMPLETING"
+    eventually(lambda: cluster.root("head", "wc -l < /root/lingering") == "2")
+    loaded = map(json.loads, cluster.root("head", "cat /root/lingering").splitlines())
+    assert {each[jobs["second"]]["State"] for each in loaded} == {"RUNNING", "COMPLETING"}
     # It has called the node to end that job, and what it reached is in its own network.
-    shadow = cluster.root("head", "pgrep --newest --exact slurmctld")
+    calls = "for pid in $(pgrep --full 'unshare.*--kill-child'); do cat /proc/$pid/net/tcp; done"
     port = f"{int(cluster.setting('SlurmdPort')):04X}"
-    eventually(lambda: f":{port} 01 " in cluster.root("head", f"cat /proc/{shadow}/net/tcp"))
+    eventually(lambda: f":{port} 01 " in cluster.root("head", calls))
     assert cluster.root("head", traces) != before
 
     cluster.root("head", f"kill -KILL {pid}; rm /root/lingering")

@@ -10,10 +10,10 @@ from pathlib import Path
 from ...._core.errors import MusterError
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.conffile import SlurmConf
+from ..account_limits import OF_PARTITIONS
 from ..shadow.files import Changes, Files, without_partition_keys
 from ..shadow.state import ACCOUNTS_FILE
 
-_OF_PARTITIONS = ("qos", "allowqos", "denyqos", "allowaccounts", "denyaccounts")
 _ENFORCE, _RESOURCES = "AccountingStorageEnforce", "AccountingStorageTRES"
 # slurmctld exits unless slurmdbd takes a new one of these. It exits on any other name whatever slurmdbd does.
 _ADDABLE = re.compile(r"(bb|fs|gres|ic|license)/.", re.IGNORECASE)
@@ -51,13 +51,13 @@ class Accounts:
             left_out.append("tresbillingweights")
         if self.doubt:
             changes[_ENFORCE] = None
-            left_out += _OF_PARTITIONS
+            left_out += OF_PARTITIONS
         return without_partition_keys(files, left_out) if left_out else files, changes
 
     def left_out(self, today: SlurmConf, proposed: SlurmConf) -> list[str]:
         if not (self.doubt and _has_database(proposed) and _rules(proposed) - _rules(today)):
             return []
-        return [f"What {_ENFORCE} and the partitions' QOS and accounts do was not rehearsed, since {self.doubt}."]
+        return [f"The shadow ran without {_ENFORCE} and the partitions' QOS and accounts, since {self.doubt}."]
 
 
 def _doubt(copy: Path, live: Slurm | None, maybe_missing: set[str]) -> str:
@@ -82,5 +82,5 @@ def _resources(conf: SlurmConf) -> set[str]:
 
 
 def _rules(conf: SlurmConf) -> set[tuple[str, ...]]:
-    named = {(name, key, each[key]) for name, each in conf.partitions.items() for key in _OF_PARTITIONS if key in each}
+    named = {(name, key, each[key]) for name, each in conf.partitions.items() for key in OF_PARTITIONS if key in each}
     return {*named, *((word,) for word in conf.get(_ENFORCE).lower().split(",") if word)}

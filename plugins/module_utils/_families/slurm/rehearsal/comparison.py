@@ -30,6 +30,10 @@ class Questions:
         entries = self.queue.entries
         return {entries[number].family for number in self.queue.alike}
 
+    @property
+    def users(self) -> set[str]:
+        return {STRANGER, *(job.user for job in self.queue.entries.values()), *(each.user for each in self.usual)}
+
     def plain(self, program: str) -> list[Request]:
         options = self.srun_options if program == "srun" else ()
         return [Request(user, options, program) for user in self.people or ("root", STRANGER)]
@@ -90,7 +94,7 @@ def of_proposal(stage: Stage, asked: Questions, known_nodes: Collection[str]) ->
     """With the queued jobs that could not be judged. Only `known_nodes` and dynamic ones can stop being of use."""
     queue = asked.queue
     lost = stage.lost(queue.entries.values(), asked.with_script)
-    stage.schedule([queue.entries[number] for number in queue.alike if number not in lost])
+    stage.narrow_to(queue.alike.keys() - lost.keys())
     faults = Faults(
         lost,
         nodes=stage.unusable({node.name for node in stage.nodes if node.dynamic or node.name in known_nodes}),
@@ -106,7 +110,7 @@ def of_proposal(stage: Stage, asked: Questions, known_nodes: Collection[str]) ->
 def of_today(stage: Stage, asked: Questions, proposal: Faults) -> Faults:
     entries = asked.queue.entries
     lost = stage.lost((entries[number] for number in proposal.lost), asked.with_script)
-    stage.schedule([entries[number] for number in proposal.stuck])
+    stage.narrow_to(proposal.stuck)
     faults = Faults(
         lost,
         nodes=stage.unusable(proposal.nodes),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,14 +13,15 @@ from ...._core.errors import MusterError, some_of
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.replies import job_of
 from ...._host.paths import ids_of
+from ..account_effects import stranded_by_settings
 from ..changes import Configuration
 from ..head import Head
 from ..shadow.files import WITHOUT_EXTRAS, Changes, Files
 from ..shadow.state import State
 from . import comparison, history, preemption, saved, shapes
 from .accounts import Accounts
-from .comparison import STRANGER, Faults, Questions
-from .findings import Findings
+from .comparison import Faults, Questions
+from .findings import AffectedJob, Findings
 from .queue import FIELDS, Entry, Queue
 from .stage import NotStartedError, Side, Stage, stage
 
@@ -142,46 +143,68 @@ class _Rehearsal:
         last_save = saved.last_save(self.folder)
         try:
             asked = self._questions(live_queue or self._saved_queue(state))
-            users = {STRANGER, *(job.user for job in asked.queue.entries.values()), *(r.user for r in asked.usual)}
-            state = state.with_folders_of(asked.with_script)
-            faults, found = self._try_proposal(state, users, asked)
+            faults, found, were_edited = self._try_both(state.with_folders_of(asked.with_script), asked)
         except NotStartedError as fault:
             if self._may_need_more() and "lua" in str(fault) and not _OWN_FAULT.search(str(fault)):
                 raise _NeedsMoreError(str(fault)) from None
             raise
-        if faults:
-            try:
-                with self._stage(self.today, state, users) as today:
-                    faults = faults.without(comparison.of_today(today, asked, faults))
-                    were_edited = comparison.were_edited(today, asked.queue, faults)
-            except NotStartedError:
-                faults, found, were_edited = faults.alone(), replace(found, judged_alone=bool(self.today)), False
-            if were_edited and live_queue and may_look_again:
-                saved.await_next_save(self.folder, last_save, self.head.clock)
-                return self._compare(live_queue, may_look_again=False)
+        if were_edited and live_queue and may_look_again:
+            saved.await_next_save(self.folder, last_save, self.head.clock)
+            return self._compare(live_queue, may_look_again=False)
         if faults.commands and self._may_need_more():
             raise _NeedsMoreError(next(iter(faults.commands.values())))
-        jobs = faults.jobs(asked.queue)
-        harmed = {job.label for job in jobs}
+        jobs = [*faults.jobs(asked.queue), *self._stranded_by_accounts(asked.queue), *found.jobs]
         return replace(
             found,
-            jobs=[*jobs, *(job for job in found.jobs if job.label not in harmed)],
+            jobs=[*{job.label: job for job in reversed(jobs)}.values()][::-1],
             unusable_nodes=faults.folded_nodes(),
             broken_commands=faults.commands,
             shapes=shapes.rejected(self.usual.shapes, faults.requests),
         )
 
-    def _try_proposal(self, state: State, users: Collection[str], asked: Questions) -> tuple[Faults, Findings]:
+    def _try_both(self, state: State, asked: Questions) -> tuple[Faults, Findings, bool]:
+        """What only the proposal does, the other findings, and whether the state was behind the live queue."""
+        with ExitStack() as proposal_runs, ExitStack() as today_runs, ThreadPoolExecutor() as pool:
+
+            def start(files: Files | None, runs: ExitStack) -> Stage:
+                started = runs.enter_context(self._stage(files, state, asked.users))
+                started.schedule([asked.queue.entries[number] for number in asked.queue.alike])
+                return started
+
+            # A scheduler's first pass takes seconds to come, which both then spend at once.
+            early = pool.submit(start, self.today, today_runs) if asked.queue.alike else None
+            faults, found = self._try_proposal(start(self.proposed, proposal_runs), asked)
+            if not faults:
+                return faults, found, False
+            try:
+                with today_runs:
+                    today = early.result() if early else start(self.today, today_runs)
+                    faults = faults.without(comparison.of_today(today, asked, faults))
+                    return faults, found, comparison.were_edited(today, asked.queue, faults)
+            except NotStartedError:
+                return faults.alone(), replace(found, judged_alone=bool(self.today)), False
+
+    def _try_proposal(self, proposal: Stage, asked: Questions) -> tuple[Faults, Findings]:
         """With the findings that need no second shadow."""
-        with self._stage(self.proposed, state, users) as proposal:
-            faults, unjudged = comparison.of_proposal(proposal, asked, self.conf.nodes)
-            if self._may_need_more() and (failure := _SCRIPT_FAILED.search(proposal.copy.log())):
-                raise _NeedsMoreError(failure[1])
-            running = [job_of(dict(job.shown)) for job in asked.queue.entries.values() if job.runs]
-            exposed = preemption.exposed(self.live, proposal.copy.slurm, running) if self.live else []
+        running = [job_of(dict(job.shown)) for job in asked.queue.entries.values() if job.runs]
+        exposed = preemption.exposed(self.live, proposal.copy.slurm, running) if self.live else []
+        faults, unjudged = comparison.of_proposal(proposal, asked, self.conf.nodes)
+        if self._may_need_more() and (failure := _SCRIPT_FAILED.search(proposal.copy.log())):
+            raise _NeedsMoreError(failure[1])
         labels = some_of(job.shown["JobArrayID"] for job in unjudged)
         notes = [f"Whether job {labels} could still start is not known, since other jobs hid the reason."]
         return faults, Findings(jobs=exposed, not_rehearsed=notes if labels else [])
+
+    def _stranded_by_accounts(self, queue: Queue) -> list[AffectedJob]:
+        """Our own check stands in for the rules that the shadows went without."""
+        if not (self.live and self.accounts.has_copy and self.accounts.left_out(self.conf, self.proposed.conf)):
+            return []
+        jobs = [job_of(dict(job.shown)) for job in queue.entries.values()]
+        try:
+            return stranded_by_settings(self.live, jobs, self.proposed.conf)
+        except MusterError as fault:
+            self.notes.append(f"The queued jobs were not checked against the accounts: {str(fault).rstrip('.')}.")
+            return []
 
     def _saved_queue(self, state: State) -> Queue:
         """While slurmctld is down, only a shadow can read the queue."""

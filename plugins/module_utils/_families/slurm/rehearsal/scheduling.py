@@ -66,6 +66,9 @@ class Scheduler:
         self._scontrol((job for job in jobs if job.is_held), "release")
         self._empty_cluster()
 
+    def narrow_to(self, job_ids: Collection[int]) -> None:
+        self._open = {number: job for number, job in self._open.items() if number in job_ids}
+
     def verdicts(self) -> Verdicts:
         found = Verdicts()
         for rounds_left in reversed(range(_ROUNDS if self._open else 0)):

@@ -76,6 +76,11 @@ class Stage:
         working = nodes.meant_to_work(self.copy.slurm.nodes(), self.conf)
         self._scheduler = scheduling.Scheduler(self.copy, self._head.clock, jobs, working)
 
+    def narrow_to(self, job_ids: Collection[int]) -> None:
+        """Only these of the scheduled jobs need a verdict."""
+        if self._scheduler:
+            self._scheduler.narrow_to(job_ids)
+
     @cached_property
     def verdicts(self) -> scheduling.Verdicts:
         return self._scheduler.verdicts() if self._scheduler else scheduling.Verdicts()
