@@ -39,7 +39,9 @@ def _unseen(harmless: object, hostile: object) -> Entry:
 
 _ACCOUNTING = {
     "AccountingStorageBackupHost": pair("<head_address>", "<free_address>"),
-    "AccountingStorageEnforce": pair(Value("nosteps"), Value("wckeys", watch=TIME_LIMIT_PASS, shows="")),
+    "AccountingStorageEnforce": pair(
+        Value("associations,limits,qos,safe,nosteps", shows="nosteps"), Value("wckeys", watch=TIME_LIMIT_PASS, shows="")
+    ),
     "AccountingStorageExternalHost": Entry(
         None, Value("127.0.0.1:9"), "a harmless value needs a second slurmdbd with a database of its own"
     ),
@@ -67,7 +69,7 @@ _ACCOUNTING = {
     "JobCompType": pair(Value("jobcomp/filetxt", conf(JobCompLoc=f"{FOLDER}/jobs.log")), "jobcomp/lua"),
     "JobCompUser": pair("slurm", Value("nobody", conf(**_LOG_TO_MYSQL))),
     "MaxDBDMsgs": pair(50000, Value(10000, conf(SlurmctldParameters="max_dbd_msg_action=exit"))),
-    "TrackWCKey": pair(False, True),
+    "TrackWCKey": pair(True, Value(True, conf(AccountingStorageEnforce="all"))),
 }
 
 _COMMUNICATION = {
@@ -152,9 +154,9 @@ _LAUNCHING = {
         Value("job_container/none", shows=""), Value("job_container/tmpfs", conf(PrologFlags="Contain"))
     ),
     "JobFileAppend": pair(Value(1), 0),
-    "JobRequeue": pair(1, 0),
+    "JobRequeue": pair(0, 0),
     "JobSubmitPlugins": pair(Value("logging", shows=""), Value("require_timelimit", shows="")),
-    "KillOnBadExit": pair(0, 1),
+    "KillOnBadExit": pair(1, 1),
     "KillWait": pair(60, 0),
     "LaunchParameters": pair("test_exec", "slurmstepd_memlock_all"),
     "MaxStepCount": pair(50000, 1),
@@ -228,13 +230,13 @@ _POWER = {
 }
 
 _LIMITS = {
-    "AllowSpecResourcesUsage": pair(False, True),
+    "AllowSpecResourcesUsage": pair(True, Value(True, {"node": {"CoreSpecCount": 7}})),
     "DefCpuPerGPU": _unseen(1, 64),
     "DefMemPerCPU": pair(50, 100000),
     "DefMemPerGPU": _unseen(50, 100000),
     "DefMemPerNode": pair(100, 100000),
     "DependencyParameters": pair("max_depend_depth=20", Value("kill_invalid_depend", watch=5)),
-    "DisableRootJobs": pair(False, True),
+    "DisableRootJobs": pair(True, True),
     "EnforcePartLimits": pair("ALL", "NO"),
     "FirstJobId": pair(2, 67043327),
     "GresTypes": pair(Value("gpu,nic"), Value("mps", shows="")),
@@ -272,7 +274,7 @@ _SCHEDULING = {
     "PriorityDecayHalfLife": pair(
         Value("14-0", shows="14-00:00:00"), Value("0", conf(PriorityUsageResetPeriod="NONE"), shows="00:00:00")
     ),
-    "PriorityFavorSmall": pair(False, True),
+    "PriorityFavorSmall": pair(True, Value(True, conf(PriorityWeightJobSize=_MOST))),
     "PriorityFlags": pair("CALCULATE_RUNNING", Value("NO_NORMAL_ALL", shows="")),
     "PriorityMaxAge": pair(Value("14-0", shows="14-00:00:00"), Value("0", shows="00:00:00")),
     "PriorityParameters": pair("unused", "nothing=0"),

@@ -28,7 +28,10 @@ class Value:
 
 @dataclass(frozen=True)
 class Entry:
-    """The hostile value is an admin's worst plausible mistake, in a form that Slurm's parser accepts."""
+    """The hostile value is an admin's worst plausible mistake, in a form that Slurm's parser accepts.
+
+    A switch has only one position besides its default, which then serves as both values.
+    """
 
     harmless: Value | None
     hostile: Value | None

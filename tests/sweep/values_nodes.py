@@ -91,24 +91,25 @@ def _cgroup(harmless: Any, hostile: Any, **others: Any) -> Entry:
     return pair(Value(harmless, shows=""), Value(hostile, {"cgroup.conf": others}, shows=""))
 
 
+_CONFINED = {**conf(TaskPlugin="task/cgroup"), "cgroup.conf": {"CgroupPlugin": "autodetect", "ConstrainRAMSpace": True}}
 # A container cannot write to the controllers. So slurmd reads these, and no limit is put on a job.
 CGROUP: dict[str, Entry] = {
-    "AllowedRAMSpace": _cgroup(110, 1, ConstrainRAMSpace=True),
+    "AllowedRAMSpace": pair(Value(110, shows=""), Value(1, _CONFINED, shows="")),
     "AllowedSwapSpace": _cgroup(10, 0, ConstrainSwapSpace=True, AllowedRAMSpace=1),
     "CgroupMountpoint": _cgroup("/sys/fs/cgroup", MISSING, CgroupPlugin="autodetect"),
     "CgroupPlugin": _cgroup("disabled", "cgroup/v1"),
-    "ConstrainCores": _cgroup(False, True),
-    "ConstrainDevices": _cgroup(False, True),
-    "ConstrainRAMSpace": _cgroup(False, True),
-    "ConstrainSwapSpace": _cgroup(False, True),
-    "EnableControllers": _cgroup(False, True, CgroupPlugin="cgroup/v2"),
-    "IgnoreSystemd": _cgroup(False, True, CgroupPlugin="cgroup/v2"),
-    "IgnoreSystemdOnFailure": _cgroup(False, True, CgroupPlugin="cgroup/v2"),
-    "MaxRAMPercent": _cgroup(98, 1, ConstrainRAMSpace=True),
+    "ConstrainCores": _cgroup(True, True),
+    "ConstrainDevices": _cgroup(True, True),
+    "ConstrainRAMSpace": _cgroup(True, True),
+    "ConstrainSwapSpace": _cgroup(True, True),
+    "EnableControllers": _cgroup(True, True, CgroupPlugin="cgroup/v2"),
+    "IgnoreSystemd": _cgroup(True, True, CgroupPlugin="cgroup/v2"),
+    "IgnoreSystemdOnFailure": _cgroup(True, True, CgroupPlugin="cgroup/v2"),
+    "MaxRAMPercent": pair(Value(98, shows=""), Value(1, _CONFINED, shows="")),
     "MaxSwapPercent": _cgroup(98, 0, ConstrainSwapSpace=True),
     "MemorySwappiness": _cgroup(10, 100, ConstrainSwapSpace=True),
     "MinRAMSpace": _cgroup(50, 0, ConstrainRAMSpace=True),
-    "SignalChildrenProcesses": _cgroup(False, True),
+    "SignalChildrenProcesses": _cgroup(True, True),
     "SystemdTimeout": _cgroup(5000, 0, CgroupPlugin="cgroup/v2"),
 }
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from .values_entry import POWER_SAVING, PREEMPTION, TIME_LIMIT_PASS, Entry, Value, conf, pair
 
-_ENFORCED = conf(AccountingStorageEnforce="associations,qos")
 _PREEMPTS = conf(**PREEMPTION)
 _SAVES_POWER = conf(**POWER_SAVING)
 
 PARTITION: dict[str, Entry] = {
     "AllocNodes": pair("<head>,<busy>,<free>", "<free>"),
-    "AllowAccounts": pair("chemistry,physics,root", Value("physics", _ENFORCED)),
+    "AllowAccounts": pair("chemistry,physics,root", "physics"),
     "AllowGroups": pair("alice,bob,root", "root"),
-    "AllowQos": pair("normal", Value("nothing", _ENFORCED)),
+    "AllowQos": pair("normal", "other"),
     "Alternate": pair("spare", Value("main", {"partition": {"State": "DRAIN"}})),
     "CpuBind": pair(Value("none", shows=""), Value("socket", conf(TaskPlugin="task/affinity"), shows="")),
     "Default": pair(True, False),
@@ -21,14 +20,14 @@ PARTITION: dict[str, Entry] = {
     "DefMemPerCPU": pair(50, 100000),
     "DefMemPerGPU": pair(Value(50, shows=""), Value(100000, shows="")),
     "DefMemPerNode": pair(100, 100000),
-    "DenyAccounts": pair(Value("physics", on="spare"), Value("physics,chemistry", _ENFORCED)),
-    "DenyQos": pair(Value("normal", on="spare"), Value("normal", _ENFORCED)),
-    "DisableRootJobs": pair(False, True),
-    "ExclusiveTopo": pair(False, True),
-    "ExclusiveUser": pair(False, True),
+    "DenyAccounts": pair(Value("physics", on="spare"), "physics,chemistry"),
+    "DenyQos": pair(Value("normal", on="spare"), "normal"),
+    "DisableRootJobs": pair(True, True, on="spare"),
+    "ExclusiveTopo": pair(True, True, on="spare"),
+    "ExclusiveUser": pair(True, True, on="spare"),
     "GraceTime": pair(120, 0, _PREEMPTS),
     "Hidden": pair(True, True, on="spare"),
-    "LLN": pair(False, True),
+    "LLN": pair(True, True, on="spare"),
     "MaxCPUsPerNode": pair(8, 1),
     "MaxCPUsPerSocket": pair(8, 0),
     "MaxMemPerCPU": pair(1000, 1),
@@ -42,7 +41,7 @@ PARTITION: dict[str, Entry] = {
     "PartitionName": pair(
         Value("extra", {"partition": {"Nodes": "<free>"}}), Value("empty", {"partition": {"Default": True}})
     ),
-    "PowerDownOnIdle": pair(Value(False, _SAVES_POWER, shows=""), Value(True, _SAVES_POWER)),
+    "PowerDownOnIdle": pair(Value(True, _SAVES_POWER, shows=""), Value(True, _SAVES_POWER)),
     "PreemptMode": pair("OFF", "CANCEL", _PREEMPTS),
     "PriorityJobFactor": pair(2, 0),
     "PriorityTier": pair(
@@ -50,10 +49,10 @@ PARTITION: dict[str, Entry] = {
         # The spare partition then outranks the jobs on the busy node.
         Value(10, {**_PREEMPTS, "partition": {"Nodes": "<busy>,<free>"}}, watch=10, on="spare", declared=True),
     ),
-    "QOS": pair("normal", "nothing"),
-    "ReqResv": pair(False, True),
+    "QOS": pair("other", "short"),
+    "ReqResv": pair(True, True, on="spare"),
     "ResumeTimeout": pair(Value(900, _SAVES_POWER, shows=""), Value(1, _SAVES_POWER, watch=15, shows="")),
-    "RootOnly": pair(False, True),
+    "RootOnly": pair(True, True, on="spare"),
     "SelectTypeParameters": pair("CR_Core_Memory", "CR_Socket"),
     "Shared": pair(Value("NO", shows=""), Value("EXCLUSIVE", shows="")),
     "State": pair(Value("DRAIN", on="spare"), "DOWN"),
