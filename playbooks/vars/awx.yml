@@ -83,6 +83,7 @@ muster_job_templates:
       - *nodes
       - *wait_timeout
       - {<<: *switch, variable: force, question_name: Kill their jobs}
+      - {<<: *switch, variable: slurm_allow_stranding, question_name: Leave queued Slurm jobs unable to start}
   rolling:
     description: Run tasks on hosts or reboot them, each when it is empty.
     playbook: playbooks/rolling.yml

@@ -79,7 +79,7 @@ def variables_of(playbook):
     text = (CHECKOUT / playbook).read_text()
     if not (job := re.search(r"muster_job: (\w+)", text)):
         return set(re.findall(r"\{\{ (\w+)", text))
-    options = [*options_of("node_state").items(), *options_of("care").items()]
+    options = [*options_of("node_state").items(), *options_of("care").items(), *options_of("slurm").items()]
     return {name for name, each in options if f"C({job[1]})" in str(each["description"])}
 
 

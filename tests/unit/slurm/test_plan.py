@@ -112,7 +112,7 @@ def test_a_refused_run_changes_no_host_and_shows_and_hands_on_its_plan(site, che
     assert list(play.calls) == ["look", "probe", "plan"]
     assert play.failures == [("", "head: Refused: no. Nothing was changed.")]
     assert {"  -MaxTime=3-0", "  +MaxTime=1-0", "  Action: reconfigure", f"  {LINE}"} <= set(play.link.summary)
-    data = play.results["slurm_plan"]
+    data = play.results["change_plan"]
     assert (data["refusal"], data["jobs"], "+MaxTime=1-0" in data["diff"]) == ("Refused: no.", [encode(WAITS)], True)
 
 
@@ -125,14 +125,14 @@ def test_the_transaction_is_told_what_was_rehearsed_and_the_run_keeps_those_find
     play = site(Built(PASSED), slurm_allow_stranding=True)
     options = play.calls["run_slurmctld"].arguments["options"]
     assert (options["planned"], options["allow_stranding"], play.failures) == (encode(PASSED), True, [])
-    assert play.results["slurm_plan"]["jobs"] == [encode(WAITS)]
+    assert play.results["change_plan"]["jobs"] == [encode(WAITS)]
     assert f"  {LINE}" in play.link.summary
 
 
 def test_a_refusal_by_the_transaction_stops_the_run_and_replaces_the_plan(site):
     play = site(Built(Plan("reconfigure", rehearsed="a digest"), REFUSED))
     assert (play.failures, "change_nodes" in play.calls) == ([("", "head: Refused: no.")], False)
-    assert play.results["slurm_plan"]["jobs"] == [encode(WAITS)]
+    assert play.results["change_plan"]["jobs"] == [encode(WAITS)]
 
 
 def test_new_nodes_are_defined_before_those_that_they_replace_are_pruned(site):
@@ -146,7 +146,7 @@ def test_a_vaulted_text_of_many_lines_is_not_in_the_plans_diff(site, monkeypatch
     secret = "local token = 'first half'\nlocal more = 'second half'\n"
     monkeypatch.setitem(globals(), "DIFF", Diff("job_submit.lua", "", secret))
     play = site(Built(REFUSED), diff=True, private=[secret])
-    assert "+(hidden)" in play.results["slurm_plan"]["diff"]
+    assert "+(hidden)" in play.results["change_plan"]["diff"]
     assert "half" not in json.dumps([play.results, play.link.summary])
 
 

@@ -80,7 +80,7 @@ def test_the_workflow_checks_applies_and_examines(awx, cluster):
     assert awx.run("check")[0].succeeded().changed == {"head", "c01", "c02"}
     assert not cluster.host("head").file("/etc/munge/munge.key").exists
     built = awx.results("site")
-    assert (built["failed_hosts"], built["slurm_plan"]["action"]) == ([], "restart_controller")
+    assert (built["failed_hosts"], built["change_plan"]["action"]) == ([], "restart_controller")
     assert awx.results("doctor") == {"findings": []}
 
 
@@ -108,7 +108,7 @@ def test_a_check_that_is_refused_hands_on_its_plan(awx, cluster):
 
     cluster.user(f"scancel {job}")
     run.refused()
-    plan = results["slurm_plan"]
+    plan = results["change_plan"]
     affected = {"label": job, "user": "researcher", "name": r"\x7b{ 6*7 }}", "fate": "waits"}
     assert (plan["action"], plan["jobs"]) == ("reconfigure", [{**affected, "reason": "PartitionTimeLimit"}])
     assert "slurm_allow_stranding" in plan["refusal"]

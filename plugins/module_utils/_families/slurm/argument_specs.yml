@@ -83,7 +83,7 @@ argument_specs:
       slurm_allow_stranding:
         description:
           - Cluster-wide. Whether a change may leave queued jobs unable to start, or make them vanish from the queue.
-          - Give it for one run, with C(-e). A change that would end a running job is refused all the same.
+          - Give it to one run of C(site) or C(remove), with C(-e). Ending a running job is refused all the same.
         type: bool
         default: false
       slurm_allow_unrehearsed:

@@ -31,7 +31,8 @@ def note_plan(run: Run, planned: Planned) -> None:
     is_worth_saying = plan.refusal or plan.findings or (run.dry_run and plan.action != "none")
     heading = "Slurm's plan, which is refused:" if plan.refusal else "Slurm's plan:"
     run.note(planned)
-    run.note(Foreseen("slurm_plan", plan.as_data(), heading, plan.lines if is_worth_saying else [], planned.diffs))
+    # AWX makes it a variable of the next job, where a name that starts with slurm_ would be checked as one of ours.
+    run.note(Foreseen("change_plan", plan.as_data(), heading, plan.lines if is_worth_saying else [], planned.diffs))
 
 
 def accept(run: Run, on: str, planned: Planned) -> None:
