@@ -91,7 +91,7 @@ _COMMUNICATION = {
     "SlurmctldHost": pair(Value("<head>(<head_address>)", shows=""), Value("<head>(127.0.0.1)", watch=10, shows="")),
     "SlurmctldPort": pair(Value("6816-6817", not_applied=_RUNNING_JOBS), 6818),
     "SlurmctldTimeout": pair(300, Value(1, watch=5)),
-    "SlurmdPort": pair(Value(6828, not_applied=_RUNNING_JOBS), 22),
+    "SlurmdPort": pair(Value(6828, not_applied=_RUNNING_JOBS), 6817),
     "SlurmdTimeout": pair(600, Value(1, watch=15)),
     "SrunPortRange": pair("60001-62000", "60001-60006"),
     "TCPTimeout": pair(5, Value(0, watch=10)),
@@ -120,8 +120,7 @@ _DAEMONS = {
     "SlurmctldSyslogDebug": pair("error", "debug5"),
     "SlurmdDebug": pair("verbose", "quiet"),
     "SlurmdLogFile": pair(f"{FOLDER}/slurmd.log", f"{OK}/slurmd.log"),
-    # The lab's nodes have fewer processors than they declare, and the hostile value no longer lets them.
-    "SlurmdParameters": pair("config_overrides,allow_ecores", Value("l3cache_as_socket", watch=10)),
+    "SlurmdParameters": pair("allow_ecores", Value("l3cache_as_socket", watch=10)),
     "SlurmdPidFile": pair("/run/other-slurmd.pid", f"{MISSING}/slurmd.pid"),
     "SlurmdSpoolDir": pair(Value(f"{FOLDER}/spool", not_applied=_RUNNING_JOBS), f"{MISSING}/spool"),
     "SlurmdSyslogDebug": pair("error", "debug5"),

@@ -265,7 +265,7 @@ def test_a_line_of_gres_conf_for_all_nodes_changes_those_that_have_its_kind(line
 
 
 def test_a_jobs_steps_add_up_in_megabytes():
-    assert demands.parse_memory_in_use(SSTAT) == {1: MemoryUse(900, 2560), 2: MemoryUse(120, 130)}
+    assert demands.parse_memory_in_use(SSTAT + SSTAT) == {1: MemoryUse(900, 2560), 2: MemoryUse(120, 130)}
 
 
 @given(st.text("019.|=,vmeKG\n", max_size=30))

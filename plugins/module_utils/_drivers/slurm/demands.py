@@ -87,7 +87,9 @@ def memory_in_use(slurm: Slurm, job_ids: Sequence[int]) -> dict[int, MemoryUse]:
 
 def parse_memory_in_use(printed: str) -> dict[int, MemoryUse]:
     found: dict[int, MemoryUse] = {}
-    for job, usage in re.findall(r"(?m)^([0-9]+)\.[^|\n]*\|(.*)$", printed):
+    # An array's own id brings the steps of all its tasks, so a step may be listed twice.
+    steps = {(job, name): usage for job, name, usage in re.findall(r"(?m)^([0-9]+)\.([^|\n]*)\|(.*)$", printed)}
+    for (job, _name), usage in steps.items():
         amounts = re.findall(r"\b(v?mem)=([0-9]+(?:\.[0-9]+)?)([KMGTP]?)", usage)
         if step := {name: float(amount) * _MEGABYTES[unit] for name, amount, unit in amounts}:
             so_far = found.get(int(job), MemoryUse())
