@@ -49,6 +49,7 @@ ANSWERS = {
     **dict.fromkeys(["waiting_jobs.check", "rolling.check_health"]),
     **dict.fromkeys(["common.stop", "restore_queue.settle", "rotation.replace_keys"], Outcome()),
     **dict.fromkeys(["common.start", "head_calls.run_slurmdbd"], Outcome()),
+    "waiting_jobs.await_earlier_sruns": [],
     **dict.fromkeys(["waiting_jobs.set_in_copy", "waiting_jobs.set_timeouts"], Outcome()),
     "backup.save_state": NAME,
     "head_calls.look": head_calls.Looked(LIVE, Preview()),

@@ -26,6 +26,7 @@ THERE = upgrade.Packages(Move("25.05.1", "25.05.1", NEW, NEW), due=False)
 ANSWERS = {
     **dict.fromkeys(["backup.save_database", "upgrade.download", "upgrade.note_beginning", "waiting_jobs.check"]),
     **dict.fromkeys(["common.stop", "upgrade.install", "upgrade.start", "upgrade.end", "way_back.keep"], Outcome()),
+    "waiting_jobs.await_earlier_sruns": [],
     **dict.fromkeys(["waiting_jobs.set_in_copy", "waiting_jobs.set_timeouts"], Outcome()),
     **dict.fromkeys(["upgrade.obstacle", "upgrade.reserve"], ""),
     "backup.save_state": NAME,
@@ -246,3 +247,10 @@ def test_a_last_state_that_cannot_be_kept_does_not_leave_the_cluster_without_a_c
 
 def test_the_hosts_outside_the_limit_are_named(play):
     assert "Run upgrade for c2 too" in run(play, limit=["head", "head2", "db", "login", "c1"]).summary
+
+
+def test_an_srun_that_goes_on_waiting_for_its_step_is_refused_and_the_timeouts_are_put_back(play):
+    play.answers["waiting_jobs.await_earlier_sruns"] = ["7"]
+    assert "job 7 has an srun that waits for its step" in run(play).refusal
+    assert calls_of(play, *STOPPING) == []
+    assert play.requests["waiting_jobs.set_timeouts on head"].arguments == {"keys": []}

@@ -85,6 +85,17 @@ def test_a_loop_of_srun_survives_new_keys_and_one_across_nodes_is_refused(cluste
     assert cluster.playbook("rotate_keys").refused(f"job {jobs.wide_loop} runs steps across").changed == set()
 
 
+def test_slurmctld_is_not_stopped_under_an_srun_that_waits_for_its_step(cluster, new, jobs):
+    job = start(cluster, "-w c01", f"set -e\nsrun sh -c '{WAIT}' &\nsleep 3\nsrun true")
+    eventually(lambda: "State=PENDING" in cluster.user(f"scontrol show step {job}"))
+    started = cluster.start_times()
+
+    cluster.playbook("upgrade", upgrade_to=new.release).refused(f"job {job} has an srun that waits")
+
+    assert (cluster.start_times(), timeouts(cluster)) == (started, ("30 sec", "10 sec"))
+    cluster.finish_job(job)
+
+
 def test_a_run_that_is_killed_while_it_downloads_or_backs_up_has_stopped_nothing(cluster, new, jobs):
     started, command = cluster.start_times(), cluster.command("upgrade", upgrade_to=new.release)
     cluster.root("head", "rm -rf /var/lib/muster/packages /var/backups/muster")

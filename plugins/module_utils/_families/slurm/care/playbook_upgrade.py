@@ -131,7 +131,7 @@ class Upgrade(ClusterJob):
         steps: list[Step] = [
             EachHost("Keep new jobs off the heads", self._reserve, self._is_head_with_jobs),
             Once("Go on only if no job has come to depend on a head", self._check_reserved, primary),
-            *WaitingJobs(self).steps(plan.raised),
+            *WaitingJobs(self).steps(plan.raised, undo=self._resume_heads),
             Once("Go on only with every head", self._need_heads),
         ]
         stopping = Keeping(self).around_stop(self.stopping_steps(plan.controllers))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ...._core.errors import MusterError, some_of
 from ...._core.files import read_text, write_atomically
 from ...._core.hostlist import fold
+from ...._drivers.slurm.steps import waiting_sruns
 from ...._engine.outcome import Change, Outcome
 from ...._engine.running.run import Run
 from ...._engine.running.steps import EachHost, Once, Step
@@ -21,6 +22,9 @@ from . import launching
 from .common import built_cluster
 from .playbook import ClusterJob
 
+# An srun that is told to wait asks again after SlurmctldTimeout, kept within these bounds, and up to 9 s more.
+_LEAST_WAIT, _MOST_WAIT, _MARGIN = 60, 300, 30
+
 
 class WaitingJobs:
     def __init__(self, job: ClusterJob) -> None:
@@ -30,14 +34,18 @@ class WaitingJobs:
         """For the plan."""
         self.job.on_primary().call(check, keys, self.job.nodes_of(self.job.hosts))
 
-    def steps(self, keys: Sequence[str] = (timeouts.MESSAGE,)) -> list[Step]:
-        """Afterwards just these are raised. slurmctld's own stay as they are while it is stopped."""
+    def steps(self, keys: Sequence[str], undo: Callable[[Run], None] = lambda run: None) -> list[Step]:
+        """Afterwards just these are raised. slurmctld's own stay as they are while it is stopped.
+
+        `undo` is called before a refusal.
+        """
         title = f"Run with {' and '.join(keys)} raised" if keys else "Put Slurm's timeouts back"
-        waits_for = "slurmctld to take the configuration"
-        return [
-            self.copies_step(keys),
-            Once(title, partial(self._set, keys), self.job.cluster.primary, waits_for=waits_for),
-        ]
+        primary, waits_for = self.job.cluster.primary, "slurmctld to take the configuration"
+        steps = [self.copies_step(keys), Once(title, partial(self._set, keys), primary, waits_for=waits_for)]
+        if timeouts.MESSAGE in keys:
+            title, waits_for = "See that every srun would wait for slurmctld", "earlier sruns to get their steps"
+            steps.append(Once(title, partial(self._await_sruns, undo), primary, waits_for=waits_for))
+        return steps
 
     def put_back_steps(self) -> list[Step]:
         return self.steps([])
@@ -54,6 +62,15 @@ class WaitingJobs:
 
     def _set(self, keys: Sequence[str], run: Run) -> None:
         run.record(self.job.cluster.primary, self.job.on_primary().call(set_timeouts, keys))
+
+    def _await_sruns(self, undo: Callable[[Run], None], run: Run) -> None:
+        if jobs := self.job.on_primary().call(await_earlier_sruns):
+            undo(run)
+            self._set([], run)
+            raise MusterError(
+                f"Refused: job {some_of(jobs)} has an srun that waits for its step, and would fail while slurmctld "
+                f"is stopped. No daemon has stopped. Run {self.job.asked.job} again when its steps have started."
+            )
 
     def _set_copy(self, keys: Sequence[str], run: Run, host: str) -> None:
         run.record(host, self.job.on(host).call(set_in_copy, keys))
@@ -85,6 +102,21 @@ def set_timeouts(head: Head, keys: Sequence[str]) -> Outcome:
         edit = raise_timeouts(head, keys).edit
     changes = _changes(timeouts.raised_in(files), timeouts.raised_in(edit.record.files))
     return Outcome(changes, warnings=list(edit.warnings))
+
+
+def await_earlier_sruns(head: Head) -> list[str]:
+    """An srun keeps the MessageTimeout that it began with. Gives the jobs of those that go on waiting for a step."""
+    if not head.systemd.unit("slurmctld").active:
+        return []
+    waiting = waiting_sruns(head.slurm)
+    if waiting:
+        asks_after = min(max(int(head.slurm.config()["SlurmctldTimeout"].split()[0]), _LEAST_WAIT), _MOST_WAIT)
+        for _poll in head.clock.polls(asks_after + _MARGIN, longest_pause=2):
+            # Between two tries an srun has no record for a moment, so it must be missed twice.
+            waiting &= waiting_sruns(head.slurm) | waiting_sruns(head.slurm)
+            if not waiting:
+                break
+    return sorted({srun.job for srun in waiting})
 
 
 def set_in_copy(head: Head, keys: Sequence[str]) -> Outcome:
