@@ -21,6 +21,7 @@ from module_utils._families.hpcpack.nodes import Asked, HpcPackNodes
 from module_utils._families.pbs.nodes import PbsNodes
 from module_utils._families.slurm.head import Head
 from module_utils._families.slurm.nodes import SlurmNodes
+from module_utils._families.slurm.plan import Terms
 
 
 class MortalRunner(Runner):
@@ -64,7 +65,7 @@ def main(family, names, wanted, wait, fatal_moment=None, dry_run=False):
     runner = MortalRunner(fatal_moment)
     joining = (lambda name: {}, Admission(), Removals(Path(FOLDER, f"{family}.json")), wanted["state"])
     scheduler = {
-        "slurm": lambda: SlurmNodes(Head(Installation(runner), Clock())),
+        "slurm": lambda: SlurmNodes(Head(Installation(runner), Clock()), terms=Terms(skips_rehearsal=True)),
         "hpcpack": lambda: HpcPackNodes(MortalTransport(runner), lambda name: Asked(), wanted["state"], Clock()),
         "pbs": lambda: PbsNodes(Pbs(runner, pbs_installation.Installation.find()), *joining),
         "gridengine": lambda: GridEngineNodes(GridEngine(runner), *joining),
