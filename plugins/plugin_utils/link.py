@@ -20,10 +20,12 @@ from ..module_utils._core.hiding import hidden
 from ..module_utils._core.program import zipapp
 from ..module_utils._engine.calls import Answer, Request
 from ..module_utils._engine.inventory import HostVariables
+from ..module_utils._engine.machine import Origin
 from ..module_utils._engine.running.caller import UnreachableError
 from ..module_utils._engine.running.store import PRIVATE_TEXTS, Store
 from ..module_utils._host.packages import old_python_fault
 from . import internals
+from .origin import origin_of
 
 _WORDS_OF_A_FAILURE = ("msg", "module_stdout", "module_stderr")
 
@@ -47,7 +49,7 @@ class AnsibleLink:
         self._connect_as(host)
         # Any answer may hold a file with a password in it.
         internals.hide_replies(self.action)
-        text = json.dumps(encode(replace(request, login=self._login())))
+        text = json.dumps(encode(replace(request, login=self._login(), origin=self._origin(request))))
         options = {"digest": self.store.require(str, "library digest"), "request": _packed(text.encode())}
         result = self._call(host, options)
         if result.get("lacks_library"):
@@ -98,6 +100,14 @@ class AnsibleLink:
             # As in Ansible, the last of an option's variables wins.
             if named := [name for name in names if name in variables.raw]:
                 plugin.set_option(option, variables.value(named[-1], secret="pass" in option))
+
+    def _origin(self, request: Request) -> Origin | None:
+        """For Slurm's timeline. It is worked out once in a run, and only where it can be recorded."""
+        if request.dry_run or not (self.action._task.run_once and self.task_vars["groups"].get("slurm_controller")):
+            return None
+        if not self.store.has("origin"):
+            self.store.put(origin_of(self.task_vars), "origin")
+        return self.store.require(Origin, "origin")
 
     def _login(self) -> str:
         connection = self.action._connection

@@ -10,7 +10,7 @@ from typing import TextIO
 from .._core.errors import MusterError
 
 # Each is the name of its file too.
-_COMMANDS = ("app", "certificates", "collect", "health", "history", "join", "mail", "report", "scale")
+_COMMANDS = ("app", "certificates", "changes", "collect", "health", "history", "join", "mail", "report", "scale")
 
 
 def main(arguments: Sequence[str], out: TextIO, err: TextIO) -> int:

@@ -16,7 +16,7 @@ from .._core.codec import annotation, decode, decoder, encode
 from .._core.errors import MusterError
 from .._core.files import digest, write_atomically
 from .._core.runner import Runner
-from .machine import AttachmentMissingError, Machine
+from .machine import AttachmentMissingError, Machine, Origin
 
 # Ansible's long name for module_utils on the control node, and `muster` on a host.
 _LIBRARY = __name__.rpartition("._engine.")[0]
@@ -32,6 +32,7 @@ class Request:
     attachments: list[str] = field(default_factory=list)
     login: str = ""
     dry_run: bool = False
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ def serve(text: str, program: Path, attachments: Path) -> str:
     machine = Machine(
         Runner(syslog.syslog), Clock(), program, attachments, request.secrets, request.login, request.dry_run
     )
+    machine.origin = request.origin
     found = answer(request, machine)
     # Another program's words may repeat what it was given.
     for secret in filter(None, request.secrets.values()):

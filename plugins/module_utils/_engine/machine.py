@@ -52,6 +52,17 @@ class Departed:
     everyone: Attachment | None = None  # a Gone
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Who started a run, and from what. It is what the control node says, and proves nothing."""
+
+    user: str = ""
+    host: str = ""  # the control node
+    commit: str = ""
+    dirty: bool = False  # the inventory differs from that commit
+    awx_job: str = ""
+
+
 @dataclass
 class Machine:
     runner: Runner
@@ -68,6 +79,7 @@ class Machine:
     faults: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     departed: Departed = field(default_factory=Departed)
+    origin: Origin | None = None
 
     @cached_property
     def systemd(self) -> Systemd:

@@ -28,6 +28,7 @@ SAMPLES = {
     "CARE_MANIFEST_FORMAT": ["later/backup-pbs.json"],
     "CARE_RESTORING_FORMAT": ["later/pbs-restore.json"],
     "CATALOGUE_FORMAT": ["346cca7/apps.json"],
+    "CHANGE_FORMAT": ["later/change.json"],
     "CHECKS_FORMAT": ["346cca7/health.json"],
     "CONFIG_FORMAT": ["346cca7/telemetry.json"],
     "CONNECTION_FORMAT": ["346cca7/connection-web.json", "346cca7/connection-desktop.json"],

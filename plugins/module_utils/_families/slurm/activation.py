@@ -1,78 +1,143 @@
-"""Makes slurmctld run a configuration, shows that it does, and goes back if it does not."""
+"""Makes slurmctld run a configuration, shows that the cluster works on it, and goes back if it does not."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..._core.errors import MusterError
 from ..._core.files import make_log_file
-from ..._core.hostlist import fold
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.installation import REEXEC_RELEASE
-from ..._drivers.slurm.replies import NodeStatus
 from ..._engine.lifecycle import JOIN_REASON
-from ..._host.network import connection_fault
-from .changes import CUTS_OFF_SLURMD, Action, Configuration, changed_keys, gains_accounting, gains_tracked_resources
+from .changes import Action, Configuration, gains_accounting, gains_tracked_resources
 from .cluster_id import ClusterId
 from .head import Head, copy_state, discard_copied_state
-from .partitions import with_states
+from .partitions import keep_closed, with_states
+from .proof import Faults, Proof, nodes_before, slurmd_listens
 from .record import HOME
+from .timeline import RolledBackError
+from .unfinished import NodesBefore, Switch, Unfinished
 
-_SAMPLE_SIZE = 8
+__all__ = ["Activation", "nodes_held", "slurmd_listens"]
+
 # Of a key that is given twice, the last counts.
 _NO_DECAY = "PriorityDecayHalfLife=0\nPriorityUsageResetPeriod=NONE\n"
-_SLURMD_SECONDS = 30
-# How long a slurmd that cannot take its new configuration needs to exit, before 23.11.
-_OLD_SLURMD_SECONDS = 2
+_IS_BACK = "The last good configuration was put back and is live. Correct the setting and run again."
 
 
-@dataclass(frozen=True)
+@dataclass
 class Activation:
     head: Head
     release: tuple[int, int]
     timeout: float
+    runs_job: bool = True
+    # After a switch: what was shown to work, and what fails with the old configuration too.
+    proof: str = ""
+    warnings: list[str] = field(default_factory=list)
 
     def switch(
         self, before: Configuration | None, after: Configuration, action: Action, home: Path, closed: Mapping[str, str]
     ) -> None:
-        """Puts `after` in place and loads it.
+        """Puts `after` in place, loads it and proves it.
 
         `before` is what to go back to: None on a first build. `closed` are the states of such partitions.
         """
-        head = self.head
-        on_disk = head.files_on_disk({**(before.files if before else {}), **after.files})
-        old_state, new_state = home.parent, Path(after.conf.get("StateSaveLocation"))
-        moving = old_state.resolve() != new_state.resolve()
-        sample = self._sample_of_slurmds(before, after)
-        foreign_files = {name: text for name, text in on_disk.items() if not before or name not in before.files}
-        cluster_id = ClusterId.read(old_state, after.conf.get("SlurmUser"))
-        head.keep_copies(foreign_files)
+        ours = dict(before.files if before else {})
+        on_disk = self.head.files_on_disk({**ours, **after.files})
+        foreign = {name: text for name, text in on_disk.items() if name not in ours}
+        cluster_id = ClusterId.read(home.parent, after.conf.get("SlurmUser")).number
+        switch = Switch(ours, dict(after.files), action, str(home), cluster_id, foreign, self._look(before, after))
+        self.head.keep_copies(foreign)
+        if before:
+            Unfinished.amend(home, switch=switch)
+        self._put_in_place(switch, closed)
+        if before:
+            self.prove(switch, closed)
+
+    def prove(self, switch: Switch, closed: Mapping[str, str], before_going_back: Callable[[], object] = bool) -> None:
+        """For a configuration that slurmctld has loaded. It stays unless it has a fault that the old one has not."""
+        proof = self._proof_of(switch)
         try:
-            if action > Action.RECONFIGURE:
+            proof.await_a_slurmd()
+            faults = proof.faults(switch.action, self.runs_job)
+        except (MusterError, OSError) as fault:
+            before_going_back()
+            raise self._rolled_back(switch, closed, fault) from None
+        self.proof = proof.said
+        if faults:
+            before_going_back()
+            self._judge(switch, faults, closed)
+        Unfinished.amend(self.head.link, switch=None)
+
+    def undo(self, switch: Switch, closed: Mapping[str, str]) -> str:
+        """Goes back from any point of a switch, and lifts the drains that it caused. Gives the fault, if any."""
+        fault = self._go_back(switch, closed)
+        Unfinished.amend(self.head.link, switch=None)
+        return fault
+
+    def _look(self, before: Configuration | None, after: Configuration) -> NodesBefore:
+        if not (before and self.head.systemd.unit("slurmctld").active):
+            return NodesBefore()
+        with self.head.client_on(before.files) as slurm:
+            return nodes_before(slurm, before, after)
+
+    def _proof_of(self, switch: Switch) -> Proof:
+        before, after = map(self.head.configuration, (switch.before, switch.after))
+        return Proof(self.head, self.release, before, after, switch.nodes)
+
+    def _await_next_second(self, switch: Switch) -> None:
+        """slurmd's start times are whole seconds, and a new one must differ."""
+        if switch.nodes.sample and self.release >= REEXEC_RELEASE:
+            self.head.clock.sleep(1)
+
+    def _put_in_place(self, switch: Switch, closed: Mapping[str, str]) -> None:
+        head, old_state = self.head, Path(switch.home).parent
+        before, after = map(head.configuration, (switch.before, switch.after))
+        new_state, owner = Path(after.conf.get("StateSaveLocation")), after.conf.get("SlurmUser")
+        self._await_next_second(switch)
+        try:
+            if switch.action > Action.RECONFIGURE:
                 # Stopped first, so that no reconfigure from elsewhere meets a file that needs a restart.
                 head.systemd.stop("slurmctld")
-            if moving:
-                copy_state(head, old_state, new_state, after.conf.get("SlurmUser"))
+            if old_state.resolve() != new_state.resolve():
+                copy_state(head, old_state, new_state, owner)
                 head.point_at(new_state / HOME)
-            if before and gains_accounting(before, after):
-                ClusterId.read(new_state, after.conf.get("SlurmUser")).forget()
-            head.write_files(after.files, replacing=on_disk)
-            if before and gains_tracked_resources(before, after):
+            if switch.before and gains_accounting(before, after):
+                ClusterId.read(new_state, owner).forget()
+            head.write_files(after.files, replacing={**switch.foreign, **switch.before})
+            if switch.before and gains_tracked_resources(before, after):
                 self._register_resources(closed)
-            self.load(after.conf, action, closed)
-            self._check_slurmds(sample, after.conf)
+            self.load(after.conf, switch.action, closed)
         except (MusterError, OSError) as fault:
-            head.write_files({**foreign_files, **(before.files if before else {})}, replacing=after.files)
-            if moving or not before:
-                head.systemd.stop("slurmctld")
-            if moving:
-                head.point_at(home)
-                discard_copied_state(new_state)
-            raise MusterError(f"{fault} {self._go_back(before, action, cluster_id, closed)}") from None
+            raise self._rolled_back(switch, closed, fault) from None
+
+    def _judge(self, switch: Switch, faults: Faults, closed: Mapping[str, str]) -> None:
+        """Goes back, and makes the change again if the old configuration has the same faults."""
+        proof, shared = self._proof_of(switch), Faults()
+        fault = self._go_back(switch, closed)
+        if not fault:
+            with suppress(MusterError):
+                shared = proof.faults_without_change(faults)
+                if shared.launches:
+                    proof.lift_drains()
+        if caused := faults.without(shared):
+            Unfinished.amend(self.head.link, switch=None)
+            self.proof = ""
+            raise RolledBackError(f"On the new configuration, {caused}. {_after_going_back(fault)}")
+        self._put_in_place(switch, closed)
+        self.proof = f"With the new configuration, and with the old one too, {faults}."
+        self.warnings.append(f"{self.proof} The change is applied, since it is not the cause. Run doctor.")
+
+    def _rolled_back(self, switch: Switch, closed: Mapping[str, str], fault: Exception) -> RolledBackError:
+        if switch.before:
+            return RolledBackError(f"{fault} {_after_going_back(self.undo(switch, closed))}")
+        self.head.write_files(switch.foreign, replacing=switch.after)
+        self.head.systemd.stop("slurmctld")
+        return RolledBackError(f"{fault} slurmctld is stopped. Correct the setting and run again.")
 
     def load(self, conf: SlurmConf, action: Action, closed: Mapping[str, str]) -> None:
         """Has slurmctld load the files on disk. Raises with the daemon's own words unless it ends up running them."""
@@ -91,6 +156,7 @@ class Activation:
             self._await_slurmctld()
             if not slurm.runs_this_file():
                 raise MusterError("it still runs another slurm.conf")
+            keep_closed(slurm, closed)
         except MusterError as fault:
             raise MusterError(f"slurmctld did not take the configuration ({fault}). It said: {complaints()}.") from None
 
@@ -122,19 +188,28 @@ class Activation:
         if outcome := self.head.systemd.await_ready("slurmctld", self.head.slurm.primary_answers, self.timeout):
             raise MusterError(f"it {outcome}")
 
-    def _go_back(
-        self, before: Configuration | None, action: Action, cluster_id: ClusterId, closed: Mapping[str, str]
-    ) -> str:
-        if not before:
-            return "slurmctld is stopped. Correct the setting and run again."
-        fault = self._load_again(before.conf, action, closed)
+    def _go_back(self, switch: Switch, closed: Mapping[str, str]) -> str:
+        head, home, proof = self.head, Path(switch.home), self._proof_of(switch)
+        conf, new_state = proof.before.conf, Path(proof.after.conf.get("StateSaveLocation"))
+        started = proof.start_times() if switch.nodes.sound and head.systemd.unit("slurmctld").active else {}
+        head.write_files({**switch.foreign, **switch.before}, replacing=switch.after)
+        if home.parent.resolve() != new_state.resolve():
+            head.systemd.stop("slurmctld")
+            head.point_at(home)
+            discard_copied_state(new_state)
+        if started:
+            self._await_next_second(switch)
+        fault = self._load_again(conf, switch.action, closed)
         # A slurmctld that carries on after a failed reconfigure asks slurmdbd for its id again. If that fails, it
         # saves a made-up one, with which it cannot start. It does so after its reply, so we look only now.
-        if cluster_id.put_back():
-            fault = self._load_again(before.conf, action, closed)
-        if fault:
-            return f"The last good configuration was put back, and fails too: {fault}"
-        return "The last good configuration was put back and is live. Correct the setting and run again."
+        if replace(ClusterId.read(home.parent, conf.get("SlurmUser")), number=switch.cluster_id).put_back():
+            fault = self._load_again(conf, switch.action, closed)
+        if not fault:
+            # The queue stays paused until no slurmd runs the bad configuration.
+            with suppress(MusterError):
+                proof.await_reload(started)
+                proof.lift_drains()
+        return fault
 
     def _load_again(self, conf: SlurmConf, action: Action, closed: Mapping[str, str]) -> str:
         """Loads the last good configuration, and gives the fault, if any."""
@@ -145,49 +220,9 @@ class Activation:
             return str(fault)
         return ""
 
-    def _sample_of_slurmds(self, before: Configuration | None, after: Configuration) -> list[NodeStatus]:
-        """A few slurmds that are up now, and that should outlive the change."""
-        if (
-            not before
-            or changed_keys(before, after) & CUTS_OFF_SLURMD
-            or not self.head.systemd.unit("slurmctld").active
-        ):
-            return []
-        with self.head.client_on(before.files) as slurm:
-            staying = [node for node in slurm.nodes() if node.responding and node.name in after.conf.nodes]
-        sample = [node for node in staying[:_SAMPLE_SIZE] if slurmd_listens(node, before.conf)]
-        if sample and self.release >= REEXEC_RELEASE:
-            # Start times are whole seconds, and a new one must differ.
-            self.head.clock.sleep(1)
-        return sample
 
-    def _check_slurmds(self, sample: Sequence[NodeStatus], conf: SlurmConf) -> None:
-        """Raises unless one of the sampled slurmds survives.
-
-        Nodes that stay silent for SlurmdTimeout lose their jobs, so a file that kills slurmd must not stay.
-        """
-        if not sample:
-            return
-        started = {node.name: node.slurmd_started for node in sample}
-        if self.release < REEXEC_RELEASE:
-            self.head.clock.sleep(_OLD_SLURMD_SECONDS)
-        for _poll in self.head.clock.polls(_SLURMD_SECONDS, longest_pause=1):
-            if self.release < REEXEC_RELEASE:
-                survived = any(slurmd_listens(node, conf) for node in sample)
-            else:
-                now = (node for node in self.head.slurm.nodes() if node.name in started)
-                survived = any(node.slurmd_started not in (None, started[node.name]) for node in now)
-            if survived:
-                return
-        raise MusterError(
-            f"slurmd did not come up on the new configuration within {_SLURMD_SECONDS} s on any of {fold(started)}. "
-            "Its log there has the reason."
-        )
-
-
-def slurmd_listens(node: NodeStatus, conf: SlurmConf) -> bool:
-    port = conf.slurmd_port(node.name)
-    return port.isdecimal() and not connection_fault(node.address, int(port), timeout=2)
+def _after_going_back(fault: str) -> str:
+    return f"The last good configuration was put back, and fails too: {fault}" if fault else _IS_BACK
 
 
 @contextmanager
@@ -198,14 +233,17 @@ def nodes_held(head: Head, slurm: Slurm, names: Collection[str], until_joined: b
     and slurmctld would drain the node in its own name.
     """
     free = [node.name for node in slurm.nodes() if node.name in names and node.takes_jobs] if names else []
+    Unfinished.amend(head.link, held=free)
     slurm.drain(free, JOIN_REASON)
     try:
         yield
     except (MusterError, OSError):
         with suppress(MusterError):
             slurm.resume(free)
+        Unfinished.amend(head.link, held=[])
         raise
     if not until_joined:
         # A node that slurmctld finds invalid refuses this, and keeps the hold.
         with suppress(MusterError):
             head.slurm.resume(free)
+    Unfinished.amend(head.link, held=[])

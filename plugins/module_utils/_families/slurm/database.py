@@ -18,6 +18,7 @@ from ..._engine.mass_removal import Removal
 from ..._host.mariadb import Login, MariaDB, has_snapshot_isolation, password_hash
 from ..._host.names import check_path, is_loopback
 from ..._host.network import connection_fault, short_hostname
+from . import timeline
 from .defaults import JWT_KEY_FILE
 from .head import Head
 from .ordering import unless_only_sorted
@@ -179,16 +180,20 @@ class Database:
             return {"changed": False}
         if dry_run:
             return result
-        if server and not provided:
-            server.provide(user, password_hash(password), name)
-        try:
-            self._start_on(path, after, settings)
-        except MusterError as fault:
-            words = str(fault).replace(password, "(hidden)") if password else str(fault)
-            if server and old_hash:
-                server.provide(user, old_hash, name)
-            raise MusterError(f"{words} {self._go_back(path, before if unit.active else None)}") from None
-        write_atomically(kept, f"{password}\n".encode(), 0o600)
+        diff = timeline.files_diff({path.name: before or ""}, {path.name: after})
+        # A database host of its own has no timeline.
+        with timeline.recording(self.head, "slurmdbd", diff, "restart"):
+            if server and not provided:
+                server.provide(user, password_hash(password), name)
+            try:
+                self._start_on(path, after, settings)
+            except MusterError as fault:
+                words = str(fault).replace(password, "(hidden)") if password else str(fault)
+                if server and old_hash:
+                    server.provide(user, old_hash, name)
+                ending = self._go_back(path, before if unit.active else None)
+                raise timeline.RolledBackError(f"{words} {ending}") from None
+            write_atomically(kept, f"{password}\n".encode(), 0o600)
         return result
 
     def _settings(self, given: Mapping[str, Any], password: str) -> Settings:

@@ -17,6 +17,7 @@ from ..._core.files import LOCK_SECONDS, SLURM_LOCK, give_to, locked, make_folde
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import included_name
 from ..._drivers.slurm.installation import Installation, release_of
+from ..._engine.machine import Origin
 from ..._host.systemd import Systemd
 from .changes import Configuration
 from .defaults import Abilities
@@ -33,6 +34,7 @@ class Head:
     installation: Installation
     clock: Clock
     lock_file: Path = SLURM_LOCK
+    origin: Origin | None = None
 
     @property
     def systemd(self) -> Systemd:

@@ -20,6 +20,8 @@ from .unfinished import Unfinished
 
 _LOADED = "partitions.json"
 _SHUT, _OPEN = "INACTIVE", "UP"
+# The states in which queued jobs start.
+_SCHEDULING = (_OPEN, "DRAIN")
 # An admin's to set, or sums that follow from the nodes.
 _NOT_COMPARED = ("State", "TotalCPUs", "TotalNodes", "TRES")
 
@@ -61,37 +63,51 @@ def with_states(slurm_conf: str, states: Mapping[str, str]) -> str:
 def shut_meanwhile(
     head: Head, slurm: Slurm, names: Collection[str], before: SlurmConf, after: SlurmConf
 ) -> Iterator[Mapping[str, str]]:
-    """Makes the named partitions INACTIVE meanwhile.
+    """Makes the named partitions INACTIVE meanwhile, and keeps any job from starting in the others.
 
-    Gives the states that a restart must keep. Afterwards each partition is as it was, or as newly declared.
+    Those still take submissions. Gives the states that a restart must keep. Afterwards each partition is as it was,
+    or as newly declared.
     """
     states = {each.name: each.state for each in slurm.partitions()}
     by_hand = closed(slurm, before)
-    shut = {name: states[name] for name in names if states.get(name, _SHUT) != _SHUT}
-    Unfinished(partitions=shut).write(head.link)
+    had = {**{name: _declared_state(after, name) for name in after.partitions}, **states}
+    shut = {name: state for name, state in had.items() if state in _SCHEDULING or (name in names and state != _SHUT)}
+    paused = [name for name, state in shut.items() if state == _OPEN and name not in names]
+    Unfinished.amend(head.link, partitions=shut, paused=paused)
+    ours = Unfinished(partitions=shut, paused=paused).closed
     try:
-        for name in shut:
-            slurm.set_partition_state(name, _SHUT)
-        yield {**by_hand, **dict.fromkeys(shut, _SHUT)}
+        for name in sorted(ours.keys() & states.keys(), key=lambda name: name in paused):
+            slurm.set_partition_state(name, ours[name])
+        yield {**by_hand, **ours}
     except (MusterError, OSError):
         # The first failure is the one to report, and slurmctld may be down.
         with suppress(MusterError, OSError):
-            _set_states(slurm, {**by_hand, **shut})
-            Unfinished().write(head.link)
+            _give_back(slurm, head.link, ours, {**by_hand, **shut})
         raise
-    _set_states(head.slurm, {**by_hand, **shut, **_ordered_states(states, before, after)})
-    Unfinished().write(head.link)
+    _give_back(head.slurm, head.link, ours, {**by_hand, **shut, **_ordered_states(states, before, after)})
+
+
+def keep_closed(slurm: Slurm, states: Mapping[str, str]) -> None:
+    """After a load, which opens a new partition, and without KeepPartState all."""
+    for each in slurm.partitions() if states else ():
+        if each.state == _OPEN and each.name in states:
+            slurm.set_partition_state(each.name, states[each.name])
 
 
 def reopen(slurm: Slurm, home: Path) -> None:
-    """Opens the partitions that an interrupted run left INACTIVE.
+    """Opens the partitions that an interrupted run left closed."""
+    left = Unfinished.read(home)
+    if left.partitions:
+        _give_back(slurm, home, left.closed, left.partitions)
 
-    One that an admin has given another state keeps that.
-    """
-    if left := Unfinished.read(home).partitions:
-        still_shut = {each.name for each in slurm.partitions() if each.state == _SHUT}
-        _set_states(slurm, {name: state for name, state in left.items() if name in still_shut})
-        Unfinished().write(home)
+
+def _give_back(slurm: Slurm, home: Path, ours: Mapping[str, str], states: Mapping[str, str]) -> None:
+    """A partition that an admin has closed in another way than ours keeps that state."""
+    for each in slurm.partitions():
+        is_an_admins = each.name in ours and each.state not in (ours[each.name], _OPEN)
+        if states.get(each.name, each.state) != each.state and not is_an_admins:
+            slurm.set_partition_state(each.name, states[each.name])
+    Unfinished.amend(home, partitions={}, paused=[])
 
 
 def follow_declared_states(slurm: Slurm, before: SlurmConf, after: SlurmConf) -> None:

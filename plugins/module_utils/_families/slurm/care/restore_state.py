@@ -20,11 +20,13 @@ from ...._core.errors import MusterError
 from ...._core.files import make_folder, write_atomically
 from ...._engine.machine import Machine
 from ...certificates import authority
+from .. import timeline
 from ..defaults import JWT_KEY_FILE
 from ..head import Head
 from ..keys import read_keys
 from ..record import HOME, RECORD_FILE, Record, load_record
 from ..spec import SlurmLocation
+from ..unfinished import Unfinished
 from . import job_state, orders, queue_plan, restore_keys, scheduling, switched_off
 from .backup import ARCHIVES, AUTHORITY, archive_state, folder_with, verified
 from .common import stop
@@ -82,6 +84,7 @@ def restore_home(machine: Machine, location: SlurmLocation, folder: str, name: s
         _write_keys(home, keys)
         if not (home / RECORD_FILE).exists():
             write_atomically(home / RECORD_FILE, _read_member(backup, f"state/{HOME}/{RECORD_FILE}"), 0o600)
+        _restore_timeline(backup, home)
         head.point_at(home)
         _restore_authority(backup)
     return Restored(new)
@@ -165,6 +168,11 @@ def _prepare_home(staged: Path, home: Path, keys: Mapping[str, bytes], keep_reco
     (staged / "rolling.json").unlink(missing_ok=True)
     if keep_record and (home / RECORD_FILE).exists():
         shutil.copytree(home, staged, dirs_exist_ok=True)
+    elif (home / timeline.FOLDER).is_dir():
+        # What was changed after the backup has happened all the same.
+        shutil.copytree(home / timeline.FOLDER, staged / timeline.FOLDER, dirs_exist_ok=True)
+    # The restore writes the record's files, so no change is left half made.
+    Unfinished.amend(staged, switch=None)
     _write_keys(staged, keys)
 
 
@@ -192,6 +200,16 @@ def _restore_authority(backup: Path) -> None:
             if stream := archive.extractfile(member):
                 make_folder(authority.FOLDER, 0o700)
                 write_atomically(authority.FOLDER / Path(member.name).name, stream.read(), 0o600)
+
+
+def _restore_timeline(backup: Path, home: Path) -> None:
+    if (home / timeline.FOLDER).exists():
+        return
+    with tarfile.open(backup / ARCHIVES["state"]) as archive:
+        for member in (each for each in archive if each.name.startswith(f"state/{HOME}/{timeline.FOLDER}/")):
+            if stream := archive.extractfile(member):
+                make_folder(home / timeline.FOLDER, 0o700)
+                write_atomically(home / timeline.FOLDER / Path(member.name).name, stream.read(), 0o600)
 
 
 def _read_member(backup: Path, name: str) -> bytes:

@@ -1,0 +1,65 @@
+"""One job that does nothing, in a partition that is made for it."""
+
+from __future__ import annotations
+
+import pwd
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..._core.hostlist import fold
+from .client import Slurm
+
+# The name of the job and of its partition.
+PROOF = "muster-proof"
+_TIMED_OUT = (124, 137)
+
+
+@dataclass(frozen=True)
+class Trial:
+    passed: bool
+    was_placed: bool  # slurmctld gave it the node
+    timed_out: bool
+    words: str
+
+
+class TrialJobs(Slurm):
+    def open_partition(self, nodes: Sequence[str]) -> None:
+        """Its tier puts the job ahead of the queue, so that it starts as it is submitted."""
+        closed_to_users = ("RootOnly=YES", "Hidden=YES", "PriorityTier=65533")
+        self._ask(
+            "scontrol", "create", f"PartitionName={PROOF}", f"Nodes={fold(nodes)}", *closed_to_users, changing=True
+        )
+
+    def close_partition(self) -> None:
+        """Cancels what is left there. The next reconfigure drops a partition that this fails to delete."""
+        if PROOF in self.partition_settings():
+            self._run("scancel", "--quiet", f"--partition={PROOF}", changing=True)
+            self._run("scontrol", "delete", f"PartitionName={PROOF}", changing=True)
+
+    def try_job(self, node: str, user: str, memory_mb: int, start_seconds: int, seconds: int) -> Trial:
+        """`timeout` ends srun, which then cancels the job, also if this process has been killed."""
+        mark, account = secrets.token_hex(6), pwd.getpwnam(user)
+        as_user = ["setpriv", f"--reuid={account.pw_uid}", f"--regid={account.pw_gid}", "--clear-groups"]
+        options = [
+            *(f"--job-name={PROOF}", f"--partition={PROOF}", f"--comment={mark}", f"--nodelist={node}"),
+            *("--nodes=1", "--ntasks=1", "--time=1", f"--immediate={start_seconds}", "--chdir=/", "--quiet"),
+            # These would run on this host, where no user calls srun.
+            *("--prolog=none", "--epilog=none"),
+            *([f"--mem={memory_mb}M"] if memory_mb else []),
+        ]
+        srun = [*(as_user if account.pw_uid else []), self._installation.program("srun"), *options, "/bin/true"]
+        reply = self._installation.runner.run(
+            ["timeout", "--kill-after=2", str(seconds), *srun],
+            changing=True,
+            environment={**self._environment, "HOME": account.pw_dir, "USER": user},
+            timeout=seconds + 30,
+        )
+        if not reply.status:
+            return Trial(passed=True, was_placed=True, timed_out=False, words="")
+        # By its comment, since a job_submit plugin may have moved or renamed it.
+        listed = self._ask("squeue", "--all", "--noheader", "--states=all", f"--user={user}", "--format=%A|%N|%k")
+        own = [line.split("|", 2) for line in listed.splitlines() if mark in line]
+        if own:
+            self._run("scancel", "--quiet", *(row[0] for row in own), changing=True)
+        return Trial(False, any(row[1] for row in own), reply.status in _TIMED_OUT, reply.words[:600])

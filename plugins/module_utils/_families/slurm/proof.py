@@ -1,0 +1,309 @@
+"""What shows that the cluster works on a configuration that slurmctld has loaded."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ..._core.errors import MusterError, some_of
+from ..._core.hostlist import fold
+from ..._drivers.slurm.client import Slurm
+from ..._drivers.slurm.conffile import SlurmConf
+from ..._drivers.slurm.installation import REEXEC_RELEASE, release_of
+from ..._drivers.slurm.replies import NodeStatus
+from ..._drivers.slurm.trial_job import TrialJobs
+from ..._host.network import connection_fault
+from .changes import CUTS_OFF_SLURMD, Action, Configuration, changed_keys, reshaped_nodes
+from .head import Head
+from .unfinished import NodesBefore, Unfinished
+
+_SAMPLE_SIZE = 8
+_SLURMD_SECONDS = 30
+# How long a slurmd that cannot take its new configuration needs to exit, before 23.11.
+_OLD_SLURMD_SECONDS = 2
+# The nodes that are still to register are waited for until none has for this long.
+_QUIET_SECONDS = 2
+# systemd starts a slurmd again after 5 s.
+_RETURN_SECONDS = 15
+# No other job starts meanwhile, so a slower prolog or epilog is not waited for.
+_JOB_SECONDS, _EPILOG_SECONDS = 15, 5
+_MOST_NODES_TRIED = 2
+_LEAST_MB, _MOST_MB = 32, 256
+# Slurm's own reasons for a drain. Any other is an admin's, a health check's, or declared.
+_FOR_A_REGISTRATION = re.compile(r"Low (socket|CPUs|RealMemory|TmpDisk)|CoreSpec differ|gres/")
+_FOR_A_JOB = re.compile(r"(Prolog|Epilog|Job env setup) error|Prolog/Epilog failure|batch job complete failure")
+_ASLEEP = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"}
+_FLAGS_OF_A_FREE_NODE = {"CLOUD", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "PLANNED"}
+_RUN_AROUND_A_JOB = ("Prolog", "PrologSlurmctld", "TaskProlog", "TaskEpilog", "PlugStackConfig")
+_CAN_DRAIN = {"prolog", "epilog", "prologflags", "prologepilogtimeout", "plugstackconfig", "plugstack.conf"}
+_SHARED_WITH_SLURMD = re.compile(r".*(type|types|plugin|flags|parameters|params|default|\.conf)")
+_TO_THE_DATABASE = re.compile(r"accountingstorage(?!enforce|tres).*|auth.*")
+
+
+@dataclass(frozen=True)
+class Faults:
+    """Each with its words. The first three are by node."""
+
+    silent: dict[str, str] = field(default_factory=dict)
+    invalid: dict[str, str] = field(default_factory=dict)
+    launches: dict[str, str] = field(default_factory=dict)
+    database: str = ""
+
+    def __bool__(self) -> bool:
+        return self != Faults()
+
+    def without(self, other: Faults) -> Faults:
+        return Faults(
+            {name: words for name, words in self.silent.items() if name not in other.silent},
+            {name: words for name, words in self.invalid.items() if name not in other.invalid},
+            {name: words for name, words in self.launches.items() if name not in other.launches},
+            "" if other.database else self.database,
+        )
+
+    def __str__(self) -> str:
+        parts = [
+            *(f"slurmd on {names} stopped answering ({words})" for names, words in _alike(self.silent)),
+            *(f"slurmctld found {names} invalid ({words})" for names, words in _alike(self.invalid)),
+            *(f"a job failed on {names} ({words})" for names, words in _alike(self.launches)),
+            *([f"slurmdbd gave no answer ({self.database})"] if self.database else []),
+        ]
+        return some_of(parts, 5, "; ")
+
+
+def _alike(words_by_node: Mapping[str, str]) -> list[tuple[str, str]]:
+    names: dict[str, list[str]] = {}
+    for name, words in words_by_node.items():
+        names.setdefault(words, []).append(name)
+    return [(fold(each), words) for words, each in names.items()]
+
+
+def slurmd_listens(node: NodeStatus, conf: SlurmConf) -> bool:
+    port = conf.slurmd_port(node.name)
+    return port.isdecimal() and not connection_fault(node.address, int(port), timeout=2)
+
+
+def nodes_before(slurm: Slurm, before: Configuration, after: Configuration) -> NodesBefore:
+    if changed_keys(before, after) & CUTS_OFF_SLURMD:
+        return NodesBefore()
+    staying = [node for node in slurm.nodes() if node.name in after.conf.nodes or node.dynamic]
+    awake = [node for node in staying if node.responding and not _ASLEEP & set(node.flags)]
+    unjudged = set(reshaped_nodes(before, after))
+    redefined = {name for name, node in after.conf.nodes.items() if node != before.conf.nodes.get(name)}
+    if not _is_configless(after):
+        unjudged |= redefined
+    sound = [node for node in awake if node.takes_jobs and "INVALID_REG" not in node.flags]
+    # A line that only some nodes read must not hide behind the others.
+    fixed = [node for node in awake if node.name in after.conf.nodes]
+    sampled = fixed[:_SAMPLE_SIZE] + [node for node in fixed[_SAMPLE_SIZE:] if node.name in redefined][:_SAMPLE_SIZE]
+    return NodesBefore(
+        {node.name: node.slurmd_started or 0 for node in sound if node.name not in unjudged},
+        [node for node in sampled if slurmd_listens(node, before.conf)],
+        {node.name: node.reason for node in staying if "DRAIN" in node.flags and not _is_slurms(node.reason)},
+    )
+
+
+def _is_configless(configuration: Configuration) -> bool:
+    return "enable_configless" in configuration.conf.get("SlurmctldParameters").lower()
+
+
+def _is_slurms(reason: str) -> bool:
+    return bool(_FOR_A_REGISTRATION.match(reason) or _FOR_A_JOB.match(reason))
+
+
+class Proof:
+    """Of one change. `said` is what it has shown, for the timeline."""
+
+    def __init__(
+        self, head: Head, release: tuple[int, int], before: Configuration, after: Configuration, nodes: NodesBefore
+    ) -> None:
+        self.head, self.release, self.before, self.after, self.nodes = head, release, before, after, nodes
+        self.slurm = TrialJobs(head.installation)
+        self.keys = changed_keys(before, after)
+        self.said = "slurmctld answers."
+
+    def await_a_slurmd(self) -> None:
+        """Raises unless one of the sampled slurmds survives.
+
+        Nodes that stay silent for SlurmdTimeout lose their jobs, so a file that kills slurmd must not stay.
+        """
+        sample, clock = self.nodes.sample, self.head.clock
+        if not sample:
+            return
+        started = {node.name: node.slurmd_started for node in sample}
+        if self.release < REEXEC_RELEASE:
+            clock.sleep(_OLD_SLURMD_SECONDS)
+        for _poll in clock.polls(_SLURMD_SECONDS, longest_pause=1):
+            if self.release < REEXEC_RELEASE:
+                survived = any(slurmd_listens(node, self.after.conf) for node in sample)
+            else:
+                now = (node for node in self.slurm.nodes() if node.name in started)
+                survived = any(node.slurmd_started not in (None, started[node.name]) for node in now)
+            if survived:
+                return
+        raise MusterError(
+            f"slurmd did not come up on the new configuration within {_SLURMD_SECONDS} s on any of {fold(started)}. "
+            "Its log there has the reason."
+        )
+
+    def faults(self, action: Action, with_job: bool) -> Faults:
+        """What is wrong on the new configuration. Whether the change is the cause is for `faults_without_change`."""
+        has_database = self.after.conf.get("AccountingStorageType").endswith("slurmdbd")
+        if has_database and any(map(_TO_THE_DATABASE.fullmatch, self.keys)) and (words := self.slurm.database_fault()):
+            return Faults(database=words)
+        if action is Action.RESTART_ALL:
+            self.said = "slurmctld answers. No job was tried, since the nodes take this change only as slurmd restarts."
+            return Faults()
+        nodes = self._await_registrations(self.nodes.sound)
+        reloaded = {node.name: node for node in nodes if self._has_reloaded(node, self.nodes.sound)}
+        is_in_doubt = self.nodes.sound.keys() - (reloaded if self.release >= REEXEC_RELEASE else ())
+        found = Faults(self._silent(is_in_doubt), _invalid(nodes))
+        self.said = "The daemons answer, and no node has become invalid."
+        if not with_job:
+            return found
+        if not _is_configless(self.after) and any(map(_SHARED_WITH_SLURMD.fullmatch, self.keys)):
+            self.said += " No job was tried, since the nodes get their files later."
+            return found
+        if self.keys & _CAN_DRAIN and (drained := [node for node in nodes if _FOR_A_JOB.match(node.reason)]):
+            # By a job that has ended meanwhile, or by the tiny job of a run that was killed.
+            return Faults(found.silent, found.invalid, {each.name: _drained(each) for each in drained})
+        free = self._free(node for node in reloaded.values() if node.name not in found.silent)
+        if not free:
+            self.said += " No node was free for a job."
+        return Faults(found.silent, found.invalid, self._launches(free[:_MOST_NODES_TRIED], self.after, False))
+
+    def faults_without_change(self, found: Faults) -> Faults:
+        """Those of `found` that are there on the old configuration too, which slurmctld must have loaded again."""
+        silent = self._silent(found.silent)
+        for _poll in self.head.clock.polls(_RETURN_SECONDS if silent else 0):
+            if not (silent := self._silent(silent)):
+                break
+        nodes = self.slurm.nodes()
+        tried = [node for node in nodes if node.name in found.launches][:_MOST_NODES_TRIED]
+        return Faults(
+            silent,
+            _invalid(node for node in nodes if node.name in found.invalid),
+            self._launches(tried, self.before, True),
+            found.database and self.slurm.database_fault(),
+        )
+
+    def start_times(self) -> dict[str, int]:
+        """To tell afterwards which slurmds have taken the next load."""
+        with suppress(MusterError):
+            return {node.name: node.slurmd_started or 0 for node in self.slurm.nodes() if node.name in self.nodes.sound}
+        return {}
+
+    def await_reload(self, started: Mapping[str, int]) -> None:
+        if started and self.release < REEXEC_RELEASE:
+            self.head.clock.sleep(_OLD_SLURMD_SECONDS)
+        self._await_registrations(started)
+
+    def lift_drains(self) -> None:
+        """Lifts the drains that Slurm has made since the change began. An invalid node must first register anew."""
+        nodes = self.slurm.nodes() if self.nodes.sound or self.nodes.drain_reasons else []
+        if _invalid(node for node in nodes if node.name in self.nodes.sound):
+            for _poll in self.head.clock.polls(_RETURN_SECONDS, longest_pause=0.5):
+                nodes = self.slurm.nodes()
+                if not _invalid(node for node in nodes if node.name in self.nodes.sound):
+                    break
+        drained = [node for node in nodes if _is_slurms(node.reason) and "INVALID_REG" not in node.flags]
+        self.slurm.resume(node.name for node in drained if node.name in self.nodes.sound)
+        for node in drained:
+            # slurmctld writes over the reason of a drained node that it finds invalid.
+            if reason := self.nodes.drain_reasons.get(node.name):
+                self.slurm.drain([node.name], reason)
+
+    def _has_reloaded(self, node: NodeStatus, started: Mapping[str, int]) -> bool:
+        return self.release < REEXEC_RELEASE or node.slurmd_started not in (None, started[node.name])
+
+    def _await_registrations(self, started: Mapping[str, int]) -> list[NodeStatus]:
+        clock, nodes, most, last_news = self.head.clock, [], -1, 0.0
+        for _poll in clock.polls(_SLURMD_SECONDS, longest_pause=0.3) if started else ():
+            nodes = [node for node in self.slurm.nodes() if node.name in started]
+            count = sum(self._has_reloaded(node, started) for node in nodes)
+            if count > most:
+                most, last_news = count, clock.monotonic()
+            if count == len(nodes) or clock.monotonic() - last_news >= _QUIET_SECONDS:
+                break
+        return nodes
+
+    def _silent(self, names: Collection[str]) -> dict[str, str]:
+        confs = (self.before.conf, self.after.conf)
+        asked = (node for node in self.nodes.sample if node.name in names)
+        gone = (node for node in asked if not any(slurmd_listens(node, conf) for conf in confs))
+        return {node.name: "its log there has the reason" for node in gone}
+
+    def _free(self, nodes: Iterable[NodeStatus]) -> list[NodeStatus]:
+        """Those where a user's job could start now, the best first."""
+        conf = self.after.conf
+        opened = {*Unfinished.read(self.head.link).partitions}
+        opened |= {each.name for each in self.slurm.partitions() if each.state == "UP"}
+        may_preempt = conf.get("PreemptType", "preempt/none").lower() != "preempt/none"
+
+        def is_free(node: NodeStatus) -> bool:
+            if node.state not in ("IDLE", "MIXED") or set(node.flags) - _FLAGS_OF_A_FREE_NODE:
+                return False
+            # A newer srun cannot start a task under an older slurmd.
+            if opened.isdisjoint(node.partitions) or (node.version and release_of(node.version) != self.release):
+                return False
+            if may_preempt:
+                return not (node.allocated_cpus or node.allocated_memory_mb)
+            has_memory = not node.allocated_memory_mb or node.memory_mb - node.allocated_memory_mb >= _LEAST_MB
+            return node.allocated_cpus < node.cpus and has_memory
+
+        # A job puts off a cloud node's power-down.
+        return sorted(filter(is_free, nodes), key=lambda node: (bool(node.allocated_cpus), "CLOUD" in node.flags))
+
+    def _launches(self, nodes: Sequence[NodeStatus], running: Configuration, on_all: bool) -> dict[str, str]:
+        """Tries the job until it has not failed on a node, and gives the failures."""
+        if not nodes:
+            return {}
+        failures = {}
+        try:
+            self.slurm.open_partition([node.name for node in nodes])
+            for node in nodes:
+                words = self._launch(node, running)
+                # Once more, where Slurm has not drained the node: one failure may be chance.
+                if words and self.slurm.node(node.name).takes_jobs:
+                    words = self._launch(node, running)
+                if words:
+                    failures[node.name] = words
+                elif not on_all:
+                    break
+        finally:
+            self.slurm.close_partition()
+        return failures
+
+    def _launch(self, node: NodeStatus, running: Configuration) -> str:
+        """Why the job failed, if it did. One that is turned away or kept waiting shows nothing about the nodes."""
+        conf = running.conf
+        user = conf.get("SlurmUser", "root") if conf.get("DisableRootJobs").lower() in ("yes", "true", "1") else "root"
+        room = node.memory_mb - node.allocated_memory_mb
+        memory = min(room, _MOST_MB) if room >= _LEAST_MB else 0
+        is_deferred = "defer" in conf.get("SchedulerParameters").lower().split(",")
+        trial = self.slurm.try_job(node.name, user, memory, 6 if is_deferred else 2, _JOB_SECONDS)
+        for _poll in self.head.clock.polls(_EPILOG_SECONDS if trial.was_placed else 0, longest_pause=0.3):
+            node = self.slurm.node(node.name)
+            if "COMPLETING" not in node.flags:
+                break
+        if trial.was_placed and _FOR_A_JOB.match(node.reason):
+            return _drained(node)
+        may_be_slow = "plugstack.conf" in running.files or any(map(conf.get, _RUN_AROUND_A_JOB))
+        if trial.passed:
+            self.said += f" A tiny job ran on {node.name}."
+        elif not trial.was_placed:
+            self.said += f" Slurm did not start a tiny job: {trial.words}"
+        elif trial.timed_out and may_be_slow:
+            self.said += f" A tiny job was still starting on {node.name} after {_JOB_SECONDS} s, and was cancelled."
+        else:
+            return f"it had not run after {_JOB_SECONDS} s" if trial.timed_out else trial.words
+        return ""
+
+
+def _drained(node: NodeStatus) -> str:
+    return f"Slurm drained the node: {node.reason}"
+
+
+def _invalid(nodes: Iterable[NodeStatus]) -> dict[str, str]:
+    return {node.name: node.reason for node in nodes if "INVALID_REG" in node.flags}
