@@ -1,8 +1,10 @@
-"""Runs on a lab's head: one call of Slurm's library, which can be made to die once it has closed a partition."""
+"""Runs on a lab's head: one call of Slurm's library, which can be made to die after a command that it names."""
 
 import json
 import os
+import signal
 import sys
+from pathlib import Path
 
 from module_utils._core.clock import Clock
 from module_utils._core.errors import MusterError, RefusedError
@@ -17,20 +19,24 @@ UNSAID = {"conf": None, "pmix": False, "timeout": 120, "qos": []}
 
 
 class MortalRunner(Runner):
-    def __init__(self, last_word):
+    """Unless it dies `alone`, the child that would undo the change dies too, as in a power cut."""
+
+    def __init__(self, last_word, alone):
         super().__init__(lambda line: None)
-        self.last_word = last_word
+        self.last_word, self.alone, self.pid = last_word, alone, os.getpid()
 
     def run(self, command, **options):
         reply = super().run(command, **options)
-        if self.last_word in command:
+        if self.last_word in command and os.getpid() == self.pid:
             print(json.dumps({"died": True}), flush=True)
+            for child in [] if self.alone else Path(f"/proc/self/task/{self.pid}/children").read_text().split():
+                os.kill(int(child), signal.SIGKILL)
             os._exit(0)
         return reply
 
 
-def call(step, options, dry_run=False, die_after=None, accounts=None):
-    head = Head(Installation(MortalRunner(die_after)), Clock())
+def call(step, options, dry_run=False, die_after=None, alone=False, accounts=None):
+    head = Head(Installation(MortalRunner(die_after, alone)), Clock())
     if step == "accounts":
         return configure.apply_accounts(head, Accounts(**options), dry_run)
     if step == "doctor":

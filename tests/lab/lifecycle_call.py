@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -32,9 +33,11 @@ class MortalRunner(Runner):
         self.moments_left = fatal_moment
 
     def run(self, command, **options):
-        self.live_through(options)
+        # The steps that every change of Slurm's configuration has are the sweep's.
+        counted = {} if any("PartitionName=" in word or "muster-proof" in word for word in command) else options
+        self.live_through(counted)
         reply = super().run(command, **options)
-        self.live_through(options)
+        self.live_through(counted)
         return reply
 
     def live_through(self, options):
@@ -42,6 +45,9 @@ class MortalRunner(Runner):
             self.moments_left -= 1
             if self.moments_left < 0:
                 print(json.dumps({"died": True}), flush=True)
+                # As in a power cut. A change's child would undo it at once.
+                for child in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split():
+                    os.kill(int(child), signal.SIGKILL)
                 os._exit(0)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pwd
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -64,12 +65,15 @@ def converge(head: Head, request: Request, dry_run: bool) -> dict[str, Any]:
         planned = prepare(slurm, request, earlier, cluster, config.get("AccountingStorageEnforce", ""), partitions)
         _check_case_is_kept(slurm, planned)
         if planned.refusal:
+            if not dry_run:
+                _record_refusal(head, planned)
             raise RefusedError(planned.refusal, _shown(planned))
         if not dry_run:
-            # First, so that a run which is killed leaves nothing granted and unrecorded.
-            ledger.write(grants.together(earlier or Tree(), planned.granted))
-            _carry_out(slurm, planned, cluster)
-            ledger.write(grants.without(planned.granted, planned.removed.associations))
+            with _recording(head, planned):
+                # First, so that a run which is killed leaves nothing granted and unrecorded.
+                ledger.write(grants.together(earlier or Tree(), planned.granted))
+                _carry_out(slurm, planned, cluster)
+                ledger.write(grants.without(planned.granted, planned.removed.associations))
     running_on = {**_in_lower_case(config), **({"accountingstorageenforce": "all"} if request.is_enforced_next else {})}
     void = void_declarations(request.tree, running_on, partitions)
     return {
@@ -79,6 +83,21 @@ def converge(head: Head, request: Request, dry_run: bool) -> dict[str, Any]:
         "void": void,
         "warnings": planned.warnings + unknown + void,
     }
+
+
+def _recording(head: Head, planned: Plan) -> AbstractContextManager[object]:
+    if not planned.commands:
+        return nullcontext()
+    from . import timeline
+
+    return timeline.recording(head, "accounts", timeline.commands_diff(planned.commands), "sacctmgr", planned.jobs)
+
+
+def _record_refusal(head: Head, planned: Plan) -> None:
+    from . import timeline
+
+    diff = timeline.commands_diff(planned.commands)
+    timeline.refused(head, diff, planned.refusal, planned.jobs, "sacctmgr", "accounts")
 
 
 def _shown(planned: Plan) -> dict[str, Any]:

@@ -17,12 +17,10 @@ from .changes import Action, Configuration, gains_accounting, gains_tracked_reso
 from .cluster_id import ClusterId
 from .head import Head, copy_state, discard_copied_state
 from .partitions import keep_closed, with_states
-from .proof import Faults, Proof, nodes_before, slurmd_listens
+from .proof import Faults, Proof, nodes_before
 from .record import HOME
 from .timeline import RolledBackError
 from .unfinished import NodesBefore, Switch, Unfinished
-
-__all__ = ["Activation", "nodes_held", "slurmd_listens"]
 
 # Of a key that is given twice, the last counts.
 _NO_DECAY = "PriorityDecayHalfLife=0\nPriorityUsageResetPeriod=NONE\n"

@@ -12,9 +12,8 @@ from ..._drivers.slurm.replies import NodeStatus
 from ..._engine.lifecycle import UPGRADE_REASON
 from . import changes, partitions, timeouts
 from .accountless import sparing_accountless_jobs
-from .activation import slurmd_listens
 from .defaults import Abilities
-from .head import Head
+from .head import Head, slurmd_listens
 from .record import Record
 from .render import render
 from .request import Edit

@@ -14,6 +14,7 @@ from .activation import Activation, nodes_held
 from .changes import Action, Configuration
 from .harm import Queue, check_harmless
 from .head import Head
+from .recovery import watched
 from .running import Running
 from .unfinished import Unfinished
 
@@ -55,7 +56,8 @@ class Applying:
         held = nodes_held(self.head, slurm, reshaped, until_joined=action is Action.RESTART_ALL)
         # No new job may slip in between the last look and the change.
         shut = {name for hazard in found for name in hazard.partitions}
-        with held, partitions.shut_meanwhile(self.head, slurm, shut, before.conf, after.conf) as closed:
+        closing = partitions.shut_meanwhile(self.head, slurm, shut, before.conf, after.conf)
+        with watched(self.activation), held, closing as closed:
             check_harmless(found, Queue(slurm), allow_stranding=self.allow_stranding)
             self.activation.switch(before, after, action, self.home, closed)
 

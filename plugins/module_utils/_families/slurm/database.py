@@ -18,7 +18,6 @@ from ..._engine.mass_removal import Removal
 from ..._host.mariadb import Login, MariaDB, has_snapshot_isolation, password_hash
 from ..._host.names import check_path, is_loopback
 from ..._host.network import connection_fault, short_hostname
-from . import timeline
 from .defaults import JWT_KEY_FILE
 from .head import Head
 from .ordering import unless_only_sorted
@@ -180,6 +179,8 @@ class Database:
             return {"changed": False}
         if dry_run:
             return result
+        from . import timeline
+
         diff = timeline.files_diff({path.name: before or ""}, {path.name: after})
         # A database host of its own has no timeline.
         with timeline.recording(self.head, "slurmdbd", diff, "restart"):

@@ -15,9 +15,11 @@ from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._core.files import LOCK_SECONDS, SLURM_LOCK, give_to, locked, make_folder, read_text, write_atomically
 from ..._drivers.slurm.client import Slurm
-from ..._drivers.slurm.conffile import included_name
+from ..._drivers.slurm.conffile import SlurmConf, included_name
 from ..._drivers.slurm.installation import Installation, release_of
+from ..._drivers.slurm.replies import NodeStatus
 from ..._engine.machine import Origin
+from ..._host.network import connection_fault
 from ..._host.systemd import Systemd
 from .changes import Configuration
 from .defaults import Abilities
@@ -138,6 +140,11 @@ class Head:
             for file_name, text in files.items():
                 Path(name, file_name).write_bytes(text.encode())
             yield Slurm(self.installation, Path(name, "slurm.conf"))
+
+
+def slurmd_listens(node: NodeStatus, conf: SlurmConf) -> bool:
+    port = conf.slurmd_port(node.name)
+    return port.isdecimal() and not connection_fault(node.address, int(port), timeout=2)
 
 
 def _has_queue(state_folder: Path) -> bool:

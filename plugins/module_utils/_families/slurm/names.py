@@ -7,8 +7,6 @@ import re
 from ..._core.errors import MusterError
 from ..._host.network import is_ip_address
 
-# The partition of the job that proves a change.
-PROOF = "muster-proof"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 
 

@@ -46,7 +46,7 @@ class Drift:
 def closed(slurm: Slurm, conf: SlurmConf) -> dict[str, str]:
     """The partitions that an admin has closed, with their states."""
     states = {each.name: each.state for each in slurm.partitions()}
-    return {name: state for name, state in states.items() if state not in (_OPEN, _declared_state(conf, name))}
+    return {name: state for name, state in states.items() if state not in (_OPEN, declared_state(conf, name))}
 
 
 def with_states(slurm_conf: str, states: Mapping[str, str]) -> str:
@@ -70,7 +70,7 @@ def shut_meanwhile(
     """
     states = {each.name: each.state for each in slurm.partitions()}
     by_hand = closed(slurm, before)
-    had = {**{name: _declared_state(after, name) for name in after.partitions}, **states}
+    had = {**{name: declared_state(after, name) for name in after.partitions}, **states}
     shut = {name: state for name, state in had.items() if state in _SCHEDULING or (name in names and state != _SHUT)}
     paused = [name for name, state in shut.items() if state == _OPEN and name not in names]
     Unfinished.amend(head.link, partitions=shut, paused=paused)
@@ -136,8 +136,8 @@ def drift(slurm: Slurm, conf: SlurmConf, home: Path) -> Drift:
         changes = {key: was[key] for key in was if key not in _NOT_COMPARED and live[name].get(key, "") != was[key]}
         if "Nodes" in changes and _static(slurm, changes["Nodes"]) == _static(slurm, live[name]["Nodes"]):
             del changes["Nodes"]
-        if live[name]["State"] == _OPEN and _declared_state(conf, name) != _OPEN:
-            changes["State"] = _declared_state(conf, name)
+        if live[name]["State"] == _OPEN and declared_state(conf, name) != _OPEN:
+            changes["State"] = declared_state(conf, name)
         edits += [
             f"Partition {name} runs with {key}={live[name].get(key, '')}, and slurm.conf makes that {value}."
             for key, value in changes.items()
@@ -168,11 +168,11 @@ def _ordered_states(states: Mapping[str, str], before: SlurmConf, after: SlurmCo
 
     KeepPartState makes slurmctld pass over the file's states, also one that has just been written there.
     """
-    declared = {name: _declared_state(after, name) for name in after.partitions}
+    declared = {name: declared_state(after, name) for name in after.partitions}
     return {
         name: state
         for name, state in declared.items()
-        if state != _declared_state(before, name) or states.get(name) == _OPEN
+        if state != declared_state(before, name) or states.get(name) == _OPEN
     }
 
 
@@ -182,7 +182,7 @@ def _set_states(slurm: Slurm, states: Mapping[str, str]) -> None:
             slurm.set_partition_state(each.name, states[each.name])
 
 
-def _declared_state(conf: SlurmConf, name: str) -> str:
+def declared_state(conf: SlurmConf, name: str) -> str:
     """The partition's state in slurm.conf. slurmctld takes any word that starts with a state's name."""
     written = conf.partitions.get(name, {}).get("state", "").upper()
     return next((state for state in ("DOWN", "DRAIN", _SHUT) if written.startswith(state)), _OPEN)

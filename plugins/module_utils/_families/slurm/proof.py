@@ -10,13 +10,11 @@ from dataclasses import dataclass, field
 from ..._core.errors import MusterError, some_of
 from ..._core.hostlist import fold
 from ..._drivers.slurm.client import Slurm
-from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.installation import REEXEC_RELEASE, release_of
 from ..._drivers.slurm.replies import NodeStatus
 from ..._drivers.slurm.trial_job import TrialJobs
-from ..._host.network import connection_fault
 from .changes import CUTS_OFF_SLURMD, Action, Configuration, changed_keys, reshaped_nodes
-from .head import Head
+from .head import Head, slurmd_listens
 from .unfinished import NodesBefore, Unfinished
 
 _SAMPLE_SIZE = 8
@@ -77,11 +75,6 @@ def _alike(words_by_node: Mapping[str, str]) -> list[tuple[str, str]]:
     for name, words in words_by_node.items():
         names.setdefault(words, []).append(name)
     return [(fold(each), words) for words, each in names.items()]
-
-
-def slurmd_listens(node: NodeStatus, conf: SlurmConf) -> bool:
-    port = conf.slurmd_port(node.name)
-    return port.isdecimal() and not connection_fault(node.address, int(port), timeout=2)
 
 
 def nodes_before(slurm: Slurm, before: Configuration, after: Configuration) -> NodesBefore:

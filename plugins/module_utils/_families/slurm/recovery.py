@@ -13,8 +13,9 @@ from ..._engine.lifecycle import JOIN_REASON
 from . import partitions, timeline
 from .activation import Activation
 from .changes import Action, as_running
-from .hazards import Queue, check_harmless, hazards
+from .harm import Queue, check_harmless
 from .head import Head, check_has_queue
+from .judging import known_hazards
 from .timeline import RolledBackError
 from .unfinished import FILE, Switch, Unfinished
 
@@ -65,11 +66,8 @@ def _dismiss(child: int, pipe: int, is_over: bool) -> None:
     os.waitpid(child, 0)
 
 
-def settle(head: Head, timeout: float, dry_run: bool) -> list[str]:
-    """For what the child could not do, as after a power cut. Gives a finding if there was such a change."""
-    left = Unfinished.read(head.link)
-    if not (left.switch or left.held):
-        return []
+def settle(head: Head, left: Unfinished, timeout: float, dry_run: bool) -> list[str]:
+    """For what the child could not do, as after a power cut. Gives the findings."""
     if not dry_run:
         _settle(Activation(head, head.abilities().release, timeout), at_once=False)
     return [_UNPROVEN, *([] if dry_run else left.findings)]
@@ -133,7 +131,7 @@ def _is_live(activation: Activation, switch: Switch, closed: dict[str, str]) -> 
 def _check_can_go_back(head: Head, switch: Switch) -> None:
     live, good = as_running(head.slurm, head.configuration(switch.after)), head.configuration(switch.before)
     try:
-        check_harmless(hazards(live, good), Queue(head.slurm))
+        check_harmless(known_hazards(live, good), Queue(head.slurm))
     except MusterError as refusal:
         raise MusterError(
             f"{_UNPROVEN} It is live and fails the proof, and cannot be undone. {refusal} "

@@ -24,7 +24,7 @@ class SlurmLocation:
     def open(self, machine: Machine) -> Head:
         from .head import Head
 
-        return Head(Installation(machine.runner, self.prefix, self.conf_dir), machine.clock)
+        return Head(Installation(machine.runner, self.prefix, self.conf_dir), machine.clock, origin=machine.origin)
 
 
 @dataclass(frozen=True)

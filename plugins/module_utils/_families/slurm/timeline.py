@@ -62,18 +62,6 @@ class Entry:
     proof: str = ""
     jobs: list[Jobs] = field(default_factory=list)
 
-    def affects(self, jobs: Iterable[AffectedJob]) -> None:
-        alike: dict[tuple[str, str], list[str]] = {}
-        for job in jobs:
-            alike.setdefault((job.fate, job.reason), []).append(job.label)
-        self.jobs, room = [], _MOST_JOBS
-        for (fate, reason), labels in alike.items():
-            self.jobs.append(Jobs(fate, reason, labels[:room], len(labels)))
-            room = max(room - len(labels), 0)
-
-    def refuse(self, message: str) -> None:
-        self.ending, self.message = REFUSED, message
-
 
 CHANGE_FORMAT = Format(Entry)
 
@@ -121,12 +109,9 @@ def _text_of(lines: Sequence[str]) -> str:
 
 
 @contextmanager
-def recording(head: Head, subject: str, diff: Diff, action: str, dry_run: bool = False) -> Iterator[Entry]:
+def recording(head: Head, subject: str, diff: Diff, action: str, jobs: Iterable[AffectedJob] = ()) -> Iterator[Entry]:
     """Records what happens within. The caller holds the lock. A timeline that cannot be written stops no change."""
-    entry = Entry(int(head.clock.now()), _origin(head), subject, action, diff.names[:50], diff.text)
-    if dry_run or not (diff.text or action != "none"):
-        yield entry
-        return
+    entry = Entry(int(head.clock.now()), _origin(head), subject, action, diff.names[:50], diff.text, jobs=_alike(jobs))
     number, files = max(numbers_in(head.link), default=0) + 1, _files_of(head)
     _save(head.link, number, entry, diff.secrets)
     _forget_oldest(head.link)
@@ -148,11 +133,27 @@ def recording(head: Head, subject: str, diff: Diff, action: str, dry_run: bool =
             _forget_oldest(head.link)
 
 
-def refused(head: Head, diff: Diff, message: str, jobs: Iterable[AffectedJob] = ()) -> None:
-    """For a run that is refused before it reaches the transaction."""
-    with head.locked(), recording(head, "configuration", diff, "") as entry:
-        entry.affects(jobs)
-        entry.refuse(message)
+def refused(
+    head: Head,
+    diff: Diff,
+    message: str,
+    jobs: Iterable[AffectedJob] = (),
+    action: str = "",
+    subject: str = "configuration",
+) -> None:
+    with head.locked(), recording(head, subject, diff, action, jobs) as entry:
+        entry.ending, entry.message = REFUSED, message
+
+
+def _alike(jobs: Iterable[AffectedJob]) -> list[Jobs]:
+    alike: dict[tuple[str, str], list[str]] = {}
+    for job in jobs:
+        alike.setdefault((job.fate, job.reason), []).append(job.label)
+    groups, room = [], _MOST_JOBS
+    for (fate, reason), labels in alike.items():
+        groups.append(Jobs(fate, reason, labels[:room], len(labels)))
+        room = max(room - len(labels), 0)
+    return groups
 
 
 def conclude_interrupted(head: Head, message: str) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..._core.errors import MusterError
 from ..._core.files import make_folder
@@ -13,7 +14,6 @@ from ..._core.reporting import file_diff
 from ..._engine.resources.base import RUN_SITE
 from ..._host.network import short_hostname
 from . import changes, defaults, partitions
-from .activation import Activation
 from .amending import Amending, rendered, with_timeouts
 from .changes import Action, Configuration, as_running
 from .head import Head, make_state_folder
@@ -22,6 +22,9 @@ from .record import HOME, Record, save_record
 from .request import Edit
 from .running import Running, find_running
 from .unfinished import Unfinished
+
+if TYPE_CHECKING:
+    from .timeline import Entry
 
 _STRICT = Terms()
 
@@ -52,8 +55,7 @@ def transact(
     `asked_nodes` have the programs that the configuration names. If no node was asked, this host stands in for them.
     """
     with head.locked(), ExitStack() as cleanup:
-        transaction = _Transaction(head, head.home(state_folder), timeout, dry_run, terms, cleanup)
-        return transaction.run(change, qos, asked_nodes)
+        return _Transaction(head, state_folder, timeout, dry_run, terms, cleanup).run(change, qos, asked_nodes)
 
 
 def raise_timeouts(head: Head, keys: Collection[str]) -> Outcome:
@@ -62,16 +64,20 @@ def raise_timeouts(head: Head, keys: Collection[str]) -> Outcome:
     The files are not rendered anew, since the nodes may have another release than the controller.
     """
     with head.locked(), ExitStack() as cleanup:
-        home, terms = head.home(defaults.STATE_FOLDER), Terms(skips_rehearsal=True)
-        return _Transaction(head, home, 120, False, terms, cleanup).run(Edit, (), None, keys)
+        terms = Terms(skips_rehearsal=True)
+        return _Transaction(head, defaults.STATE_FOLDER, 120, False, terms, cleanup).run(Edit, (), None, keys)
 
 
 class _Transaction:
-    def __init__(self, head: Head, home: Path, timeout: float, dry_run: bool, terms: Terms, cleanup: ExitStack) -> None:
-        self.head, self.home, self.dry_run, self.terms, self.cleanup = head, home, dry_run, terms, cleanup
+    def __init__(
+        self, head: Head, state_folder: str, timeout: float, dry_run: bool, terms: Terms, cleanup: ExitStack
+    ) -> None:
+        self.head, self.timeout, self.dry_run, self.terms, self.cleanup = head, timeout, dry_run, terms, cleanup
+        # First, since it may move the state back.
+        self.settled = self._settle_killed_change()
+        self.home = head.home(state_folder)
         self.abilities = head.abilities()
-        self.activation = Activation(head, self.abilities.release, timeout)
-        self.old = head.record_in(home)
+        self.old = head.record_in(self.home)
 
     def run(
         self,
@@ -84,8 +90,8 @@ class _Transaction:
         edit = change(self.old or Record())
         edit = rendered(edit, self.abilities) if raised is None else with_timeouts(head, edit, raised)
         self._check_machine(edit.record)
-        running = find_running(head, self.old, self.activation.timeout, self.cleanup)
-        repairs = self._reopen_partitions(running)
+        running = find_running(head, self.old, self.timeout, self.cleanup)
+        repairs = [*self.settled, *self._reopen_partitions(running)]
         last_good = running.last_good
         drift = partitions.drift(running.slurm, last_good.conf, self.home) if running.slurm else partitions.Drift()
         edit = Amending(head, self.abilities, running).amended(edit, bool(drift.edits), raised or ())
@@ -106,21 +112,52 @@ class _Transaction:
 
             draft = Draft(edit.record, after, action, on_disk, bool(drift.edits), qos)
             plan = Judging(head, self.home, running, draft, self.terms, asked_nodes, self.dry_run).plan()
+        # The second is for the files that a killed run has proven, and not recorded.
+        replaced = on_disk if diff else last_good.files
         if plan.refusal:
+            self._record_refusal(plan, replaced, after)
             raise PlanRefusedError(plan, diff)
+        faults: list[str] = []
         if not self.dry_run:
-            self._apply(running, after, action, on_disk, qos)
-            if edit.record != self.old:
-                save_record(head.link, edit.record)
-            if not self.old:
-                Unfinished().write(head.link)
-            if action or not drift.known:
-                partitions.remember(head.slurm, after.conf, head.link)
+            with self._recording(plan, action, replaced, after) as entry:
+                proof, faults = self._apply(running, after, action, on_disk, qos)
+                if edit.record != self.old:
+                    save_record(head.link, edit.record)
+                if not self.old:
+                    Unfinished().write(head.link)
+                if action or not drift.known:
+                    partitions.remember(head.slurm, after.conf, head.link)
+                if entry:
+                    entry.proof = proof
         changed = bool(action or diff or repairs or edit.record != self.old)
         ending = RUN_SITE if self.dry_run else "This run has put that right."
         mended = [f"{each} {ending}" for each in (*repairs, *drift.edits)]
-        warnings = [*edit.warnings, *mended, *([] if action else drift.undeclared), *plan.findings]
+        warnings = [*edit.warnings, *mended, *([] if action else drift.undeclared), *plan.findings, *faults]
         return Outcome(changed, action, replace(edit, warnings=warnings), diff, plan)
+
+    def _settle_killed_change(self) -> list[str]:
+        left = Unfinished.read(self.head.link)
+        if not (left.switch or left.held):
+            return []
+        from .recovery import settle
+
+        return settle(self.head, left, self.timeout, self.dry_run)
+
+    def _record_refusal(self, plan: Plan, before: Mapping[str, str], after: Configuration) -> None:
+        from . import timeline
+
+        if self.terms.records_refusal or not self.dry_run:
+            timeline.refused(self.head, timeline.files_diff(before, after.files), plan.refusal, plan.jobs, plan.action)
+
+    def _recording(
+        self, plan: Plan, action: Action, before: Mapping[str, str], after: Configuration
+    ) -> AbstractContextManager[Entry | None]:
+        if not action and before == after.files:
+            return nullcontext()
+        from . import timeline
+
+        diff = timeline.files_diff(before, after.files)
+        return timeline.recording(self.head, "configuration", diff, action.name.lower(), plan.jobs)
 
     def _check_machine(self, record: Record) -> None:
         primary = record.controllers[0]
@@ -159,7 +196,8 @@ class _Transaction:
 
     def _apply(
         self, running: Running, after: Configuration, action: Action, on_disk: Mapping[str, str], qos: Collection[str]
-    ) -> None:
+    ) -> tuple[str, list[str]]:
+        """Gives what the proof has shown, and the faults that it found and the change has not caused."""
         if not self.home.is_dir():
             self.home = Path(after.conf.get("StateSaveLocation"), HOME)
             make_state_folder(self.home.parent, after.conf.get("SlurmUser"))
@@ -167,8 +205,12 @@ class _Transaction:
         self.head.point_at(self.home)
         if not action:
             self.head.write_files(after.files, replacing=on_disk)
-            return
+            return "", []
+        from .activation import Activation
         from .applying import Applying
 
-        applying = Applying(self.head, self.home, running, self.activation, self.terms.allow_stranding, self.cleanup)
+        # A day-two job that only raises timeouts is in the midst of its own work on the nodes.
+        activation = Activation(self.head, self.abilities.release, self.timeout, not self.terms.skips_rehearsal)
+        applying = Applying(self.head, self.home, running, activation, self.terms.allow_stranding, self.cleanup)
         applying.apply(after, action, on_disk, qos)
+        return activation.proof, activation.warnings

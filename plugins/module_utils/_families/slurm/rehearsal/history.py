@@ -15,9 +15,9 @@ from ...._drivers.slurm import limits, requests
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.conffile import SlurmConf
 from ...._drivers.slurm.requests import Asked
+from ...._drivers.slurm.trial_job import PROOF
 from ...._host.paths import ids_of
 from .. import budgets
-from ..names import PROOF
 from .shapes import Options, Shape, chosen
 
 DAYS = 30

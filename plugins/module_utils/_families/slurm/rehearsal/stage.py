@@ -11,7 +11,7 @@ from functools import cached_property
 from ...._core.errors import MusterError
 from ...._drivers.slurm.replies import NodeStatus
 from ..head import Head
-from ..partitions import _declared_state as declared_state
+from ..partitions import declared_state
 from ..shadow.daemons import Shadow, shadow
 from ..shadow.files import Changes, Files
 from ..shadow.state import State
