@@ -22,7 +22,7 @@ from .timeline_secrets import is_withheld, masked, masked_lines, secrets_in
 
 FOLDER = "changes"
 MOST_ENTRIES, MOST_BYTES = 1000, 16 << 20
-_MOST_DIFF, _MOST_MESSAGE, _MOST_JOBS, _MOST_ORIGIN = 64_000, 4000, 20_000, 200
+_MOST_DIFF, _MOST_MESSAGE, _MOST_JOBS = 64_000, 4000, 20_000
 APPLIED, REFUSED, ROLLED_BACK, FAILED, INTERRUPTED = "applied", "refused", "rolled back", "failed", "interrupted"
 
 
@@ -187,13 +187,11 @@ def _files_of(head: Head) -> dict[str, str]:
 
 def _origin(head: Head) -> Origin:
     """A module that is called by itself is told nothing, and knows only who became root."""
-    if not head.origin:
-        with suppress(KeyError):
-            return Origin((os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name)[:_MOST_ORIGIN])
-    origin = head.origin or Origin()
-    return replace(
-        origin, **{key: value[:_MOST_ORIGIN] for key, value in vars(origin).items() if isinstance(value, str)}
-    )
+    if head.origin:
+        return head.origin
+    with suppress(KeyError):
+        return Origin(os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name)
+    return Origin()
 
 
 def _save(home: Path, number: int, entry: Entry, secrets: Sequence[str]) -> None:
