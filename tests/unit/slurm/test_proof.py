@@ -1,5 +1,6 @@
 """Proving a change, going back, and what a killed run leaves. The lab has the same on real daemons."""
 
+import os
 import re
 import socket
 from contextlib import nullcontext
@@ -30,8 +31,8 @@ class Cluster(Controller):
         self.conf["SlurmdPort"] = port
         self.loaded, self.loads, self.partitions, self.tried = "", 0, {}, []
         self.nodes = {name: {"State": "IDLE", "Reason": "", "CPUAlloc": 0} for name in ("c1", "c2")}
-        self.on_load, self.srun, self.commands_left = lambda: None, None, None
-        self.was_open_on_bad_files = False
+        self.on_load, self.srun, self.steps_left = lambda: None, None, None
+        self.was_open_on_bad_files, self.seen = False, ""
         for name in ("timeout", "scancel", "srun"):
             (folder / "bin" / name).touch(mode=0o755)
         self.runner.programs.update(timeout=self._srun, scancel=lambda *call: "")
@@ -43,15 +44,20 @@ class Cluster(Controller):
 
     def _mortal(self, program):
         def run(*call):
-            if self.commands_left is not None:
-                self.commands_left -= 1
-                if self.commands_left < 0:
+            if self.steps_left is not None:
+                self.steps_left -= self._has_changed()
+                if self.steps_left < 0:
                     raise Killed
             reply = program(*call)
             self.was_open_on_bad_files |= "/bin/false" in self.loaded and self.partitions.get("batch") == "UP"
             return reply
 
         return run
+
+    def _has_changed(self):
+        files = [path.read_text() for path in (self.conf_file, *self.home.glob("*.json"))]
+        earlier, self.seen = self.seen, repr((files, self.loads, self.partitions, self.nodes, self.tried))
+        return earlier != self.seen
 
     def _scontrol(self, arguments, environment):
         given = dict(word.split("=", 1) for word in arguments if "=" in word)
@@ -235,16 +241,16 @@ def test_a_launch_that_hangs_with_no_prolog_is_a_failure(cluster):
 
 
 @pytest.mark.parametrize("conf", [BAD, FINE])
-def test_after_a_power_cut_at_any_command_the_next_run_keeps_only_what_it_has_proven(tmp_path, monkeypatch, conf):
+def test_after_a_power_cut_at_any_step_the_next_run_keeps_only_what_it_has_proven(tmp_path, monkeypatch, conf):
     monkeypatch.setattr(applying, "watched", lambda activation: nullcontext())
     with socket.create_server(("127.0.0.1", 0), backlog=1000) as slurmd:
         for moment in count():
             cluster = Cluster(tmp_path / str(moment), slurmd.getsockname()[1])
-            cluster.commands_left = moment
+            cluster.steps_left = moment
             try:
                 cluster.configure(conf=conf)
             except Killed:
-                cluster.commands_left = None
+                cluster.steps_left = None
             except MusterError:
                 break
             else:
@@ -255,13 +261,13 @@ def test_after_a_power_cut_at_any_command_the_next_run_keeps_only_what_it_has_pr
             assert ("KillWait=41" in cluster.loaded) == (conf is FINE), moment
             assert not cluster.was_open_on_bad_files, moment
             assert [node["State"] for node in cluster.nodes.values()] == ["IDLE", "IDLE"], moment
-    assert moment > 30
+    assert moment > 8
 
 
 def test_a_run_that_dies_alone_is_undone_at_once_by_its_child(cluster):
-    def die():
-        cluster.on_load = lambda: None
-        raise Killed
+    def die(pid=os.getpid()):  # noqa: B008
+        if os.getpid() == pid:
+            raise Killed
 
     cluster.on_load = die
     with pytest.raises(Killed):

@@ -11,7 +11,7 @@ from ..._core.codec import decode
 from ..._core.errors import RefusedError, some_of, visible_text
 from .rehearsal.findings import AffectedJob, Findings, RejectedShape
 
-MOST_JOBS = 200
+MOST_JOBS, _MOST_RECORDED = 200, 20_000
 _MOST_OTHERS, _MOST_LINES, _MOST_USERS, _MOST_LABELS = 20, 10, 5, 10
 _NAME_LENGTH, _WORDS_LENGTH = 60, 1000
 # The worst first.
@@ -68,6 +68,8 @@ class Plan:
     no_shadow: str = ""
     # A digest of the files and the queue, if their rehearsal has passed.
     rehearsed: str = ""
+    # For the timeline, which keeps more than can be shown. They have no user and no name.
+    recorded_jobs: list[AffectedJob] = field(default_factory=list)
 
     @classmethod
     def of(cls, action: str, found: Findings) -> Plan:
@@ -85,6 +87,10 @@ class Plan:
             shapes=[replace(each, options=_safe(each.options), reason=_safe(each.reason)) for each in shapes],
             not_rehearsed=list(map(_safe, found.not_rehearsed[:_MOST_OTHERS])),
             no_shadow=_safe(found.no_shadow),
+            recorded_jobs=[
+                AffectedJob(job.label[:_WORDS_LENGTH], "", "", job.fate, job.reason[: 2 * _NAME_LENGTH])
+                for job in jobs[:_MOST_RECORDED]
+            ],
         )
 
     @property
@@ -116,7 +122,7 @@ class Plan:
         return replace(self, job_count=len(jobs) + unlisted, jobs=jobs[:MOST_JOBS], job_groups=groups)
 
     def as_data(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "rehearsed"}
+        return {key: value for key, value in asdict(self).items() if key not in ("rehearsed", "recorded_jobs")}
 
     def _other_lines(self) -> Iterator[str]:
         if self.not_started:

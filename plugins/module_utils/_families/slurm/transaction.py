@@ -147,7 +147,9 @@ class _Transaction:
         from . import timeline
 
         if self.terms.records_refusal or not self.dry_run:
-            timeline.refused(self.head, timeline.files_diff(before, after.files), plan.refusal, plan.jobs, plan.action)
+            timeline.refused(
+                self.head, timeline.files_diff(before, after.files), plan.refusal, plan.recorded_jobs, plan.action
+            )
 
     def _recording(
         self, plan: Plan, action: Action, before: Mapping[str, str], after: Configuration
@@ -157,7 +159,7 @@ class _Transaction:
         from . import timeline
 
         diff = timeline.files_diff(before, after.files)
-        return timeline.recording(self.head, "configuration", diff, action.name.lower(), plan.jobs)
+        return timeline.recording(self.head, "configuration", diff, action.name.lower(), plan.recorded_jobs)
 
     def _check_machine(self, record: Record) -> None:
         primary = record.controllers[0]
