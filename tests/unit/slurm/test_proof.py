@@ -32,7 +32,7 @@ class Cluster(Controller):
         self.loaded, self.loads, self.partitions, self.tried = "", 0, {}, []
         self.nodes = {name: {"State": "IDLE", "Reason": "", "CPUAlloc": 0} for name in ("c1", "c2")}
         self.on_load, self.srun, self.steps_left = lambda: None, None, None
-        self.was_open_on_bad_files, self.seen = False, ""
+        self.was_open_on_bad_files, self.seen, self.last_job = False, "", ""
         for name in ("timeout", "scancel", "srun"):
             (folder / "bin" / name).touch(mode=0o755)
         self.runner.programs.update(timeout=self._srun, scancel=lambda *call: "")
@@ -104,7 +104,7 @@ class Cluster(Controller):
         assert self.partitions[given["--partition"]] == "UP"
         node = given["--nodelist"]
         self.tried.append(node)
-        self.last_job = f"7|{node}|{given['--comment']}\n"
+        self.last_job = f"{len(self.tried)}|{node}|muster-proof|muster-proof\n"
         if self.srun:
             return self.srun(node)
         if "/bin/false" not in self.loaded:
@@ -113,7 +113,7 @@ class Cluster(Controller):
         return Reply(1, stderr="srun: error: Job prolog failed")
 
     def _squeue(self, arguments, environment):
-        return self.last_job if arguments[-1].endswith("%k") else super()._squeue(arguments, environment)
+        return self.last_job if arguments[-1].endswith("%P|%j") else super()._squeue(arguments, environment)
 
     def turn_away(self, node):
         self.last_job = ""
@@ -231,7 +231,7 @@ def test_a_slow_prolog_is_no_failure_and_its_job_is_cancelled(cluster):
     cluster.srun = lambda node: Reply(124)
     cluster.configure(conf={"Prolog": "/bin/sleep"})
     assert cluster.loads == 1
-    assert ["scancel", "--quiet", "7"] in cluster.runner.commands
+    assert ["scancel", "--quiet", "1"] in cluster.runner.commands
 
 
 def test_a_launch_that_hangs_with_no_prolog_is_a_failure(cluster):

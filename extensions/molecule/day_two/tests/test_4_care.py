@@ -211,7 +211,7 @@ def test_a_lost_head_gets_the_keys_in_use_and_new_job_ids_and_holds_what_may_hav
 
 def test_at_last_every_job_has_completed_once(cluster, lasting, saved):
     cluster.finish_job(lasting[0])
-    listing = "sacct -X -nP --duplicates -S now-1days --format=JobID,State"
+    listing = "sacct -aX -nP --duplicates -S now-1days --format=JobID,State"
     eventually(lambda: f"{lasting[1]}|COMPLETED" in cluster.user(listing).split())
     before_the_backup = [f"{job}|COMPLETED" for job in range(1, int(saved.running))]
     assert cluster.user(listing).split()[: len(before_the_backup)] == before_the_backup

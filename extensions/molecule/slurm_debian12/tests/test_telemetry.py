@@ -35,6 +35,7 @@ def test_metrics_and_history_agree_with_slurm(cluster):
     cluster.root("head", f"scontrol resume {job}")
     cluster.finish_job(job)
     eventually(lambda: monitor.history(f"job {job}")[0]["state"] == "completed")
-    theirs = sum(map(int, cluster.root("head", f"sacct -aXDTnP --starttime={started} --format=CPUTimeRAW").split()))
+    listed = cluster.root("head", f"sacct -aXDTnP --starttime={started} --format=CPUTimeRAW,Partition").split()
+    theirs = sum(int(line.partition("|")[0]) for line in listed if "muster-proof" not in line)
     usage = f"usage --since {started}"
     eventually(lambda: round(3600 * sum(row["cpu_hours"] for row in monitor.history(usage))) == theirs)

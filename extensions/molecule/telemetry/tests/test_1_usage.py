@@ -9,7 +9,8 @@ def cpu_seconds_agree(cluster, monitor, since):
     """Over a window that has closed, so that both look at the same time."""
     until = int(cluster.root("head", "date +%s"))
     window = " ".join(f"--{key}time=$(date -d @{at} +%FT%T)" for key, at in (("start", since), ("end", until)))
-    theirs = sum(map(int, cluster.root("head", f"sacct -aXDTnP {window} --format=CPUTimeRAW").split()))
+    listed = cluster.root("head", f"sacct -aXDTnP {window} --format=CPUTimeRAW,Partition").split()
+    theirs = sum(int(line.partition("|")[0]) for line in listed if "muster-proof" not in line)
 
     def ours():
         return round(

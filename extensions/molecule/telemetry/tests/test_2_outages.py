@@ -127,6 +127,7 @@ def test_no_sample_is_lost_while_the_database_is_down_and_the_collector_is_kille
 
 def test_every_run_is_recorded_exactly_once_also_those_before_the_move_to_postgresql(cluster, monitor):
     sacct = "SLURM_TIME_FORMAT=%s sacct -aXDnP --starttime=now-7days --format=JobIDRaw,Submit,NodeList,State"
+    sacct += ",Partition | grep -v muster-proof | cut -d'|' -f1-4"
     runs = [line.split()[0].lower() for line in cluster.root("head", sacct).splitlines() if "None assigned" not in line]
     recorded = "SELECT job_id, submit_time, nodes, state FROM muster_job_runs"
     expected = sorted(runs)

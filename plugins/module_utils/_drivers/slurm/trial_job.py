@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pwd
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -39,10 +38,10 @@ class TrialJobs(Slurm):
 
     def try_job(self, node: str, user: str, memory_mb: int, start_seconds: int, seconds: int) -> Trial:
         """`timeout` ends srun, which then cancels the job, also if this process has been killed."""
-        mark, account = secrets.token_hex(6), pwd.getpwnam(user)
+        earlier, account = self._nodes_by_trial(user), pwd.getpwnam(user)
         as_user = ["setpriv", f"--reuid={account.pw_uid}", f"--regid={account.pw_gid}", "--clear-groups"]
         options = [
-            *(f"--job-name={PROOF}", f"--partition={PROOF}", f"--comment={mark}", f"--nodelist={node}"),
+            *(f"--job-name={PROOF}", f"--partition={PROOF}", f"--nodelist={node}"),
             *("--nodes=1", "--ntasks=1", "--time=1", f"--immediate={start_seconds}", "--chdir=/", "--quiet"),
             # These would run on this host, where no user calls srun.
             *("--prolog=none", "--epilog=none"),
@@ -57,9 +56,13 @@ class TrialJobs(Slurm):
         )
         if not reply.status:
             return Trial(passed=True, was_placed=True, timed_out=False, words="")
-        # By its comment, since a job_submit plugin may have moved or renamed it.
-        listed = self._ask("squeue", "--all", "--noheader", "--states=all", f"--user={user}", "--format=%A|%N|%k")
-        own = [line.split("|", 2) for line in listed.splitlines() if mark in line]
+        own = {job: nodes for job, nodes in self._nodes_by_trial(user).items() if job not in earlier}
         if own:
-            self._run("scancel", "--quiet", *(row[0] for row in own), changing=True)
-        return Trial(False, any(row[1] for row in own), reply.status in _TIMED_OUT, reply.words[:600])
+            self._run("scancel", "--quiet", *own, changing=True)
+        return Trial(False, any(own.values()), reply.status in _TIMED_OUT, reply.words[:600])
+
+    def _nodes_by_trial(self, user: str) -> dict[str, str]:
+        """By name or by partition, since a job_submit plugin may have changed either."""
+        listed = self._ask("squeue", "--all", "--noheader", "--states=all", f"--user={user}", "--format=%A|%N|%P|%j")
+        rows = (line.split("|", 3) for line in listed.splitlines())
+        return {row[0]: row[1] for row in rows if row[0].isdecimal() and PROOF in row[2:]}

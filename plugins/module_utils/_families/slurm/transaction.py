@@ -120,7 +120,7 @@ class _Transaction:
         faults: list[str] = []
         if not self.dry_run:
             with self._recording(plan, action, replaced, after) as entry:
-                proof, faults = self._apply(running, after, action, on_disk, qos)
+                proof, faults = self._apply(running, after, action, on_disk, qos, raised is None)
                 if edit.record != self.old:
                     save_record(head.link, edit.record)
                 if not self.old:
@@ -197,7 +197,13 @@ class _Transaction:
         return running, Action.NONE
 
     def _apply(
-        self, running: Running, after: Configuration, action: Action, on_disk: Mapping[str, str], qos: Collection[str]
+        self,
+        running: Running,
+        after: Configuration,
+        action: Action,
+        on_disk: Mapping[str, str],
+        qos: Collection[str],
+        runs_job: bool,
     ) -> tuple[str, list[str]]:
         """Gives what the proof has shown, and the faults that it found and the change has not caused."""
         if not self.home.is_dir():
@@ -210,9 +216,10 @@ class _Transaction:
             return "", []
         from .activation import Activation
         from .applying import Applying
+        from .care.switched_off import restore_journal
 
-        # A day-two job that only raises timeouts is in the midst of its own work on the nodes.
-        activation = Activation(self.head, self.abilities.release, self.timeout, not self.terms.skips_rehearsal)
+        # An upgrade, which raises timeouts, and a restore are in the midst of their own work on nodes and job ids.
+        activation = Activation(self.head, self.abilities.release, self.timeout, runs_job and not restore_journal())
         applying = Applying(self.head, self.home, running, activation, self.terms.allow_stranding, self.cleanup)
         applying.apply(after, action, on_disk, qos)
         return activation.proof, activation.warnings

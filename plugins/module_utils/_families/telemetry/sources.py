@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from ..._core.activity import JobRun, NodeSample, Snapshot, node_state
@@ -20,6 +20,7 @@ from ..._drivers.pbs import replies as pbs
 from ..._drivers.pbs.client import Pbs
 from ..._drivers.pbs.values import size_in_bytes
 from ..._drivers.slurm.rest import Listing, RestClient
+from ..._drivers.slurm.trial_job import PROOF
 
 _PBS_DOWN = {"down", "state-unknown", "unresolvable", "stale"}
 # The server wakes a sleeping vnode for a job.
@@ -57,7 +58,8 @@ class SlurmSource:
             self.link.api_version = f"v0.0.{version}" if version else ""
 
     def accounted_jobs(self, since: int, until: int) -> Listing[JobRun]:
-        return self._client.accounted_jobs(since, until, self._cluster)
+        found = self._client.accounted_jobs(since, until, self._cluster)
+        return replace(found, items=_of_people(found.items))
 
     def _read(self) -> Snapshot:
         try:
@@ -73,7 +75,12 @@ class SlurmSource:
             raise MusterError("Nodes are busy and no job is listed: PrivateData hides them. Run site.yml.")
         closed = self._client.closed_partitions()
         samples = [node.with_closed_partitions(closed) for node in nodes.items]
-        return Snapshot(samples, jobs.items, statistics, Counter(node=nodes.skipped, job=jobs.skipped))
+        return Snapshot(samples, _of_people(jobs.items), statistics, Counter(node=nodes.skipped, job=jobs.skipped))
+
+
+def _of_people(jobs: list[JobRun]) -> list[JobRun]:
+    """Without the jobs that prove a change of the configuration."""
+    return [job for job in jobs if job.partition != PROOF]
 
 
 class PbsSource:
