@@ -9,14 +9,14 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ...._core.clock import Clock
 from ...._core.errors import MusterError
 from ..shadow.daemons import QUICK_POLL, Shadow
-from ..shadow.files import FOLDER
 from .queue import QUEUED, Entry
 
-_LOG = FOLDER / "scheduler.log"
+_LOG = Path("/tmp/scheduler.log")
 _ROUNDS, _PASS_SECONDS = 4, 60
 _PASS = "Running job scheduler"
 _JOBS_PER_UPDATE = 500

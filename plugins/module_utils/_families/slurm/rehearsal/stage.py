@@ -28,6 +28,7 @@ _SETTINGS: Changes = {
     # So long does a call to a node stay open, and the node in use.
     "MessageTimeout": "100",
     "TCPTimeout": "100",
+    "UnkillableStepTimeout": "500",
     # SPANK plugins are the site's programs, and may be only on the nodes.
     "PlugStackConfig": "/dev/null",
     **scheduling.SETTINGS,
