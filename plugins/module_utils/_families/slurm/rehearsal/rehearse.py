@@ -26,6 +26,7 @@ from .queue import FIELDS, Entry, Queue
 from .stage import NotStartedError, Side, Stage, stage
 
 _MOST_PEOPLE = 5
+_WITHOUT_EXTRAS: Changes = {**WITHOUT_EXTRAS, "PlugStackConfig": None}
 _SCRIPT = "job_submit.lua"
 # A script without these cannot want anything that a sandbox lacks, so its faults are its own.
 _REACHES_OUT = re.compile(r"\b(io\.|os\.(execute|getenv|remove|rename|tmpname)|package\.|require|dofile|loadfile)")
@@ -119,7 +120,7 @@ class _Rehearsal:
         except NotStartedError as fault:
             if not self._stops_todays_too(str(fault)):
                 raise
-            self.without = WITHOUT_EXTRAS
+            self.without = _WITHOUT_EXTRAS
             if self._stops_todays_too(str(fault)):
                 raise MusterError(f"In a sandbox, slurmctld does not start on today's files either: {fault}") from None
             note = (
@@ -235,7 +236,7 @@ class _Rehearsal:
         if not files:
             raise NotStartedError("there are no files of today's")
         is_as_saved = files is self.today and bool(self.live)
-        if self.without is WITHOUT_EXTRAS:
+        if self.without is _WITHOUT_EXTRAS:
             # Slurm refuses that file if it has a setting of a plugin which is not loaded.
             files = Files(files.folder, {**files.proposed, "acct_gather.conf": None})
         files, changes = self.accounts.for_shadow(files)

@@ -29,8 +29,7 @@ _SETTINGS: Changes = {
     "MessageTimeout": "100",
     "TCPTimeout": "100",
     "UnkillableStepTimeout": "500",
-    # SPANK plugins are the site's programs, and may be only on the nodes.
-    "PlugStackConfig": "/dev/null",
+    "PlugStackConfig": None,
     **scheduling.SETTINGS,
 }
 _COMPLAINT = re.compile(
@@ -143,7 +142,9 @@ def stage(head: Head, side: Side, state: State, users: Collection[str], hosts: C
     changes = {**_SETTINGS, "SchedulerParameters": ",".join([*scheduling.PARAMETERS, own]).rstrip(","), **side.changes}
     if side.files.conf.get("EnforcePartLimits").upper() in ("ALL", "YES", "UP", "TRUE", "1"):
         del changes["EnforcePartLimits"]
-    with shadow(head, side.files, changes=changes, users=users, hosts=hosts) as copy:
+    # SPANK plugins are the site's programs, and may be only on the nodes.
+    files = Files(side.files.folder, {**side.files.proposed, "plugstack.conf": None})
+    with shadow(head, files, changes=changes, users=users, hosts=hosts) as copy:
         copy.keep_nodes_silent()
         if fault := copy.start_slurmctld(state, *(["-R"] if side.is_as_saved else [])).fault:
             raise NotStartedError(fault)

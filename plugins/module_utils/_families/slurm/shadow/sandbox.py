@@ -38,18 +38,33 @@ ip link set lo up
 ip address add 127.0.0.2/8 dev lo
 ip address add fd00::2/128 dev lo 2>/dev/null || true
 """
-_BIND = """
-root=$1; shift
-mkdir "$root/proc"
-# A container whose /proc is partly masked may not mount another.
-mount -t proc proc "$root/proc" 2>/dev/null || mount --rbind /proc "$root/proc"
-while [ $# -gt 0 ]; do mount --rbind "$1" "$2"; shift 2; done
+# These two call the kernel themselves, since a process for each of some fifty mounts costs more than all the rest.
+_MOUNT = """
+import ctypes, os, sys
+READ_ONLY, NO_SETUID, REMOUNT, BIND, RECURSIVE = 1, 2, 32, 4096, 16384
+libc = ctypes.CDLL(None, use_errno=True)
+def mounts(source, point, flags, kind=None):
+    return not libc.mount(os.fsencode(source), os.fsencode(point), kind, ctypes.c_ulong(flags), None)
+def fail(point):
+    sys.exit(f"mounting {point}: {os.strerror(ctypes.get_errno())}")
 """
-_SEAL = """
-for point; do
-    # One that a later mount covers cannot be reached.
-    if mountpoint -q "$point"; then mount -o remount,bind,ro,nosuid "$point"; fi
-done
+_BIND = f"""{_MOUNT}
+proc, *paths = sys.argv[1:]
+os.mkdir(proc)
+# A container whose /proc is partly masked may not mount another.
+if not mounts("proc", proc, 0, b"proc"):
+    paths += ["/proc", proc]
+for source, point in zip(paths[::2], paths[1::2]):
+    if not mounts(source, point, BIND | RECURSIVE):
+        fail(point)
+"""
+_SEAL = f"""{_MOUNT}
+import errno
+for point in filter(os.path.exists, sys.argv[1:]):
+    kept = os.statvfs(point).f_flag & (os.ST_NODEV | os.ST_NOEXEC)
+    # One that a later mount covers cannot be reached, and its path is then no mount point.
+    if not mounts("none", point, REMOUNT | BIND | READ_ONLY | NO_SETUID | kept) and ctypes.get_errno() != errno.EINVAL:
+        fail(point)
 """
 _ANY_ADDRESS = """
 ip route add local default dev lo
@@ -123,8 +138,8 @@ class Sandbox(Runner):
 
     def keep_waiting(self, ports: Iterable[int]) -> None:
         """Whoever calls one of these ports, at any address, reaches a socket in the sandbox that never answers."""
-        self._set_up(_ANY_ADDRESS)
-        command = [*self._enter, sys.executable, "-I", "-S", "-c", _LISTEN, *map(str, ports)]
+        self._set_up(_shell(_ANY_ADDRESS))
+        command = [*self._enter, *_python(_LISTEN), *map(str, ports)]
         nowhere = subprocess.DEVNULL
         listener = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, env=_ENVIRONMENT)
         self._stack.callback(_reap, listener)
@@ -134,7 +149,7 @@ class Sandbox(Runner):
         return [*self._enter, "chroot", str(_ROOT), "setpriv", *limits, *command]
 
     def furnish(self, binaries: Binaries, wanted: Iterable[Path], own: Collection[Path]) -> None:
-        self._set_up(_START, _ROOT)
+        self._set_up(_shell(_START), _ROOT)
         shown = view.shown_paths(wanted)
         real = [path for path in shown if shown[path] == path]
         mounts = {path: below(view.HOST, path) for path in real}
@@ -153,16 +168,25 @@ class Sandbox(Runner):
         view.lay_out(self.path(Path("/")), shown, binaries, own)
         masks = [(Path("/dev/null"), below(view.HOST, each)) for each in _sockets_in(real)]
         pairs = [(source, below(_ROOT, inside)) for source, inside in (*mounts.items(), *masks)]
-        self._set_up(_BIND, _ROOT, *(path for pair in pairs for path in pair))
-        self._set_up(_SEAL, *(point for point in mount_points(self._read("mountinfo")) if _ROOT in point.parents))
+        self._set_up(_python(_BIND), _ROOT / "proc", *(path for pair in pairs for path in pair))
+        points = (point for point in mount_points(self._read("mountinfo")) if _ROOT in point.parents)
+        self._set_up(_python(_SEAL), *points)
 
     def _read(self, name: str) -> str:
         return os.fsdecode(Path(f"/proc/{self._pid}/{name}").read_bytes())
 
-    def _set_up(self, script: str, *paths: Path) -> None:
-        reply = super().run([*self._enter, "sh", "-ec", script, "sandbox", *map(str, paths)], timeout=120)
+    def _set_up(self, script: Sequence[str], *paths: Path) -> None:
+        reply = super().run([*self._enter, *script, *map(str, paths)], timeout=120)
         if reply.status:
             raise NoSandboxError(f"No sandbox can be set up: {reply.words}")
+
+
+def _shell(script: str) -> list[str]:
+    return ["sh", "-ec", script, "sandbox"]
+
+
+def _python(script: str) -> list[str]:
+    return [sys.executable, "-I", "-S", "-c", script]
 
 
 def mount_points(mountinfo: str) -> list[Path]:
