@@ -243,6 +243,12 @@ def test_a_lower_limit_of_the_cgroups_ends_the_jobs_that_need_more(before, after
     assert lost(configuration(CONFINED, before), configuration(CONFINED, after)) == jobs
 
 
+def test_a_job_whose_memory_is_not_measured_keeps_what_it_asked_for():
+    blind = CONFINED + "JobAcctGatherType=jobacct_gather/none"
+    before, after = (configuration(blind, LIMITED + more) for more in ("", "AllowedRAMSpace=95"))
+    assert lost(before, after) == ["full", "over", "srun"]
+
+
 def test_two_ways_to_limit_memory_are_refused():
     after = configuration(CONFINED + "JobAcctGatherParams=OverMemoryKill", LIMITED)
     assert "stop every slurmd" in objected(configuration(CONFINED, LIMITED), after, slurm([]))[0].refusal

@@ -69,7 +69,9 @@ def _lower_limits(before: Configuration, after: Configuration) -> Iterator[Hazar
         def is_lost(job: Job) -> bool:
             demand = queue.demands.get(job.id, Demand())
             node_mb = max((memory.get(name, largest) for name in job.nodes), default=largest)
-            asked = (demand, node_mb, used.get(job.id, MemoryUse()))
+            # Where nothing is measured, a running job may be using all that it asked for.
+            unmeasured = MemoryUse(demand.memory_mb if job.nodes and not is_gathered else 0)
+            asked = (demand, node_mb, used.get(job.id, unmeasured))
             return bool(demand.memory_mb and node_mb) and new.is_exceeded(*asked) and not old.is_exceeded(*asked)
 
         return ending(filter(is_lost, queue.jobs), "for want of memory")
