@@ -135,6 +135,19 @@ def test_a_refusal_by_the_transaction_stops_the_run_and_replaces_the_plan(site):
     assert play.results["change_plan"]["jobs"] == [encode(WAITS)]
 
 
+@pytest.mark.parametrize("check_mode", [True, False])
+def test_the_jobs_of_refused_accounts_are_in_the_plan_and_a_real_run_records_the_refusal(site, check_mode):
+    hosts = Built(Plan())
+    hosts.look = lambda *call, **options: Looked(hosts.live, Preview(refusal=REFUSED.refusal, accounts=REFUSED))
+    hosts.record_refusal = lambda *call, **options: None
+    play = site(hosts, check_mode)
+    assert list(play.calls) == ["look", "probe", *([] if check_mode else ["record_refusal"])]
+    assert (play.failures, f"  {LINE}" in play.link.summary) == (
+        [("", "head: Refused: no. Nothing was changed.")],
+        True,
+    )
+
+
 def test_new_nodes_are_defined_before_those_that_they_replace_are_pruned(site):
     play = site(Built(PASSED, nodes="c1,old"), slurm_prune_nodes=True)
     names = [request.function.partition(":")[2] for host, request, unseen in play.link.sent]

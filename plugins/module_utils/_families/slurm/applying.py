@@ -12,7 +12,7 @@ from ..._drivers.slurm.client import Slurm
 from . import changes, judging, partitions
 from .activation import Activation, nodes_held
 from .changes import Action, Configuration
-from .harm import Queue, check_harmless
+from .harm import Hazard, Queue, check_harmless
 from .head import Head
 from .recovery import watched
 from .running import Running
@@ -42,11 +42,7 @@ class Applying:
     def _switch(self, before: Configuration, after: Configuration, action: Action, on_disk: Mapping[str, str]) -> None:
         found, slurm = judging.known_hazards(before, after), self.running.slurm
         if not slurm and found:
-            # Only a running slurmctld can say which jobs there are.
-            self.head.write_files(before.files, replacing=on_disk)
-            self.activation.load(before.conf, Action.RESTART_CONTROLLER, {})
-            slurm = self.cleanup.enter_context(self.head.client_on(before.files))
-            partitions.reopen(slurm, self.home)
+            slurm = self._start_last_good(before, after, found, on_disk)
         if not slurm:
             self.activation.switch(before, after, action, self.home, {})
             partitions.reopen(self.head.slurm, self.head.link)
@@ -60,6 +56,26 @@ class Applying:
         with watched(self.activation), held, closing as closed:
             check_harmless(found, Queue(slurm), allow_stranding=self.allow_stranding)
             self.activation.switch(before, after, action, self.home, closed)
+
+    def _start_last_good(
+        self, before: Configuration, after: Configuration, found: list[Hazard], on_disk: Mapping[str, str]
+    ) -> Slurm | None:
+        """A running slurmctld knows best which jobs there are. If it does not start, the change may be its repair."""
+        self.head.write_files(before.files, replacing=on_disk)
+        try:
+            self.activation.load(before.conf, Action.RESTART_CONTROLLER, {})
+        except MusterError as fault:
+            from .rehearsal.stopped import check_saved_queue
+
+            self.head.systemd.stop("slurmctld")
+            try:
+                check_saved_queue(self.head, found, after, self.home.parent, self.allow_stranding)
+            except MusterError as refusal:
+                raise MusterError(f"On the last good files, {fault} {refusal}") from None
+            return None
+        slurm = self.cleanup.enter_context(self.head.client_on(before.files))
+        partitions.reopen(slurm, self.home)
+        return slurm
 
     def _await_database(self, after: Configuration) -> None:
         """Waits for a new slurmdbd to answer.

@@ -49,7 +49,7 @@ def _is_held(run: Run) -> bool:
 
 def _needs_plan(run: Run) -> bool:
     objections = run.recall(Objections)
-    return objections.may_change or bool(objections.accounts.job_count)
+    return objections.may_change or bool(objections.refusal or objections.accounts.job_count)
 
 
 class Building:
@@ -182,6 +182,9 @@ class Building:
         run.note(replace(objections, refusal=refusal))
         if not refusal:
             run.warn(*plan.findings)
+        elif not (planned.plan.refusal or run.dry_run):
+            subject = "accounts" if objections.accounts.refusal else "configuration"
+            self.on_primary().call(head_calls.record_refusal, replace(planned, plan=plan), subject)
 
     def _awaits_packages(self) -> bool:
         run, primary = self.run, self.cluster.primary

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ..._core.codec import decode
@@ -109,6 +110,16 @@ def plan(head: Head, state_folder: str, asked: Proposal) -> Planned:
     except MusterError as fault:
         return Planned(Plan(refusal=str(fault)))
     return Planned.of(decode(Plan, result["plan"]), result["diff"])
+
+
+def record_refusal(head: Head, planned: Planned, subject: str) -> None:
+    """For one that the preview has made, and so no transaction has seen."""
+    from . import timeline
+
+    before = {Path(each.name).name: each.before for each in planned.diffs}
+    after = {Path(each.name).name: each.after for each in planned.diffs}
+    plan = planned.plan
+    timeline.refused(head, timeline.files_diff(before, after), plan.refusal, plan.recorded_jobs, plan.action, subject)
 
 
 def plan_removal(head: Head, names: list[str], options: dict[str, Any]) -> Planned:

@@ -119,7 +119,9 @@ class Plan:
         jobs = worst_of_each([*self.jobs, *other.jobs])
         unlisted = sum(each.job_count - len(each.jobs) for each in (self, other))
         groups = [*self.job_groups, *other.job_groups][:_MOST_OTHERS] if unlisted else _grouped(jobs)
-        return replace(self, job_count=len(jobs) + unlisted, jobs=jobs[:MOST_JOBS], job_groups=groups)
+        recorded = worst_of_each([*self.recorded_jobs, *other.recorded_jobs])[:_MOST_RECORDED]
+        count = len(jobs) + unlisted
+        return replace(self, job_count=count, jobs=jobs[:MOST_JOBS], job_groups=groups, recorded_jobs=recorded)
 
     def as_data(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key not in ("rehearsed", "recorded_jobs")}
@@ -145,7 +147,7 @@ class Terms:
     allow_unrehearsed: bool = False
     # One that has passed earlier in this run. It stands while the files and the queue are the same.
     planned: Plan = field(default_factory=Plan)
-    # A day-two job that only raises timeouts must not be held up.
+    # A day-two job that only raises timeouts must not be held up, by a shadow or by the proof's job.
     skips_rehearsal: bool = False
     # The rest is for a plan that is made ahead of its time. Outside check mode, its refusal is that of the run.
     records_refusal: bool = False
