@@ -71,9 +71,12 @@ class SweptCluster:
             raise WorkerError(f"{host}: {done.stderr.decode()}")
         return done.stdout.decode()
 
+    def _has(self, host, path):
+        return bool(self._root(host, f"ls {path} 2>/dev/null || true"))
+
     @property
     def is_built(self):
-        return bool(self._root(self.head, "ls /opt/sweep/good.tar 2>/dev/null || true"))
+        return self._has(self.free, "/var/spool/slurmd/conf-cache") or self._has(self.head, "/opt/sweep/good.tar")
 
     def furnish(self):
         made = "for name in alice bob; do id -u $name 2>/dev/null || { useradd $name; id -u $name; }; done"
@@ -104,7 +107,7 @@ class SweptCluster:
         self.furnish()
         self._root(self.head, "rm -rf /opt/sweep/code; mkdir /opt/sweep/code")
         self._root(self.head, command="tar -x --no-same-owner -C /opt/sweep/code", given=packed)
-        if self.is_built:
+        if self._has(self.head, "/opt/sweep/good.tar"):
             self.reset()
             return
         for host in (self.head, self.free):

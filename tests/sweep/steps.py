@@ -42,6 +42,8 @@ def _command(words):
     place = "in a shadow: " if "nsenter" in names[:5] else ""
     if place:
         names = names[next((at for at, name in enumerate(names) if _SLURM.fullmatch(name)), names.index("nsenter")) :]
+    elif names[0] in ("timeout", "prlimit"):
+        names = names[next((at for at, name in enumerate(names) if _SLURM.fullmatch(name)), 0) :]
     verbs = (
         [name for name in names[1:] if re.fullmatch("[a-z]+", name)] if names[0] in ("scontrol", "systemctl") else []
     )
