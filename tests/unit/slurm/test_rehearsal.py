@@ -110,7 +110,7 @@ class Saving(InstantClock):
         self.save(7)
 
     def save(self, last_id):
-        header = struct.pack("!I17sHqI", 17, b"PROTOCOL_VERSION", 10752, int(self.seconds), last_id)
+        header = struct.pack("!I17sHqI", 17, b"PROTOCOL_VERSION", 10752, int(self.seconds), last_id + 1)
         (self.folder / "job_state").write_bytes(header + b"job %d" % last_id)
 
     def sleep(self, seconds):

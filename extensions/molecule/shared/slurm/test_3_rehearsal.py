@@ -70,10 +70,11 @@ def busy_queue(cluster, library):
         submit = f"sbatch --parsable --job-name={name} --mem=50 --output=/dev/null {options.format(**ids)} --wrap=true"
         ids[name] = cluster.user(submit)
     yield ids
-    cluster.user(f"scancel {' '.join(ids[name] for name in QUEUED)}")
+    cluster.user("scancel --me --state=PENDING")
     for name in ("first", "second"):
         cluster.finish_job(ids[name])
-    library.configure(conf={"Licenses": None}, partitions={"batch": None, "side": None}, nodes={"c01": {"conf": {}}})
+    plain = {"c01": {"conf": {"Features": None}}}
+    library.configure(conf={"Licenses": None}, partitions={"batch": None, "side": None}, nodes=plain)
 
 
 @pytest.fixture(scope="module", name="rehearse")

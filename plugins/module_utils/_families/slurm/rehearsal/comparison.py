@@ -11,7 +11,7 @@ from .asking import Request
 from .findings import AffectedJob
 from .queue import Entry, Queue
 from .scheduling import is_for_good, lacks_working_nodes
-from .stage import EDITABLE, Stage
+from .stage import Stage
 
 # Stands for people where none is known. A site may well bar it, so it never counts without root.
 STRANGER = "nobody"
@@ -118,13 +118,6 @@ def of_today(stage: Stage, asked: Questions, proposal: Faults) -> Faults:
         requests=_rejected(stage, proposal.requests),
     )
     return replace(faults, stuck=stage.stuck()[0])
-
-
-def were_edited(stage: Stage, queue: Queue, faults: Faults) -> bool:
-    """Whether one of these jobs was changed with scontrol after the state was saved. `stage` has today's files."""
-    queued = (queue.entries[number] for number in (*faults.lost, *faults.stuck) if queue.entries[number].is_queued)
-    pairs = ((job.shown, stage.loaded.get(job.id, job.shown)) for job in queued)
-    return any(live[key] != saved[key] for live, saved in pairs for key in EDITABLE)
 
 
 def _is_so_already(jobs: Iterable[Entry], reason: str) -> bool:

@@ -144,12 +144,12 @@ class _Rehearsal:
         last_save = saved.last_save(self.folder)
         try:
             asked = self._questions(live_queue or self._saved_queue(state))
-            faults, found, were_edited = self._try_both(state.with_folders_of(asked.with_script), asked)
+            faults, found, is_behind = self._try_both(state.with_folders_of(asked.with_script), asked)
         except NotStartedError as fault:
             if self._may_need_more() and "lua" in str(fault) and not _OWN_FAULT.search(str(fault)):
                 raise _NeedsMoreError(str(fault)) from None
             raise
-        if were_edited and live_queue and may_look_again:
+        if is_behind and live_queue and may_look_again:
             saved.await_next_save(self.folder, last_save, self.head.clock)
             return self._compare(live_queue, may_look_again=False)
         if faults.commands and self._may_need_more():
@@ -180,8 +180,8 @@ class _Rehearsal:
             try:
                 with today_runs:
                     today = early.result() if early else start(self.today, today_runs)
-                    faults = faults.without(comparison.of_today(today, asked, faults))
-                    return faults, found, comparison.were_edited(today, asked.queue, faults)
+                    is_behind = any(today.is_behind(asked.queue.entries[job]) for job in (*faults.lost, *faults.stuck))
+                    return faults.without(comparison.of_today(today, asked, faults)), found, is_behind
             except NotStartedError:
                 return faults.alone(), replace(found, judged_alone=bool(self.today)), False
 

@@ -12,7 +12,7 @@ from .queue import Queue
 
 # slurmctld saves a change at once, or five seconds after its last save. A large queue takes some more.
 _SAVE_SECONDS = 15
-# After the text PROTOCOL_VERSION: the version, the time of the save, and the last job id.
+# After the text PROTOCOL_VERSION: the version, the time of the save, and the next job id.
 _HEADER = struct.Struct("!21xHqI")
 _LONGEST_DELAY = 7
 
@@ -41,4 +41,4 @@ def last_save(folder: Path) -> tuple[int, int]:
             time, number = _HEADER.unpack(stream.read(_HEADER.size))[1:]
     except (FileNotFoundError, struct.error):
         return 0, 0
-    return time, number
+    return time, number - 1

@@ -20,7 +20,8 @@ from .asking import Request, ask, does_not_fit
 from .queue import QUEUED, RUNNING, Entry
 
 # What an admin changes with scontrol to get a job out of a change's way.
-EDITABLE = ("Partition", "TimeLimit", "NumNodes", "MinMemory", "Feature", "ReqNodes")
+_EDITABLE = ("Partition", "TimeLimit", "NumNodes", "MinMemory", "Feature", "ReqNodes")
+_NO_SCRIPT = "SystemFailure"
 _MOST_ASKED_JOBS = 50
 _SETTINGS: Changes = {
     # Otherwise --test-only accepts a job that could never start.
@@ -54,7 +55,7 @@ class Stage:
         self.copy, self.conf, self._head = copy, side.files.conf, head
         self._scheduler: scheduling.Scheduler | None = None
         # Before anything is done to them.
-        shown = copy.slurm.job_fields(("JobID", "State", "Reason", "NodeList", *EDITABLE), "--states=all")
+        shown = copy.slurm.job_fields(("JobID", "State", "Reason", "NodeList", *_EDITABLE), "--states=all")
         self.loaded = {int(each["JobID"]): each for each in shown}
 
     def lost(self, jobs: Iterable[Entry], with_script: Collection[int]) -> dict[int, str]:
@@ -67,6 +68,14 @@ class Stage:
             elif _is_lost(job, shown, job.family in with_script):
                 found[job.id] = self._complaints.get(job.id) or shown["Reason"]
         return found
+
+    def is_behind(self, job: Entry) -> bool:
+        """On today's files: whether the job was submitted, started or changed after the state was saved."""
+        if not (shown := self.loaded.get(job.id)):
+            return True
+        if job.runs:
+            return shown["State"] in QUEUED or shown["Reason"] == _NO_SCRIPT
+        return shown["State"] not in RUNNING and any(shown[key] != job.shown[key] for key in _EDITABLE)
 
     def schedule(self, jobs: Collection[Entry]) -> None:
         """Lifts what an admin has closed or drained for now, and gives the scheduler these jobs."""
@@ -126,12 +135,9 @@ class Stage:
 
 
 def _is_lost(job: Entry, shown: Mapping[str, str], has_script: bool) -> bool:
-    if job.runs and shown["State"] in RUNNING:
-        return shown["NodeList"] != job.shown["NodeList"]
-    # The saved state may be from just before a start or a requeue.
-    if shown["State"] in (*QUEUED, *RUNNING):
-        return job.runs and shown["Reason"] == "NodeDown"
-    return has_script or shown["State"] != "FAILED"
+    if job.runs:
+        return shown["State"] not in RUNNING or shown["NodeList"] != job.shown["NodeList"]
+    return shown["State"] not in (*QUEUED, *RUNNING) and (has_script or shown["Reason"] != _NO_SCRIPT)
 
 
 @contextmanager
