@@ -116,7 +116,8 @@ def test_a_stopped_controllers_queue_is_asked_before_a_partition_is_dropped(clus
 
 @pytest.mark.usefixtures("unchanged")
 def test_a_setting_that_only_slurmd_rejects_is_rolled_back(cluster):
-    variables = {"slurm_conf": {"SlurmdUser": "researcher"}}
+    """That plugin needs the cgroups that this lab has switched off, and no slurmctld loads it."""
+    variables = {"slurm_conf": {"TaskPlugin": "task/cgroup"}}
     cluster.site(variables=variables).refused("slurmd did not come up", "put back and is live")
 
 

@@ -12,7 +12,7 @@ def a_long_job_that_waits_its_turn(cluster, library):
     job = cluster.user("sbatch --parsable -J relax-7 -N2 --exclusive --mem=50 --time=2-0 -o /dev/null --wrap true")
     yield job
     cluster.user(f"scancel {job}")
-    library.configure(partitions={})
+    library.configure(partitions={"batch": None})
     cluster.finish_job(running)
 
 
@@ -25,7 +25,7 @@ def max_time(cluster):
 
 
 def test_removing_a_node_that_a_queued_job_cannot_do_without_is_refused_before_the_drain(cluster, queued):
-    run = cluster.playbook("remove", "--limit=head", nodes="c02").refused("slurm_allow_stranding")
+    run = cluster.playbook("remove", nodes="c02").refused("slurm_allow_stranding")
     assert f"job {queued} (researcher, relax-7): would wait for good" in run.summary
     assert run.changed == set()
     assert "DRAIN" not in cluster.node("c02")["State"]
