@@ -10,6 +10,7 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -67,26 +68,35 @@ class Stopwatch(Clock):
         return Watched(state.files, state.job_folders)
 
 
-def fill(live, nodes, jobs):
-    live.slurm.mark_down([f"n{number:04}" for number in range(1, nodes + 1)], "bench")
-    live.slurm.mark_idle([f"n{number:04}" for number in range(1, nodes + 1)])
-    commands = ["salloc --no-shell --immediate=20 --nodes=10 --exclusive --time=20:00:00"] * (nodes // 10)
+@contextmanager
+def running(head, files, state):
+    """No node answers, so calls to them are kept open for as long as Slurm allows."""
+    with shadow(head, files, changes={"MessageTimeout": "100", "TCPTimeout": "100"}) as copy:
+        copy.keep_nodes_silent()
+        verdict = copy.start_slurmctld(state)
+        assert not verdict.fault, verdict.fault
+        yield copy
+
+
+def made_state(head, files, nodes, jobs):
+    names = [f"n{number:04}" for number in range(1, nodes + 1)]
+    commands = ["salloc --no-shell --immediate=60 --nodes=10 --exclusive --time=20:00:00"] * (nodes // 10)
     commands += [f"sbatch --wrap=true {SHAPES[number % len(SHAPES)]}" for number in range(jobs)]
-    live._box.write(FOLDER / "submit", "\n".join(commands).encode())
-    reply = live._box.run(["sh", "-e", str(FOLDER / "submit")], timeout=3000)
-    assert not reply.status, reply.stderr[-500:]
-    assert sum(job.state == "PENDING" for job in live.slurm.jobs()) == jobs
-    # Until it has saved the last of them.
-    time.sleep(8)
+    with running(head, files, State({}, [])) as live:
+        live.slurm.mark_down(names, "bench")
+        live.slurm.mark_idle(names)
+        live._box.write(FOLDER / "submit", "\n".join(commands).encode())
+        reply = live._box.run(["sh", "-e", str(FOLDER / "submit")], timeout=3000)
+        assert not reply.status, reply.stderr[-500:]
+        live.run("scontrol", "shutdown", "slurmctld")
+        live._daemon.wait(120)
+        return State.read(live._box.path(STATE))
 
 
 def bare_start(files, state):
     """From the start of the process to its first answer."""
     watch = Stopwatch()
-    with shadow(replace(HEAD, clock=watch), files) as copy:
-        copy.keep_nodes_silent()
-        verdict = copy.start_slurmctld(watch.starting_with(state))
-        assert not verdict.fault, verdict.fault
+    with running(replace(HEAD, clock=watch), files, watch.starting_with(state)):
         return time.monotonic() - watch.started
 
 
@@ -109,13 +119,9 @@ def main(nodes, jobs):
         )
         Path(folder, "slurm.conf").write_text(before.files["slurm.conf"], encoding="utf-8")
         files = Files(Path(folder))
-        # Submitting is several times as fast while nothing is scheduled.
-        quiet = {"SchedulerParameters": "defer,bf_interval=-1,sched_interval=600"}
-        with shadow(head, files, changes=quiet) as live:
-            live.keep_nodes_silent()
-            assert not live.start_slurmctld(State({}, [])).fault
-            fill(live, nodes, jobs)
-            state = State.read(live._box.path(STATE))
+        state = made_state(head, files, nodes, jobs)
+        with running(head, files, state) as live:
+            assert sum(job.state == "PENDING" for job in live.slurm.jobs()) == jobs
             runs = [(bare_start(files, state), rehearsal(head, before, after, live, jobs)) for run in range(REPEATS)]
     bare, rehearsed = map(statistics.median, zip(*runs))
     print(json.dumps({"bare": bare, "rehearsal": rehearsed, "stranded": jobs // 5}))
