@@ -23,7 +23,8 @@ PLAIN = {
     **{"User": "ann", "Partition": "batch", "QOS": "normal", "TimelimitRaw": "2880", "AllocNodes": "1"},
     **{"ReqTRES": "billing=1,cpu=1,mem=500M,node=1", "SubmitLine": "sbatch job.sh"},
 }
-HELD = ["9", "ann", "(null)", "batch", "(null)", "5:00", "cpu=1,mem=500M,node=1", "N/A", "gres:gpu:a100:2", "x:3", "ib"]
+HELD = ["9", "ann", "(null)", "batch", "(null)", "5:00", "cpu=1,mem=500M,node=1", "N/A", "gres:gpu:a100:2"]
+HELD += ["cpu=1,gres/shard=1", "1", "x:3", "ib"]
 
 
 class Site:
@@ -104,7 +105,7 @@ def test_without_accounting_the_jobs_that_slurmctld_has_stand_in_and_that_is_sai
     found = Site(fault="Connection refused").recent(conf)
     assert found.shapes[0].request.options == (
         "--time=00:05:00",
-        "--gres=gpu:a100:2",
+        "--gres=gpu:a100:2,shard:1",
         "--licenses=x:3",
         "--constraint=ib",
     )
@@ -139,7 +140,7 @@ def test_of_too_many_shapes_the_largest_are_tried_however_rare_and_the_rest_is_s
     assert sentence.startswith("Of 1,003 shapes of jobs, the 300 largest and most used were tried")
 
 
-@given(st.lists(st.text("019-:,=|gpu/MG \n(", max_size=9) | st.text(max_size=5), min_size=10, max_size=10))
+@given(st.lists(st.text("019-:,=|gpu/MG \n(", max_size=9) | st.text(max_size=5), min_size=12, max_size=12))
 def test_whatever_users_wrote_stays_in_its_field(texts):
     row = "".join(f"{text}<end>" for text in ["7", *texts])
     assert [(job.id, job.user) for job in requests.parse_held(f"{row}\n{row}\n", "<end>")] == [(7, texts[0])] * 2

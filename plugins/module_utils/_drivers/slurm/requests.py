@@ -18,7 +18,7 @@ RECORDED_FIELDS = (
 )
 HELD_FIELDS = (
     *("JobID", "UserName", "Account", "Partition", "QOS", "TimeLimit", "tres-alloc", "tres-per-job", "tres-per-node"),
-    *("Licenses", "Feature"),
+    *("tres-per-task", "NumTasks", "Licenses", "Feature"),
 )
 # sacct holds its whole answer in memory. This is enough for some 200,000 jobs.
 _MOST_SACCT_BYTES = 512 << 20
@@ -142,8 +142,9 @@ def script_gives_time(script: str) -> bool:
 def _held_resources(shown: dict[str, str]) -> dict[str, int]:
     """Without accounting, Slurm counts neither GRES nor licenses among a job's resources."""
     resources = {name: amount for name, amount in limits.amounts(shown["tres-alloc"]).items() if "/" not in name}
-    for key, times in (("tres-per-job", 1), ("tres-per-node", resources.get("node", 1))):
-        for name, count in _counted(re.sub(r"gres[:/]", "", shown[key])):
+    shares = {"tres-per-job": 1, "tres-per-node": resources.get("node", 1), "tres-per-task": _number(shown["NumTasks"])}
+    for key, times in shares.items():
+        for name, count in _counted(",".join(re.findall(r"gres[:/]([^,]+)", shown[key]))):
             resources[f"gres/{name}"] = count * times
     return resources | {f"license/{name}": count for name, count in _counted(shown["Licenses"])}
 
