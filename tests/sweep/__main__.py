@@ -82,8 +82,9 @@ def _sweep(options, results):
         due = [trial for trial in due if _is_due(trial, results.of(trial), options)]
         if options.thorough:
             due = [replace(trial, order={**trial.order, "thorough": True}) for trial in due]
-        # Mixed, so that some clusters wait while others work.
+        # Mixed, so that some clusters wait while others work. What is likeliest to fail comes first.
         random.Random(0).shuffle(due)
+        due.sort(key=lambda trial: trial.order.get("kind") == "harmless")
         print(f"{len(due)} trials on Slurm {clusters[0].version}", flush=True)
         return running.run(clusters, due, results.record)
     finally:

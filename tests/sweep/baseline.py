@@ -47,7 +47,7 @@ def options(site):
     }
     return {
         "exclusive": True,
-        "conf": {"Licenses": "lic:4", "SchedulerParameters": "batch_sched_delay=0"},
+        "conf": {"Licenses": "lic:4", "SchedulerParameters": "batch_sched_delay=0", "MpiDefault": "none"},
         "nodes": {name: copy.deepcopy(node) for name in (site.busy, site.free)},
         "partitions": {"main": {"hosts": site.busy, "Default": True}, "spare": {"hosts": site.free}},
         "needs": {"enforce": ["associations", "limits", "qos", "safe"]},

@@ -8,7 +8,9 @@ from pathlib import Path
 
 _WRITES = {"os.rename": ("write", 1), "os.symlink": ("link", 1), "os.remove": ("remove", 0), "open": ("write", 0)}
 _TEMPORARY = re.compile(r"/(proc|dev|tmp|var/tmp|var/cache/muster-shadow)\b.*|.*/\.[^/]*|.*\.pyc.*|[^/].*")
-_CHANGES = re.compile(r"scontrol (update|reconfigure|delete|create)|systemctl (?!show|is-)|sbatch|srun|scancel|cp")
+_CHANGES = re.compile(
+    r"write|link|remove|scontrol (update|reconfigure|delete|create)|systemctl (?!show|is-)|sbatch|srun|scancel|cp"
+)
 _SLURM = re.compile(r"s(control|queue|info|batch|run|cancel|acct|acctmgr|lurm\w+)|munged")
 
 
@@ -23,11 +25,11 @@ class Steps:
         """The name of the step that this event is about to take, if it is one."""
         if event == "subprocess.Popen":
             label = _command([os.fsdecode(word) for word in arguments[1]])
-            changes = bool(_CHANGES.match(label))
         elif event in _WRITES:
-            label, changes = _write(event, arguments), True
+            label = _write(event, arguments)
         else:
             return None
+        changes = changes_something(label)
         with self._lock:
             if not label or (label in self._since_change and not changes):
                 return None
@@ -35,6 +37,10 @@ class Steps:
             self._times[label] += 1
             self.taken.append(f"{label} #{self._times[label]}")
             return self.taken[-1]
+
+
+def changes_something(step):
+    return bool(_CHANGES.match(step))
 
 
 def _command(words):

@@ -1,13 +1,13 @@
 """What is to be tried, and which outcomes pass."""
 
-import zlib
 from dataclasses import asdict, dataclass
 
 from .guessing import guess
+from .steps import changes_something
 from .values import TABLE
 
 KINDS = ("harmless", "hostile")
-CHANGES = ("reconfigure", "restart", "rollback")
+CHANGES = ("rehearsal", "reconfigure", "restart", "rollback")
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,16 @@ def of_steps(change):
 
 
 def of_kills(change, steps):
-    """Each step twice: the run dies alone, or with all that it started, as in a power cut."""
+    """At each step the run dies with all that it started, as in a power cut. After a change it also dies alone."""
+    first = next((at for at, step in enumerate(steps) if changes_something(step) and ".lock" not in step), 0)
+    # The three kinds of change begin alike, and "rehearsal" has that part.
+    places = range(first + 1) if change == "rehearsal" else range(first, len(steps))
     trials = []
-    for step in steps:
-        for is_alone in (False, True):
-            # Of the two, one is followed by the same change, and the other by a run that takes it back.
-            is_taken_back = bool(zlib.crc32(step.encode()) & 1) == is_alone
-            order = {"change": change, "step": step, "is_alone": is_alone, "is_taken_back": is_taken_back}
-            name = f"kill/{change}/{step}/{'alone' if is_alone else 'whole'}"
+    for at in places:
+        follows_change = at and (changes_something(steps[at - 1]) or "munged" in steps[at - 1])
+        for is_alone in (False, True) if follows_change else (False,):
+            # The next run has the same change, or takes it back.
+            order = {"change": change, "step": steps[at], "is_alone": is_alone, "is_taken_back": at % 2 == is_alone}
+            name = f"kill/{change}/{steps[at]}/{'alone' if is_alone else 'whole'}"
             trials.append(Trial(name, {"order": "kill", **order}))
     return trials

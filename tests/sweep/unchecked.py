@@ -42,6 +42,8 @@ def parser_fault(files, section, node):
         if section not in ("cgroup.conf", "gres.conf"):
             done = run("scontrol", "show", "hostnames", "x", env=environment)
             return " ".join(done.stderr.split()) if done.returncode else ""
+        # Else it would replace the topology that the real slurmd has saved.
+        Path(folder, "slurm.conf").write_text(f"{files['slurm.conf']}SlurmdSpoolDir={folder}\n")
         # Without the wait for missing devices, which follows the parsing.
         printing = ["slurmd", "-G", "-N", node, "-d", "/usr/sbin/slurmstepd", "-L", f"{folder}/log"]
         said = run("timeout", "--signal=KILL", "5", *printing, env=environment).stderr

@@ -15,10 +15,13 @@ from .workload import RUN_OUT_SECONDS, Workload
 
 # The changes that are killed. A lower MaxJobCount closes the partitions meanwhile. No shadow runs a prolog.
 _KILLED = {
+    "rehearsal": {"slurm.conf": {"MaxJobCount": 9000}},
     "reconfigure": {"slurm.conf": {"MaxJobCount": 9000}, "cgroup.conf": {"AllowedRAMSpace": 99}},
     "restart": {"slurm.conf": {"MaxJobCount": 9000, "ResumeProgram": "/opt/sweep/ok"}},
     "rollback": {"slurm.conf": {"MaxJobCount": 9000, "Prolog": "/opt/sweep/fail"}},
 }
+# A rehearsal is most of a change's cost. So it is left out of tidying up, and of a run that is to die after it.
+_UNREHEARSED = {"skips_rehearsal": True}
 _ACCOUNTS = (
     *("add account physics,chemistry", "add user alice account=physics", "add user bob account=chemistry"),
     *("add qos short MaxWall=10", "add qos other"),
@@ -47,7 +50,7 @@ class Worker:
         """Leaves the baseline in force, and the queue empty."""
         for change in _ACCOUNTS:
             run("sacctmgr", "--immediate", *change.split())
-        self._expect(calls.call(baseline.options(self.site)), "applied", "The baseline")
+        self._expect(calls.call({**baseline.options(self.site), **_UNREHEARSED}), "applied", "The baseline")
         self._put_right()
         self.base = Live.read()
         self.report["version"] = self.base.config["slurm_version"]
@@ -102,49 +105,52 @@ class Worker:
 
     def steps(self, change, thorough=False):
         self._fill()
-        reply = calls.call(baseline.options_with(self.site, _KILLED[change]))
+        reply = calls.call(self._killed(change))
         self._expect(reply, _ending(change), "The change")
-        if change != "rollback" and not reply.get("result", {}).get("action", "").startswith(change):
+        if change in ("reconfigure", "restart") and not reply.get("result", {}).get("action", "").startswith(change):
             self._fault(f"The change is no {change}.")
         self.report |= {"outcome": reply["outcome"], "steps": reply["steps"]}
-        self._back_to_baseline(thorough)
+        self._back_to_baseline(thorough, _UNREHEARSED)
 
     def kill(self, change, step, is_alone, is_taken_back, thorough=False):
         """The next run has the same change, or else is that of an admin who has taken it back."""
         self._fill()
-        asked = baseline.options_with(self.site, _KILLED[change])
-        first = calls.call(asked, step, is_alone)
+        first = calls.call(self._killed(change), step, is_alone)
         if first["outcome"] != "killed":
             self.report["outcome"] = "not reached"
             self._expect(first, _ending(change), "The run that was to be killed")
-            self._back_to_baseline(thorough)
+            self._back_to_baseline(thorough, _UNREHEARSED)
             return
         self.report["outcome"] = "finished"
-        if not is_taken_back:
-            self._expect(calls.call(asked), _ending(change), "The next run")
-            live = Live.read()
-            if change != "rollback" and (live.config.get("maxjobcount") != "9000" or not live.runs_its_file):
-                self._fault("The next run did not finish the change.")
-            if left := live.out_of_order():
-                self._fault(f"The next run left {left}.")
-        if is_taken_back or change != "rollback":
-            self._expect(calls.call(baseline.options(self.site)), "applied", "The run without the change")
-        if left := Live.read().out_of_order():
-            self._fault(f"The last run left {left}.")
+        ending = "applied" if is_taken_back else _ending(change)
+        asked = baseline.options_with(self.site, {} if is_taken_back else _KILLED[change])
+        self._expect(calls.call(asked), ending, "The next run")
+        is_changed = ending == "applied" and not is_taken_back
+        live = Live.read()
+        if (live.config.get("maxjobcount") == "9000") != is_changed or not live.runs_its_file:
+            self._fault("The next run left the wrong configuration in force.")
+        if left := live.out_of_order() or live.partitions.keys() - self.base.partitions.keys():
+            self._fault(f"The next run left {left}.")
         if not within(15, lambda: not list(Path("/var/cache").glob("muster-shadow-*"))):
             self._fault("A shadow's folder was left.")
-        self._judge(thorough)
-        self._check_baseline("the next run")
+        if is_changed:
+            self._back_to_baseline(thorough, _UNREHEARSED)
+        else:
+            self._judge(thorough)
+            self._check_baseline("the next run")
 
-    def _back_to_baseline(self, thorough=False):
-        self._expect(calls.call(baseline.options(self.site)), "applied", "The run without the change")
+    def _killed(self, change):
+        return {**baseline.options_with(self.site, _KILLED[change]), **({} if change == "rehearsal" else _UNREHEARSED)}
+
+    def _back_to_baseline(self, thorough, terms):
+        self._expect(calls.call({**baseline.options(self.site), **terms}), "applied", "The run without the change")
         self._judge(thorough)
-        self._check_baseline("it was unset")
+        return self._check_baseline("it was unset")
 
     def _unset(self, section, setting, value):
-        self._back_to_baseline()
+        live = self._back_to_baseline(False, {} if self.queue.ids else _UNREHEARSED)
         if not self.report["is_broken"]:
-            was, now = (each.shown(self.site, section, setting, value) for each in (self.base, Live.read()))
+            was, now = (each.shown(self.site, section, setting, value) for each in (self.base, live))
             if was != now and setting != "State":
                 self.report["notes"].append(f"Once it was unset, scontrol showed {now!r} and not {was!r}.")
                 self.report["is_broken"] = True
@@ -190,6 +196,7 @@ class Worker:
             else:
                 self.report["notes"].append(f"After {after}, there was {left}.")
             self._put_right()
+        return live
 
     def _put_right(self):
         def is_in_order():

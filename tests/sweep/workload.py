@@ -109,7 +109,8 @@ class Workload:
 
     def _fate(self, name, seen):
         if not seen:
-            return "" if _is_done(name) else "is gone"
+            # squeue hides the tasks beyond MaxArraySize. A queued job that is really gone fails to run out.
+            return "is gone" if name in self._processes else ""
         if name not in self._processes:
             return f"is {seen.state} ({seen.reason})" if seen.state in _ENDED_BADLY else ""
         first = self._first[name]
