@@ -27,7 +27,7 @@ NODE: dict[str, Entry] = {
     "Boards": _geometry("Boards", CoresPerSocket=4),
     "CoreSpecCount": pair(1, 7, on="free"),
     "CoresPerSocket": _geometry("CoresPerSocket", SocketsPerBoard=4),
-    "CpuBind": pair(Value("none", shows=""), Value("socket", conf(TaskPlugin="task/affinity"), shows="")),
+    "CpuBind": pair(Value("core", shows=""), Value("socket", shows="")),
     "CPUs": pair(Value(4, on="free", shows=""), Value(1, shows="")),
     "CpuSpecList": pair("0", "0-6", on="free"),
     "Features": pair(Value("fast,new", shows=""), Value("slow", shows="")),

@@ -13,7 +13,7 @@ PARTITION: dict[str, Entry] = {
     "AllowGroups": pair("alice,bob,root", "root"),
     "AllowQos": pair("normal", "other"),
     "Alternate": pair("spare", Value("main", {"partition": {"State": "DRAIN"}})),
-    "CpuBind": pair(Value("none", shows=""), Value("socket", conf(TaskPlugin="task/affinity"), shows="")),
+    "CpuBind": pair(Value("core", shows=""), Value("socket", shows="")),
     "Default": pair(True, False),
     "DefaultTime": pair("01:00:00", Value("9-00:00:00", {"partition": {"MaxTime": "3-00:00:00"}})),
     "DefCpuPerGPU": pair(Value(1, shows=""), Value(64, shows="")),

@@ -218,6 +218,12 @@ def test_a_change_that_stalls_queued_jobs_only_strands_them(before, after, jobs)
     assert objection.harm.only_strands
 
 
+@pytest.mark.parametrize(("size", "jobs"), [(20, []), (19, ["70_[1,3-19:40%50]"]), (5, ["70_[1,3-19:40%50]", "80_5"])])
+def test_queued_tasks_stay_within_max_array_size(size, jobs):
+    queued = [(Job(70, label, state="PENDING"), ()) for label in ("70_[1,3-19:40%50]", "80_5", "90")]
+    assert lost("", f"MaxArraySize={size}", slurm(queued)) == jobs
+
+
 def test_a_heterogeneous_job_needs_the_backfill_scheduler():
     queued = [(Job(9, "9+0", state="PENDING"), ()), (Job(10, "10", state="PENDING"), ())]
     assert lost("", "SchedulerType=sched/builtin", slurm(queued)) == ["9+0"]

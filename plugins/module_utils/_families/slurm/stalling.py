@@ -10,11 +10,11 @@ from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.demands import Demand, license_counts
 from ..._drivers.slurm.replies import Job
 from .changes import Configuration
-from .harm import Harm, Hazard, Queue, changing, ending, has_word, stranded
+from .harm import Harm, Hazard, Queue, changing, ended, ending, has_word, number, stranded
 
 
 def hazards(before: Configuration, after: Configuration) -> Iterator[Hazard]:
-    for kind in (_no_scheduler, _fewer_licenses, _no_power_saving, _no_gang_scheduler, _requeued_success):
+    for kind in (_no_scheduler, _fewer_licenses, _smaller_arrays, _no_power_saving, _no_gang_scheduler, _requeued_success):
         yield from kind(before.conf, after.conf)
 
 
@@ -50,6 +50,23 @@ def _fewer_licenses(old: SlurmConf, new: SlurmConf) -> Iterator[Hazard]:
     if lowered:
         harm = _strands(asking_too_many, "Licenses", "it asks for more than there would be")
         yield Hazard(changing("Licenses", old, new), harm, "Keep the old count until those jobs have started.")
+
+
+def _smaller_arrays(old: SlurmConf, new: SlurmConf) -> Iterator[Hazard]:
+    """slurmctld keeps the tasks beyond MaxArraySize, and no command can list or name them any more."""
+    had, has = (number(conf.get("MaxArraySize"), 1001) for conf in (old, new))
+
+    def is_beyond(job: Job) -> bool:
+        # As in 7_[1,3-19:4%2], where neither the stride nor the throttle is an index.
+        return any(has <= int(index) < had for index in re.findall(r"[_\[,-]([0-9]+)", job.label))
+
+    def harm(queue: Queue) -> Harm | None:
+        jobs = ended(job for job in queue.jobs if not job.nodes and is_beyond(job))
+        words = f"put tasks of job {some_of(job.label for job in jobs)} out of reach of squeue, scancel and scontrol"
+        return Harm(words, jobs, only_strands=True) if jobs else None
+
+    if has < had:
+        yield Hazard(changing("MaxArraySize", old, new), harm, "Keep the old value until those tasks have ended.")
 
 
 def _no_power_saving(old: SlurmConf, new: SlurmConf) -> Iterator[Hazard]:
