@@ -14,7 +14,14 @@ from .harm import Harm, Hazard, Queue, changing, ended, ending, has_word, number
 
 
 def hazards(before: Configuration, after: Configuration) -> Iterator[Hazard]:
-    for kind in (_no_scheduler, _fewer_licenses, _smaller_arrays, _no_power_saving, _no_gang_scheduler, _requeued_success):
+    for kind in (
+        _no_scheduler,
+        _fewer_licenses,
+        _smaller_arrays,
+        _no_power_saving,
+        _no_gang_scheduler,
+        _requeued_success,
+    ):
         yield from kind(before.conf, after.conf)
 
 
