@@ -11,7 +11,8 @@ from .client import Slurm
 
 # The name of the job and of its partition.
 PROOF = "muster-proof"
-_TIMED_OUT = (124, 137)
+# Where TERM is not enough, `timeout` kills itself with srun.
+_TIMED_OUT = (124, 137, -9)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class TrialJobs(Slurm):
         ]
         srun = [*(as_user if account.pw_uid else []), self._installation.program("srun"), *options, "/bin/true"]
         reply = self._installation.runner.run(
-            ["timeout", "--kill-after=2", str(seconds), *srun],
+            ["timeout", "--kill-after=1", str(seconds), *srun],
             changing=True,
             environment={**self._environment, "HOME": account.pw_dir, "USER": user},
             timeout=seconds + 30,
