@@ -96,7 +96,9 @@ class Systemd:
                 return ""
         return f"gave no answer within {timeout:g} s"
 
-    def complaints_from_now(self, name: str, log_file: Path | None = None, ago: float = 0) -> Callable[[], str]:
+    def complaints_from_now(
+        self, name: str, log_file: Path | None = None, ago: float = 0, ignoring: str = ""
+    ) -> Callable[[], str]:
         """A function that gives the daemon's own error lines since this moment, with no full stop at their end."""
         since = self.clock.now() - ago
         offset = log_file.stat().st_size if log_file and log_file.is_file() and not ago else 0
@@ -110,6 +112,7 @@ class Systemd:
             unplaced = self._runner.run([*journal, f"--identifier={name}"]).stdout.splitlines()
             logged = _tail(log_file, offset) if log_file and log_file.is_file() else []
             found = [match[0].strip() for match in map(_COMPLAINT.search, logged + unplaced + lines) if match]
+            found = [line for line in found if not (ignoring and ignoring in line)]
             fatal = next((at for at, line in enumerate(found) if line.startswith("fatal")), len(found))
             return (
                 " | ".join(list(dict.fromkeys(found[: fatal + 1]))[-6:] or lines[-4:])

@@ -60,7 +60,9 @@ class TrialJobs(Slurm):
         own = {job: nodes for job, nodes in self._nodes_by_trial(user).items() if job not in earlier}
         if own:
             self._run("scancel", "--quiet", *own, changing=True)
-        return Trial(False, any(own.values()), reply.status in _TIMED_OUT, reply.words[:600])
+        # --immediate also ends the wait for a step, which a prolog holds up.
+        timed_out = reply.status in _TIMED_OUT or "PrologSlurmctld is still running" in reply.stderr
+        return Trial(False, any(own.values()), timed_out, reply.words[:600])
 
     def _nodes_by_trial(self, user: str) -> dict[str, str]:
         """By name or by partition, since a job_submit plugin may have changed either."""

@@ -12,6 +12,7 @@ from ..._core.files import make_log_file
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.installation import REEXEC_RELEASE
+from ..._drivers.slurm.trial_job import PROOF
 from ..._engine.lifecycle import JOIN_REASON
 from .changes import Action, Configuration, gains_accounting, gains_tracked_resources
 from .cluster_id import ClusterId
@@ -126,7 +127,10 @@ class Activation:
             Unfinished.amend(self.head.link, switch=None)
             self.proof = ""
             raise RolledBackError(f"On the new configuration, {caused}. {_after_going_back(fault)}")
+        started = proof.start_times()
         self._put_in_place(switch, closed)
+        with suppress(MusterError):
+            proof.await_reload(started)
         self.proof = f"With the new configuration, and with the old one too, {faults}."
         self.warnings.append(f"{self.proof} The change is applied, since it is not the cause. Run doctor.")
 
@@ -143,7 +147,8 @@ class Activation:
         log_file = Path(conf.get("SlurmctldLogFile")) if conf.get("SlurmctldLogFile") else None
         if log_file:
             make_log_file(log_file, conf.get("SlurmUser"))
-        complaints = systemd.complaints_from_now("slurmctld", log_file)
+        # The partition of an earlier proof's job is gone, which slurmctld calls an error.
+        complaints = systemd.complaints_from_now("slurmctld", log_file, ignoring=f"partition ({PROOF})")
         try:
             if action > Action.RECONFIGURE:
                 with self._closed_in_file(closed):

@@ -21,8 +21,8 @@ _SAMPLE_SIZE = 8
 _SLURMD_SECONDS = 30
 # How long a slurmd that cannot take its new configuration needs to exit, before 23.11.
 _OLD_SLURMD_SECONDS = 2
-# The nodes that are still to register are waited for until none has for this long.
-_QUIET_SECONDS = 2
+# The nodes that are still to register are waited for until none has for this long, or for one that was seen to listen.
+_QUIET_SECONDS, _SAMPLED_QUIET_SECONDS = 2, 10
 # systemd starts a slurmd again after 5 s.
 _RETURN_SECONDS = 15
 # No other job starts meanwhile, so a slower prolog or epilog is not waited for.
@@ -36,7 +36,8 @@ _ASLEEP = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"}
 _FLAGS_OF_A_FREE_NODE = {"CLOUD", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "PLANNED"}
 _RUN_AROUND_A_JOB = ("Prolog", "PrologSlurmctld", "TaskProlog", "TaskEpilog", "PlugStackConfig")
 _CAN_DRAIN = {"prolog", "epilog", "prologflags", "prologepilogtimeout", "plugstackconfig", "plugstack.conf"}
-_SHARED_WITH_SLURMD = re.compile(r".*(type|types|plugin|flags|parameters|params|default|\.conf)")
+# A job may fail while slurmctld has a new value of these, and slurmd still the old one.
+_SHARED_WITH_SLURMD = re.compile(r".*(type|types|plugin|plugindir|flags|parameters|params|default|\.conf)")
 _TO_THE_DATABASE = re.compile(r"accountingstorage(?!enforce|tres).*|auth.*")
 
 
@@ -145,7 +146,8 @@ class Proof:
         has_database = self.after.conf.get("AccountingStorageType").endswith("slurmdbd")
         if has_database and any(map(_TO_THE_DATABASE.fullmatch, self.keys)) and (words := self.slurm.database_fault()):
             return Faults(database=words)
-        if action is Action.RESTART_ALL:
+        is_shared = any(map(_SHARED_WITH_SLURMD.fullmatch, self.keys))
+        if action is Action.RESTART_ALL and (is_shared or self.keys & CUTS_OFF_SLURMD):
             self.said = "slurmctld answers. No job was tried, since the nodes take this change only as slurmd restarts."
             return Faults()
         nodes = self._await_registrations(self.nodes.sound)
@@ -155,7 +157,7 @@ class Proof:
         self.said = "The daemons answer, and no node has become invalid."
         if not with_job:
             return found
-        if not _is_configless(self.after) and any(map(_SHARED_WITH_SLURMD.fullmatch, self.keys)):
+        if not _is_configless(self.after) and is_shared:
             self.said += " No job was tried, since the nodes get their files later."
             return found
         if self.keys & _CAN_DRAIN and (drained := [node for node in nodes if _FOR_A_JOB.match(node.reason)]):
@@ -201,23 +203,31 @@ class Proof:
                 if not _invalid(node for node in nodes if node.name in self.nodes.sound):
                     break
         drained = [node for node in nodes if _is_slurms(node.reason) and "INVALID_REG" not in node.flags]
-        self.slurm.resume(node.name for node in drained if node.name in self.nodes.sound)
+        lifted = {node.name for node in drained if node.name in self.nodes.sound}
+        self.slurm.resume(lifted)
         for node in drained:
             # slurmctld writes over the reason of a drained node that it finds invalid.
             if reason := self.nodes.drain_reasons.get(node.name):
                 self.slurm.drain([node.name], reason)
+        # A resumed node gets no job until slurmctld has pinged it.
+        for _poll in self.head.clock.polls(_RETURN_SECONDS, longest_pause=0.3) if lifted else ():
+            if all(node.responding for node in self.slurm.nodes() if node.name in lifted):
+                break
 
     def _has_reloaded(self, node: NodeStatus, started: Mapping[str, int]) -> bool:
         return self.release < REEXEC_RELEASE or node.slurmd_started not in (None, started[node.name])
 
     def _await_registrations(self, started: Mapping[str, int]) -> list[NodeStatus]:
-        clock, nodes, most, last_news = self.head.clock, [], -1, 0.0
+        clock, sampled = self.head.clock, {node.name for node in self.nodes.sample}
+        nodes: list[NodeStatus] = []
+        awaited, last_news = set(started), clock.monotonic()
         for _poll in clock.polls(_SLURMD_SECONDS, longest_pause=0.3) if started else ():
             nodes = [node for node in self.slurm.nodes() if node.name in started]
-            count = sum(self._has_reloaded(node, started) for node in nodes)
-            if count > most:
-                most, last_news = count, clock.monotonic()
-            if count == len(nodes) or clock.monotonic() - last_news >= _QUIET_SECONDS:
+            earlier, awaited = awaited, {node.name for node in nodes if not self._has_reloaded(node, started)}
+            if awaited != earlier:
+                last_news = clock.monotonic()
+            patience = _SAMPLED_QUIET_SECONDS if awaited & sampled else _QUIET_SECONDS
+            if not awaited or clock.monotonic() - last_news >= patience:
                 break
         return nodes
 
@@ -288,7 +298,7 @@ class Proof:
         elif not trial.was_placed:
             self.said += f" Slurm did not start a tiny job: {trial.words}"
         elif trial.timed_out and may_be_slow:
-            self.said += f" A tiny job was still starting on {node.name} after {_JOB_SECONDS} s, and was cancelled."
+            self.said += f" A tiny job was slow to start on {node.name}, and was cancelled."
         else:
             return f"it had not run after {_JOB_SECONDS} s" if trial.timed_out else trial.words
         return ""
