@@ -4,6 +4,11 @@ import pytest
 from lab.cluster import eventually
 
 A_DAY = {"slurm_partitions": {"batch": {"MaxTime": "1-00:00:00"}}}
+LOADS_A_FILE = """
+    dofile("/etc/slurm/site.lua")
+    function slurm_job_submit(job, partitions, uid) return slurm.SUCCESS end
+    function slurm_job_modify(job, record, partitions, uid) return slurm.SUCCESS end
+"""
 
 
 @pytest.fixture(scope="module", name="queued")
@@ -12,7 +17,7 @@ def a_long_job_that_waits_its_turn(cluster, library):
     job = cluster.user("sbatch --parsable -J relax-7 -N2 --exclusive --mem=50 --time=2-0 -o /dev/null --wrap true")
     yield job
     cluster.user(f"scancel {job}")
-    library.configure(partitions={"batch": None})
+    library.configure(partitions={"batch": None}, conf={"MaxJobCount": None})
     cluster.finish_job(running)
 
 
@@ -48,3 +53,15 @@ def test_with_the_flag_it_goes_through_and_the_job_waits_as_foreseen(cluster, qu
     assert line(queued, "PartitionTimeLimit") in run.summary
     assert max_time(cluster) == "1-00:00:00"
     eventually(lambda: cluster.user(f"squeue --noheader --jobs={queued} --format=%r") == "PartitionTimeLimit")
+
+
+def test_a_controller_that_no_longer_starts_on_its_last_good_files_is_repaired(cluster, library, queued):
+    """The repair comes with a change that our own checks must hold against the queue."""
+    cluster.root("head", "touch /etc/slurm/site.lua")
+    library.configure(job_submit_lua=LOADS_A_FILE)
+    cluster.root("head", "systemctl stop slurmctld; rm /etc/slurm/site.lua")
+
+    library.configure(job_submit_lua="", conf={"MaxJobCount": 9000})
+
+    assert cluster.setting("MaxJobCount") == "9000"
+    assert sorted(cluster.user("squeue --noheader --format=%T").split()) == ["PENDING", "RUNNING"]
