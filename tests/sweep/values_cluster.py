@@ -18,6 +18,7 @@ from .values_entry import (
 )
 
 _MUNGE = "/run/munge/munge.socket.2"
+_PLUGINS, _ONLY_ON_THE_HEAD = "/usr/lib/x86_64-linux-gnu/slurm-wlm", "/var/spool/slurmctld"
 _MOST = 4294967293
 _RUNNING_JOBS = "running jobs would not outlive any other value"
 _FOR_GOOD = "a built cluster keeps it for good"
@@ -104,7 +105,7 @@ _DAEMONS = {
     "GroupUpdateForce": pair(0, Value(1, conf(GroupUpdateTime=1), watch=5)),
     "GroupUpdateTime": pair(300, Value(1, watch=5)),
     "LogTimeFormat": pair("rfc5424_ms", "thread_id"),
-    "PluginDir": pair("/usr/lib/x86_64-linux-gnu/slurm-wlm:" + FOLDER, FOLDER),
+    "PluginDir": pair(f"{_PLUGINS}:{FOLDER}", f"{_PLUGINS}:{_ONLY_ON_THE_HEAD}"),
     "PlugStackConfig": pair("/dev/null", OK),
     "PrivateData": pair("usage", "jobs,nodes,partitions"),
     "ReconfigFlags": pair(Value("KeepPowerSaveSettings", shows=""), Value("KeepPartInfo", shows="")),
