@@ -24,6 +24,7 @@ USUAL = {
     **dict.fromkeys(FIELDS, "(null)"),
     **{"UserName": "alice", "Partition": "batch", "State": "PENDING", "Reason": "Priority", "PriorityLong": "7"},
     **{"HetJobID": "N/A", "NodeList": "", "SubmitTime": str(NOW - 100), "StartTime": "N/A", "EndTime": "N/A"},
+    "EligibleTime": str(NOW - 100),
 }
 
 
@@ -91,6 +92,20 @@ def test_any_text_in_a_jobs_fields_stays_in_them(rows):
 def test_any_dependency_can_be_read(text):
     queue = Queue([job(1), job(2, NumCPUs="2", Dependency=text)])
     assert labels(Faults(stuck={1: "BadConstraints"}).jobs(queue))[0] == ("1", "waits")
+
+
+@pytest.mark.parametrize(
+    ("least", "total", "option"),
+    [("2G", "4G", ["--mem=2048"]), ("2G", "16G", ["--mem-per-cpu=2048"]), ("500M", "4000M", [])],
+)
+def test_a_job_is_asked_for_again_with_its_memory_unless_that_is_the_default(least, total, option):
+    shown = {
+        "NumNodes": "2",
+        "MinMemory": least,
+        "tres-alloc": f"cpu=8,mem={total},node=2",
+        "tres-per-node": "gres/gpu:2",
+    }
+    assert job(1, **shown).request({"500"}).options == ("--partition=batch", "--nodes=2", "--gres=gpu:2", *option)
 
 
 def test_a_rejection_is_given_in_slurms_words_without_its_prefixes():
@@ -204,9 +219,6 @@ class Passes:
 
     def mark_idle(self, names):
         self.is_due = None
-
-    def cancel(self, job_ids):
-        pass
 
     def run(self, *command):
         return Reply(0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ _PREFIX = re.compile(r"(?:(?:sbatch|srun|error|fatal|allocation failure): )*")
 _DOES_NOT_FIT = re.compile(
     r"(node|partition) configuration (is )?not available|Node count specification|More processors requested"
     r"|Memory specification|CPU count per node|Invalid (feature|generic resource|license|node name)"
-    r"|not in this partition|Requested time limit|partition not available",
+    r"|not in this partition|Requested time limit|partition not available|PartitionDown",
     re.IGNORECASE,
 )
 
@@ -29,14 +29,20 @@ class Request:
     program: str = "sbatch"  # or srun
 
 
-def ask(copy: Shadow, requests: Iterable[Request]) -> dict[Request, str]:
-    """Slurm's words against each request. They are empty for one that could run, and for a user who is gone."""
+def ask(copy: Shadow, requests: Iterable[Request], stopped: Collection[str] = ()) -> dict[Request, str]:
+    """Slurm's words against each request. They are empty for one that could run, and for a user who is gone.
+
+    `stopped` are the partitions that take jobs and start none.
+    """
 
     def answer(request: Request) -> str:
         if not ids_of(request.user):
             return ""
         command = "--wrap=true" if request.program == "sbatch" else "true"
-        return words_of(copy.run(request.program, "--test-only", *request.options, command, user=request.user))
+        reply = copy.run(request.program, "--test-only", *request.options, command, user=request.user)
+        place = re.search(r" to start at .* in partition (\S+)", reply.stderr)
+        has_choice = any(each.startswith("--partition=") and "," in each for each in request.options)
+        return "PartitionDown" if place and place[1] in stopped and not has_choice else words_of(reply)
 
     distinct = list(dict.fromkeys(requests))
     with ThreadPoolExecutor(_AT_ONCE) as pool:
@@ -48,6 +54,11 @@ def words_of(reply: Reply) -> str:
         return ""
     lines = (_PREFIX.sub("", line.strip(), count=1).rstrip(".") for line in reply.stderr.splitlines())
     return "; ".join(dict.fromkeys(filter(None, lines))) or reply.words
+
+
+def bars_a_queued_job(words: str) -> bool:
+    """Whether Slurm's scheduler would hold the same against a job that is in the queue already."""
+    return does_not_fit(words) or "group not permitted" in words
 
 
 def does_not_fit(words: str) -> bool:

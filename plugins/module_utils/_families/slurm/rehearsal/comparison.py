@@ -22,13 +22,14 @@ class Questions:
     queue: Queue
     people: list[str]  # a few who use the cluster
     usual: list[Request]
+    default_memories: Collection[str]  # today's, in MB
     srun_options: tuple[str, ...] = ()
 
     @property
     def with_script(self) -> set[int]:
-        """The jobs that keep their folder in a shadow."""
-        entries = self.queue.entries
-        return {entries[number].family for number in self.queue.alike}
+        """The jobs that keep their folder in a shadow. A heterogeneous job's first part has the folder of all."""
+        first = [self.queue.entries[number] for number in self.queue.alike]
+        return {int(job.shown["HetJobID"]) if job.is_heterogeneous else job.family for job in first}
 
     @property
     def users(self) -> set[str]:
@@ -101,7 +102,7 @@ def of_proposal(stage: Stage, asked: Questions, known_nodes: Collection[str]) ->
         commands=_broken(stage, asked, ("sbatch", "srun")),
         requests=_rejected(stage, asked.usual),
     )
-    stuck, unjudged = stage.stuck()
+    stuck, unjudged = stage.stuck(asked.default_memories)
     # Most clusters have some jobs that wait for good, and those need no second shadow.
     new = {number: why for number, why in stuck.items() if not _is_so_already(queue.alike[number], why)}
     return replace(faults, stuck=new), [job for each in unjudged for job in queue.alike[each.id]]
@@ -117,7 +118,7 @@ def of_today(stage: Stage, asked: Questions, proposal: Faults) -> Faults:
         commands=_broken(stage, asked, proposal.commands),
         requests=_rejected(stage, proposal.requests),
     )
-    return replace(faults, stuck=stage.stuck()[0])
+    return replace(faults, stuck=stage.stuck(asked.default_memories)[0])
 
 
 def _is_so_already(jobs: Iterable[Entry], reason: str) -> bool:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from ...._drivers.slurm import limits
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.replies import JOB_FIELDS
 from .asking import Request
@@ -20,7 +21,9 @@ _SHAPE = (
     *("Feature", "Licenses", "ReqNodes", "ExcNodes", "OverSubscribe", "Contiguous", "CoreSpec", "HetJobID"),
     *("tres-per-job", "tres-per-node", "tres-per-socket", "tres-per-task", "mem-per-tres", "tres-alloc"),
 )
-FIELDS = tuple(dict.fromkeys([*JOB_FIELDS, "ArrayJobID", "Dependency", "PriorityLong", "EndTime", *_SHAPE]))
+FIELDS = tuple(
+    dict.fromkeys([*JOB_FIELDS, "ArrayJobID", "Dependency", "PriorityLong", "EligibleTime", "EndTime", *_SHAPE])
+)
 _OPTIONS = {
     "Account": "account",
     "QOS": "qos",
@@ -102,16 +105,21 @@ class Entry:
 
     @property
     def waits_its_turn(self) -> bool:
-        """For another job, or for its begin time, which another reason may hide."""
-        may_hide_time = self.is_held or self.reason in ("BeginTime", "None")
-        return may_hide_time or self.shown["Dependency"] not in _UNSET
+        """Whether it may wait for another job or for its begin time. Its Reason need not say so."""
+        return self.shown["Dependency"] not in _UNSET or self.shown["EligibleTime"] != self.shown["SubmitTime"]
 
-    @property
-    def request(self) -> Request:
-        """As near as sbatch's options come. squeue does not say whether the memory was asked for, so it is left out."""
+    def request(self, default_memories: Collection[str]) -> Request:
+        """As near as sbatch's options come. Memory that may be a default is left out, since it would follow that."""
         options = [f"--{name}={self.shown[key]}" for key, name in _OPTIONS.items() if self.shown[key] not in _UNSET]
         if (gres := self.shown["tres-per-node"]) not in _UNSET:
             options.append(f"--gres={re.sub(r'gres[:/]', '', gres)}")
+        memory, asked = (
+            limits.amounts(f"mem={self.shown['MinMemory']}").get("mem"),
+            limits.amounts(self.shown["tres-alloc"]),
+        )
+        if memory and str(memory) not in default_memories:
+            is_by_node = memory * asked.get("node", 1) == asked.get("mem")
+            options.append(f"--{'mem' if is_by_node else 'mem-per-cpu'}={memory}")
         return Request(self.user, tuple(options))
 
     def affected(self, fate: Fate, reason: str) -> AffectedJob:

@@ -226,7 +226,10 @@ class _Rehearsal:
         people = [user for user in users if user != "root" and ids_of(user)][:_MOST_PEOPLE]
         lacks_pmix = "pmix" in self.proposed.conf.get("MpiDefault") and not self.head.installation.has_pmix()
         # The controller need not have the library that the nodes and the login hosts have.
-        return Questions(queue, people, usual, ("--mpi=none",) if lacks_pmix else ())
+        srun_options = ("--mpi=none",) if lacks_pmix else ()
+        levels = (self.conf, *self.conf.partitions.values())
+        memories = {level.get(key, "") for level in levels for key in ("defmempercpu", "defmempernode")}
+        return Questions(queue, people, usual, memories, srun_options)
 
     def _may_need_more(self) -> bool:
         is_loaded = "lua" in self.proposed.conf.get("JobSubmitPlugins") and not self.without

@@ -19,7 +19,7 @@ from .queue import QUEUED, Entry
 _LOG = Path("/tmp/scheduler.log")
 _ROUNDS, _PASS_SECONDS = 4, 60
 _PASS = "Running job scheduler"
-_JOBS_PER_UPDATE = 500
+_JOBS_PER_COMMAND = 500
 SETTINGS = {"SlurmSchedLogFile": str(_LOG), "SlurmSchedLogLevel": "1", "CompleteWait": "0"}
 PARAMETERS = (
     *("sched_interval=1", "batch_sched_delay=0", "sched_min_interval=0", "bf_interval=-1", "max_rpc_cnt=0"),
@@ -34,11 +34,13 @@ _FOR_GOOD = re.compile(
 _RESERVED = re.compile(r"ReqNodeNotAvail, (May be r|R)eserved")
 _TOO_FEW_NODES = "Nodes required for job are"
 # The scheduler has not looked at the job, or not as far as the nodes.
-_NO_VERDICT = re.compile(r"None|Priority|JobHeld|Dependency|BeginTime|Reservation|Cleaning|.*held|.*Hold")
+_NO_VERDICT = re.compile(r"None|Priority|JobHeld|Dependency|Reservation|Cleaning|.*held|.*Hold")
 _JOB = r"JobId=(\d+)(?:[_+][\d*]+(?:\((\d+)\))?)?"
 _STARTED = re.compile(rf"Allocate {_JOB} NodeList")
 _TRIED = re.compile(rf"{_JOB}\. State=PENDING\. Reason=Resources\. Priority=\d+\. Partition=")
-_FITS_NO_NODE = re.compile(rf"{_JOB} (?:never runnable|requirements in)|No nodes satisfy requirements for {_JOB}")
+_MISFIT = re.compile(
+    rf"{_JOB} (?:never runnable|requirements in)|No nodes satisfy requirements for {_JOB}|job (\d+) wants more \S+ lic"
+)
 
 
 @dataclass
@@ -61,6 +63,9 @@ class Scheduler:
     def __init__(self, copy: Shadow, clock: Clock, jobs: Collection[Entry], nodes: Collection[str]) -> None:
         self._copy, self._clock, self._nodes = copy, clock, nodes
         self._open = {job.id: job for job in jobs}
+        # Only backfill starts one of these. The main scheduler closes the partition behind it.
+        self._cancel({int(job.shown["HetJobID"]) for job in jobs if job.is_heterogeneous})
+        jobs = [job for job in jobs if not job.is_heterogeneous]
         self._scontrol((job for job in jobs if job.is_array), "update", "ArrayTaskThrottle=1")
         self._scontrol((job for job in jobs if job.waits_its_turn), "update", "Dependency=", "StartTime=now")
         self._scontrol((job for job in jobs if job.is_held), "release")
@@ -74,13 +79,14 @@ class Scheduler:
         for rounds_left in reversed(range(_ROUNDS if self._open else 0)):
             self._await_pass()
             # squeue is answered once the pass has ended.
-            shown = self._copy.slurm.job_fields(("JobID", "State", "Reason", "HetJobID"))
+            shown = self._copy.slurm.job_fields(("JobID", "State", "Reason"))
             queued = {int(each["JobID"]): each for each in shown if each["State"] in QUEUED}
+            # The jobs that ran have been requeued, and sit out for minutes.
+            queued = {number: each for number, each in queued.items() if each["Reason"] != "BeginTime"}
             self._settle(queued, found)
             if not (self._open and rounds_left):
                 break
-            idle = (number for number, each in queued.items() if each["Reason"] != "BeginTime")
-            self._copy.slurm.cancel([number for number in idle if number not in self._open])
+            self._cancel(number for number in queued if number not in self._open)
             self._empty_cluster()
         found.unjudged += self._open.values()
         return found
@@ -88,20 +94,19 @@ class Scheduler:
     def _settle(self, queued: Mapping[int, Mapping[str, str]], found: Verdicts) -> None:
         log = self._copy.read(_LOG)
         started, tried = set(_ids(_STARTED, log)), _ids(_TRIED, log[self._mark :])
-        misfits, was_tried = set(_ids(_FITS_NO_NODE, self._copy.log())), set(tried)
+        misfits, was_tried = set(_ids(_MISFIT, self._copy.log())), set(tried)
         reasons = {number: queued[number]["Reason"] for number in self._open if number in queued}
         blockers = [number for number in tried if queued.get(number, {}).get("Reason", "").startswith(_TOO_FEW_NODES)]
-        # Only backfill starts a heterogeneous job. The main scheduler closes the partition behind it.
-        has_others = _STARTED.search(log, self._mark) or any(Entry(each).is_heterogeneous for each in queued.values())
+        has_others = bool(_STARTED.search(log, self._mark))
         for number, job in list(self._open.items()):
             reason = reasons.get(number, "None")
             is_busy = (reason == "Resources" and number in was_tried) or _RESERVED.match(reason)
             was_alone = not has_others and blockers[:1] in ([], [number])
             if number in started or (is_busy and number not in misfits):
                 pass
-            elif job.has_one_place and is_for_good(reason):
+            elif (job.has_one_place and is_for_good(reason)) or (reason == "Licenses" and number in misfits):
                 found.stuck[number] = reason
-            elif job.is_heterogeneous or number not in queued or (was_alone and _NO_VERDICT.match(reason)):
+            elif number not in queued or (was_alone and _NO_VERDICT.match(reason)):
                 found.unjudged.append(job)
             elif was_alone:
                 found.stuck[number] = "BadConstraints" if is_busy or reason == "Resources" else reason
@@ -111,9 +116,12 @@ class Scheduler:
 
     def _scontrol(self, jobs: Iterable[Entry], verb: str, *settings: str) -> None:
         """A job that Slurm will not change ends up unjudged."""
-        ids = [str(job.id) for job in jobs]
-        for at in range(0, len(ids), _JOBS_PER_UPDATE):
-            self._copy.run("scontrol", verb, f"JobId={','.join(ids[at : at + _JOBS_PER_UPDATE])}", *settings)
+        for ids in _batches(job.id for job in jobs):
+            self._copy.run("scontrol", verb, f"JobId={','.join(ids)}", *settings)
+
+    def _cancel(self, job_ids: Iterable[int]) -> None:
+        for ids in _batches(job_ids):
+            self._copy.run("scancel", "--quiet", *ids)
 
     def _empty_cluster(self) -> None:
         """It also brings back the nodes that are down or drained today, which is not the change's doing."""
@@ -128,6 +136,11 @@ class Scheduler:
             if self._copy.death():
                 break
         raise MusterError(f"its scheduler did not run within {_PASS_SECONDS} s")
+
+
+def _batches(job_ids: Iterable[int]) -> list[list[str]]:
+    ids = list(map(str, job_ids))
+    return [ids[at : at + _JOBS_PER_COMMAND] for at in range(0, len(ids), _JOBS_PER_COMMAND)]
 
 
 def _ids(pattern: re.Pattern[str], log: str) -> list[int]:

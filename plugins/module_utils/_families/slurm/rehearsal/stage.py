@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ...._core.errors import MusterError
+from ...._drivers.slurm.conffile import SlurmConf
 from ...._drivers.slurm.replies import NodeStatus
 from ..head import Head
 from ..partitions import declared_state
 from ..shadow.daemons import Shadow, shadow
-from ..shadow.files import Changes, Files
+from ..shadow.files import Changes, Files, without_partition_keys
 from ..shadow.state import State
 from . import nodes, scheduling
-from .asking import Request, ask, does_not_fit
+from .asking import Request, ask, bars_a_queued_job
 from .queue import QUEUED, RUNNING, Entry
 
 # What an admin changes with scontrol to get a job out of a change's way.
@@ -24,8 +25,6 @@ _EDITABLE = ("Partition", "TimeLimit", "NumNodes", "MinMemory", "Feature", "ReqN
 _NO_SCRIPT = "SystemFailure"
 _MOST_ASKED_JOBS = 50
 _SETTINGS: Changes = {
-    # Otherwise --test-only accepts a job that could never start.
-    "EnforcePartLimits": "ANY",
     # So long does a call to a node stay open, and the node in use.
     "MessageTimeout": "100",
     "TCPTimeout": "100",
@@ -94,16 +93,21 @@ class Stage:
     def verdicts(self) -> scheduling.Verdicts:
         return self._scheduler.verdicts() if self._scheduler else scheduling.Verdicts()
 
-    def stuck(self) -> tuple[dict[int, str], list[Entry]]:
+    def stuck(self, default_memories: Collection[str]) -> tuple[dict[int, str], list[Entry]]:
         """Why, by the id of each job that could never start. With the jobs of which that is not known."""
         unjudged = self.verdicts.unjudged
-        answers = self.ask(job.request for job in unjudged[:_MOST_ASKED_JOBS])
-        unfit = {job.id: words for job in unjudged if does_not_fit(words := answers.get(job.request, ""))}
+        requests = {job.id: job.request(default_memories) for job in unjudged[:_MOST_ASKED_JOBS]}
+        answers = self.ask(requests.values())
+        unfit = {
+            number: answers[request] for number, request in requests.items() if bars_a_queued_job(answers[request])
+        }
         return {**self.verdicts.stuck, **unfit}, unjudged[_MOST_ASKED_JOBS:]
 
     def ask(self, requests: Iterable[Request]) -> dict[Request, str]:
         self._let_this_host_submit()
-        return ask(self.copy, requests)
+        return ask(
+            self.copy, requests, {name for name in self._partitions if declared_state(self.conf, name) == "DOWN"}
+        )
 
     def unusable(self, names: Collection[str] | None = None) -> dict[str, str]:
         """Why, for each of these nodes that no job could use."""
@@ -140,16 +144,29 @@ def _is_lost(job: Entry, shown: Mapping[str, str], has_script: bool) -> bool:
     return shown["State"] not in (*QUEUED, *RUNNING) and (has_script or shown["Reason"] != _NO_SCRIPT)
 
 
+def _settings(conf: SlurmConf) -> Changes:
+    def ahead_of(key: str, ours: Iterable[str]) -> dict[str, str]:
+        """Slurm reads the first of each."""
+        return {key: ",".join([*ours, conf.get(key)]).rstrip(",")}
+
+    changes = {**_SETTINGS, **ahead_of("SchedulerParameters", scheduling.PARAMETERS)}
+    if conf.get("EnforcePartLimits", "NO").upper() in ("NO", "DOWN", "FALSE", "0"):
+        # Otherwise --test-only accepts a job that could never start.
+        changes["EnforcePartLimits"] = "ANY"
+    if any(level.get("suspendtime", "").isdecimal() for level in (conf, *conf.partitions.values())):
+        # A node that is on its way up or down is out of use, so none is to be switched on or off.
+        changes |= {"SuspendTime": "100000000", **ahead_of("SlurmctldParameters", ["power_save_min_interval=60000"])}
+    return changes
+
+
 @contextmanager
 def stage(head: Head, side: Side, state: State, users: Collection[str], hosts: Collection[str]) -> Iterator[Stage]:
     """Raises NotStartedError also for a daemon that dies later."""
-    own = side.files.conf.get("SchedulerParameters")
-    # Slurm reads the first of each.
-    changes = {**_SETTINGS, "SchedulerParameters": ",".join([*scheduling.PARAMETERS, own]).rstrip(","), **side.changes}
-    if side.files.conf.get("EnforcePartLimits").upper() in ("ALL", "YES", "UP", "TRUE", "1"):
-        del changes["EnforcePartLimits"]
     # SPANK plugins are the site's programs, and may be only on the nodes.
     files = Files(side.files.folder, {**side.files.proposed, "plugstack.conf": None})
+    changes = {**_settings(side.files.conf), **side.changes}
+    if "SuspendTime" in changes:
+        files = without_partition_keys(files, ["suspendtime"])
     with shadow(head, files, changes=changes, users=users, hosts=hosts) as copy:
         copy.keep_nodes_silent()
         if fault := copy.start_slurmctld(state, *(["-R"] if side.is_as_saved else [])).fault:
