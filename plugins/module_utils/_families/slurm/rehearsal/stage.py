@@ -155,7 +155,7 @@ def _settings(conf: SlurmConf) -> Changes:
         changes["EnforcePartLimits"] = "ANY"
     if any(level.get("suspendtime", "").isdecimal() for level in (conf, *conf.partitions.values())):
         # A node that is on its way up or down is out of use, so none is to be switched on or off.
-        changes |= {"SuspendTime": "100000000", **ahead_of("SlurmctldParameters", ["power_save_min_interval=60000"])}
+        changes |= {"SuspendTime": "100000000", **ahead_of("SlurmctldParameters", ["power_save_min_interval=60"])}
     return changes
 
 
