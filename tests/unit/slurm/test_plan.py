@@ -116,6 +116,11 @@ def test_a_refused_run_changes_no_host_and_shows_and_hands_on_its_plan(site, che
     assert (data["refusal"], data["jobs"], "+MaxTime=1-0" in data["diff"]) == ("Refused: no.", [encode(WAITS)], True)
 
 
+def test_only_a_preview_says_that_there_is_nothing_to_do(site):
+    assert "  Action: nothing" in site(Built(Plan()), check_mode=True).link.summary
+    assert "Slurm's plan:" not in site(Built(Plan())).link.summary
+
+
 def test_the_summary_has_no_diff_unless_it_is_asked_for(site):
     summary = site(Built(REFUSED)).link.summary
     assert (f"  {LINE}" in summary, "  +MaxTime=1-0" in summary) == (True, False)

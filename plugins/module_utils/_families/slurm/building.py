@@ -188,8 +188,9 @@ class Building:
 
     def _awaits_packages(self) -> bool:
         run, primary = self.run, self.cluster.primary
-        is_probed = run.is_alive(primary) and run.has(self.family, primary)
-        return is_probed and INSTALL.name in converging.latest_look(run, self.family, primary).due
+        # Of any family: a new autoscaler, too, has yet to define its nodes.
+        probed = [family for family in run.families if run.is_alive(primary) and run.has(family, primary)]
+        return any(INSTALL.name in converging.latest_look(run, family, primary).due for family in probed)
 
     def _tell_hosts(self, live: Live, new_programs: list[str], jobs_by_node: Mapping[str, list[str]]) -> None:
         """Notes what each host is sent. If that has changed, each is looked at again."""

@@ -28,7 +28,7 @@ def plan_so_far(run: Run) -> Plan:
 
 def note_plan(run: Run, planned: Planned) -> None:
     plan = planned.plan
-    is_worth_saying = plan.refusal or plan.findings or (run.dry_run and plan.action != "none")
+    is_worth_saying = plan.refusal or plan.findings or run.dry_run
     heading = "Slurm's plan, which is refused:" if plan.refusal else "Slurm's plan:"
     run.note(planned)
     # AWX makes it a variable of the next job, where a name that starts with slurm_ would be checked as one of ours.

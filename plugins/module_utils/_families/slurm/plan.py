@@ -95,7 +95,9 @@ class Plan:
 
     @property
     def lines(self) -> list[str]:
-        is_clean = not (self.job_count or self.refusal or self.no_shadow or self.not_rehearsed)
+        is_clean = self.action != "none" and not (
+            self.job_count or self.refusal or self.no_shadow or self.not_rehearsed
+        )
         return [f"Action: {_ACTIONS[self.action]}", *(["No job is affected."] if is_clean else []), *self.findings]
 
     @property
