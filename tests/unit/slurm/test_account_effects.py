@@ -113,13 +113,13 @@ def test_limits_that_are_there_already_strand_a_job_once_they_are_enforced():
     assert fates(planned) == ["7 waits: GrpJobs=0 of the account lab"]
 
 
-def test_pruning_that_may_strand_takes_a_qos_and_leaves_the_associations_that_have_jobs():
-    cluster = Cluster(lab(qos="[normal, long]"), job=replace(QUEUED, qos="long"))
+def test_pruning_that_may_strand_leaves_what_slurm_would_not_remove_for_its_jobs():
+    cluster = Cluster(lab(qos="[normal, long, idle]"), job=replace(QUEUED, qos="long"))
     refused, allowed = (cluster.plan("accounts: [new]", prune=True, allow_stranding=each) for each in (False, True))
     assert "pruning the QOS long would strand job 7" in refused.refusal
-    assert fates(refused) == fates(allowed) == ["7 waits: the QOS long is pruned"]
-    assert (allowed.refusal, allowed.batches[-1]) == ("", ["delete qos where name=long"])
-    assert "a later run prunes ann in lab, lab." in allowed.warnings[0]
+    assert (fates(refused), fates(allowed)) == (["7 waits: the QOS long is pruned"], [])
+    assert (allowed.refusal, allowed.batches[-1]) == ("", ["delete qos where name=idle"])
+    assert "a later run prunes ann in lab, lab, the QOS long." in allowed.warnings[0]
 
 
 def test_a_new_preempt_names_the_running_jobs_that_it_exposes_and_is_not_refused():

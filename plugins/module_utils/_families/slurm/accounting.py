@@ -24,8 +24,6 @@ from .head import Head
 from .plan import Plan as ShownPlan
 from .rehearsal.findings import AffectedJob, Findings
 
-_IF_MEANT = "If that is meant, run once with -e slurm_allow_stranding=true."
-
 
 @dataclass(frozen=True)
 class Request:
@@ -128,7 +126,7 @@ def prepare(
     wanted = replace(request.tree, spelling={user: _login(name) for user, name in request.tree.spelling.items()})
     wanted = as_meant(wanted, found, granted, partitions)
     queue, removed, leavers = Queue(slurm), Surplus(), []
-    kept: list[Key] = []
+    kept: list[str] = []
     if request.prune and not wanted.accounts:
         raise MusterError("prune with no account declared would remove every account. Declare those that stay.")
     if request.prune:
@@ -161,8 +159,7 @@ def prepare(
         refusal = "" if request.allow_stranding else pruning_refusal(removed, owned) or _limits_refusal(waiting)
     warnings = list(_about_leavers(leavers, removed, "all" if request.is_enforced_next else enforce))
     if kept:
-        whom = some_of(f"{user} in {account}" if user else account for account, user in kept)
-        warnings.append(f"Slurm removes no association that has jobs, so a later run prunes {whom}.")
+        warnings.append(f"Slurm removes nothing that a job uses, so a later run prunes {some_of(kept)}.")
     if earlier is None and request.from_inventory and not request.prune:
         warnings += grants.undeclared(found, wanted, SPARED_NAMES)
     return Plan(found, now_granted, target, removed, batches, warnings, jobs, refusal)
@@ -216,7 +213,8 @@ def pruning_refusal(pruned: Surplus, jobs: Sequence[Job]) -> str:
     harms = (f"pruning {what} would strand job {some_of(labels)}" for what, labels in stranded.items())
     return (
         f"Refused: {some_of(harms, 5, '; ')}. Nothing is changed. "
-        f"Keep it, with MaxSubmitJobs: 0 to stop new jobs, until its jobs have ended. {_IF_MEANT}"
+        f"Keep it, with MaxSubmitJobs: 0 to stop new jobs, until its jobs have ended. "
+        "To prune all the rest meanwhile, run with -e slurm_allow_stranding=true."
     )
 
 
@@ -229,17 +227,23 @@ def _limits_refusal(jobs: Sequence[AffectedJob]) -> str:
     harms = (f"job {some_of(labels)} ({reason})" for reason, labels in by_reason.items())
     return (
         f"Refused: the declared accounts would strand {some_of(harms, 5, '; ')}. Nothing is changed. "
-        f"Wait until those jobs have started, or change them with scontrol. {_IF_MEANT}"
+        f"Wait until those jobs have started, or change them with scontrol. "
+        "If that is meant, run once with -e slurm_allow_stranding=true."
     )
 
 
-def _without_those_in_use(pruned: Surplus, jobs: Sequence[Job], found: Tree, wanted: Tree) -> tuple[Surplus, list[Key]]:
-    """What slurmdbd will remove, and the associations that it will not."""
+def _without_those_in_use(pruned: Surplus, jobs: Sequence[Job], found: Tree, wanted: Tree) -> tuple[Surplus, list[str]]:
+    """What slurmdbd will remove, and the names of what it will not."""
     moved = Tree(parents={**found.parents, **wanted.parents})
     in_use = {(job.account, job.user.lower()) for job in jobs}
     in_use |= {(name, "") for account in {job.account for job in jobs} for name in moved.lineage(account)}
-    going = [key for key in pruned.associations if key not in in_use]
-    return replace(pruned, associations=going), [key for key in pruned.associations if key in in_use]
+    qos = {name for job in jobs for name in job.qos.split(",")}
+    going = Surplus(
+        [key for key in pruned.associations if key not in in_use], [name for name in pruned.qos if name not in qos]
+    )
+    owners = (key for key in pruned.associations if key in in_use)
+    kept = [f"{user} in {account}" if user else account for account, user in owners]
+    return going, [*kept, *(f"the QOS {name}" for name in pruned.qos if name in qos)]
 
 
 def _after(found: Tree, target: Tree, removed: Surplus) -> Tree:
