@@ -163,10 +163,10 @@ def in_shadow(folder, proposed, live, coming_qos=(), today=TODAY):
 @pytest.mark.parametrize(
     ("live", "coming_qos", "is_used"),
     [
-        (Database(qos=["short"]), ["short"], True),
+        (Database(["Modify Clusters"], ["short"]), ["short"], True),
         (Database(), [], True),
         (Database(), ["short"], False),
-        (Database(["2027-01-15T08:00:00"], ["short"]), [], False),
+        (Database(["Modify QOS"], ["short"]), [], False),
         (Database(None), [], False),
         (None, [], False),
     ],

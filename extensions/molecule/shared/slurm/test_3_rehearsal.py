@@ -1,13 +1,11 @@
 """The rehearsal as a library call, beside a full cluster with many kinds of queued jobs."""
 
 import json
-import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from lab.cluster import eventually
-from lab.hosts import CHECKOUT
-from lab.podman import podman
+from lab.rehearsals import Rehearsals, fates
 
 pytestmark = pytest.mark.each_version
 
@@ -46,17 +44,8 @@ NO_SIDE = ["slurm.conf", r"^PartitionName=side .*", ""]
 A_DAY = of("Partition", "batch", "MaxTime=1-0")
 
 
-def command(function, **arguments):
-    return f"python3 /opt/rehearsal_call.py {function} {shlex.quote(json.dumps(arguments))}"
-
-
-def fates(found):
-    return {job["name"]: (job["fate"], job["reason"]) for job in found["jobs"]}
-
-
 @pytest.fixture(scope="module", name="jobs", autouse=True)
 def busy_queue(cluster, library):
-    podman("cp", str(CHECKOUT / "tests/lab/rehearsal_call.py"), f"{cluster.lab.container('head')}:/opt/")
     library.configure(
         conf={"Licenses": "solver:4"},
         partitions={"batch": {"hosts": "c[01-02]"}, "side": {"hosts": "c02"}},
@@ -77,12 +66,9 @@ def busy_queue(cluster, library):
     library.configure(conf={"Licenses": None}, partitions={"batch": None, "side": None}, nodes=plain)
 
 
-@pytest.fixture(scope="module", name="rehearse")
-def rehearse_on_the_head(cluster, jobs):
-    def rehearse(*edits, **how):
-        return json.loads(cluster.root("head", command("rehearsal", edits=edits, **how)))
-
-    return rehearse
+@pytest.fixture(scope="module", name="rehearsals")
+def rehearsals_on_the_head(cluster, jobs):
+    return Rehearsals(cluster)
 
 
 WAITS_FOR_TIME = dict.fromkeys(("long", "held", "later", "array", "dependent"), ("waits", "PartitionTimeLimit"))
@@ -109,10 +95,10 @@ CASES = {
 
 
 @pytest.fixture(scope="module", name="found")
-def findings_of_each_case(rehearse):
+def findings_of_each_case(rehearsals):
     """Side by side, since a rehearsal mostly waits for its shadow's scheduler."""
     with ThreadPoolExecutor(4) as pool:
-        return dict(zip(CASES, pool.map(lambda case: rehearse(*case[0], **case[1]), CASES.values())))
+        return dict(zip(CASES, pool.map(lambda case: rehearsals.of(*case[0], **case[1]), CASES.values())))
 
 
 def test_a_harmless_change_finds_nothing(found):
@@ -169,29 +155,31 @@ def test_a_script_that_needs_more_than_the_sandbox_is_only_not_rehearsed(cluster
     assert not cluster.host("head").file("/var/log/submissions").exists
 
 
-def test_with_the_list_of_dangerous_settings_switched_off_the_rehearsal_refuses(cluster, jobs):
-    result = json.loads(cluster.root("head", command("change_without_the_list", partitions={"side": None})))
+def test_with_the_list_of_dangerous_settings_switched_off_the_rehearsal_refuses(rehearsals, jobs):
+    result = rehearsals.call("change_without_the_list", partitions={"side": None})
     assert f"the change would end running jobs: job {jobs['second']} (researcher, second)" in result["refused"]
 
 
-def test_a_job_counts_from_the_moment_of_its_submission_and_until_it_is_changed(cluster, rehearse):
+def test_a_job_counts_from_the_moment_of_its_submission_and_until_it_is_changed(cluster, rehearsals):
     """The first of two changes is saved at once, and the second some seconds later."""
     submit = "sbatch --parsable --job-name=fresh --hold --mem=50 --time=3-0 --wrap=true"
     first, second = cluster.user(f"{submit}; {submit}").split()
     limit = of("Partition", "batch", "MaxTime=2-12")
-    assert [job["label"] for job in rehearse(limit)["jobs"]] == [first, second]
+    assert [job["label"] for job in rehearsals.of(limit)["jobs"]] == [first, second]
     cluster.user(f"scancel {first}; scontrol update JobId={second} TimeLimit=5")
-    assert rehearse(limit)["jobs"] == []
+    assert rehearsals.of(limit)["jobs"] == []
     cluster.user(f"scancel {second}")
 
 
-def test_a_shadow_that_has_ended_a_job_reaches_no_node_and_leaves_nothing_when_the_run_is_killed(cluster, jobs):
+def test_a_shadow_that_has_ended_a_job_reaches_no_node_and_leaves_nothing_when_the_run_is_killed(
+    cluster, rehearsals, jobs
+):
     traces = (
         "pgrep -c 'slurmctld|munged|unshare|slurmscriptd'; grep -c shadow /proc/mounts; "
         "find /tmp /var/tmp /var/cache /dev/shm /run/shadow -name '*shadow*' -o -name job_state 2>/dev/null; true"
     )
     before = cluster.root("head", traces)
-    call = command("rehearsal", edits=[NO_SIDE], linger=600)
+    call = rehearsals.command("rehearsal", edits=[NO_SIDE], linger=600)
     pid = cluster.root("head", f"{call} > /root/lingering 2>&1 & echo $!")
     eventually(lambda: cluster.root("head", "wc -l < /root/lingering") == "2")
     loaded = map(json.loads, cluster.root("head", "cat /root/lingering").splitlines())

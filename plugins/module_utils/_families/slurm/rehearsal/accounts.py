@@ -64,7 +64,9 @@ def _doubt(copy: Path, live: Slurm | None, maybe_missing: set[str]) -> str:
     if not live:
         return "slurmctld is down, and its copy of the accounts may be behind"
     try:
-        if live.accounting_rows("transactions", ["TimeStamp"], f"Start=uts{int(copy.stat().st_mtime)}"):
+        since = live.accounting_rows("transactions", ["Action"], f"Start=uts{int(copy.stat().st_mtime)}")
+        # That one is slurmctld's own, at each start.
+        if any(row != ["Modify Clusters"] for row in since):
             return "the accounts have changed since slurmctld last saved its copy, as it does every five minutes"
         if maybe_missing and maybe_missing - {name for (name,) in live.accounting_rows("qos", ["Name"])}:
             return "a partition names a QOS that is yet to be made"

@@ -40,6 +40,11 @@ def ask(copy: Shadow, requests: Iterable[Request], stopped: Collection[str] = ()
             return ""
         command = "--wrap=true" if request.program == "sbatch" else "true"
         reply = copy.run(request.program, "--test-only", *request.options, command, user=request.user)
+        if "node configuration" in reply.stderr and any(
+            each.startswith(("--gres", "--gpus")) for each in request.options
+        ):
+            # Slurm cannot tell when the GRES of a node that has never registered will be free. Whether it fits, it can.
+            reply = copy.run("sbatch", "--begin=now+1day", *request.options, command, user=request.user)
         place = re.search(r" to start at .* in partition (\S+)", reply.stderr)
         has_choice = any(each.startswith("--partition=") and "," in each for each in request.options)
         return "PartitionDown" if place and place[1] in stopped and not has_choice else words_of(reply)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ...._core.errors import MusterError, some_of
 from ...._drivers.slurm.client import Slurm
+from ...._drivers.slurm.conffile import SlurmConf
 from ...._drivers.slurm.replies import job_of
 from ...._host.paths import ids_of
 from ..account_effects import stranded_by_settings
@@ -27,6 +28,7 @@ from .stage import NotStartedError, Side, Stage, stage
 
 _MOST_PEOPLE = 5
 _WITHOUT_EXTRAS: Changes = {**WITHOUT_EXTRAS, "PlugStackConfig": None}
+_NO = ("NO", "DOWN", "FALSE", "0")
 _SCRIPT = "job_submit.lua"
 # A script without these cannot want anything that a sandbox lacks, so its faults are its own.
 _REACHES_OUT = re.compile(r"\b(io\.|os\.(execute|getenv|remove|rename|tmpname)|package\.|require|dofile|loadfile)")
@@ -87,6 +89,7 @@ class _Rehearsal:
         # What both shadows go without, since it cannot work in a sandbox.
         self.without: Changes = {}
         self.hosts: set[str] = set()
+        self.has_accountless_jobs = False
 
     def findings(self) -> Findings:
         queue = self._look_at_cluster()
@@ -105,6 +108,7 @@ class _Rehearsal:
                 # A dynamic or a cloud node has an address that no file names.
                 self.hosts = {node.address for node in self.live.nodes()}
             queue = Queue.of(self.live)
+            self.has_accountless_jobs = any(each[0].shown["Account"] == "(null)" for each in queue.alike.values())
             self.usual = usual.result()
         return queue
 
@@ -231,6 +235,10 @@ class _Rehearsal:
         memories = {level.get(key, "") for level in levels for key in ("defmempercpu", "defmempernode")}
         return Questions(queue, people, usual, memories, srun_options)
 
+    def _spares_accountless_jobs(self, conf: SlurmConf) -> bool:
+        """Where associations are enforced, a queued job with no account starts only without EnforcePartLimits."""
+        return self.has_accountless_jobs and bool(conf.get("AccountingStorageEnforce")) and not self.accounts.doubt
+
     def _may_need_more(self) -> bool:
         is_loaded = "lua" in self.proposed.conf.get("JobSubmitPlugins") and not self.without
         return is_loaded and bool(_REACHES_OUT.search(self.proposed.text(_SCRIPT)))
@@ -239,8 +247,15 @@ class _Rehearsal:
         if not files:
             raise NotStartedError("there are no files of today's")
         is_as_saved = files is self.today and bool(self.live)
+        if files is self.proposed:
+            # slurmctld keeps a node's saved GRES until its slurmd reports the new, which none does here.
+            old, new = self.conf.nodes, self.proposed.conf.nodes
+            state = state.without_nodes([n for n in old if n in new and old[n].get("gres") != new[n].get("gres")])
         if self.without is _WITHOUT_EXTRAS:
             # Slurm refuses that file if it has a setting of a plugin which is not loaded.
             files = Files(files.folder, {**files.proposed, "acct_gather.conf": None})
         files, changes = self.accounts.for_shadow(files)
+        if files.conf.get("EnforcePartLimits", "NO").upper() in _NO and not self._spares_accountless_jobs(files.conf):
+            # Otherwise --test-only accepts a job that could never start.
+            changes = {**changes, "EnforcePartLimits": "ANY"}
         return stage(self.head, Side(files, {**changes, **self.without}, is_as_saved), state, users, self.hosts)

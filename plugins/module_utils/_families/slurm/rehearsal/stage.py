@@ -53,6 +53,7 @@ class Stage:
     def __init__(self, head: Head, copy: Shadow, side: Side) -> None:
         self.copy, self.conf, self._head = copy, side.files.conf, head
         self._scheduler: scheduling.Scheduler | None = None
+        self._verdicts: scheduling.Verdicts | None = None
         # Before anything is done to them.
         shown = copy.slurm.job_fields(("JobID", "State", "Reason", "NodeList", *_EDITABLE), "--states=all")
         self.loaded = {int(each["JobID"]): each for each in shown}
@@ -89,25 +90,26 @@ class Stage:
         if self._scheduler:
             self._scheduler.narrow_to(job_ids)
 
-    @cached_property
-    def verdicts(self) -> scheduling.Verdicts:
-        return self._scheduler.verdicts() if self._scheduler else scheduling.Verdicts()
+    def _await_verdicts(self) -> scheduling.Verdicts:
+        if self._verdicts is None:
+            self._verdicts = self._scheduler.verdicts() if self._scheduler else scheduling.Verdicts()
+        return self._verdicts
 
     def stuck(self, default_memories: Collection[str]) -> tuple[dict[int, str], list[Entry]]:
         """Why, by the id of each job that could never start. With the jobs of which that is not known."""
-        unjudged = self.verdicts.unjudged
+        verdicts = self._await_verdicts()
+        unjudged = verdicts.unjudged
         requests = {job.id: job.request(default_memories) for job in unjudged[:_MOST_ASKED_JOBS]}
         answers = self.ask(requests.values())
         unfit = {
             number: answers[request] for number, request in requests.items() if bars_a_queued_job(answers[request])
         }
-        return {**self.verdicts.stuck, **unfit}, unjudged[_MOST_ASKED_JOBS:]
+        return {**verdicts.stuck, **unfit}, unjudged[_MOST_ASKED_JOBS:]
 
     def ask(self, requests: Iterable[Request]) -> dict[Request, str]:
         self._let_this_host_submit()
-        return ask(
-            self.copy, requests, {name for name in self._partitions if declared_state(self.conf, name) == "DOWN"}
-        )
+        stopped = {name for name in self._partitions if declared_state(self.conf, name) == "DOWN"}
+        return ask(self.copy, requests, stopped)
 
     def unusable(self, names: Collection[str] | None = None) -> dict[str, str]:
         """Why, for each of these nodes that no job could use."""
@@ -126,7 +128,8 @@ class Stage:
     def _let_this_host_submit(self) -> None:
         """People submit from the hosts that AllocNodes names. It binds queued jobs too, so those are judged first."""
         for name, shown in self._partitions.items():
-            if shown.get("AllocNodes", "ALL") != "ALL" and self.verdicts:
+            if shown.get("AllocNodes", "ALL") != "ALL":
+                self._await_verdicts()
                 self.copy.run("scontrol", "update", f"PartitionName={name}", "AllocNodes=ALL")
                 shown["AllocNodes"] = "ALL"
 
@@ -150,9 +153,6 @@ def _settings(conf: SlurmConf) -> Changes:
         return {key: ",".join([*ours, conf.get(key)]).rstrip(",")}
 
     changes = {**_SETTINGS, **ahead_of("SchedulerParameters", scheduling.PARAMETERS)}
-    if conf.get("EnforcePartLimits", "NO").upper() in ("NO", "DOWN", "FALSE", "0"):
-        # Otherwise --test-only accepts a job that could never start.
-        changes["EnforcePartLimits"] = "ANY"
     if any(level.get("suspendtime", "").isdecimal() for level in (conf, *conf.partitions.values())):
         # A node that is on its way up or down is out of use, so none is to be switched on or off.
         changes |= {"SuspendTime": "100000000", **ahead_of("SlurmctldParameters", ["power_save_min_interval=60"])}

@@ -41,6 +41,14 @@ class State:
         names = {f"job.{number}" for number in job_ids}
         return replace(self, job_folders=[each for each in self.job_folders if each.partition("/")[2] in names])
 
+    def without_nodes(self, names: Collection[str]) -> State:
+        """slurmctld then takes these as slurm.conf has them. It passes over a saved node of an unknown name."""
+        saved = self.files.get("node_state", b"")
+        for name in map(str.encode, names):
+            length = struct.pack("!I", len(name) + 1)
+            saved = saved.replace(length + name + b"\0", length + b"_" + name[1:] + b"\0")
+        return replace(self, files={**self.files, "node_state": saved}) if saved else self
+
     def write(self, folder: Path, owner: str, release: tuple[int, int]) -> None:
         """`release` is that of the slurmctld which will read it."""
         make_folder(folder, 0o700, owner)
