@@ -67,8 +67,11 @@ def busy_queue(cluster, library):
 
 
 @pytest.fixture(scope="module", name="rehearsals")
-def rehearsals_on_the_head(cluster, jobs):
-    return Rehearsals(cluster)
+def rehearsals_without_the_plugins_that_rpms_lack(cluster, jobs):
+    plugins = cluster.root("head", "ls /usr/lib/*/slurm*/auth_none.so /usr/lib/*/slurm*/cred_none.so").split()
+    cluster.root("head", " && ".join(f"mv {path} {path}.away" for path in plugins))
+    yield Rehearsals(cluster)
+    cluster.root("head", " && ".join(f"mv {path}.away {path}" for path in plugins))
 
 
 WAITS_FOR_TIME = dict.fromkeys(("long", "held", "later", "array", "dependent"), ("waits", "PartitionTimeLimit"))

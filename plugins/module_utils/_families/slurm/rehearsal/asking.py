@@ -12,7 +12,7 @@ from ...._host.paths import ids_of
 from ..shadow.daemons import Shadow
 
 _AT_ONCE = 4
-_PREFIX = re.compile(r"(?:(?:sbatch|srun|error|fatal|allocation failure): )*")
+_PREFIX = re.compile(r"(?:(?:sbatch|srun|error|fatal|allocation failure|Batch job submission failed): )*")
 # Slurm's words for a request that the nodes or the partition cannot hold, whoever makes it.
 _DOES_NOT_FIT = re.compile(
     r"(node|partition) configuration (is )?not available|Node count specification|More processors requested"

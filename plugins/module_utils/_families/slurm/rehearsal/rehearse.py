@@ -59,7 +59,9 @@ def rehearse(
     except MusterError as fault:
         return Findings(not_started=str(fault))
     try:
-        return _Rehearsal(head, _readable(folder, before), proposed, state_folder, live, coming_qos).findings()
+        rehearsal = _Rehearsal(head, _readable(folder, before), proposed, state_folder, live, coming_qos)
+        found = rehearsal.findings()
+        return replace(found, judged_alone=bool(before) and rehearsal.is_alone)
     except (MusterError, OSError) as fault:
         return Findings(no_shadow=str(fault))
 
@@ -90,6 +92,7 @@ class _Rehearsal:
         self.without: Changes = {}
         self.hosts: set[str] = set()
         self.has_accountless_jobs = False
+        self.is_alone = not today
 
     def findings(self) -> Findings:
         queue = self._look_at_cluster()
@@ -187,7 +190,8 @@ class _Rehearsal:
                     is_behind = any(today.is_behind(asked.queue.entries[job]) for job in (*faults.lost, *faults.stuck))
                     return faults.without(comparison.of_today(today, asked, faults)), found, is_behind
             except NotStartedError:
-                return faults.alone(), replace(found, judged_alone=bool(self.today)), False
+                self.is_alone = True
+                return faults.alone(), found, False
 
     def _try_proposal(self, proposal: Stage, asked: Questions) -> tuple[Faults, Findings]:
         """With the findings that need no second shadow."""
@@ -217,7 +221,7 @@ class _Rehearsal:
             return Queue()
         with suppress(NotStartedError), self._stage(self.today, state, ()) as today:
             return Queue.of(today.copy.slurm)
-        started = int(self.head.clock.now())
+        self.is_alone, started = True, int(self.head.clock.now())
         with self._stage(self.proposed, state, ()) as proposal:
             return Queue(
                 Entry.before_the_start(each, started) for each in proposal.copy.slurm.job_fields(FIELDS, "-tall")
