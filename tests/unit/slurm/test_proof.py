@@ -31,6 +31,7 @@ class Cluster(Controller):
         self.conf["SlurmdPort"] = port
         self.loaded, self.loads, self.partitions, self.tried = "", 0, {}, []
         self.nodes = {name: {"State": "IDLE", "Reason": "", "CPUAlloc": 0} for name in ("c1", "c2")}
+        self.reply_to_reconfigure, self.started, self.reloads = "", {}, lambda name: True
         self.on_load, self.srun, self.steps_left = lambda: None, None, None
         self.was_open_on_bad_files, self.seen, self.last_job = False, "", ""
         for name in ("timeout", "scancel", "srun"):
@@ -63,7 +64,8 @@ class Cluster(Controller):
         given = dict(word.split("=", 1) for word in arguments if "=" in word)
         if arguments[0] == "reconfigure":
             self._load()
-        elif arguments[0] == "delete":
+            return self.reply_to_reconfigure
+        if arguments[0] == "delete":
             del self.partitions[given["PartitionName"]]
         elif "PartitionName" in given:
             self.partitions[given["PartitionName"]] = given.get("State", "UP")
@@ -87,6 +89,7 @@ class Cluster(Controller):
         names = re.findall(r"(?m)^PartitionName=(\S+)", self.loaded)
         self.partitions = {name: self.partitions.get(name, "UP") for name in names}
         for name, node in self.nodes.items():
+            self.started[name] = self.started.get(name, 1) + self.reloads(name)
             node["State"] = node["State"].removesuffix("+INVALID_REG")
             if re.search(rf"NodeName={name} .*TmpDisk=999", self.loaded):
                 node |= {"State": "IDLE+DRAIN+INVALID_REG", "Reason": "Low TmpDisk"}
@@ -96,7 +99,8 @@ class Cluster(Controller):
         node = self.nodes[name]
         return (
             f"NodeName={name} NodeAddr=127.0.0.1 CPUTot=2 CPUAlloc={node['CPUAlloc']} RealMemory=1000 Version=24.11.5\n"
-            f" State={node['State']} Partitions=batch SlurmdStartTime={self.loads + 1}\n Reason={node['Reason']}\n"
+            f" State={node['State']} Partitions=batch SlurmdStartTime={self.started.get(name, 1)}\n"
+            f" Reason={node['Reason']}\n"
         )
 
     def _srun(self, arguments, environment):
@@ -168,6 +172,23 @@ def test_a_job_that_fails_today_too_does_not_keep_a_change_out(cluster):
     cluster.srun = lambda node: Reply(1, stderr="srun: error: no route")
     assert "it is not the cause" in "".join(cluster.configure(conf=FINE)["warnings"])
     assert not cluster.is_at_rest_without("KillWait=41")
+
+
+def test_one_slurmd_that_does_not_take_the_change_is_a_failure(cluster):
+    cluster.reloads = lambda name: name == "c1" or "KillWait" not in cluster.loaded
+    with pytest.raises(MusterError, match="slurmd on c2 did not come up"):
+        cluster.configure(conf=FINE)
+
+
+def test_a_slurmd_that_takes_no_configuration_at_all_does_not_keep_a_change_out(cluster):
+    cluster.reloads = lambda name: name == "c1"
+    assert "slurmd on c2" in "".join(cluster.configure(conf=FINE)["warnings"])
+
+
+def test_a_reconfigure_that_outlasts_its_command_is_no_failure(cluster):
+    cluster.reply_to_reconfigure = Reply(1, stderr="slurm_reconfigure error: Socket timed out on send/recv operation")
+    cluster.configure(conf=FINE)
+    assert cluster.loads == 1
 
 
 def test_a_sick_node_does_not_excuse_a_bad_change(cluster):

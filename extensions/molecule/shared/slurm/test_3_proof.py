@@ -49,10 +49,10 @@ def test_a_playbook_says_who_ran_it_from_which_awx_job(cluster):
 @pytest.mark.each_version
 def test_a_prolog_that_fails_is_rolled_back_before_it_costs_a_queued_job_its_start(cluster, library):
     """The job waits for a higher time limit, which comes in the same change."""
-    library.configure(conf={"EnforcePartLimits": "NO"}, partitions={"short": {"conf": {"Nodes": "ALL", "MaxTime": 5}}})
-    job = cluster.user("sbatch --parsable --mem=50 --output=/dev/null --partition=short --time=9 --wrap true")
+    library.configure(conf={"EnforcePartLimits": "NO"}, partitions={"batch": {"hosts": "c[01-02]", "MaxTime": 5}})
+    job = cluster.user("sbatch --parsable --mem=50 --output=/dev/null --time=9 --wrap true")
 
-    refusal = library.refusal(**BAD_PROLOG, partitions={"short": {"conf": {"MaxTime": 10}}})
+    refusal = library.refusal(**BAD_PROLOG, partitions={"batch": {"hosts": "c[01-02]", "MaxTime": 10}})
 
     assert "Prolog error" in refusal
     assert "put back and is live" in refusal
@@ -60,7 +60,7 @@ def test_a_prolog_that_fails_is_rolled_back_before_it_costs_a_queued_job_its_sta
     assert changes(cluster)[-1]["ending"] == "rolled back"
     cluster.root("head", f"scontrol update JobId={job} TimeLimit=1")
     eventually(lambda: cluster.root("head", f"sacct -nXP --duplicates --jobs={job} --format=State") == "COMPLETED")
-    library.configure(conf={"EnforcePartLimits": "ANY"}, partitions={"short": None})
+    library.configure(conf={"EnforcePartLimits": "ANY"}, partitions={"batch": None})
 
 
 @pytest.mark.each_version

@@ -155,13 +155,25 @@ class Activation:
                     systemd.restart("slurmctld")
                     self._await_slurmctld()
             # After a restart too: only a reconfigure hands the files to the slurmds that are running.
-            slurm.reconfigure()
+            self._reconfigure()
             self._await_slurmctld()
             if not slurm.runs_this_file():
                 raise MusterError("it still runs another slurm.conf")
             keep_closed(slurm, closed)
         except MusterError as fault:
             raise MusterError(f"slurmctld did not take the configuration ({fault}). It said: {complaints()}.") from None
+
+    def _reconfigure(self) -> None:
+        """On a large cluster it takes longer than scontrol waits, and goes on."""
+        try:
+            self.head.slurm.reconfigure()
+        except MusterError as fault:
+            if "timed out" not in str(fault):
+                raise
+            for _poll in self.head.clock.polls(self.timeout):
+                with suppress(MusterError):
+                    if self.head.systemd.unit("slurmctld").failing or self.head.slurm.runs_this_file():
+                        return
 
     def _register_resources(self, closed: Mapping[str, str]) -> None:
         """Starts slurmctld once, so that it adds the new TRES to the database.

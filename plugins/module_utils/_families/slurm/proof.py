@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -13,6 +13,7 @@ from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.installation import REEXEC_RELEASE, release_of
 from ..._drivers.slurm.replies import NodeStatus
 from ..._drivers.slurm.trial_job import TrialJobs
+from ..._engine.lifecycle import JOIN_REASON
 from .changes import CUTS_OFF_SLURMD, Action, Configuration, changed_keys, reshaped_nodes
 from .head import Head, slurmd_listens
 from .unfinished import NodesBefore, Unfinished
@@ -21,8 +22,8 @@ _SAMPLE_SIZE = 8
 _SLURMD_SECONDS = 30
 # How long a slurmd that cannot take its new configuration needs to exit, before 23.11.
 _OLD_SLURMD_SECONDS = 2
-# The nodes that are still to register are waited for until none has for this long, or for one that was seen to listen.
-_QUIET_SECONDS, _SAMPLED_QUIET_SECONDS = 2, 10
+# The nodes that are still to register are waited for until none has for this long, unless they are in the sample.
+_QUIET_SECONDS = 2
 # systemd starts a slurmd again after 5 s.
 _RETURN_SECONDS = 15
 # No other job starts meanwhile, so a slower prolog or epilog is not waited for.
@@ -63,7 +64,7 @@ class Faults:
 
     def __str__(self) -> str:
         parts = [
-            *(f"slurmd on {names} stopped answering ({words})" for names, words in _alike(self.silent)),
+            *(f"slurmd on {names} did not come up ({words})" for names, words in _alike(self.silent)),
             *(f"slurmctld found {names} invalid ({words})" for names, words in _alike(self.invalid)),
             *(f"a job failed on {names} ({words})" for names, words in _alike(self.launches)),
             *([f"slurmdbd gave no answer ({self.database})"] if self.database else []),
@@ -82,20 +83,31 @@ def nodes_before(slurm: Slurm, before: Configuration, after: Configuration) -> N
     if changed_keys(before, after) & CUTS_OFF_SLURMD:
         return NodesBefore()
     staying = [node for node in slurm.nodes() if node.name in after.conf.nodes or node.dynamic]
-    awake = [node for node in staying if node.responding and not _ASLEEP & set(node.flags)]
+    awake = [node for node in staying if node.responding and _is_in_use(node)]
     unjudged = set(reshaped_nodes(before, after))
     redefined = {name for name, node in after.conf.nodes.items() if node != before.conf.nodes.get(name)}
+    touched = redefined | unjudged
     if not _is_configless(after):
         unjudged |= redefined
     sound = [node for node in awake if node.takes_jobs and "INVALID_REG" not in node.flags]
-    # A line that only some nodes read must not hide behind the others.
     fixed = [node for node in awake if node.name in after.conf.nodes]
-    sampled = fixed[:_SAMPLE_SIZE] + [node for node in fixed[_SAMPLE_SIZE:] if node.name in redefined][:_SAMPLE_SIZE]
+    # The busy ones have most to lose, and a line that only some nodes read must not hide behind the others.
+    kinds = (fixed, [node for node in fixed if node.allocated_cpus], [node for node in fixed if node.name in touched])
+    sampled = {node.name: node for kind in kinds for node in kind[:_SAMPLE_SIZE]}.values()
     return NodesBefore(
         {node.name: node.slurmd_started or 0 for node in sound if node.name not in unjudged},
         [node for node in sampled if slurmd_listens(node, before.conf)],
         {node.name: node.reason for node in staying if "DRAIN" in node.flags and not _is_slurms(node.reason)},
     )
+
+
+def _is_in_use(node: NodeStatus) -> bool:
+    return node.state != "FUTURE" and _ASLEEP.isdisjoint(node.flags)
+
+
+def _has_moved(name: str, before: Configuration, after: Configuration) -> bool:
+    old, new = (each.conf.nodes.get(name, {}) for each in (before, after))
+    return any(old.get(key) != new.get(key) for key in ("nodeaddr", "nodehostname", "port"))
 
 
 def _is_configless(configuration: Configuration) -> bool:
@@ -116,6 +128,12 @@ class Proof:
         self.slurm = TrialJobs(head.installation)
         self.keys = changed_keys(before, after)
         self.said = "slurmctld answers."
+        # The sampled slurmds that must take the change, with their start times. A moved node may be another machine.
+        self.expected = {
+            node.name: node.slurmd_started or 0
+            for node in nodes.sample
+            if (node.takes_jobs or node.reason == JOIN_REASON) and not _has_moved(node.name, before, after)
+        }
 
     def await_a_slurmd(self) -> None:
         """Raises unless one of the sampled slurmds survives.
@@ -150,10 +168,11 @@ class Proof:
         if action is Action.RESTART_ALL and (is_shared or self.keys & CUTS_OFF_SLURMD):
             self.said = "slurmctld answers. No job was tried, since the nodes take this change only as slurmd restarts."
             return Faults()
-        nodes = self._await_registrations(self.nodes.sound)
-        reloaded = {node.name: node for node in nodes if self._has_reloaded(node, self.nodes.sound)}
-        is_in_doubt = self.nodes.sound.keys() - (reloaded if self.release >= REEXEC_RELEASE else ())
-        found = Faults(self._silent(is_in_doubt), _invalid(nodes))
+        started = {**self.nodes.sound, **(self.expected if action is not Action.RESTART_ALL else {})}
+        watched = self._await_registrations(started)
+        nodes = [node for node in watched if node.name in self.nodes.sound]
+        reloaded = {node.name: node for node in nodes if self._has_reloaded(node, started)}
+        found = Faults(self._silent(watched) if action is not Action.RESTART_ALL else {}, _invalid(nodes))
         self.said = "The daemons answer, and no node has become invalid."
         if not with_job:
             return found
@@ -170,11 +189,10 @@ class Proof:
 
     def faults_without_change(self, found: Faults) -> Faults:
         """Those of `found` that are there on the old configuration too, which slurmctld must have loaded again."""
-        silent = self._silent(found.silent)
-        for _poll in self.head.clock.polls(_RETURN_SECONDS if silent else 0):
-            if not (silent := self._silent(silent)):
+        for _poll in self.head.clock.polls(_RETURN_SECONDS):
+            nodes = self.slurm.nodes()
+            if not (silent := self._silent(node for node in nodes if node.name in found.silent)):
                 break
-        nodes = self.slurm.nodes()
         tried = [node for node in nodes if node.name in found.launches][:_MOST_NODES_TRIED]
         return Faults(
             silent,
@@ -186,7 +204,8 @@ class Proof:
     def start_times(self) -> dict[str, int]:
         """To tell afterwards which slurmds have taken the next load."""
         with suppress(MusterError):
-            return {node.name: node.slurmd_started or 0 for node in self.slurm.nodes() if node.name in self.nodes.sound}
+            watched = {*self.nodes.sound, *self.expected}
+            return {node.name: node.slurmd_started or 0 for node in self.slurm.nodes() if node.name in watched}
         return {}
 
     def await_reload(self, started: Mapping[str, int]) -> None:
@@ -214,28 +233,37 @@ class Proof:
             if all(node.responding for node in self.slurm.nodes() if node.name in lifted):
                 break
 
+    def _reloads_anew(self, node: NodeStatus) -> bool:
+        """Whether its slurmd takes a change as a new process. An upgrade may have left it an older one."""
+        return min(self.release, release_of(node.version) if node.version else self.release) >= REEXEC_RELEASE
+
     def _has_reloaded(self, node: NodeStatus, started: Mapping[str, int]) -> bool:
-        return self.release < REEXEC_RELEASE or node.slurmd_started not in (None, started[node.name])
+        return not self._reloads_anew(node) or node.slurmd_started not in (None, started[node.name])
 
     def _await_registrations(self, started: Mapping[str, int]) -> list[NodeStatus]:
-        clock, sampled = self.head.clock, {node.name for node in self.nodes.sample}
+        clock = self.head.clock
         nodes: list[NodeStatus] = []
         awaited, last_news = set(started), clock.monotonic()
         for _poll in clock.polls(_SLURMD_SECONDS, longest_pause=0.3) if started else ():
-            nodes = [node for node in self.slurm.nodes() if node.name in started]
+            nodes = [node for node in self.slurm.nodes() if node.name in started and _is_in_use(node)]
             earlier, awaited = awaited, {node.name for node in nodes if not self._has_reloaded(node, started)}
             if awaited != earlier:
                 last_news = clock.monotonic()
-            patience = _SAMPLED_QUIET_SECONDS if awaited & sampled else _QUIET_SECONDS
-            if not awaited or clock.monotonic() - last_news >= patience:
+            is_quiet = clock.monotonic() - last_news >= _QUIET_SECONDS
+            if not awaited or (is_quiet and awaited.isdisjoint(self.expected)):
                 break
         return nodes
 
-    def _silent(self, names: Collection[str]) -> dict[str, str]:
-        confs = (self.before.conf, self.after.conf)
-        asked = (node for node in self.nodes.sample if node.name in names)
-        gone = (node for node in asked if not any(slurmd_listens(node, conf) for conf in confs))
-        return {node.name: "its log there has the reason" for node in gone}
+    def _silent(self, nodes: Iterable[NodeStatus]) -> dict[str, str]:
+        """A newer slurmd that cannot take its files carries on with the old ones, and dies at its next start."""
+
+        def has_taken_it(node: NodeStatus) -> bool:
+            if self._reloads_anew(node):
+                return self._has_reloaded(node, self.expected)
+            return slurmd_listens(node, self.before.conf)
+
+        left = (node for node in nodes if node.name in self.expected and not has_taken_it(node))
+        return {node.name: "its log there has the reason" for node in left}
 
     def _free(self, nodes: Iterable[NodeStatus]) -> list[NodeStatus]:
         """Those where a user's job could start now, the best first."""
