@@ -81,7 +81,7 @@ NODE_SET: dict[str, Entry] = {
     ),
     "Nodes": pair(
         _line("NodeSet", "<free>", NodeSet="some"),
-        Value("<free>", {"NodeSet": {"NodeSet": "some"}, "partition": {"Nodes": "some"}}, shows=""),
+        Value("", {"NodeSet": {"NodeSet": "some"}, "partition": {"Nodes": "some"}}, shows=""),
     ),
     "NodeSet": pair(_line("NodeSet", "some", Nodes="<free>"), _line("NodeSet", "main", Nodes="nothing")),
 }

@@ -35,7 +35,7 @@ PARTITION: dict[str, Entry] = {
     "MaxNodes": pair(4, 0),
     "MaxTime": pair("7-00:00:00", Value("00:01:00", watch=TIME_LIMIT_PASS)),
     "MinNodes": pair(1, 2),
-    "Nodes": pair(Value("<busy>,<free>", on="spare", shows=""), "<free>"),
+    "Nodes": pair(Value("<busy>,<free>", on="spare", shows=""), Value("", shows="")),
     "OverSubscribe": pair("YES:2", Value("FORCE:4", conf(PreemptMode="GANG", SchedulerTimeSlice=5), watch=12)),
     "OverTimeLimit": pair(5, Value(0, watch=TIME_LIMIT_PASS)),
     "PartitionName": pair(
