@@ -23,6 +23,9 @@ for pair in 0:null 1:zero 2:full 3:random; do ln -sf /dev/${pair#*:} /dev/sweep/
 # slurmd then finds the same processors on any machine.
 echo 'HWLOC_SYNTHETIC="package:2 core:4 pu:1"' > /etc/default/slurmd
 """
+_KEEP_ADDRESS = """
+grep -q ' {host}$' /etc/hosts || getent ahostsv4 {host} | awk 'NR == 1 {{print $1, "{host}"}}' >> /etc/hosts
+"""
 # The jobs' processes are in slurmd's unit.
 _STOP = """
 for unit in slurmd slurmctld; do systemctl kill --signal=KILL $unit || true; systemctl stop $unit || true; done
@@ -82,8 +85,10 @@ class SweptCluster:
         made = "for name in alice bob; do id -u $name 2>/dev/null || { useradd $name; id -u $name; }; done"
         uids = zip(("alice", "bob"), self._root(self.head, made).split())
         users = "".join(f"id {name} || useradd --uid {uid} {name}\n" for name, uid in uids)
+        # Under load the lab's DNS drops a question now and then, and a daemon then waits for 5 s.
+        names = "".join(_KEEP_ADDRESS.format(host=host) for host in (self.head, self.free))
         for host in (self.head, self.free):
-            self._root(host, users + _FIXTURES)
+            self._root(host, users + names + _FIXTURES)
 
     def build(self):
         self.furnish()
