@@ -13,8 +13,8 @@ from lab.cluster import Run
 from lab.hosts import CHECKOUT
 
 _FIXTURES = r"""
-mkdir -p /opt/sweep/dir /dev/sweep
-chmod 1777 /opt/sweep/dir
+mkdir -p /opt/sweep/dir /opt/sweep/marks /dev/sweep
+chmod 1777 /opt/sweep/dir /opt/sweep/marks
 printf '#!/bin/sh\nexit 0\n' > /opt/sweep/ok
 printf '#!/bin/sh\nexit 1\n' > /opt/sweep/fail
 printf '#!/bin/sh\nexec sleep 1000\n' > /opt/sweep/hang
