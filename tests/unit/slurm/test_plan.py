@@ -52,7 +52,7 @@ def test_many_jobs_are_grouped_by_fate_and_reason_with_the_worst_first():
 def test_a_job_that_two_checks_name_is_shown_once_with_its_worst_fate():
     plan = Plan.of("none", Findings(jobs=[WAITS, replace(WAITS, fate="vanishes", reason="")]))
     assert plan.job_lines == ["job 4182 (alice, relax-7): would vanish from the queue"]
-    assert plan.with_jobs_of(Plan.of("none", Findings(jobs=[WAITS]))) == plan
+    assert plan.with_accounts(Plan.of("none", Findings(jobs=[WAITS]))) == plan
 
 
 def test_the_data_is_bounded_and_its_counts_are_whole():
@@ -142,10 +142,11 @@ def test_a_refusal_by_the_transaction_stops_the_run_and_replaces_the_plan(site):
 
 @pytest.mark.parametrize("check_mode", [True, False])
 def test_the_jobs_of_refused_accounts_are_in_the_plan_and_a_real_run_records_the_refusal(site, check_mode):
-    hosts = Built(Plan())
-    hosts.look = lambda *call, **options: Looked(hosts.live, Preview(refusal=REFUSED.refusal, accounts=REFUSED))
+    hosts, accounts = Built(Plan()), replace(REFUSED, account_commands=["modify account lab set MaxWall=60"])
+    hosts.look = lambda *call, **options: Looked(hosts.live, Preview(refusal=REFUSED.refusal, accounts=accounts))
     hosts.record_refusal = lambda *call, **options: None
-    play = site(hosts, check_mode)
+    play = site(hosts, check_mode, diff=True)
+    assert {"  +modify account lab set MaxWall=60", "  Action: change the accounts"} <= set(play.link.summary)
     assert list(play.calls) == ["look", "probe", *([] if check_mode else ["record_refusal"])]
     assert (play.failures, f"  {LINE}" in play.link.summary) == (
         [("", "head: Refused: no. Nothing was changed.")],

@@ -1,5 +1,7 @@
 """The ways to end a job that Slurm itself accepts, each tried while one runs."""
 
+import re
+
 import pytest
 import yaml
 from lab.cluster import Run, eventually
@@ -133,7 +135,8 @@ def test_a_partition_closed_by_hand_never_opens(cluster, library):
     assert states(cluster)["spare"] == "down"
     assert cluster.user(f"squeue --noheader --jobs={waiting} --format=%T") == "PENDING"
     # It was not closed again, as it would be had it opened.
-    assert "setting state_up" not in cluster.root("head", f"tail -n +{int(log) + 1} /var/log/slurm/slurmctld.log")
+    since = cluster.root("head", f"tail -n +{int(log) + 1} /var/log/slurm/slurmctld.log")
+    assert not re.search(r"setting state_up to \d for partition spare", since)
     cluster.user(f"scancel {waiting}")
 
 

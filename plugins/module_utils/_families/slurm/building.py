@@ -177,7 +177,7 @@ class Building:
         objections = run.recall(Objections)
         planned = self._plan() if objections.may_change else Planned()
         refusal = planned.plan.refusal or objections.refusal
-        plan = replace(planned.plan.with_jobs_of(objections.accounts), refusal=refusal)
+        plan = replace(planned.plan.with_accounts(objections.accounts), refusal=refusal)
         note_plan(run, replace(planned, plan=plan))
         run.note(replace(objections, refusal=refusal))
         if not refusal:
@@ -301,7 +301,7 @@ class Building:
         if plan.refusal:
             accept(run, primary, configured.planned)
         if not (has_plan and (keeps_plan or plan.action == "none" or plan == earlier)):
-            note_plan(run, replace(configured.planned, plan=plan.with_jobs_of(run.recall(Objections).accounts)))
+            note_plan(run, replace(configured.planned, plan=plan.with_accounts(run.recall(Objections).accounts)))
         return configured
 
     def _foreseen(self, configured: head_calls.Configured) -> Live:

@@ -8,6 +8,7 @@ from typing import Any
 from ..._core.codec import encode
 from ..._core.errors import MusterError
 from ..._engine.inventory import FamilyVariables
+from ..._engine.outcome import Diff
 from ..._engine.running.foreseen import Foreseen
 from ..._engine.running.run import Run
 from ..._engine.schedulers import NodeOrder
@@ -30,9 +31,11 @@ def note_plan(run: Run, planned: Planned) -> None:
     plan = planned.plan
     is_worth_saying = plan.refusal or plan.findings or run.dry_run
     heading = "Slurm's plan, which is refused:" if plan.refusal else "Slurm's plan:"
+    commands = [Diff("sacctmgr", "", "\n".join(plan.account_commands))] if plan.account_commands else []
+    lines, diffs = plan.lines if is_worth_saying else [], [*planned.diffs, *commands]
     run.note(planned)
     # AWX makes it a variable of the next job, where a name that starts with slurm_ would be checked as one of ours.
-    run.note(Foreseen("change_plan", plan.as_data(), heading, plan.lines if is_worth_saying else [], planned.diffs))
+    run.note(Foreseen("change_plan", plan.as_data(), heading, lines, diffs))
 
 
 def accept(run: Run, on: str, planned: Planned) -> None:

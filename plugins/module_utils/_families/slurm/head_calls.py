@@ -119,7 +119,10 @@ def record_refusal(head: Head, planned: Planned, subject: str) -> None:
     before = {Path(each.name).name: each.before for each in planned.diffs}
     after = {Path(each.name).name: each.after for each in planned.diffs}
     plan = planned.plan
-    timeline.refused(head, timeline.files_diff(before, after), plan.refusal, plan.recorded_jobs, plan.action, subject)
+    diff = (
+        timeline.commands_diff(plan.account_commands) if subject == "accounts" else timeline.files_diff(before, after)
+    )
+    timeline.refused(head, diff, plan.refusal, plan.recorded_jobs, plan.action, subject)
 
 
 def plan_removal(head: Head, names: list[str], options: dict[str, Any]) -> Planned:

@@ -27,6 +27,7 @@ _ACTIONS = {
     "restart_controller": "restart slurmctld",
     "restart_all": "restart slurmctld and every slurmd",
 }
+_NOT_DATA = ("rehearsed", "account_commands", "recorded_jobs")
 # AWX hands a job's data to the next job of a workflow as variables.
 _OPENS_A_TEMPLATE = re.compile(r"\{(?=[{%#])")
 
@@ -68,6 +69,8 @@ class Plan:
     no_shadow: str = ""
     # A digest of the files and the queue, if their rehearsal has passed.
     rehearsed: str = ""
+    # What the same run gives sacctmgr. They are shown in the diff.
+    account_commands: list[str] = field(default_factory=list)
     # For the timeline, which keeps more than can be shown. They have no user and no name.
     recorded_jobs: list[AffectedJob] = field(default_factory=list)
 
@@ -98,7 +101,10 @@ class Plan:
         is_clean = self.action != "none" and not (
             self.job_count or self.refusal or self.no_shadow or self.not_rehearsed
         )
-        return [f"Action: {_ACTIONS[self.action]}", *(["No job is affected."] if is_clean else []), *self.findings]
+        action = _ACTIONS[self.action]
+        if self.account_commands:
+            action = "change the accounts" if self.action == "none" else f"{action}, and change the accounts"
+        return [f"Action: {action}", *(["No job is affected."] if is_clean else []), *self.findings]
 
     @property
     def findings(self) -> list[str]:
@@ -116,17 +122,17 @@ class Plan:
         rest = self.job_count - sum(each.count for each in self.job_groups)
         return [*lines, f"{_counted(rest, 'more job')}, for other reasons"] if rest > 0 else lines
 
-    def with_jobs_of(self, other: Plan) -> Plan:
-        """A job that both have is counted twice only where a list was cut short."""
+    def with_accounts(self, other: Plan) -> Plan:
+        """`other` is their plan. A job that both have is counted twice only where a list was cut short."""
         jobs = worst_of_each([*self.jobs, *other.jobs])
         unlisted = sum(each.job_count - len(each.jobs) for each in (self, other))
         groups = [*self.job_groups, *other.job_groups][:_MOST_OTHERS] if unlisted else _grouped(jobs)
         recorded = worst_of_each([*self.recorded_jobs, *other.recorded_jobs])[:_MOST_RECORDED]
-        count = len(jobs) + unlisted
-        return replace(self, job_count=count, jobs=jobs[:MOST_JOBS], job_groups=groups, recorded_jobs=recorded)
+        both = replace(self, job_count=len(jobs) + unlisted, jobs=jobs[:MOST_JOBS], job_groups=groups)
+        return replace(both, account_commands=other.account_commands, recorded_jobs=recorded)
 
     def as_data(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key not in ("rehearsed", "recorded_jobs")}
+        return {key: value for key, value in asdict(self).items() if key not in _NOT_DATA}
 
     def _other_lines(self) -> Iterator[str]:
         if self.not_started:

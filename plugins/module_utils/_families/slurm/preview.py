@@ -145,5 +145,7 @@ def _plan_accounts(
         return [], Plan()
     cluster, enforce = after.get("ClusterName").lower(), after.get("AccountingStorageEnforce")
     planned = accounting.prepare(slurm, request, earlier, cluster, enforce, after.partitions, proposed=after)
-    plan = replace(Plan.of("none", Findings(jobs=planned.jobs)), refusal=planned.refusal)
+    plan = replace(
+        Plan.of("none", Findings(jobs=planned.jobs)), refusal=planned.refusal, account_commands=planned.commands
+    )
     return accounting.removals(planned, wanted, earlier), plan
