@@ -267,11 +267,12 @@ LIMIT = "QOSMaxJobsPerUserLimit"
         ([{1: "started", 9: "PartitionTimeLimit"}, {9: "started"}], {}, []),
         ([{1: "started", 9: "misfit"}, {9: "misfit"}], {9: "BadConstraints"}, []),
         ([{1: "ReqNodeNotAvail, Reserved for maintenance", 2: "Reservation"}], {}, [2]),
+        ([{1: "JobHeldAdmin", 2: "ReservationDeleted"}], {1: "JobHeldAdmin", 2: "ReservationDeleted"}, []),
         ([{**dict.fromkeys(range(first, 6), LIMIT), first: "started"} for first in range(1, 5)], {}, [5]),
     ],
     ids=[
         *("one pass", "hidden by a limit", "over a limit by itself", "behind a blocker", "fits its other partition"),
-        *("fits no partition", "reserved", "hidden to the end"),
+        *("fits no partition", "reserved", "held by the start", "hidden to the end"),
     ],
 )
 def test_a_job_is_stuck_only_for_a_reason_that_no_other_job_causes(passes, stuck, unjudged):

@@ -58,8 +58,13 @@ def busy_queue(cluster, library):
     for name, options in QUEUED.items():
         submit = f"sbatch --parsable --job-name={name} --mem=50 --output=/dev/null {options.format(**ids)} --wrap=true"
         ids[name] = cluster.user(submit)
+    # Neither is a change's doing, and neither may hide what is.
+    cluster.root(
+        "head", "scontrol update NodeName=c01 State=DRAIN Reason=fan; scontrol update Partition=batch State=DOWN"
+    )
     yield ids
     cluster.user("scancel --me --state=PENDING")
+    cluster.root("head", "scontrol update NodeName=c01 State=RESUME; scontrol update Partition=batch State=UP")
     for name in ("first", "second"):
         cluster.finish_job(ids[name])
     plain = {"c01": {"conf": {"Features": None}}}

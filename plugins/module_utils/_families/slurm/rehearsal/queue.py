@@ -11,6 +11,7 @@ from functools import cached_property
 from ...._drivers.slurm import limits
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.replies import JOB_FIELDS
+from ...._host.paths import user_with
 from .asking import Request
 from .findings import AffectedJob, Fate
 
@@ -100,6 +101,10 @@ class Entry:
         return "," not in self.shown["Partition"] + self.shown["QOS"] + self.shown["Reservation"]
 
     @property
+    def needs_certain_nodes(self) -> bool:
+        return self.shown["ReqNodes"] not in _UNSET
+
+    @property
     def is_held(self) -> bool:
         return self.shown["PriorityLong"] == "0"
 
@@ -133,6 +138,14 @@ class Queue:
     @classmethod
     def of(cls, slurm: Slurm) -> Queue:
         return cls(map(Entry, slurm.job_fields(FIELDS)))
+
+    @classmethod
+    def saved_in(cls, shadow: Slurm, started: int | None = None) -> Queue:
+        """With the jobs that the shadow has ended since `started`. It knows no user of a directory by name."""
+        rows = shadow.job_fields((*FIELDS, "UserID"), "--states=all")
+        names = {uid: user_with(int(uid)) or uid for uid in {row["UserID"] for row in rows}}
+        named = ({**row, "UserName": names[row["UserID"]]} for row in rows)
+        return cls(Entry(each) if started is None else Entry.before_the_start(each, started) for each in named)
 
     @cached_property
     def alike(self) -> dict[int, list[Entry]]:

@@ -23,7 +23,7 @@ from . import comparison, history, preemption, saved, shapes
 from .accounts import Accounts
 from .comparison import Faults, Questions
 from .findings import AffectedJob, Findings
-from .queue import FIELDS, Entry, Queue
+from .queue import Queue
 from .stage import NotStartedError, Side, Stage, stage
 
 _MOST_PEOPLE = 5
@@ -220,12 +220,10 @@ class _Rehearsal:
         if "job_state" not in state.files:
             return Queue()
         with suppress(NotStartedError), self._stage(self.today, state, ()) as today:
-            return Queue.of(today.copy.slurm)
+            return Queue.saved_in(today.copy.slurm)
         self.is_alone, started = True, int(self.head.clock.now())
         with self._stage(self.proposed, state, ()) as proposal:
-            return Queue(
-                Entry.before_the_start(each, started) for each in proposal.copy.slurm.job_fields(FIELDS, "-tall")
-            )
+            return Queue.saved_in(proposal.copy.slurm, started)
 
     def _questions(self, queue: Queue) -> Questions:
         usual = [shape.request for shape in self.usual.shapes]

@@ -28,13 +28,15 @@ PARAMETERS = (
     *("build_queue_timeout=30000000", "bf_min_prio_reserve=4294967290"),
 )
 _FOR_GOOD = re.compile(
-    r"Partition|BadConstraints|MaxMemPerLimit|Invalid|QOSMin|.*(PerJob|NotAllowed|not permitted|not in group)"
+    r"Partition|BadConstraints|MaxMemPerLimit|Invalid|QOSMin|Reservation(Deleted|Invalid)"
+    r"|.*(PerJob|NotAllowed|not permitted|not in group)"
 )
 # Its nodes exist and would do, but are promised to a reservation for now.
 _RESERVED = re.compile(r"ReqNodeNotAvail, (May be r|R)eserved")
 _TOO_FEW_NODES = "Nodes required for job are"
 # The scheduler has not looked at the job, or not as far as the nodes.
-_NO_VERDICT = re.compile(r"None|Priority|JobHeld|Dependency|Reservation|Cleaning|.*held|.*Hold")
+_NO_VERDICT = re.compile(rf"None|Priority|Dependency|Reservation$|Cleaning|{_RESERVED.pattern}")
+_HELD = re.compile(r"(?i)held|hold")
 _JOB = r"JobId=(\d+)(?:[_+][\d*]+(?:\((\d+)\))?)?"
 _STARTED = re.compile(rf"Allocate {_JOB} NodeList")
 _TRIED = re.compile(rf"{_JOB}\. State=PENDING\. Reason=Resources\. Priority=\d+\. Partition=")
@@ -100,13 +102,19 @@ class Scheduler:
         has_others = bool(_STARTED.search(log, self._mark))
         for number, job in list(self._open.items()):
             reason = reasons.get(number, "None")
-            is_busy = (reason == "Resources" and number in was_tried) or _RESERVED.match(reason)
+            # Slurm says "may be reserved" also of a required node that is drained.
+            is_reserved = _RESERVED.match(reason) and not job.needs_certain_nodes
+            is_busy = (reason == "Resources" and number in was_tried) or is_reserved
             was_alone = not has_others and blockers[:1] in ([], [number])
             if number in started or (is_busy and number not in misfits):
                 pass
             elif (job.has_one_place and is_for_good(reason)) or (reason == "Licenses" and number in misfits):
                 found.stuck[number] = reason
-            elif number not in queued or (was_alone and _NO_VERDICT.match(reason)):
+            elif (
+                number not in queued
+                or (job.is_held and _HELD.search(reason))
+                or (was_alone and _NO_VERDICT.match(reason))
+            ):
                 found.unjudged.append(job)
             elif was_alone:
                 found.stuck[number] = "BadConstraints" if is_busy or reason == "Resources" else reason
