@@ -143,9 +143,10 @@ def test_of_too_many_shapes_the_largest_are_tried_however_rare_and_the_rest_is_s
 @given(st.lists(st.text("019-:,=|gpu/MG \n(", max_size=9) | st.text(max_size=5), min_size=12, max_size=12))
 def test_whatever_users_wrote_stays_in_its_field(texts):
     row = "".join(f"{text}<end>" for text in ["7", *texts])
-    assert [(job.id, job.user) for job in requests.parse_held(f"{row}\n{row}\n", "<end>")] == [(7, texts[0])] * 2
+    held = requests.parse_held(f"{row}\n1{row}\n", "<end>")
+    assert [(job.user, ids) for job, ids in held] == [(texts[0], [7, 17])]
     recorded = requests.parse_recorded("".join(f"{text}<end>" for text in ["7", *texts[:9]]), "<end>")
-    assert [(job.id, job.constraint) for job in recorded] == [(7, texts[7])]
+    assert [(job.constraint, ids) for job, ids in recorded] == [(texts[7], [7])]
 
 
 def test_an_answer_that_is_cut_short_is_an_error_that_shows_no_command_line():

@@ -36,7 +36,6 @@ _CHOOSING = {
 class Asked:
     """Slurm has filled in its defaults, and does not record which of the values are those."""
 
-    id: int
     user: str
     account: str = ""
     partitions: tuple[str, ...] = ()
@@ -49,73 +48,87 @@ class Asked:
     chose: dict[str, bool] = field(default_factory=dict)
 
 
-def recorded_between(slurm: Slurm, start_ago: int, end_ago: int, timeout: float) -> list[Asked]:
+# Each request, with the ids of the jobs that made it.
+Alike = list[tuple[Asked, list[int]]]
+
+
+def recorded_between(slurm: Slurm, start_ago: int, end_ago: int, timeout: float) -> Alike:
     """The jobs that were queued or ran at some time between so many seconds ago."""
     return _recorded(slurm, [f"--starttime=now-{start_ago}", f"--endtime=now-{end_ago}"], timeout)
 
 
 def recorded_by_id(slurm: Slurm, ids: Sequence[int]) -> dict[int, Asked]:
     batches = (",".join(map(str, ids[at : at + _JOBS_PER_COMMAND])) for at in range(0, len(ids), _JOBS_PER_COMMAND))
-    return {job.id: job for batch in batches for job in _recorded(slurm, [f"--jobs={batch}"], 120)}
+    found = (each for batch in batches for each in _recorded(slurm, [f"--jobs={batch}"], 120))
+    return {number: asked for asked, numbers in found for number in numbers}
 
 
-def _recorded(slurm: Slurm, which: Sequence[str], timeout: float) -> list[Asked]:
+def _recorded(slurm: Slurm, which: Sequence[str], timeout: float) -> Alike:
     separator = f"|{secrets.token_hex(6)}|"
     form = ("--noheader", "--noconvert", "--parsable", f"--delimiter={separator}")
     listing = ("--allusers", "--allocations", *form, f"--format={','.join(RECORDED_FIELDS)}", *which)
     return parse_recorded(slurm.printed_within(timeout, _MOST_SACCT_BYTES, "sacct", *listing), separator)
 
 
-def held(slurm: Slurm) -> list[Asked]:
+def held(slurm: Slurm) -> Alike:
     """The jobs that slurmctld has: the queue, and those that ended within MinJobAge."""
     separator = f"|{secrets.token_hex(6)}|"
     fields = ",".join(f"{name}:{separator}" for name in HELD_FIELDS)
     return parse_held(slurm.printed("squeue", "--all", "--states=all", "--noheader", f"--Format={fields}"), separator)
 
 
-def parse_recorded(printed: str, separator: str) -> list[Asked]:
+def parse_recorded(printed: str, separator: str) -> Alike:
     return [
-        Asked(
-            id=int(shown["JobIDRaw"]),
-            user=shown["User"],
-            account=shown["Account"],
-            partitions=tuple(filter(None, shown["Partition"].split(","))),
-            qos=shown["QOS"],
-            minutes=0 if shown["TimelimitRaw"] == "UNLIMITED" else _number(shown["TimelimitRaw"]) or None,
-            resources=limits.amounts(shown["ReqTRES"]),
-            allocated_nodes=_number(shown["AllocNodes"]),
-            constraint=shown["Constraints"],
-            chose=_chosen_in(shown["SubmitLine"]),
+        (
+            Asked(
+                user=shown["User"],
+                account=shown["Account"],
+                partitions=tuple(filter(None, shown["Partition"].split(","))),
+                qos=shown["QOS"],
+                minutes=0 if shown["TimelimitRaw"] == "UNLIMITED" else _number(shown["TimelimitRaw"]) or None,
+                resources=limits.amounts(shown["ReqTRES"]),
+                allocated_nodes=_number(shown["AllocNodes"]),
+                constraint=shown["Constraints"],
+                chose=_chosen_in(shown["SubmitLine"]),
+            ),
+            ids,
         )
-        for shown in _rows("sacct", printed, separator, RECORDED_FIELDS)
+        for shown, ids in _rows("sacct", printed, separator, RECORDED_FIELDS)
     ]
 
 
-def parse_held(printed: str, separator: str) -> list[Asked]:
+def parse_held(printed: str, separator: str) -> Alike:
     return [
-        Asked(
-            id=int(shown["JobID"]),
-            user=shown["UserName"],
-            account=shown["Account"],
-            partitions=tuple(filter(None, shown["Partition"].split(","))),
-            qos=shown["QOS"],
-            minutes=(seconds_in(shown["TimeLimit"]) or 0) // 60 or None,
-            resources=_held_resources(shown),
-            constraint=shown["Feature"],
+        (
+            Asked(
+                user=shown["UserName"],
+                account=shown["Account"],
+                partitions=tuple(filter(None, shown["Partition"].split(","))),
+                qos=shown["QOS"],
+                minutes=(seconds_in(shown["TimeLimit"]) or 0) // 60 or None,
+                resources=_held_resources(shown),
+                constraint=shown["Feature"],
+            ),
+            ids,
         )
-        for shown in _rows("squeue", printed, separator, HELD_FIELDS)
+        for shown, ids in _rows("squeue", printed, separator, HELD_FIELDS)
     ]
 
 
-def _rows(program: str, printed: str, separator: str, fields: Sequence[str]) -> Iterator[dict[str, str]]:
-    """Every field ends in `separator`, which no user can guess. The first is the job's id."""
-    values = printed.split(separator)[:-1]
-    ids = values[:: len(fields)]
-    if len(values) % len(fields) or (printed.strip() and not values) or not all(_number(each.strip()) for each in ids):
+def _rows(
+    program: str, printed: str, separator: str, fields: Sequence[str]
+) -> Iterator[tuple[dict[str, str], list[int]]]:
+    """Each distinct row, with the ids in its first field. Every field ends in `separator`, which no user can guess."""
+    values, size = printed.split(separator)[:-1], len(fields)
+    ids = [_number(each.strip()) for each in values[::size]]
+    if len(values) % size or (printed.strip() and not values) or not all(ids):
         # What was printed is not shown, since a command line may hold a password.
         raise MusterError(f"{program} printed something other than whole jobs")
-    for at in range(0, len(values), len(fields)):
-        yield {key: "" if text == "(null)" else text for key, text in zip(fields, values[at : at + len(fields)])}
+    alike: dict[tuple[str, ...], list[int]] = {}
+    for at, number in enumerate(ids):
+        alike.setdefault(tuple(values[at * size + 1 : (at + 1) * size]), []).append(number)
+    for row, numbers in alike.items():
+        yield {key: "" if text == "(null)" else text for key, text in zip(fields[1:], row)}, numbers
 
 
 def _number(text: str) -> int:

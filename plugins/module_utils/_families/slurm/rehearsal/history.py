@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -89,18 +89,17 @@ class _Tally:
         self.seen: set[int] = set()
         self.counts: Counter[tuple[Options, str]] = Counter()
 
-    def add(self, jobs: Iterable[Asked]) -> int:
+    def add(self, jobs: requests.Alike) -> int:
         """Gives how many were new. A long job comes with every span that it touches."""
         earlier = len(self.seen)
-        for job in jobs:
-            if job.id in self.seen:
-                continue
-            self.seen.add(job.id)
-            if PROOF in job.partitions:
+        for job, ids in jobs:
+            new = set(ids) - self.seen
+            self.seen |= new
+            if not new or PROOF in job.partitions:
                 continue
             options = options_of(job, self._defaults)
             if all(map(_PLAIN.fullmatch, options)):
-                self.counts[options, job.user] += 1
+                self.counts[options, job.user] += len(new)
         return len(self.seen) - earlier
 
 
