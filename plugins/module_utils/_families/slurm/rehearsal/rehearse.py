@@ -233,8 +233,8 @@ class _Rehearsal:
         lacks_pmix = "pmix" in self.proposed.conf.get("MpiDefault") and not self.head.installation.has_pmix()
         # The controller need not have the library that the nodes and the login hosts have.
         srun_options = ("--mpi=none",) if lacks_pmix else ()
-        levels = (self.conf, *self.conf.partitions.values())
-        memories = {level.get(key, "") for level in levels for key in ("defmempercpu", "defmempernode")}
+        keys, partitions = ("defmempercpu", "defmempernode"), self.conf.partitions.values()
+        memories = {*map(self.conf.get, keys), *(each.get(key, "") for each in partitions for key in keys)}
         return Questions(queue, people, usual, memories, srun_options)
 
     def _spares_accountless_jobs(self, conf: SlurmConf) -> bool:

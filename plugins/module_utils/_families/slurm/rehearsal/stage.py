@@ -153,7 +153,8 @@ def _settings(conf: SlurmConf) -> Changes:
         return {key: ",".join([*ours, conf.get(key)]).rstrip(",")}
 
     changes = {**_SETTINGS, **ahead_of("SchedulerParameters", scheduling.PARAMETERS)}
-    if any(level.get("suspendtime", "").isdecimal() for level in (conf, *conf.partitions.values())):
+    times = [conf.get("SuspendTime"), *(each.get("suspendtime", "") for each in conf.partitions.values())]
+    if any(map(str.isdecimal, times)):
         # A node that is on its way up or down is out of use, so none is to be switched on or off.
         changes |= {"SuspendTime": "100000000", **ahead_of("SlurmctldParameters", ["power_save_min_interval=60"])}
     return changes
