@@ -41,7 +41,8 @@ class WaitingJobs:
         """
         title = f"Run with {' and '.join(keys)} raised" if keys else "Put Slurm's timeouts back"
         primary, waits_for = self.job.cluster.primary, "slurmctld to take the configuration"
-        steps = [self.copies_step(keys), Once(title, partial(self._set, keys), primary, waits_for=waits_for)]
+        steps: list[Step] = [self.copies_step(keys)]
+        steps.append(Once(title, partial(self._set, keys), primary, waits_for=waits_for))
         if timeouts.MESSAGE in keys:
             title, waits_for = "See that every srun would wait for slurmctld", "earlier sruns to get their steps"
             steps.append(Once(title, partial(self._await_sruns, undo), primary, waits_for=waits_for))
