@@ -168,6 +168,19 @@ def test_a_node_that_becomes_invalid_is_as_it_was_after_the_rollback(cluster, re
     assert cluster.nodes == before
 
 
+@pytest.mark.parametrize(("reason", "stays"), [("", False), ("Low CPUs", True)])
+def test_a_reshaped_node_may_show_too_little_for_now_and_nothing_else(cluster, reason, stays):
+    def register():
+        if "CPUs=4" in cluster.loaded:
+            cluster.nodes["c2"].update(State="IDLE+DRAIN+INVALID_REG", Reason=reason)
+
+    cluster.on_load = register
+    with nullcontext() if stays else pytest.raises(MusterError, match="found c2 invalid"):
+        cluster.configure(nodes={"c2": {"resolve": False, "conf": {"CPUs": 4}}})
+    assert ("CPUs=4" in cluster.loaded) == stays
+    assert stays or cluster.nodes["c2"]["State"] == "IDLE"
+
+
 def test_a_job_that_fails_today_too_does_not_keep_a_change_out(cluster):
     cluster.srun = lambda node: Reply(1, stderr="srun: error: no route")
     assert "it is not the cause" in "".join(cluster.configure(conf=FINE)["warnings"])

@@ -51,6 +51,8 @@ class Site:
 
     def write(self, keys, next_id, name):
         self.home.mkdir(parents=True, exist_ok=True)
+        (self.home / "changes").mkdir(exist_ok=True)
+        (self.home / f"changes/{next_id}.json").touch()
         (self.state / "job_state").write_bytes(
             b"\0\0\0\x11PROTOCOL_VERSION\0" + struct.pack(">HQI", 42 << 8, 1_700_000_000, next_id) + name.encode()
         )
@@ -93,6 +95,18 @@ def test_a_forced_restore_keeps_the_keys_and_the_next_job_id(site):
     assert load_record(site.home).cluster_name == "old"
     assert read_keys(site.home) == IN_USE
     assert job_state.read_header(site.state / "job_state").next_id == 50
+
+
+@pytest.mark.parametrize(("lost", "kept"), [("nothing", {"10", "50"}), ("the state", {"10"}), ("the record", {"10"})])
+def test_the_timeline_comes_back_and_keeps_what_came_after_the_backup(site, lost, kept):
+    if lost == "the record":
+        subprocess.check_call(["rm", "-r", site.home])
+        restore_state.restore_home(site.machine({}), site, str(site.backups), NAME)
+    else:
+        if lost == "the state":
+            site.lose()
+        site.restore(force=True)
+    assert {path.stem for path in (site.home / "changes").iterdir()} == kept
 
 
 def test_a_lost_head_takes_the_keys_that_other_hosts_use_and_never_the_backups(site):

@@ -94,6 +94,12 @@ def test_partitions_overlap_and_a_drained_nodes_cpus_are_not_idle(site):
     )
 
 
+def test_the_job_that_proves_a_change_is_nobodys_usage(site):
+    site.server.jobs = [site.job(1), site.job(2, partition="muster-proof", user_name="root")]
+    site.poll(2)
+    assert [row["user"] for row in site.history("usage", "--since=@1", f"--until=@{2 * NOW}")] == ["ann"]
+
+
 def test_old_figures_are_withdrawn_and_the_outage_is_a_gap_that_slurmdbd_fills(site):
     site.server.jobs = [site.job(1)]
     site.poll()

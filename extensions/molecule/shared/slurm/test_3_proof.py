@@ -32,20 +32,6 @@ def test_a_change_is_proven_by_a_job_and_the_timeline_has_it_without_its_secret(
     assert is_at_rest(cluster)
 
 
-def test_a_playbook_says_who_ran_it_from_which_awx_job(cluster):
-    awx = {"awx_job_id": 812, "awx_user_name": "bob", "awx_project_revision": "3f9c"}
-    cluster.site("--limit=head", f"--extra-vars={json.dumps(awx)}").succeeded()
-
-    assert changes(cluster)[-1]["origin"] == {
-        "user": "bob",
-        "host": "",
-        "commit": "3f9c",
-        "dirty": False,
-        "awx_job": "812",
-    }
-    assert not cluster.root("head", "grep -rl s3cret /etc/slurm/muster/changes/; true")
-
-
 @pytest.mark.each_version
 def test_a_prolog_that_fails_is_rolled_back_before_it_costs_a_queued_job_its_start(cluster, library):
     """The job waits for a higher time limit, which comes in the same change."""
@@ -93,3 +79,19 @@ def test_after_a_power_cut_an_unproven_change_does_not_become_the_last_good_one(
     assert "/bin/false" not in cluster.root("head", "cat /etc/slurm/slurm.conf /etc/slurm/muster/record.json")
     assert is_at_rest(cluster)
     assert "Prolog error" in changes(cluster)[-2]["message"]
+
+
+@pytest.mark.each_version
+def test_a_playbook_says_who_ran_it_from_which_awx_job(cluster):
+    """It also puts back what the tests above have changed."""
+    awx = {"awx_job_id": 812, "awx_user_name": "bob", "awx_project_revision": "3f9c"}
+    cluster.site("--limit=head", f"--extra-vars={json.dumps(awx)}").succeeded()
+
+    assert changes(cluster)[-1]["origin"] == {
+        "user": "bob",
+        "host": "",
+        "commit": "3f9c",
+        "dirty": False,
+        "awx_job": "812",
+    }
+    assert not cluster.root("head", "grep -rl s3cret /etc/slurm/muster/changes/; true")

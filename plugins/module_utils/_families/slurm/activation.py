@@ -206,7 +206,7 @@ class Activation:
     def _go_back(self, switch: Switch, closed: Mapping[str, str]) -> str:
         head, home, proof = self.head, Path(switch.home), self._proof_of(switch)
         conf, new_state = proof.before.conf, Path(proof.after.conf.get("StateSaveLocation"))
-        started = proof.start_times() if switch.nodes.sound and head.systemd.unit("slurmctld").active else {}
+        started = proof.start_times() if proof.watched and head.systemd.unit("slurmctld").active else {}
         head.write_files({**switch.foreign, **switch.before}, replacing=switch.after)
         if home.parent.resolve() != new_state.resolve():
             head.systemd.stop("slurmctld")

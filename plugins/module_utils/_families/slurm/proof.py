@@ -32,6 +32,7 @@ _MOST_NODES_TRIED = 2
 _LEAST_MB, _MOST_MB = 32, 256
 # Slurm's own reasons for a drain. Any other is an admin's, a health check's, or declared.
 _FOR_A_REGISTRATION = re.compile(r"Low (socket|CPUs|RealMemory|TmpDisk)|CoreSpec differ|gres/")
+_TOO_LITTLE = re.compile(r"Low |CoreSpec differ|count")
 _FOR_A_JOB = re.compile(r"(Prolog|Epilog|Job env setup) error|Prolog/Epilog failure|batch job complete failure")
 _ASLEEP = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"}
 _FLAGS_OF_A_FREE_NODE = {"CLOUD", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "PLANNED"}
@@ -134,6 +135,8 @@ class Proof:
             for node in nodes.sample
             if (node.takes_jobs or node.reason == JOIN_REASON) and not _has_moved(node.name, before, after)
         }
+        self.watched = {*nodes.sound, *self.expected}
+        self.were_invalid: set[str] = set()
 
     def await_a_slurmd(self) -> None:
         """Raises unless one of the sampled slurmds survives.
@@ -172,7 +175,8 @@ class Proof:
         watched = self._await_registrations(started)
         nodes = [node for node in watched if node.name in self.nodes.sound]
         reloaded = {node.name: node for node in nodes if self._has_reloaded(node, started)}
-        found = Faults(self._silent(watched) if action is not Action.RESTART_ALL else {}, _invalid(nodes))
+        judged = [node for node in watched if node.name in self.nodes.sound or self._is_reshaped_wrongly(node)]
+        found = Faults(self._silent(watched) if action is not Action.RESTART_ALL else {}, _invalid(judged))
         self.said = "The daemons answer, and no node has become invalid."
         if not with_job:
             return found
@@ -202,10 +206,11 @@ class Proof:
         )
 
     def start_times(self) -> dict[str, int]:
-        """To tell afterwards which slurmds have taken the next load."""
+        """To tell afterwards which slurmds have taken the next load. It also notes who is invalid until then."""
         with suppress(MusterError):
-            watched = {*self.nodes.sound, *self.expected}
-            return {node.name: node.slurmd_started or 0 for node in self.slurm.nodes() if node.name in watched}
+            nodes = [node for node in self.slurm.nodes() if node.name in self.watched]
+            self.were_invalid = set(_invalid(nodes))
+            return {node.name: node.slurmd_started or 0 for node in nodes}
         return {}
 
     def await_reload(self, started: Mapping[str, int]) -> None:
@@ -215,13 +220,14 @@ class Proof:
 
     def lift_drains(self) -> None:
         """Lifts the drains that Slurm has made since the change began. An invalid node must first register anew."""
-        nodes = self.slurm.nodes() if self.nodes.sound or self.nodes.drain_reasons else []
-        if _invalid(node for node in nodes if node.name in self.nodes.sound):
-            for _poll in self.head.clock.polls(_RETURN_SECONDS, longest_pause=0.5):
-                nodes = self.slurm.nodes()
-                if not _invalid(node for node in nodes if node.name in self.nodes.sound):
-                    break
-        drained = [node for node in nodes if _is_slurms(node.reason) and "INVALID_REG" not in node.flags]
+        if not (self.watched or self.nodes.drain_reasons):
+            return
+        for _poll in self.head.clock.polls(_RETURN_SECONDS, longest_pause=0.5):
+            nodes = self.slurm.nodes()
+            if not _invalid(node for node in nodes if node.name in self.watched):
+                break
+        valid = (node for node in nodes if "DRAIN" in node.flags and "INVALID_REG" not in node.flags)
+        drained = [node for node in valid if _is_slurms(node.reason) or node.name in self.were_invalid]
         lifted = {node.name for node in drained if node.name in self.nodes.sound}
         self.slurm.resume(lifted)
         for node in drained:
@@ -232,6 +238,14 @@ class Proof:
         for _poll in self.head.clock.polls(_RETURN_SECONDS, longest_pause=0.3) if lifted else ():
             if all(node.responding for node in self.slurm.nodes() if node.name in lifted):
                 break
+
+    def _is_reshaped_wrongly(self, node: NodeStatus) -> bool:
+        """Less hardware than declared is also what a slurmd reports that has yet to be given its files."""
+        was_valid = any(each.name == node.name and "INVALID_REG" not in each.flags for each in self.nodes.sample)
+        has_new_files = (
+            _is_configless(self.after) and self._reloads_anew(node) and self._has_reloaded(node, self.expected)
+        )
+        return was_valid and has_new_files and not _TOO_LITTLE.search(node.reason)
 
     def _reloads_anew(self, node: NodeStatus) -> bool:
         """Whether its slurmd takes a change as a new process. An upgrade may have left it an older one."""
@@ -337,4 +351,4 @@ def _drained(node: NodeStatus) -> str:
 
 
 def _invalid(nodes: Iterable[NodeStatus]) -> dict[str, str]:
-    return {node.name: node.reason for node in nodes if "INVALID_REG" in node.flags}
+    return {node.name: node.reason or "its log has the reason" for node in nodes if "INVALID_REG" in node.flags}
