@@ -248,6 +248,13 @@ def test_a_repair_of_a_broken_edit_is_not_blamed_for_a_job_that_was_stranded_bef
         assert controller.configure(**change)["warnings"] == []
 
 
+def test_a_repair_of_the_last_good_files_is_blamed_for_a_wait_only_if_it_changes_a_partition(controller, shadow):
+    controller.state, shadow.findings = "failed", Findings(jobs=[WAITS], judged_alone=True)
+    assert LINE in str(refused(controller, conf={"KillWait": 9}, partitions=A_DAY))
+    assert controller.configure(conf={"KillWait": 9})["warnings"] == [LINE]
+    assert controller.state == "active"
+
+
 def test_the_plan_of_a_removal_passes_over_the_jobs_that_the_lifecycle_waits_for_or_names(controller, shadow):
     controller.submit(1, nodes="c2")
     controller.submit(2, ReqNodes="c2")

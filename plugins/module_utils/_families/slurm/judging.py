@@ -252,7 +252,8 @@ class Judging:
                 f"Refused: the change would end running jobs: {named(ended)}. {_UNCHANGED} "
                 "Run again when they have ended."
             )
-        stranded = [job for job in jobs if job.fate in ("waits", "vanishes")]
+        fates = ("vanishes",) if self._may_have_waited_before(found) else ("waits", "vanishes")
+        stranded = [job for job in jobs if job.fate in fates]
         if stranded and not self.terms.allow_stranding:
             return (
                 f"Refused: the change would strand queued jobs: {named(stranded)}. {_UNCHANGED} "
@@ -261,6 +262,12 @@ class Judging:
         if found.no_shadow and self.running.old and not (only_restores or self.terms.allow_unrehearsed):
             return self._refusal_unless_harmless(plan.no_shadow)
         return ""
+
+    def _may_have_waited_before(self, found: Findings) -> bool:
+        """With nothing to compare with, a repair that leaves partitions and nodes alone is not blamed for a wait."""
+        old, new = self.running.last_good.conf, self.draft.after.conf
+        is_repair = found.judged_alone and not self.running.slurm
+        return is_repair and (old.partitions, old.nodes) == (new.partitions, new.nodes)
 
     def _refusal_unless_harmless(self, no_shadow: str) -> str:
         has_queued_jobs = not self._queue or any(not job.nodes for job in self._jobs)
