@@ -18,8 +18,8 @@ def _shaped(key: str, value: int, on: str, **others: int | None) -> Value:
     return Value(value, {"node": rest}, on=on, shows="" if key == "SocketsPerBoard" else None)
 
 
-def _geometry(key: str, **others: int | None) -> Entry:
-    return Entry(_shaped(key, 2, "free", **others), _shaped(key, 2, "busy", **others))
+def _geometry(key: str, value: int = 2, **others: int | None) -> Entry:
+    return Entry(_shaped(key, value, "free", **others), _shaped(key, value, "busy", **others))
 
 
 NODE: dict[str, Entry] = {
@@ -48,7 +48,7 @@ NODE: dict[str, Entry] = {
     "Reason": pair(Value("noted", shows=""), Value("broken", {"node": {"State": "DOWN"}})),
     "RestrictedCoresPerGPU": pair(Value(0, on="free", shows=""), Value(4, shows="")),
     "Sockets": _geometry("Sockets", CoresPerSocket=4, Boards=None, SocketsPerBoard=None),
-    "SocketsPerBoard": _geometry("SocketsPerBoard", CoresPerSocket=4),
+    "SocketsPerBoard": _geometry("SocketsPerBoard", 4, CoresPerSocket=2),
     "State": pair(Value("UNKNOWN", shows=""), "FUTURE"),
     "ThreadsPerCore": _geometry("ThreadsPerCore", CoresPerSocket=4),
     "TmpDisk": pair(10, 2000000000),
