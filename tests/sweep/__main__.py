@@ -3,6 +3,7 @@
 import argparse
 import json
 import random
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -94,6 +95,8 @@ def _sweep(options, results):
 
 def main():
     options = _options()
+    # The trials that have begun are then finished and kept.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit("The sweep was stopped. Run it again to go on."))
     _FOLDER.mkdir(parents=True, exist_ok=True)
     results = Results(_FOLDER / "results.jsonl")
     if options.report and not results.by_name:
