@@ -25,7 +25,7 @@ from module_utils._families.slurm.shadow.state import State
 
 # pylint: disable=protected-access
 HEAD = Head(Installation(Runner(lambda line: None)), Clock())
-REPEATS = 3
+REPEATS = 7
 CONF = """\
 ClusterName=bench
 SlurmctldHost=localhost

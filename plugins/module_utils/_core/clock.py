@@ -20,7 +20,7 @@ class Clock:
     def polls(self, timeout: float, longest_pause: float = 2.0) -> Iterator[None]:
         """Yields at once, then after growing pauses, and for the last time when `timeout` has passed."""
         deadline = self.monotonic() + timeout
-        pause = 0.1
+        pause = min(0.1, longest_pause)
         yield
         while (left := deadline - self.monotonic()) > 0:
             self.sleep(min(pause, left))

@@ -2,6 +2,7 @@
 
 import struct
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
@@ -11,7 +12,10 @@ from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.conffile
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.rehearsal import nodes, saved
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.rehearsal.accounts import Accounts
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.rehearsal.asking import words_of
-from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.rehearsal.comparison import Faults
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.rehearsal.comparison import (
+    Faults,
+    are_plainly_new,
+)
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.rehearsal.queue import FIELDS, Entry, Queue
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.rehearsal.scheduling import Scheduler
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.shadow.files import Files
@@ -212,13 +216,16 @@ class Passes:
 
     def __init__(self, *passes):
         self.passes, self.slurm, self.sched_log, self.main_log, self.reasons = list(passes), self, "", "", {}
-        self.is_due = False
+        self.is_due, self.freed = False, []
 
     def mark_down(self, names, reason):
-        pass
+        self.freed.append(names)
 
     def mark_idle(self, names):
-        self.is_due = None
+        pass
+
+    def hurry_scheduler(self):
+        self.is_due = True
 
     def run(self, *command):
         return Reply(0)
@@ -239,7 +246,7 @@ class Passes:
                     )
                 if reason == "misfit":
                     self.main_log += f"_pick_best_nodes: JobId={number} never runnable in partition batch\n"
-        self.is_due = self.is_due is None
+        self.is_due = False
         return self.sched_log
 
     def job_fields(self, fields):
@@ -247,6 +254,10 @@ class Passes:
         return [
             job(n, Reason=why, State="RUNNING" if why == "started" else "PENDING").shown for n, why in shown.items()
         ]
+
+
+def nodes_in(*states):
+    return replies.parse_nodes("".join(f"NodeName=c{number} State={state}\n" for number, state in enumerate(states)))
 
 
 TOO_FEW = "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions"
@@ -268,7 +279,7 @@ LIMIT = "QOSMaxJobsPerUserLimit"
         ([{1: "started", 9: "misfit"}, {9: "misfit"}], {9: "BadConstraints"}, []),
         ([{1: "ReqNodeNotAvail, Reserved for maintenance", 2: "Reservation"}], {}, [2]),
         ([{1: "JobHeldAdmin", 2: "ReservationDeleted"}], {1: "JobHeldAdmin", 2: "ReservationDeleted"}, []),
-        ([{**dict.fromkeys(range(first, 6), LIMIT), first: "started"} for first in range(1, 5)], {}, [5]),
+        ([{**dict.fromkeys(range(first, 7), LIMIT), first: "started"} for first in range(1, 6)], {}, [6]),
     ],
     ids=[
         *("one pass", "hidden by a limit", "over a limit by itself", "behind a blocker", "fits its other partition"),
@@ -278,5 +289,27 @@ LIMIT = "QOSMaxJobsPerUserLimit"
 def test_a_job_is_stuck_only_for_a_reason_that_no_other_job_causes(passes, stuck, unjudged):
     jobs = [job(number, Partition="batch,side" if number == 9 else "batch") for number in passes[0]]
     copy = Passes(*passes)
-    verdicts = Scheduler(copy, InstantClock(), jobs, ["c01"]).verdicts()
+    verdicts = Scheduler(copy, InstantClock(), jobs, nodes_in("DOWN")).verdicts(passes[0])
     assert (verdicts.stuck, [each.id for each in verdicts.unjudged], copy.passes) == (stuck, unjudged, [])
+
+
+def test_busy_nodes_are_emptied_before_a_limit_counts_against_a_job():
+    copy = Passes({1: "QOSGrpCpuLimit", 2: "Resources"}, {1: "started"})
+    scheduler = Scheduler(copy, InstantClock(), [job(1), job(2)], nodes_in("ALLOCATED", "MIXED+DRAIN"))
+    assert scheduler.verdicts([1, 2]).stuck == {}
+    assert copy.freed == [["c1"], ["c0", "c1"]]
+
+
+@pytest.mark.parametrize(
+    ("shown", "why", "is_behind", "is_new"),
+    [
+        ({"Reason": "Priority"}, "PartitionTimeLimit", False, True),
+        ({"Reason": "Priority"}, "PartitionTimeLimit", True, False),
+        ({"Reason": "Priority"}, "BadConstraints", False, False),
+        ({"Reason": "JobHeldUser"}, "PartitionTimeLimit", False, False),
+        ({"Reason": "Resources", "Partition": "batch,side"}, "PartitionNodeLimit", False, False),
+    ],
+)
+def test_the_live_reason_stands_in_for_todays_shadow_only_where_it_proves_the_fault_new(shown, why, is_behind, is_new):
+    proposal = SimpleNamespace(is_behind=lambda job: is_behind)
+    assert are_plainly_new(Faults(stuck={1: why}), proposal, Queue([job(1, **shown)])) == is_new

@@ -12,6 +12,8 @@ pytestmark = pytest.mark.each_version
 QUEUED = {
     "plain": "--time=10",
     "long": "--time=2-0",
+    "flexible": "--time=2-0 --time-min=2:00:00",
+    "stiff": "--time=2-0 --time-min=1-1",
     "held": "--time=2-1 --hold",
     "later": "--time=2-2 --begin=now+1day",
     "array": "--time=2-3 --array=1-50",
@@ -79,7 +81,9 @@ def rehearsals_without_the_plugins_that_rpms_lack(cluster, jobs):
     cluster.root("head", " && ".join(f"mv {path}.away {path}" for path in plugins))
 
 
-WAITS_FOR_TIME = dict.fromkeys(("long", "held", "later", "array", "dependent"), ("waits", "PartitionTimeLimit"))
+WAITS_FOR_TIME = dict.fromkeys(
+    ("long", "stiff", "held", "later", "array", "dependent"), ("waits", "PartitionTimeLimit")
+)
 CASES = {
     "harmless": ([setting("KillWait=31")], {}),
     "time": ([A_DAY], {}),

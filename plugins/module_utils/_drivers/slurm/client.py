@@ -93,7 +93,9 @@ class Slurm:
         """What it printed, and the mark that ends each field."""
         separator = f"|{secrets.token_hex(6)}|"
         shown = ",".join(f"{name}:{separator}" for name in fields)
-        return self._ask("squeue", "--all", "--noheader", *options, f"--Format={shown}"), separator
+        # Times are shown in seconds, and with no zone named, the C library looks one up for each.
+        listing = ("--all", "--noheader", *options, f"--Format={shown}")
+        return self._ask("squeue", *listing, environment={"TZ": "UTC0"}), separator
 
     def running_steps(self) -> dict[str, int]:
         """How many steps each job has begun, by its label, if one of them runs now."""
@@ -310,8 +312,10 @@ class Slurm:
         if complaints := [reply.words for reply in done if reply.status]:
             raise MusterError(f"`scontrol {verb}` said: {complaints[0]}")
 
-    def _ask(self, program: str, *arguments: str, changing: bool = False) -> str:
-        reply = self._run(program, *arguments, changing=changing)
+    def _ask(
+        self, program: str, *arguments: str, changing: bool = False, environment: Mapping[str, str] | None = None
+    ) -> str:
+        reply = self._run(program, *arguments, changing=changing, environment=environment)
         if reply.status:
             shown = " ".join([program, *(word for word in arguments[:5] if not word.startswith("-"))])
             raise MusterError(f"`{shown}` failed: {reply.words}")

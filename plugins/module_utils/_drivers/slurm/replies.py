@@ -19,7 +19,11 @@ JOB_FIELDS = (
     *("AllocNodes", "Name"),
 )
 _NOTHING = ("", "(null)", "N/A", "n/a", "None", "NONE", "Unknown")
-_FREE_TEXT = re.compile(r"\s*(Reason|Comment|Extra|OS)=(.*)")
+# Free text takes the rest of its line, so that it cannot pose as a field.
+_NODE_FIELD = re.compile(
+    r"\s(?:(Reason|Comment|Extra|OS)=(.*)|(NodeName|State|NodeAddr|Partitions|AvailableFeatures|Gres|CPUTot|CPUAlloc"
+    r"|RealMemory|AllocMem|Version|SlurmdStartTime)=(\S*))"
+)
 # slurmctld appends what befalls a node to the reason that it has, and Muster knows its own drains by their reasons.
 _APPENDED_TO_OURS = re.compile(
     r"(muster.*?)(?: : (?:Not responding|ResumeTimeout reached|reboot (?:issued|complete|timed out)))+"
@@ -100,11 +104,8 @@ def parse_nodes(printed: str) -> list[NodeStatus]:
 
 
 def _node(block: str) -> NodeStatus:
-    shown: dict[str, str] = {}
-    for line in block.split("\n"):
-        free = _FREE_TEXT.fullmatch(line)
-        # The first value counts, so that free text further down cannot pose as a field.
-        shown = {**({free[1]: free[2]} if free else pairs_in(line)), **shown}
+    # The first value counts, since free text further down may have several lines.
+    shown = {free or key: text or value for free, text, key, value in reversed(_NODE_FIELD.findall(f" {block}"))}
     if "State" not in shown:
         raise MusterError(f"scontrol printed a node with no state: {block[:200]!r}")
     state, *flags = shown["State"].split("+")

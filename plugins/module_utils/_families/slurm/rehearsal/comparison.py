@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ...._core.hostlist import fold
 from .asking import Request
@@ -15,6 +15,7 @@ from .stage import Stage
 
 # Stands for people where none is known. A site may well bar it, so it never counts without root.
 STRANGER = "nobody"
+_PARTITION_LIMITS, _HAS_PASSED = ("PartitionTimeLimit", "PartitionNodeLimit"), ("Resources", "Priority")
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Questions:
     @property
     def with_script(self) -> set[int]:
         """The jobs that keep their folder in a shadow. A heterogeneous job's first part has the folder of all."""
-        first = [self.queue.entries[number] for number in self.queue.alike]
+        first = self.queue.standing_for_all
         return {int(job.shown["HetJobID"]) if job.is_heterogeneous else job.family for job in first}
 
     @property
@@ -68,10 +69,6 @@ class Faults:
             {key: why for key, why in self.requests.items() if key not in today.requests},
         )
 
-    def alone(self) -> Faults:
-        """With nothing to compare, nothing else can be said to have stopped working."""
-        return Faults(self.lost, self.stuck)
-
     def jobs(self, queue: Queue) -> list[AffectedJob]:
         found = {
             job.id: job.affected("waits", reason)
@@ -91,38 +88,60 @@ class Faults:
         return {fold(alike): why for why, alike in names.items()}
 
 
-def of_proposal(stage: Stage, asked: Questions, known_nodes: Collection[str]) -> tuple[Faults, list[Entry]]:
-    """With the queued jobs that could not be judged. Only `known_nodes` and dynamic ones can stop being of use."""
+def jobs_of_proposal(stage: Stage, asked: Questions) -> tuple[Faults, list[Entry]]:
+    """With the queued jobs that could not be judged."""
     queue = asked.queue
     lost = stage.lost(queue.entries.values(), asked.with_script)
-    stage.narrow_to(queue.alike.keys() - lost.keys())
-    faults = Faults(
-        lost,
+    stuck, unjudged = stage.stuck(queue.alike.keys() - lost.keys(), asked.default_memories)
+    # Most clusters have some jobs that wait for good, and those need no second shadow.
+    new = {number: why for number, why in stuck.items() if not _is_so_already(queue.alike[number], why)}
+    return Faults(lost, new), [job for each in unjudged for job in queue.alike[each.id]]
+
+
+def are_plainly_new(faults: Faults, proposal: Stage, queue: Queue) -> bool:
+    """Whether the live queue shows that none of these jobs has its fault today.
+
+    slurmctld tests every job against its partition's limits at each pass, before it looks for nodes.
+    """
+
+    def passes_today(job: Entry) -> bool:
+        return job.reason in _HAS_PASSED and job.has_one_place and not job.at_its_shortest
+
+    return not faults.lost and all(
+        why in _PARTITION_LIMITS
+        and any(map(passes_today, queue.alike[number]))
+        and not proposal.is_behind(queue.entries[number])
+        for number, why in faults.stuck.items()
+    )
+
+
+def jobs_of_today(stage: Stage, asked: Questions, proposal: Faults) -> Faults:
+    lost = stage.lost((asked.queue.entries[number] for number in proposal.lost), asked.with_script)
+    return Faults(lost, stage.stuck(proposal.stuck, asked.default_memories)[0])
+
+
+def requests_of_proposal(stage: Stage, asked: Questions, known_nodes: Collection[str]) -> Faults:
+    """Only `known_nodes` and dynamic ones can stop being of use."""
+    return Faults(
         nodes=stage.unusable({node.name for node in stage.nodes if node.dynamic or node.name in known_nodes}),
         commands=_broken(stage, asked, ("sbatch", "srun")),
         requests=_rejected(stage, asked.usual),
     )
-    stuck, unjudged = stage.stuck(asked.default_memories)
-    # Most clusters have some jobs that wait for good, and those need no second shadow.
-    new = {number: why for number, why in stuck.items() if not _is_so_already(queue.alike[number], why)}
-    return replace(faults, stuck=new), [job for each in unjudged for job in queue.alike[each.id]]
 
 
-def of_today(stage: Stage, asked: Questions, proposal: Faults) -> Faults:
-    entries = asked.queue.entries
-    lost = stage.lost((entries[number] for number in proposal.lost), asked.with_script)
-    stage.narrow_to(proposal.stuck)
-    faults = Faults(
-        lost,
+def requests_of_today(stage: Stage, asked: Questions, proposal: Faults) -> Faults:
+    return Faults(
         nodes=stage.unusable(proposal.nodes),
         commands=_broken(stage, asked, proposal.commands),
         requests=_rejected(stage, proposal.requests),
     )
-    return replace(faults, stuck=stage.stuck(asked.default_memories)[0])
 
 
 def _is_so_already(jobs: Iterable[Entry], reason: str) -> bool:
-    return is_for_good(reason) and any(job.has_one_place and job.reason == reason for job in jobs)
+    """A job with --time-min shows PartitionTimeLimit also while backfill can start it."""
+    return is_for_good(reason) and any(
+        job.reason == reason and job.has_one_place and not job.at_its_shortest for job in jobs
+    )
 
 
 def _broken(stage: Stage, asked: Questions, programs: Iterable[str]) -> dict[str, str]:

@@ -24,10 +24,10 @@ def declared_out_of_use(conf: SlurmConf) -> dict[str, str]:
     return {name: state for name, state in states.items() if state.startswith(_OUT_OF_USE)}
 
 
-def meant_to_work(nodes: Iterable[NodeStatus], conf: SlurmConf) -> list[str]:
+def meant_to_work(nodes: Iterable[NodeStatus], conf: SlurmConf) -> list[NodeStatus]:
     """But for those that slurmctld will not take back on an admin's word."""
     out = declared_out_of_use(conf)
-    return [n.name for n in nodes if n.name not in out and n.state != "FUTURE" and "INVALID_REG" not in n.flags]
+    return [n for n in nodes if n.name not in out and n.state != "FUTURE" and "INVALID_REG" not in n.flags]
 
 
 def unusable(
@@ -38,14 +38,14 @@ def unusable(
 ) -> dict[str, str]:
     """Why, by node. Slurm is asked for the smallest job on one node of each kind."""
     found, out = {}, declared_out_of_use(conf)
-    kinds = defaultdict(list)
+    kinds, working = defaultdict(list), {node.name for node in meant_to_work(nodes, conf)}
     for node in nodes:
         places = tuple(name for name in node.partitions if name in open_partitions)
         if node.name in out:
             found[node.name] = f"its state would be {out[node.name]}"
         elif not places:
             found[node.name] = f"it would be in no {'open ' if node.partitions else ''}partition"
-        elif node.takes_jobs:
+        elif node.name in working:
             settings = tuple(pair for pair in conf.nodes.get(node.name, {}).items() if pair[0] not in _NO_MATTER)
             kinds[places, settings, node.cpus].append(node.name)
     for kind, names in list(kinds.items())[:_MOST_KINDS]:

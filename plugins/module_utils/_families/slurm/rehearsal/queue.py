@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 
 from ...._drivers.slurm import limits
 from ...._drivers.slurm.client import Slurm
-from ...._drivers.slurm.replies import JOB_FIELDS
+from ...._drivers.slurm.replies import JOB_FIELDS, seconds_in
 from ...._host.paths import user_with
 from .asking import Request
 from .findings import AffectedJob, Fate
@@ -21,6 +22,7 @@ _SHAPE = (
     *("MaxNodes", "NumCPUs", "NumTasks", "cpus-per-task", "NTPerNode", "MinCpus", "MinMemory", "MinTmpDisk", "sct"),
     *("Feature", "Licenses", "ReqNodes", "ExcNodes", "OverSubscribe", "Contiguous", "CoreSpec", "HetJobID"),
     *("tres-per-job", "tres-per-node", "tres-per-socket", "tres-per-task", "mem-per-tres", "tres-alloc"),
+    "MinTime",
 )
 FIELDS = tuple(
     dict.fromkeys([*JOB_FIELDS, "ArrayJobID", "Dependency", "PriorityLong", "EligibleTime", "EndTime", *_SHAPE])
@@ -113,6 +115,11 @@ class Entry:
         """Whether it may wait for another job or for its begin time. Its Reason need not say so."""
         return self.shown["Dependency"] not in _UNSET or self.shown["EligibleTime"] != self.shown["SubmitTime"]
 
+    @property
+    def at_its_shortest(self) -> Entry | None:
+        """The job with its --time-min as its time limit, if it gave one."""
+        return Entry({**self.shown, "TimeLimit": self.shown["MinTime"]}) if seconds_in(self.shown["MinTime"]) else None
+
     def request(self, default_memories: Collection[str]) -> Request:
         """As near as sbatch's options come. Memory that may be a default is left out, since it would follow that."""
         options = [f"--{name}={self.shown[key]}" for key, name in _OPTIONS.items() if self.shown[key] not in _UNSET]
@@ -150,11 +157,15 @@ class Queue:
     @cached_property
     def alike(self) -> dict[int, list[Entry]]:
         """The queued jobs, by the id of the one that stands for them. That is one which needs no release, if any."""
-        groups = defaultdict(list)
+        groups, shape_of = defaultdict(list), itemgetter(*_SHAPE)
         for entry in self.entries.values():
             if entry.is_queued:
-                groups[tuple(entry.shown[key] for key in _SHAPE)].append(entry)
+                groups[shape_of(entry.shown)].append(entry)
         return {min(each, key=lambda e: (e.is_held, e.waits_its_turn, e.is_array)).id: each for each in groups.values()}
+
+    @property
+    def standing_for_all(self) -> list[Entry]:
+        return [self.entries[number] for number in self.alike]
 
     def with_dependents(self, lost: Mapping[int, AffectedJob]) -> dict[int, AffectedJob]:
         """`lost`, and the queued jobs that would wait in vain for one of those."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -146,63 +146,77 @@ class _Rehearsal:
                 return str(fault) == words
         return False
 
-    def _compare(self, live_queue: Queue | None, may_look_again: bool = True) -> Findings:
+    def _compare(self, live_queue: Queue | None) -> Findings:
+        """Requests are tried with no queue, so that what people have running now makes no difference to them."""
         state = saved.state_with(live_queue or Queue(), self.folder, self.head.clock)
-        last_save = saved.last_save(self.folder)
         try:
             asked = self._questions(live_queue or self._saved_queue(state))
-            faults, found, is_behind = self._try_both(state.with_folders_of(asked.with_script), asked)
+            if asked.queue.entries:
+                with ThreadPoolExecutor() as pool:
+                    meanwhile = pool.submit(self._try_requests, state.without_queue(), asked)
+                    found, faults = self._try_queue(state, asked), meanwhile.result()
+            else:
+                found, faults = Findings(), self._try_requests(state.with_folders_of(()), asked)
         except NotStartedError as fault:
             if self._may_need_more() and "lua" in str(fault) and not _OWN_FAULT.search(str(fault)):
                 raise _NeedsMoreError(str(fault)) from None
             raise
-        if is_behind and live_queue and may_look_again:
-            saved.await_next_save(self.folder, last_save, self.head.clock)
-            return self._compare(live_queue, may_look_again=False)
         if faults.commands and self._may_need_more():
             raise _NeedsMoreError(next(iter(faults.commands.values())))
-        jobs = [*faults.jobs(asked.queue), *self._stranded_by_accounts(asked.queue), *found.jobs]
         return replace(
             found,
-            jobs=[*{job.label: job for job in reversed(jobs)}.values()][::-1],
             unusable_nodes=faults.folded_nodes(),
             broken_commands=faults.commands,
             shapes=shapes.rejected(self.usual.shapes, faults.requests),
         )
 
-    def _try_both(self, state: State, asked: Questions) -> tuple[Faults, Findings, bool]:
-        """What only the proposal does, the other findings, and whether the state was behind the live queue."""
-        with ExitStack() as proposal_runs, ExitStack() as today_runs, ThreadPoolExecutor() as pool:
+    def _try_requests(self, state: State, asked: Questions) -> Faults:
+        with self._stage(self.proposed, state, asked.users) as proposal:
+            proposal.schedule([])
+            faults = comparison.requests_of_proposal(proposal, asked, self.conf.nodes)
+            if self._may_need_more() and (failure := _SCRIPT_FAILED.search(proposal.copy.log())):
+                raise _NeedsMoreError(failure[1])
+        if not faults:
+            return faults
+        try:
+            with self._stage(self.today, state, asked.users) as today:
+                today.schedule([])
+                return faults.without(comparison.requests_of_today(today, asked, faults))
+        except NotStartedError:
+            # With nothing to compare, nothing can be said to have stopped working.
+            self.is_alone = True
+            return Faults()
 
-            def start(files: Files | None, runs: ExitStack) -> Stage:
-                started = runs.enter_context(self._stage(files, state, asked.users))
-                started.schedule([asked.queue.entries[number] for number in asked.queue.alike])
-                return started
-
-            # A scheduler's first pass takes seconds to come, which both then spend at once.
-            early = pool.submit(start, self.today, today_runs) if asked.queue.alike else None
-            faults, found = self._try_proposal(start(self.proposed, proposal_runs), asked)
-            if not faults:
-                return faults, found, False
-            try:
-                with today_runs:
-                    today = early.result() if early else start(self.today, today_runs)
-                    is_behind = any(today.is_behind(asked.queue.entries[job]) for job in (*faults.lost, *faults.stuck))
-                    return faults.without(comparison.of_today(today, asked, faults)), found, is_behind
-            except NotStartedError:
-                self.is_alone = True
-                return faults.alone(), found, False
-
-    def _try_proposal(self, proposal: Stage, asked: Questions) -> tuple[Faults, Findings]:
-        """With the findings that need no second shadow."""
-        running = [job_of(dict(job.shown)) for job in asked.queue.entries.values() if job.runs]
-        exposed = preemption.exposed(self.live, proposal.copy.slurm, running) if self.live else []
-        faults, unjudged = comparison.of_proposal(proposal, asked, self.conf.nodes)
-        if self._may_need_more() and (failure := _SCRIPT_FAILED.search(proposal.copy.log())):
-            raise _NeedsMoreError(failure[1])
+    def _try_queue(self, whole: State, asked: Questions, may_look_again: bool = True) -> Findings:
+        queue, state = asked.queue, whole.with_folders_of(asked.with_script)
+        last_save = saved.last_save(self.folder)
+        with self._stage(self.proposed, state, asked.users) as proposal:
+            proposal.schedule(queue.standing_for_all)
+            running = [job_of(dict(job.shown)) for job in queue.entries.values() if job.runs]
+            exposed = preemption.exposed(self.live, proposal.copy.slurm, running) if self.live else []
+            faults, unjudged = comparison.jobs_of_proposal(proposal, asked)
+            needs_today = faults and not (self.live and comparison.are_plainly_new(faults, proposal, queue))
+        if needs_today:
+            faults, is_behind = self._without_todays(faults, state, asked)
+            if is_behind and self.live and may_look_again:
+                saved.await_next_save(self.folder, last_save, self.head.clock)
+                return self._try_queue(State.read(self.folder), asked, may_look_again=False)
+        jobs = [*faults.jobs(queue), *self._stranded_by_accounts(queue), *exposed]
         labels = some_of(job.shown["JobArrayID"] for job in unjudged)
-        notes = [f"Whether job {labels} could still start is not known, since other jobs hid the reason."]
-        return faults, Findings(jobs=exposed, not_rehearsed=notes if labels else [])
+        note = f"Whether job {labels} could still start is not known, since other jobs hid the reason."
+        first_of_each = [*{job.label: job for job in reversed(jobs)}.values()][::-1]
+        return Findings(jobs=first_of_each, not_rehearsed=[note] if labels else [])
+
+    def _without_todays(self, faults: Faults, state: State, asked: Questions) -> tuple[Faults, bool]:
+        """What only the proposal does to jobs, and whether the state was behind the live queue."""
+        try:
+            with self._stage(self.today, state, asked.users) as today:
+                today.schedule(asked.queue.standing_for_all)
+                is_behind = any(today.is_behind(asked.queue.entries[job]) for job in (*faults.lost, *faults.stuck))
+                return faults.without(comparison.jobs_of_today(today, asked, faults)), is_behind
+        except NotStartedError:
+            self.is_alone = True
+            return faults, False
 
     def _stranded_by_accounts(self, queue: Queue) -> list[AffectedJob]:
         """Our own check stands in for the rules that the shadows went without."""

@@ -1,7 +1,8 @@
 """Has a shadow's own scheduler say which queued jobs could never start.
 
-The jobs are released and the cluster is emptied, so that nothing but the configuration stands in a job's way. One
-job can still hide another's reason, by using up a limit or blocking a partition. That one is then tried again.
+The jobs are released, and the nodes that are away come back. Most jobs then start, or wait only for busy nodes. One
+job can still hide another's reason, by using up a limit or blocking a partition. That one is tried again on an empty
+cluster, where nothing but the configuration stands in its way.
 """
 
 from __future__ import annotations
@@ -13,13 +14,15 @@ from pathlib import Path
 
 from ...._core.clock import Clock
 from ...._core.errors import MusterError
+from ...._drivers.slurm.replies import NodeStatus
 from ..shadow.daemons import QUICK_POLL, Shadow
 from .queue import QUEUED, Entry
 
 _LOG = Path("/tmp/scheduler.log")
-_ROUNDS, _PASS_SECONDS = 4, 60
+_ROUNDS, _PASS_SECONDS = 5, 60
 _PASS = "Running job scheduler"
 _JOBS_PER_COMMAND = 500
+_IN_USE = ("IDLE", "MIXED", "ALLOCATED")
 SETTINGS = {"SlurmSchedLogFile": str(_LOG), "SlurmSchedLogLevel": "1", "CompleteWait": "0"}
 PARAMETERS = (
     *("sched_interval=1", "batch_sched_delay=0", "sched_min_interval=0", "bf_interval=-1", "max_rpc_cnt=0"),
@@ -60,10 +63,10 @@ def lacks_working_nodes(reason: str) -> bool:
 
 
 class Scheduler:
-    """Its first pass comes some seconds after the daemon's start, so make it early and call `verdicts` late."""
+    """Its first pass may take seconds to come, so make it early and call `verdicts` late."""
 
-    def __init__(self, copy: Shadow, clock: Clock, jobs: Collection[Entry], nodes: Collection[str]) -> None:
-        self._copy, self._clock, self._nodes = copy, clock, nodes
+    def __init__(self, copy: Shadow, clock: Clock, jobs: Collection[Entry], nodes: Collection[NodeStatus]) -> None:
+        self._copy, self._clock, self._nodes = copy, clock, [node.name for node in nodes]
         self._open = {job.id: job for job in jobs}
         # Only backfill starts one of these. The main scheduler closes the partition behind it.
         self._cancel({int(job.shown["HetJobID"]) for job in jobs if job.is_heterogeneous})
@@ -71,12 +74,10 @@ class Scheduler:
         self._scontrol((job for job in jobs if job.is_array), "update", "ArrayTaskThrottle=1")
         self._scontrol((job for job in jobs if job.waits_its_turn), "update", "Dependency=", "StartTime=now")
         self._scontrol((job for job in jobs if job.is_held), "release")
-        self._empty_cluster()
+        self._free([node.name for node in nodes if node.flags or node.state not in _IN_USE])
 
-    def narrow_to(self, job_ids: Collection[int]) -> None:
+    def verdicts(self, job_ids: Collection[int]) -> Verdicts:
         self._open = {number: job for number, job in self._open.items() if number in job_ids}
-
-    def verdicts(self) -> Verdicts:
         found = Verdicts()
         for rounds_left in reversed(range(_ROUNDS if self._open else 0)):
             self._await_pass()
@@ -89,7 +90,7 @@ class Scheduler:
             if not (self._open and rounds_left):
                 break
             self._cancel(number for number in queued if number not in self._open)
-            self._empty_cluster()
+            self._free(self._nodes)
         found.unjudged += self._open.values()
         return found
 
@@ -99,7 +100,7 @@ class Scheduler:
         misfits, was_tried = set(_ids(_MISFIT, self._copy.log())), set(tried)
         reasons = {number: queued[number]["Reason"] for number in self._open if number in queued}
         blockers = [number for number in tried if queued.get(number, {}).get("Reason", "").startswith(_TOO_FEW_NODES)]
-        has_others = bool(_STARTED.search(log, self._mark))
+        has_others = not self._was_emptied or bool(_STARTED.search(log, self._mark))
         for number, job in list(self._open.items()):
             reason = reasons.get(number, "None")
             # Slurm says "may be reserved" also of a required node that is drained.
@@ -131,11 +132,14 @@ class Scheduler:
         for ids in _batches(job_ids):
             self._copy.run("scancel", "--quiet", *ids)
 
-    def _empty_cluster(self) -> None:
-        """It also brings back the nodes that are down or drained today, which is not the change's doing."""
-        self._copy.slurm.mark_down(self._nodes, "rehearsal")
-        self._copy.slurm.mark_idle(self._nodes)
+    def _free(self, nodes: Collection[str]) -> None:
+        """Ends their jobs. It also brings back those that are down or drained, which is not the change's doing."""
+        self._copy.slurm.mark_down(nodes, "rehearsal")
+        self._copy.slurm.mark_idle(nodes)
+        self._was_emptied = len(nodes) == len(self._nodes)
         self._mark = len(self._copy.read(_LOG))
+        if self._open:
+            self._copy.hurry_scheduler()
 
     def _await_pass(self) -> None:
         for _poll in self._clock.polls(_PASS_SECONDS, longest_pause=QUICK_POLL):

@@ -22,8 +22,10 @@ from .queue import QUEUED, RUNNING, Entry
 
 # What an admin changes with scontrol to get a job out of a change's way.
 _EDITABLE = ("Partition", "TimeLimit", "NumNodes", "MinMemory", "Feature", "ReqNodes")
-_NO_SCRIPT = "SystemFailure"
+_NO_SCRIPT, _TOO_LONG = "SystemFailure", "PartitionTimeLimit"
 _MOST_ASKED_JOBS = 50
+# A node is otherwise UNKNOWN, and takes no job, until its slurmd has called.
+_AS_IF_REGISTERED = "NodeName=DEFAULT State=IDLE\n"
 _SETTINGS: Changes = {
     # So long does a call to a node stay open, and the node in use.
     "MessageTimeout": "100",
@@ -53,7 +55,7 @@ class Stage:
     def __init__(self, head: Head, copy: Shadow, side: Side) -> None:
         self.copy, self.conf, self._head = copy, side.files.conf, head
         self._scheduler: scheduling.Scheduler | None = None
-        self._verdicts: scheduling.Verdicts | None = None
+        self._scheduled: dict[int, Entry] = {}
         # Before anything is done to them.
         shown = copy.slurm.job_fields(("JobID", "State", "Reason", "NodeList", *_EDITABLE), "--states=all")
         self.loaded = {int(each["JobID"]): each for each in shown}
@@ -70,7 +72,7 @@ class Stage:
         return found
 
     def is_behind(self, job: Entry) -> bool:
-        """On today's files: whether the job was submitted, started or changed after the state was saved."""
+        """Whether the job was submitted, started or changed after the state was saved."""
         if not (shown := self.loaded.get(job.id)):
             return True
         if job.runs:
@@ -82,29 +84,43 @@ class Stage:
         for name, shown in self._partitions.items():
             if shown["State"] != declared_state(self.conf, name):
                 self.copy.slurm.set_partition_state(name, declared_state(self.conf, name))
-        working = nodes.meant_to_work(self.copy.slurm.nodes(), self.conf)
+        self._scheduled = {job.id: job for job in jobs}
+        working = nodes.meant_to_work(self.nodes, self.conf)
         self._scheduler = scheduling.Scheduler(self.copy, self._head.clock, jobs, working)
 
-    def narrow_to(self, job_ids: Collection[int]) -> None:
-        """Only these of the scheduled jobs need a verdict."""
-        if self._scheduler:
-            self._scheduler.narrow_to(job_ids)
+    def stuck(self, job_ids: Collection[int], default_memories: Collection[str]) -> tuple[dict[int, str], list[Entry]]:
+        """Why, for each of these scheduled jobs that could never start. With those of which that is not known.
 
-    def _await_verdicts(self) -> scheduling.Verdicts:
-        if self._verdicts is None:
-            self._verdicts = self._scheduler.verdicts() if self._scheduler else scheduling.Verdicts()
-        return self._verdicts
-
-    def stuck(self, default_memories: Collection[str]) -> tuple[dict[int, str], list[Entry]]:
-        """Why, by the id of each job that could never start. With the jobs of which that is not known."""
-        verdicts = self._await_verdicts()
+        Call it before `ask`, which lifts a rule that binds queued jobs too.
+        """
+        verdicts = self._scheduler.verdicts(job_ids) if self._scheduler else scheduling.Verdicts()
         unjudged = verdicts.unjudged
-        requests = {job.id: job.request(default_memories) for job in unjudged[:_MOST_ASKED_JOBS]}
+        asked = (self._at_its_easiest(job) for job in unjudged[:_MOST_ASKED_JOBS])
+        requests = {job.id: job.request(default_memories) for job in asked}
         answers = self.ask(requests.values())
         unfit = {
             number: answers[request] for number, request in requests.items() if bars_a_queued_job(answers[request])
         }
-        return {**verdicts.stuck, **unfit}, unjudged[_MOST_ASKED_JOBS:]
+        shortened = self._shortened_by_backfill(verdicts.stuck, default_memories)
+        stuck = {number: why for number, why in verdicts.stuck.items() if number not in shortened}
+        return {**stuck, **unfit}, unjudged[_MOST_ASKED_JOBS:]
+
+    def _shortened_by_backfill(self, stuck: Mapping[int, str], default_memories: Collection[str]) -> set[int]:
+        """The jobs that start with their --time-min. Only backfill tries that, and a shadow runs none."""
+        if not self._has_backfill:
+            return set()
+        too_long = (self._scheduled[number].at_its_shortest for number, why in stuck.items() if why == _TOO_LONG)
+        requests = {job.id: job.request(default_memories) for job in too_long if job}
+        answers = self.ask(requests.values())
+        return {number for number, request in requests.items() if not bars_a_queued_job(answers[request])}
+
+    def _at_its_easiest(self, job: Entry) -> Entry:
+        return (job.at_its_shortest or job) if self._has_backfill else job
+
+    @cached_property
+    def _has_backfill(self) -> bool:
+        is_off = "bf_interval=-1" in self.conf.get("SchedulerParameters").lower()
+        return not (is_off or self.conf.get("SchedulerType").endswith("builtin"))
 
     def ask(self, requests: Iterable[Request]) -> dict[Request, str]:
         self._let_this_host_submit()
@@ -113,6 +129,8 @@ class Stage:
 
     def unusable(self, names: Collection[str] | None = None) -> dict[str, str]:
         """Why, for each of these nodes that no job could use."""
+        if names is not None and not names:
+            return {}
         states = {name: declared_state(self.conf, name) for name in self._partitions}
         chosen = [node for node in self.nodes if names is None or node.name in names]
         return nodes.unusable(chosen, self.conf, {name for name, state in states.items() if state == "UP"}, self.ask)
@@ -126,10 +144,9 @@ class Stage:
         return self.copy.slurm.partition_settings()
 
     def _let_this_host_submit(self) -> None:
-        """People submit from the hosts that AllocNodes names. It binds queued jobs too, so those are judged first."""
+        """People submit from the hosts that AllocNodes names."""
         for name, shown in self._partitions.items():
             if shown.get("AllocNodes", "ALL") != "ALL":
-                self._await_verdicts()
                 self.copy.run("scontrol", "update", f"PartitionName={name}", "AllocNodes=ALL")
                 shown["AllocNodes"] = "ALL"
 
@@ -164,7 +181,8 @@ def _settings(conf: SlurmConf) -> Changes:
 def stage(head: Head, side: Side, state: State, users: Collection[str], hosts: Collection[str]) -> Iterator[Stage]:
     """Raises NotStartedError also for a daemon that dies later."""
     # SPANK plugins are the site's programs, and may be only on the nodes.
-    files = Files(side.files.folder, {**side.files.proposed, "plugstack.conf": None})
+    texts = {"plugstack.conf": None, "slurm.conf": _AS_IF_REGISTERED + side.files.text("slurm.conf")}
+    files = Files(side.files.folder, {**side.files.proposed, **texts})
     changes = {**_settings(side.files.conf), **side.changes}
     if "SuspendTime" in changes:
         files = without_partition_keys(files, ["suspendtime"])

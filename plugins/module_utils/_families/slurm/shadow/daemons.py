@@ -9,11 +9,13 @@ from __future__ import annotations
 
 import re
 import secrets
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ...._core.errors import MusterError
 from ...._core.files import make_folder, read_text
 from ...._core.hostlist import expand
 from ...._core.runner import SYSTEM_PATH, Reply
@@ -22,14 +24,14 @@ from ...._drivers.slurm.installation import Installation, release_of
 from ...._host.network import short_hostname
 from ..head import Head
 from . import files as conf_files
-from . import names
+from . import names, nudge
 from .files import CONF_DIR, FOLDER, FOR_SLURMD, JWT_KEY, MUNGE_SOCKET, STATE, Changes, Files
 from .sandbox import NoSandboxError, Sandbox, sandbox
 from .state import State
 from .verdict import Verdict
 from .view import Binaries
 
-START_SECONDS, QUICK_POLL = 300, 0.05
+START_SECONDS, QUICK_POLL = 300, 0.02
 _SLURM_CONF = CONF_DIR / "slurm.conf"
 _FIRST_WITHOUT_CGROUPS = (24, 5)
 
@@ -53,6 +55,7 @@ class Shadow:
         self._clock, self._box, self._files, self._changes = head.clock, box, files, changes
         self._installation = _Inside(box, head.installation.prefix, binaries)
         self._log = FOLDER / "log"
+        self._releases: dict[str, tuple[int, int]] = {}
         # The usual client, which here reaches only the shadow slurmctld.
         self.slurm = Slurm(self._installation)
 
@@ -61,6 +64,17 @@ class Shadow:
         command = self._box.as_user(user, [self._installation.program(program), *arguments])
         reply = self._box.run(command, stdin=stdin, timeout=120)
         return replace(reply, stderr=reply.stderr.replace(f"{CONF_DIR}/", ""))
+
+    def run_each(self, calls: Sequence[tuple[str, Sequence[str]]]) -> list[Reply]:
+        """Each user's client with its arguments. Entering the sandbox for each would double their time."""
+        mark = secrets.token_hex(6)
+        commands = (self._box.as_user(user, [self._installation.program(name), *rest]) for user, (name, *rest) in calls)
+        script = "".join(f'{shlex.join(each)} 2>&1 >/dev/null </dev/null; echo "{mark}$?"\n' for each in commands)
+        said = self._box.run(["sh"], stdin=script, timeout=120 + len(calls)).stdout.replace(f"{CONF_DIR}/", "")
+        replies = [Reply(int(status), "", words) for words, status in re.findall(rf"(?s)(.*?){mark}(\d+)\n", said)]
+        if len(replies) != len(calls):
+            raise MusterError(f"a shadow answered {len(replies)} of {len(calls)} requests")
+        return replies
 
     def version(self, program: str) -> str:
         """Empty for a program that does not run, which says why when it is started."""
@@ -84,6 +98,12 @@ class Shadow:
         ports = {conf.get("SlurmdPort", "6818"), *map(conf.slurmd_port, conf.nodes)}
         ports = {port for each in ports for port in expand(each)} - {conf.get("SlurmctldPort", "6817")}
         self._box.keep_waiting(sorted(int(port) for port in ports if port.isdecimal()))
+
+    def hurry_scheduler(self) -> None:
+        if (release := self._release("slurmctld")) in nudge.PROTOCOLS:
+            credential = self._box.run(["munge", "--no-input", f"--socket={MUNGE_SOCKET}"]).stdout.strip()
+            port = self._files.conf.get("SlurmctldPort", "6817").partition("-")[0]
+            self._box.send(port, nudge.epilog_complete(release, credential))
 
     def start_slurmctld(self, state: State, *options: str) -> Verdict:
         if refused := self._refused_syntax():
@@ -132,7 +152,9 @@ class Shadow:
         return [self._installation.program(daemon), "-D"]
 
     def _release(self, daemon: str) -> tuple[int, int]:
-        return release_of(self.version(daemon) or "0.0")
+        if daemon not in self._releases:
+            self._releases[daemon] = release_of(self.version(daemon) or "0.0")
+        return self._releases[daemon]
 
     def _refused_syntax(self) -> Verdict | None:
         """Of slurm.conf as it is, since the shadow's own lacks some settings."""

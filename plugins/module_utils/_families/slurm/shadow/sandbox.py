@@ -77,6 +77,11 @@ family = socket.AF_INET6 if both else socket.AF_INET
 held = [socket.create_server(("", int(port)), family=family, dualstack_ipv6=both) for port in sys.argv[1:]]
 signal.pause()
 """
+_SEND = """
+import socket, sys
+with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as connection:
+    connection.sendall(bytes.fromhex(sys.stdin.read()))
+"""
 _DEVICES = tuple(Path("/dev", name) for name in ("null", "zero", "random", "urandom"))
 
 
@@ -143,6 +148,10 @@ class Sandbox(Runner):
         nowhere = subprocess.DEVNULL
         listener = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, env=_ENVIRONMENT)
         self._stack.callback(_reap, listener)
+
+    def send(self, port: str, message: bytes) -> None:
+        """To a daemon in the sandbox, if one listens there."""
+        super().run([*self._enter, *_python(_SEND), port], stdin=message.hex())
 
     def _confined(self, command: Sequence[str]) -> list[str]:
         limits = ["--no-new-privs", "--inh-caps=-all", f"--bounding-set={_CAPABILITIES}"]

@@ -33,13 +33,17 @@ class State:
         names = {path.name.removesuffix(".old") for path in folder.glob("*") if path.is_file()}
         found = {name: _read(folder / name) for name in names if _is_state(name)}
         files = {name: content for name, content in found.items() if content is not None}
-        # After the queue, since slurmctld fails a queued job that has no folder.
-        return cls(files, [f"{path.parent.name}/{path.name}" for path in folder.glob("hash.*/job.*")])
+        # After the queue, since slurmctld fails a queued job that has no folder. A Path for each would be slow.
+        listed = {path.name: os.listdir(path) for path in folder.glob("hash.*") if path.is_dir()}  # noqa: PTH208
+        return cls(files, [f"{name}/{job}" for name, jobs in listed.items() for job in jobs if job.startswith("job.")])
 
     def with_folders_of(self, job_ids: Collection[int]) -> State:
         """slurmctld fails every other queued batch job as it loads them, the quickest way to be rid of them."""
         names = {f"job.{number}" for number in job_ids}
         return replace(self, job_folders=[each for each in self.job_folders if each.partition("/")[2] in names])
+
+    def without_queue(self) -> State:
+        return State({name: content for name, content in self.files.items() if name != "job_state"}, [])
 
     def without_nodes(self, names: Collection[str]) -> State:
         """slurmctld then takes these as slurm.conf has them. It passes over a saved node of an unknown name."""

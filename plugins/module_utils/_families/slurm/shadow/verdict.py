@@ -32,7 +32,9 @@ class Verdict:
     @classmethod
     def of(cls, log: str, failure: str = "") -> Verdict:
         """`failure` is what happened to a daemon that did not start, such as "exit status 1"."""
-        lines = [_PREFIX.sub("", line, count=1).replace(f"{CONF_DIR}/", "").strip() for line in log.splitlines()]
+        # A daemon that starts has a line or two for each job of the queue, and none of them is a remark.
+        said = (line for line in log.splitlines() if failure or "JobId=" not in line)
+        lines = [_PREFIX.sub("", line, count=1).replace(f"{CONF_DIR}/", "").strip() for line in said]
         lines = list(dict.fromkeys(filter(None, lines)))
         remarks = [line for line in lines if _OUTDATED.search(line) or "Incompatible Slurm plugin" in line]
         if not failure:
