@@ -167,7 +167,7 @@ class Worker:
 
     def _judge_preemption(self, result):
         """The admin has ordered it. So a job may be hit, if the plan has named it."""
-        named = {job["label"] for job in _jobs_in(result) if job["fate"] == "exposed"}
+        named = {job["label"] for job in result["plan"]["jobs"] if job["fate"] == "exposed"}
         self.report["exposed"] = sorted(named)
         if not named:
             self.report["faults"].append("The plan names no job that it exposes.")
@@ -224,14 +224,6 @@ class Worker:
 
 def _ending(change):
     return "rolled back" if change == "rollback" else "applied"
-
-
-def _jobs_in(data):
-    """The jobs that a result names, wherever it has them."""
-    if isinstance(data, dict) and "fate" in data:
-        return [data]
-    parts = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
-    return [job for part in parts for job in _jobs_in(part)]
 
 
 def main():
