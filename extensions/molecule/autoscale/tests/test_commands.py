@@ -1,5 +1,6 @@
 """The commands by which an admin starts, keeps, restarts and stops nodes, on real Slurm and Grid Engine."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 from lab.cluster import eventually
@@ -59,7 +60,11 @@ def on_gridengine(fleet):
 
     def boot():
         assert state() == "drained"
-        fleet.cloud.boot_failures[name] = ("restarting", 8)
+        fleet.cloud.boot_failures[name] = ("restarting", math.inf)
+        # However slow the machine is, the command is to see the VM away.
+        asked = len(fleet.cloud.requests)
+        eventually(lambda: sum(path.endswith("/nodes") for method, path, query in fleet.cloud.requests[asked:]) > 1)
+        del fleet.cloud.boot_failures[name]
 
     eventually(lambda: fleet.root("muster scale autoscale") or state() == "online", 180)
     restart(fleet, f"restart_nodes -N {name}", boot)

@@ -195,7 +195,7 @@ def test_a_shadow_that_has_ended_a_job_reaches_no_node_and_leaves_nothing_when_t
     pid = cluster.root("head", f"{call} > /root/lingering 2>&1 & echo $!")
     eventually(lambda: cluster.root("head", "wc -l < /root/lingering") == "2")
     loaded = map(json.loads, cluster.root("head", "cat /root/lingering").splitlines())
-    assert {each[jobs["second"]]["State"] for each in loaded} == {"RUNNING", "COMPLETING"}
+    assert [each[jobs["second"]]["State"] for each in loaded if each] == ["COMPLETING"]
     # It has called the node to end that job, and what it reached is in its own network.
     calls = "for pid in $(pgrep --full 'unshare.*--kill-child'); do cat /proc/$pid/net/tcp; done"
     port = f"{int(cluster.setting('SlurmdPort')):04X}"
