@@ -12,13 +12,16 @@ SEED, SAMPLE = 21, 3
 
 @pytest.fixture(name="swept", scope="module")
 def cluster_with_a_free_node(cluster):
-    cluster.lab.add("trixie", {"free": {"groups": ["slurm_compute"], "preinstalled": "node"}})
-    cluster.site("--limit=free").succeeded()
+    # It starts bare, since a package would make its users with other ids than the site's.
+    cluster.lab.add("trixie", {"free": {"groups": ["slurm_compute"]}})
     swept = SweptCluster(cluster.lab.ssh_config, "head", "free")
-    swept.start(code())
-    yield swept
-    swept.stop()
-    cluster.lab.discard("free")
+    try:
+        cluster.site("--limit=free").succeeded()
+        swept.start(code())
+        yield swept
+    finally:
+        swept.stop()
+        cluster.lab.discard("free")
 
 
 def test_a_sample_of_the_values_and_a_kill_harm_no_job(swept):
