@@ -1,7 +1,5 @@
 """Stands in for the shadow slurmctld, which a unit test cannot start."""
 
-import pytest
-from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.rehearsal import rehearse
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.rehearsal.findings import Findings
 
 
@@ -14,9 +12,3 @@ class Shadow:
     def __call__(self, head, before, after, state_folder, live, coming_qos=None):
         self.asked.append((before, after))
         return self.findings(before, after) if callable(self.findings) else self.findings
-
-
-@pytest.fixture
-def shadow(monkeypatch):
-    monkeypatch.setattr(rehearse, "rehearse", Shadow())
-    return rehearse.rehearse

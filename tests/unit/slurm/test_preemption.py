@@ -14,7 +14,7 @@ JOBS = [
 ]
 TIERS = {"PreemptType": "preempt/partition_prio", "PreemptMode": "REQUEUE"}
 BY_QOS = {"PreemptType": "preempt/qos", "PreemptMode": "REQUEUE"}
-URGENT = [["normal", "", "cluster", "", ""], ["urgent", "normal", "cluster", "", ""]]
+URGENT = (["normal", "", "cluster", "", ""], ["urgent", "normal", "cluster", "", ""])
 
 
 def slurm(config=None, low=None, high=None, qos=URGENT):

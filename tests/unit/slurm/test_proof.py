@@ -13,7 +13,6 @@ from ansible_collections.muster.hpc.plugins.module_utils._core.runner import Rep
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import applying, timeline
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import load_record
 from stand_ins.controller import NODE, Controller
-from stand_ins.rehearsal import shadow  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("shadow")
 BAD, FINE = {"Prolog": "/bin/false"}, {"KillWait": 41}

@@ -14,14 +14,13 @@ from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.timelin
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stand_ins.controller import Controller
-from stand_ins.rehearsal import shadow  # noqa: F401
 
 SECRET = "s3cret-Zq9"
 STRANDED = Findings(jobs=[AffectedJob(str(at), "bob", "x", "waits", "PartitionTimeLimit") for at in range(300)])
 
 
 @pytest.fixture
-def controller(tmp_path, shadow):  # noqa: F811
+def controller(tmp_path, shadow):
     controller = Controller(tmp_path)
     controller.build()
     return controller
@@ -53,7 +52,7 @@ def test_a_module_that_is_called_by_itself_knows_who_used_sudo(controller, monke
 
 
 @pytest.mark.parametrize(("allowed", "ending"), [(False, "refused"), (True, "applied")])
-def test_an_entry_has_every_job_that_the_change_strands(controller, shadow, allowed, ending):  # noqa: F811
+def test_an_entry_has_every_job_that_the_change_strands(controller, shadow, allowed, ending):
     shadow.findings = STRANDED
     try:
         controller.configure(conf={"KillWait": 41}, allow_stranding=allowed)
@@ -65,7 +64,7 @@ def test_an_entry_has_every_job_that_the_change_strands(controller, shadow, allo
     assert last["jobs"] == [{"fate": "waits", "reason": "PartitionTimeLimit", "labels": labels, "count": 300}]
 
 
-def test_a_refusal_in_check_mode_is_not_recorded(controller, shadow):  # noqa: F811
+def test_a_refusal_in_check_mode_is_not_recorded(controller, shadow):
     shadow.findings = STRANDED
     with pytest.raises(MusterError):
         controller.configure(conf={"KillWait": 41}, dry_run=True)

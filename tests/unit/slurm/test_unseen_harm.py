@@ -66,7 +66,7 @@ def node(name, partition, *flags):
     )
 
 
-def slurm(jobs=JOBS, second_cloud_node="POWERING_UP"):
+def slurm(jobs=tuple(JOBS), second_cloud_node="POWERING_UP"):
     cloud = [node("cloud1", "burst", "POWERED_DOWN"), node("cloud2", "burst", second_cloud_node)]
     return SimpleNamespace(
         jobs=lambda: [job for job, row in jobs],

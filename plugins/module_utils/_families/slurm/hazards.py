@@ -203,7 +203,7 @@ def _lower_limits(before: Configuration, after: Configuration) -> Iterator[Hazar
     old, new = before.conf, after.conf
     most = _most_jobs(new)
     if most < _most_jobs(old):
-        key = next(key for key in ("MaxJobCount", "MaxJobId", "FirstJobId") if old.get(key) != new.get(key))
+        key = next((key for key in ("MaxJobCount", "MaxJobId") if old.get(key) != new.get(key)), "FirstJobId")
         way = "Keep the old value until the queue is shorter."
         yield Hazard(changing(key, old, new), partial(_overflow, most), way, tuple(old.partitions))
     grace = {name: _overtime(new, name) for name in old.partitions if _overtime(new, name) < _overtime(old, name)}

@@ -177,7 +177,7 @@ class Queue:
         fates: dict[int, list[AffectedJob]] = defaultdict(list)
         while news:
             cause = self.entries[news.pop()]
-            for number in {cause.id, cause.family}:
+            for number in dict.fromkeys((cause.id, cause.family)):
                 fates[number].append(found[cause.id])
                 for entry in waiting_for[number]:
                     if entry.id not in found and _waits_in_vain(entry, fates):
