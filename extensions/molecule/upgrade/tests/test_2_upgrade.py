@@ -88,11 +88,13 @@ def test_a_loop_of_srun_survives_new_keys_and_one_across_nodes_is_refused(cluste
 def test_slurmctld_is_not_stopped_under_an_srun_that_waits_for_its_step(cluster, new, jobs):
     job = start(cluster, "-w c01", f"set -e\nsrun sh -c '{WAIT}' &\nsleep 3\nsrun true")
     eventually(lambda: "State=PENDING" in cluster.user(f"scontrol show step {job}"))
-    started = cluster.start_times()
+    # Not the process ids, since Slurm's daemons fork anew when they load the raised timeouts.
+    since = "systemctl show --property=ActiveEnterTimestampMonotonic slurmctld slurmdbd"
+    started = cluster.root("head", since)
 
     cluster.playbook("upgrade", upgrade_to=new.release).refused(f"job {job} has an srun that waits")
 
-    assert (cluster.start_times(), timeouts(cluster)) == (started, ("30 sec", "10 sec"))
+    assert (cluster.root("head", since), timeouts(cluster)) == (started, ("30 sec", "10 sec"))
     cluster.finish_job(job)
 
 
