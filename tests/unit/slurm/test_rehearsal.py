@@ -313,3 +313,15 @@ def test_busy_nodes_are_emptied_before_a_limit_counts_against_a_job():
 def test_the_live_reason_stands_in_for_todays_shadow_only_where_it_proves_the_fault_new(shown, why, is_behind, is_new):
     proposal = SimpleNamespace(is_behind=lambda job: is_behind)
     assert are_plainly_new(Faults(stuck={1: why}), proposal, Queue([job(1, **shown)])) == is_new
+
+
+@pytest.mark.parametrize(
+    ("words", "fates"),
+    [
+        ("cannot create cli_filter context for cli_filter/lua", [("1", "ends"), ("2", "vanishes")]),
+        ("No partition specified or system default partition", []),
+    ],
+)
+def test_an_srun_that_cannot_load_its_plugins_harms_every_job_and_one_that_gets_no_allocation_none(words, fates):
+    queue = Queue([job(1, State="RUNNING"), job(2)])
+    assert labels(Faults(commands={"srun": words}).stepless(queue)) == fates

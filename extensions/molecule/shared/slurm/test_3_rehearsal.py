@@ -144,7 +144,12 @@ def test_the_jobs_of_a_dropped_partition_end_or_vanish(found):
 def test_a_plain_sbatch_or_srun_that_would_stop_working_is_found(found):
     assert found["no default"]["broken_commands"].keys() == {"sbatch", "srun"}
     assert "No partition specified" in found["no default"]["broken_commands"]["sbatch"]
+    assert found["no default"]["jobs"] == []
+
+
+def test_an_srun_that_cannot_load_a_plugin_would_end_the_running_jobs(found):
     assert found["no mpi"]["broken_commands"].keys() == {"srun"}
+    assert fates(found["no mpi"])["first"] == ("ends", "its next srun would not start")
 
 
 def test_a_daemon_that_would_not_start_is_quoted(found):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from .stage import Stage
 
 # Stands for people where none is known. A site may well bar it, so it never counts without root.
 STRANGER = "nobody"
+_DOES_NOT_LOAD = re.compile(r"(?i)cannot create (\w+ )?context|failed to initialize \w+ plugin|Invalid MPI type")
 _PARTITION_LIMITS, _HAS_PASSED = ("PartitionTimeLimit", "PartitionNodeLimit"), ("Resources", "Priority")
 
 
@@ -80,6 +82,13 @@ class Faults:
             job = queue.entries[number]
             found[number] = job.affected("ends" if job.runs else "vanishes", reason)
         return [job for number, job in sorted(queue.with_dependents(found).items())]
+
+    def stepless(self, queue: Queue) -> list[AffectedJob]:
+        """An srun that cannot load its plugins fails inside a job too, and any job may have a step to come."""
+        if not _DOES_NOT_LOAD.search(self.commands.get("srun", "")):
+            return []
+        why = "its next srun would not start"
+        return [job.affected("ends" if job.runs else "vanishes", why) for job in queue.entries.values()]
 
     def folded_nodes(self) -> dict[str, str]:
         names = defaultdict(list)

@@ -163,8 +163,11 @@ class _Rehearsal:
             raise
         if faults.commands and self._may_need_more():
             raise _NeedsMoreError(next(iter(faults.commands.values())))
+        # A client's filter may have failed only for lack of what the sandbox hides.
+        doomed = [] if _REACHES_OUT.search(self.proposed.text("cli_filter.lua")) else faults.stepless(asked.queue)
         return replace(
             found,
+            jobs=[*found.jobs, *doomed],
             unusable_nodes=faults.folded_nodes(),
             broken_commands=faults.commands,
             shapes=shapes.rejected(self.usual.shapes, faults.requests),
