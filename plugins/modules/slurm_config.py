@@ -188,6 +188,9 @@ plan:
     broken_commands:
       description: The words with which a plain C(sbatch) or C(srun) would fail.
       type: dict
+    script_error:
+      description: Lua's words, if a new C(job_submit.lua) fails on a request that Slurm then takes.
+      type: str
     shape_count:
       description: How many distinct requests of the last 30 days would now be rejected.
       type: int

@@ -23,6 +23,8 @@ def lab(limits="", qos="[normal]"):
 class Cluster:
     """slurmctld and slurmdbd, with one job."""
 
+    dependency = "(null)"
+
     def __init__(self, declared, job=QUEUED, command="sbatch job.sh", script="", minutes="120", **config):
         self.tree = declared_tree(yaml.safe_load(declared), "it")
         self.job, self.command, self.script, self.minutes = job, command, script, minutes
@@ -44,6 +46,12 @@ class Cluster:
 
     def jobs(self):
         return [self.job]
+
+    def job_fields(self, fields):
+        """With a second job, which waits for the first."""
+        usual = {**dict.fromkeys(fields, "(null)"), "State": "PENDING"}
+        first, second = ({**usual, "JobID": number, "JobArrayID": number} for number in "78")
+        return [first, {**second, "Dependency": self.dependency}]
 
     def allocations(self):
         return {7: Allocation("4", 0, {"cpu": 4, "node": 1})}
@@ -147,3 +155,9 @@ def test_a_partitions_qos_and_accounts_are_judged_without_a_shadow(setting, vers
     cluster = Cluster(lab(qos="{normal: , tight: {MaxWall: '5'}}"), SLURM_VERSION=version)
     proposed = SlurmConf.parse(f"AccountingStorageEnforce=safe\nPartitionName=batch {setting}")
     assert "".join(job.reason for job in account_effects.stranded_by_settings(cluster, [QUEUED], proposed)) == reason
+
+
+def test_a_job_that_waits_for_a_stranded_one_is_stranded_too():
+    cluster = Cluster(lab())
+    cluster.dependency = "afterok:7(unfulfilled)"
+    assert [job.label for job in cluster.plan(lab("MaxTRESPerJob: cpu=2")).jobs] == ["7", "8"]

@@ -24,7 +24,7 @@ def outcome(jobs, before="EnforcePartLimits=ANY", release=(24, 11), **fields):
 def test_partition_limits_wait_for_jobs_that_have_no_account():
     setting, (warning,) = outcome([QUEUED, RUNNING, PLACED])
     assert setting == ""
-    assert "would strand job 7, 8, which has no account" in warning
+    assert "would strand each job that has no account: 7, 8" in warning
 
 
 def test_later_runs_and_doctor_find_no_fault_in_that():

@@ -82,6 +82,20 @@ def test_after_a_power_cut_an_unproven_change_does_not_become_the_last_good_one(
 
 
 @pytest.mark.each_version
+def test_an_edit_that_breaks_the_prolog_is_rolled_back_and_jobs_go_on_with_the_old_text(cluster):
+    def run_with(command):
+        return cluster.site("--limit=c01,c02", variables={"slurm_prolog": f"#!/bin/sh\n{command}\n"})
+
+    run_with("touch /tmp/old-$SLURM_JOB_ID").succeeded()
+
+    run_with("exit 1").refused("Prolog error", "put back and is live")
+
+    assert is_at_rest(cluster)
+    assert (changes(cluster)[-1]["ending"], changes(cluster)[-1]["names"]) == ("rolled back", ["slurm_prolog"])
+    cluster.user("srun --nodes=2 --mem=50 sh -c 'ls /tmp/old-$SLURM_JOB_ID'")
+
+
+@pytest.mark.each_version
 def test_a_playbook_says_who_ran_it_from_which_awx_job(cluster):
     """It also puts back what the tests above have changed."""
     awx = {"awx_job_id": 812, "awx_user_name": "bob", "awx_project_revision": "3f9c"}

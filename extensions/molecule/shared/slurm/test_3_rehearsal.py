@@ -102,6 +102,7 @@ CASES = {
     "no start": ([setting("SchedulerType=sched/fastest")], {}),
     "repair": ([A_DAY], {"today": [setting("SchedulerType=sched/fastest")], "is_down": True}),
     "script": (script("ERROR"), {}),
+    "script that fails": (script("SUCCESS + #job.comment"), {}),
     "script that writes": (script(first='assert(io.open("/var/log/submissions", "a"))\n'), {}),
 }
 
@@ -163,6 +164,10 @@ def test_a_repair_is_judged_alone_on_the_saved_queue(found):
 
 def test_a_script_that_rejects_every_job_breaks_sbatch_and_strands_nothing(found):
     assert (found["script"]["broken_commands"].keys(), found["script"]["jobs"]) == ({"sbatch", "srun"}, [])
+
+
+def test_a_script_that_fails_on_a_plain_job_is_quoted(found):
+    assert "job_submit.lua:1: attempt to get length" in found["script that fails"]["script_error"]
 
 
 def test_a_script_that_needs_more_than_the_sandbox_is_only_not_rehearsed(cluster, found):

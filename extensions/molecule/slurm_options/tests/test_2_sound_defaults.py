@@ -57,7 +57,7 @@ def test_the_manuals_accounts_come_into_force_under_a_running_job_and_a_password
     assert ("+JobCompPass=(hidden)" in run.output, "hush-hush" in run.output) == (True, False)
     assert "does nothing" not in run.text
     assert cluster.setting("AccountingStorageEnforce") == "associations,limits,qos,safe"
-    assert f"EnforcePartLimits is off, since it would strand job {job}, {queued}" in run.text
+    assert f"EnforcePartLimits is off, since it would strand each job that has no account: {job}, {queued}" in run.text
     assert cluster.site(variables=secret).succeeded().changed == set()
     cluster.finish_job(job)
     eventually(lambda: shown(cluster, queued, "State") == "COMPLETED")

@@ -16,6 +16,7 @@ from .account_limits import OF_PARTITIONS, Policy
 from .account_tree import Tree, observe
 from .rehearsal import preemption
 from .rehearsal.findings import AffectedJob
+from .rehearsal.queue import Queue
 
 # Each costs a process. The jobs beyond are taken to have given their time.
 _MOST_SCRIPTS = 1000
@@ -49,7 +50,7 @@ def stranded(slurm: Slurm, jobs: Sequence[Job], found: Tree, after: Policy) -> l
             known[shape] = f"the QOS {job.qos} is pruned" if is_lost else policy.why_never(job, minutes, asked)
         return known[shape]
 
-    harmed, scripts_left = [], _MOST_SCRIPTS
+    harmed, scripts_left = {}, _MOST_SCRIPTS
     for job in queued:
         minutes = _minutes(job, recorded.get(job.id))
         if why(before, job, minutes) or not (reason := why(after, job, minutes)):
@@ -62,8 +63,8 @@ def stranded(slurm: Slurm, jobs: Sequence[Job], found: Tree, after: Policy) -> l
                 gave_time, scripts_left = requests.script_gives_time(slurm.batch_script(job.id)), scripts_left - 1
             if gave_time is False:
                 continue
-        harmed.append(AffectedJob(job.label, job.user, job.name, "waits", reason))
-    return harmed
+        harmed[job.id] = AffectedJob(job.label, job.user, job.name, "waits", reason)
+    return list((Queue.of(slurm).with_dependents(harmed) if harmed else harmed).values())
 
 
 def stranded_by_settings(slurm: Slurm, jobs: Sequence[Job], proposed: SlurmConf) -> list[AffectedJob]:

@@ -38,8 +38,8 @@ def sparing_accountless_jobs(edit: Edit, slurm: Slurm | None, before: SlurmConf,
     if edit.record.has_accountless_jobs:
         return edit
     warning = (
-        f"{_KEY} is off, since it would strand job {some_of(job.label for job in jobs)}, which has no account. "
-        "The first run after that job has ended switches it on."
+        f"{_KEY} is off, since it would strand each job that has no account: {some_of(job.label for job in jobs)}. "
+        "The first run after those have ended switches it on."
     )
     return replace(edit, record=replace(record, has_accountless_jobs=True), warnings=[*edit.warnings, warning])
 

@@ -37,6 +37,8 @@ _REHEARSE = "Rehearse the change to Slurm's configuration"
 class ConfigurationChanged:
     """Noted by the step that changed it, or that would in check mode."""
 
+    had_accounting: bool
+
 
 @dataclass(frozen=True)
 class EnforcementHeld:
@@ -253,13 +255,14 @@ class Building:
 
     def _configure(self, enforces: bool = False) -> None:
         run, was_built = self.run, bool(self.run.recall(Survey).live.slurm_conf_digest)
+        had_accounting = run.recall(Live).settings.get("AccountingStorageType", "").endswith("slurmdbd")
         prunes = not enforces and run.recall(HeadSettings).prune_nodes
         if prunes and self._replaces_nodes():
             # Else a queued job would lack the old nodes before it has the new ones.
             first = self._transact(enforces, keeps_plan=True)
             run.record(self.cluster.primary, replace(first.outcome, warnings=[]))
             if first.outcome.changes:
-                run.note(ConfigurationChanged())
+                run.note(ConfigurationChanged(had_accounting))
         pruned = prunes and self._prune()
         configured = self._transact(enforces, keeps_plan=enforces or pruned)
         if configured.enforcement_is_held:
@@ -269,7 +272,7 @@ class Building:
         run.record(self.cluster.primary, configured.outcome)
         self._tell_hosts(self._foreseen(configured) if run.dry_run and was_built else configured.live, [], {})
         if configured.outcome.changes or pruned:
-            run.note(ConfigurationChanged())
+            run.note(ConfigurationChanged(had_accounting))
             converging.forget_looks(run, self.family)
         if configured.failed_nodes:
             hosts = self.hosts_by_node()
@@ -350,8 +353,10 @@ class Building:
 
     def _apply_accounts(self) -> None:
         run, accounts = self.run, self.run.recall(HeadSettings).accounts
-        if run.dry_run and run.find(ConfigurationChanged) is not None:
-            run.warn("slurm_accounts is not previewed, since it depends on the change to slurm.conf.")
+        if run.dry_run and (changed := run.find(ConfigurationChanged)) is not None:
+            # Where there is a slurmdbd to ask already, the plan has the accounts' changes.
+            if not changed.had_accounting:
+                run.warn("slurm_accounts is not previewed, since it depends on the change to slurm.conf.")
         elif accounts:
             outcome = self.on_primary().call(head_calls.apply_accounts, accounts, run.dry_run, _is_held(run))
             run.record(self.cluster.primary, outcome)

@@ -12,6 +12,7 @@ from ..._core.hostlist import expand
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import Pairs, SlurmConf, format_line, gres_entries, logical_lines, parse
 from ..._drivers.slurm.installation import REEXEC_RELEASE
+from . import job_scripts
 from .releases import NAMESPACE_KEYS, namespace_plugins
 
 
@@ -118,7 +119,7 @@ def as_running(slurm: Slurm, before: Configuration) -> Configuration:
 
 
 def changed_keys(before: Configuration, after: Configuration) -> set[str]:
-    """slurm.conf's keys in lower case, and the names of the other files whose meaning differs."""
+    """slurm.conf's keys in lower case, the other files whose meaning differs, and the variables of edited scripts."""
     old, new = before.conf.settings, after.conf.settings
     keys = {key for key in {*old, *new} if _meant(key, old.get(key, [])) != _meant(key, new.get(key, []))}
     if namespace_plugins(before.conf) == namespace_plugins(after.conf):
@@ -127,7 +128,8 @@ def changed_keys(before: Configuration, after: Configuration) -> set[str]:
         texts = (each.files.get(name, "") for each in (before, after))
         if len({text if name.endswith(".lua") else tuple(logical_lines(text)) for text in texts}) > 1:
             keys.add(name)
-    return keys
+    had, has = (job_scripts.marked_in(each.files.get("slurm.conf", "")) for each in (before, after))
+    return keys | {variable for variable in job_scripts.VARIABLES if had.get(variable) != has.get(variable)}
 
 
 def reshaped_nodes(before: Configuration, after: Configuration) -> list[str]:

@@ -17,7 +17,7 @@ from ..._engine.family import Spec
 from ..._engine.inventory import Inventory
 from ..._host.names import is_loopback
 from ..cluster_base.declared_users import with_slurm_accounts
-from . import database, defaults, names, ordering, programs, request
+from . import database, defaults, job_scripts, names, ordering, programs, request
 from .account_needs import needs_of
 from .account_tree import declared_tree
 from .foreseeing import consent_of
@@ -231,7 +231,7 @@ class SlurmInventory:
                 "Add Contain to PrologFlags in slurm_conf."
             )
 
-    def _configuration(self, conf: Settings, scripts: Collection[str]) -> dict[str, Any]:
+    def _configuration(self, conf: Settings, scripts: Mapping[str, str]) -> dict[str, Any]:
         primary = self._primary
         names.check_cluster_name(primary["slurm_cluster_name"], primary.where("slurm_cluster_name"))
         ours = Settings.of(**{SCRIPTS[name][0]: SCRIPTS[name][1] for name in scripts})
@@ -257,6 +257,7 @@ class SlurmInventory:
             "topology_conf": [line.as_dict() for line in lines_from_yaml(primary[topology], primary.where(topology))],
             "plugstack_conf": list(self._plugstack()),
             "job_submit_lua": _unix_text(primary["slurm_job_submit_lua"] or ""),
+            "script_digests": job_scripts.digests(scripts),
         }
         if self._database:
             settings = database.database_settings(

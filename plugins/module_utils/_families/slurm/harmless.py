@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from ..._core.hostlist import expand, fold
 from ..._drivers.slurm import limits
+from . import job_scripts
 from .changes import Configuration, changed_keys, reshaped_nodes
 from .harm import number
 
@@ -14,6 +15,8 @@ _ANY_VALUE = (
     *("slurmctlddebug", "slurmddebug", "slurmctldsyslogdebug", "slurmdsyslogdebug", "debugflags", "logtimeformat"),
     # A shadow has no accounts, so our own checks judge this one in any case.
     "accountingstorageenforce",
+    # A shadow runs no script, so only the proof judges these.
+    *job_scripts.VARIABLES,
 )
 # The order of the queue changes, and every job keeps its right to start.
 _WEIGHT = "priorityweight"

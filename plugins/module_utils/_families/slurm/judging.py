@@ -68,13 +68,14 @@ class Judging:
             today = self._today()
             rehearsed = self._digest(today) if self._needs_rehearsal(today) else ""
             if rehearsed and rehearsed == self.terms.planned.rehearsed:
-                return replace(self.terms.planned, refusal=self._refusal_of_ours(objected) or fault)
+                planned = self.terms.planned
+                return replace(planned, refusal=self._refusal_of_ours(objected, planned.job_count) or fault)
             found, is_final = self._findings(today)
         except MusterError as error:
             return Plan(action, refusal=str(error), not_rehearsed=["The change was refused before its rehearsal."])
         ours = [job for each in objected for job in each.harm.jobs]
         plan = Plan.of(action, replace(found, jobs=[*found.jobs, *ours]))
-        refusal = self._refusal_of_ours(objected) or fault or self._refusal_of_slurms(found, plan)
+        refusal = self._refusal_of_ours(objected, plan.job_count) or fault or self._refusal_of_slurms(found, plan)
         if refusal and self.running.old and not self.running.slurm:
             refusal += " slurmctld stays stopped, and a run without this change starts it."
         return replace(plan, refusal=refusal, rehearsed=rehearsed if is_final and not refusal else "")
@@ -234,10 +235,13 @@ class Judging:
             not_rehearsed=[*found.not_rehearsed, *([sentence] if open_jobs else [])],
         )
 
-    def _refusal_of_ours(self, objected: list[Objection]) -> str:
+    def _refusal_of_ours(self, objected: list[Objection], job_count: int) -> str:
         if for_good := [each for each in objected if not each.harm.only_strands]:
             return for_good[0].refusal
-        return f"{objected[0].refusal} {_ALLOW_STRANDING}" if objected and not self.terms.allow_stranding else ""
+        if not objected or self.terms.allow_stranding:
+            return ""
+        more = f" The whole change affects {job_count} jobs." if job_count > len(objected[0].harm.jobs) else ""
+        return f"{objected[0].refusal}{more} {_ALLOW_STRANDING}"
 
     def _refusal_of_slurms(self, found: Findings, plan: Plan) -> str:
         only_restores = bool(self.running.old) and self._has_the_files_of(self.running.last_good)

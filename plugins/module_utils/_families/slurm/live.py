@@ -63,7 +63,7 @@ def survey(head: Head, home: Path, record: Record | None, slurm_user: str) -> Li
         controller_addresses=[address for name, address in conf.controllers],
         controller_names=[name for name, address in conf.controllers] or [short_hostname()],
         cluster_name=conf.get("ClusterName").lower(),
-        settings={key: conf.get(key) for key in _SHARED_SETTINGS if conf.get(key)},
+        settings={key: conf.get(key) for key in _SHARED_SETTINGS if conf.get(key)} | record.script_digests,
         files=record.files,
         slurm_conf_digest=digest(record.files["slurm.conf"].encode()) if record.files else "",
         settings_digest=digest(json.dumps(lasting, sort_keys=True).encode()),

@@ -63,6 +63,7 @@ class Plan:
     not_started: str = ""
     unusable_nodes: dict[str, str] = field(default_factory=dict)
     broken_commands: dict[str, str] = field(default_factory=dict)
+    script_error: str = ""
     shape_count: int = 0
     shapes: list[RejectedShape] = field(default_factory=list)
     not_rehearsed: list[str] = field(default_factory=list)
@@ -86,6 +87,7 @@ class Plan:
             not_started=_safe(found.not_started),
             unusable_nodes=_few(found.unusable_nodes),
             broken_commands=_few(found.broken_commands),
+            script_error=_safe(found.script_error),
             shape_count=len(found.shapes),
             shapes=[replace(each, options=_safe(each.options), reason=_safe(each.reason)) for each in shapes],
             not_rehearsed=list(map(_safe, found.not_rehearsed[:_MOST_OTHERS])),
@@ -139,6 +141,8 @@ class Plan:
             yield f"slurmctld would not start: {self.not_started}"
         yield from (f"No job could use {nodes} any more: {why}" for nodes, why in self.unusable_nodes.items())
         yield from (f"A plain {command} would fail: {words}" for command, words in self.broken_commands.items())
+        if self.script_error:
+            yield f"job_submit.lua would fail, and Slurm would take the job without its rules: {self.script_error}"
         for each in self.shapes[:_MOST_LINES]:
             use = f"{_counted(each.jobs, 'job')} of {_counted(each.users, 'user')} in the last 30 days"
             yield f"{f'sbatch {each.options}'.strip()} ({use}): would be rejected, {each.reason}"

@@ -14,6 +14,7 @@ from ..._drivers.slurm.installation import REEXEC_RELEASE, release_of
 from ..._drivers.slurm.replies import NodeStatus
 from ..._drivers.slurm.trial_job import TrialJobs
 from ..._engine.lifecycle import JOIN_REASON
+from . import job_scripts
 from .changes import CUTS_OFF_SLURMD, Action, Configuration, changed_keys, reshaped_nodes
 from .head import Head, slurmd_listens
 from .unfinished import NodesBefore, Unfinished
@@ -37,7 +38,10 @@ _FOR_A_JOB = re.compile(r"(Prolog|Epilog|Job env setup) error|Prolog/Epilog fail
 _ASLEEP = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"}
 _FLAGS_OF_A_FREE_NODE = {"CLOUD", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "PLANNED"}
 _RUN_AROUND_A_JOB = ("Prolog", "PrologSlurmctld", "TaskProlog", "TaskEpilog", "PlugStackConfig")
-_CAN_DRAIN = {"prolog", "epilog", "prologflags", "prologepilogtimeout", "plugstackconfig", "plugstack.conf"}
+_CAN_DRAIN = {
+    *("prolog", "epilog", "prologflags", "prologepilogtimeout", "plugstackconfig", "plugstack.conf"),
+    *job_scripts.VARIABLES,
+}
 # A job may fail while slurmctld has a new value of these, and slurmd still the old one.
 _SHARED_WITH_SLURMD = re.compile(r".*(type|types|plugin|plugindir|flags|parameters|params|default|\.conf)")
 _TO_THE_DATABASE = re.compile(r"accountingstorage(?!enforce|tres).*|auth.*")

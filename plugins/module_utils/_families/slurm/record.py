@@ -78,6 +78,7 @@ class Record:
     plugstack_conf: tuple[str, ...] = ()
     shared_gres_conf: tuple[str, ...] = ()
     job_submit_lua: str = ""
+    script_digests: dict[str, str] = field(default_factory=dict)  # by variable
     partitions: dict[str, PartitionDefinition] = field(default_factory=dict)
     nodes: dict[str, NodeDefinition] = field(default_factory=dict)
     removed: dict[str, NodeDefinition] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.conffile import SlurmConf, format_line, gres_entries, logical_lines, parse_line
-from . import defaults
+from . import defaults, job_scripts
 from .barring import job_submit_lua
 from .changes import autodetect_of
 from .cloud_nodes import with_cloud
@@ -33,7 +33,7 @@ def render(record: Record, abilities: defaults.Abilities) -> dict[str, str]:
     after_nodes = settings.without(*(key for key in settings.as_dict() if key.lower() not in map(str.lower, _LAST)))
     files = {
         "slurm.conf": _text(
-            settings.without(*_LAST).lines(),
+            [*settings.without(*_LAST).lines(), *job_scripts.marks(record.script_digests)],
             [*_node_lines(record, nodes), *(_without_removed(line, record) for line in after_nodes.lines())],
             _partition_lines(record, nodes, settings),
         ),

@@ -27,7 +27,7 @@ _NODE_KEYS = (
 )
 _PLAIN_OPTIONS = (
     *("cluster_name", "database_address", "database_port"),
-    *("configless", "confinement", "defaults", "job_submit_lua", "cloud"),
+    *("configless", "confinement", "defaults", "job_submit_lua", "script_digests", "cloud"),
 )
 _PATH_SETTINGS = ("StateSaveLocation", "SlurmdSpoolDir", "SlurmctldLogFile", "SlurmdLogFile")
 _NOT_REMOVABLE = ("ClusterName", "SlurmctldHost", "SlurmUser", "StateSaveLocation")

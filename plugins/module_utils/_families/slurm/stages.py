@@ -14,7 +14,7 @@ from ..._engine.resources.services import Service
 from ..._engine.resources.system import Hold, Package, User
 from ..._host import mariadb
 from ..._host.packages import Distribution
-from . import health, mail, packages, pam, rest
+from . import health, job_scripts, mail, packages, pam, rest
 from .defaults import JWT_KEY_FILE
 from .host import DAEMONS, SCRIPTS, SlurmHost
 from .keys import MUNGE_KEY_PATH
@@ -146,6 +146,7 @@ def daemons_stage(member: SlurmHost, live: Live, host: Installed) -> list[Resour
     if member.is_controller:
         _add_slurmctld(stage, member, live, host, (unit_path("slurmctld"), jwt_key, *copies))
     if is_node:
+        stage += _proven_scripts(member, live)
         _add_slurmd(stage, member, live, host, copies, outdated)
     elif member.has("compute"):
         stage.append(Service("slurmd", running=False))
@@ -253,10 +254,22 @@ def _add_scripts(stage: list[Resource], member: SlurmHost) -> None:
             folder = str(PurePosixPath(value).parent)
             stage.append(Folder(folder))
             stage.append(File(f"{folder}/00-none", f"#!/bin/sh\n{HEADER}", mode="0755"))
-        if name in member.scripts:
-            stage.append(File(path, member.scripts[name], mode="0755"))
+        if name not in job_scripts.NAMES:
+            stage.append(File(path, member.scripts[name], mode="0755") if name in member.scripts else Unwanted(path))
+        elif name in member.scripts:
+            stage.append(File(job_scripts.wanted_path(name), member.scripts[name], mode="0755"))
+            stage.append(File(path, f"#!/bin/sh\n{HEADER}{job_scripts.chooser(name)}", mode="0755"))
         else:
-            stage.append(Unwanted(path))
+            stage.extend(map(Unwanted, (path, job_scripts.wanted_path(name), job_scripts.proven_path(name))))
+
+
+def _proven_scripts(member: SlurmHost, live: Live) -> list[Resource]:
+    wanted = job_scripts.digests(member.scripts)
+    return [
+        File(job_scripts.proven_path(name), member.scripts[name], mode="0755")
+        for name, variable in zip(job_scripts.NAMES, job_scripts.VARIABLES)
+        if variable in wanted and wanted[variable] == live.settings.get(variable)
+    ]
 
 
 def controller_port(live: Live) -> int:

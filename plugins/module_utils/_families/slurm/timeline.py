@@ -16,6 +16,7 @@ from ..._core.errors import MusterError
 from ..._core.files import make_folder
 from ..._engine.machine import Origin
 from .head import Head
+from .job_scripts import marked_in
 from .rehearsal.findings import AffectedJob
 from .render import FILE_NAMES
 from .timeline_secrets import is_withheld, masked, masked_lines, secrets_in
@@ -85,13 +86,17 @@ def files_diff(before: Mapping[str, str], after: Mapping[str, str]) -> Diff:
             added = sum(line.startswith("+") for line in changed)
             changed = [f"(lines added: {added}, removed: {len(changed) - added}. They are not kept.)"]
         lines += [f"--- {name}", *changed]
-        names += [_name_of(line[1:]) for line in changed if "=" in line] or [name] if name == "slurm.conf" else [name]
+        names += _names_in(line[1:] for line in changed) or [name] if name == "slurm.conf" else [name]
     secrets = {*secrets_in(before), *secrets_in(after)} if lines else set()
     return Diff(_text_of(lines), list(dict.fromkeys(names)), sorted(secrets))
 
 
 def commands_diff(commands: Sequence[str]) -> Diff:
     return Diff(_text_of([masked(f"sacctmgr {command}") for command in commands]), ["accounts"])
+
+
+def _names_in(lines: Iterable[str]) -> list[str]:
+    return [name for line in lines for name in ([_name_of(line)] if "=" in line else marked_in(line))]
 
 
 def _name_of(line: str) -> str:

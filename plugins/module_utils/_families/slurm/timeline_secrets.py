@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from ..._core.hiding import HIDDEN, hidden
+from .job_scripts import marked_in
 
 _VALUE = r'"[^"\n]*"|(?:\\.|[^\s\\])+'
 # In this order. The first group of each stays.
@@ -32,7 +33,7 @@ def is_withheld(name: str) -> bool:
 def masked_lines(text: str) -> list[str]:
     """As many lines as the text has."""
     text = _PLUGINS_ARGUMENTS.sub(lambda found: found[1] + HIDDEN + "\n" * found[2].count("\n"), text)
-    return [masked(_COMMENT.sub(rf"\1 {HIDDEN}", line)) for line in text.split("\n")]
+    return [line if marked_in(line) else masked(_COMMENT.sub(rf"\1 {HIDDEN}", line)) for line in text.split("\n")]
 
 
 def masked(text: str, secrets: Collection[str] = ()) -> str:

@@ -19,6 +19,8 @@ _SLURMD_PLUGINS = (
     *("ProctrackType", "TaskPlugin", "JobAcctGatherType", "JobContainerType", "NamespaceType", "MpiDefault"),
     "CgroupPlugin",
 )
+# A shadow goes without these, or has its own.
+_UNREHEARSED_PLUGINS = ("JobCompType", "BurstBufferType", "AuthType", "CredType", "TLSType", "CertmgrType")
 _NODE_AND_PARTITION_KEYS = (
     *("AllowAccounts", "AllowGroups", "AllowQos", "CoresPerSocket", "CPUs", "Default", "DefaultTime", "Features"),
     *("Gres", "MaxNodes", "MaxTime", "MemSpecLimit", "OverSubscribe", "PriorityTier", "RealMemory", "Sockets"),
@@ -65,7 +67,7 @@ def _check_plugins(head: Head, wanted: Configuration) -> None:
     if not installed or wanted.conf.get("PluginDir"):
         return
     cgroup_conf = SlurmConf.parse(wanted.files.get("cgroup.conf", ""))
-    for key in _SLURMD_PLUGINS:
+    for key in (*_SLURMD_PLUGINS, *_UNREHEARSED_PLUGINS):
         for plugin, files in plugin_names.named(key, wanted.conf.get(key) or cgroup_conf.get(key)).items():
             if installed.isdisjoint(files):
                 choices = ", ".join(plugin_names.choices(key, installed))

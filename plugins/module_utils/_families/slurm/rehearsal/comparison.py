@@ -149,7 +149,8 @@ def requests_of_today(stage: Stage, asked: Questions, proposal: Faults) -> Fault
 def _is_so_already(jobs: Iterable[Entry], reason: str) -> bool:
     """A job with --time-min shows PartitionTimeLimit also while backfill can start it."""
     return is_for_good(reason) and any(
-        job.reason == reason and job.has_one_place and not job.at_its_shortest for job in jobs
+        job.reason == reason and job.has_one_place and not (job.at_its_shortest and reason == "PartitionTimeLimit")
+        for job in jobs
     )
 
 

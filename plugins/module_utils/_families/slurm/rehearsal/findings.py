@@ -37,6 +37,7 @@ class Findings:
     jobs: list[AffectedJob] = field(default_factory=list)
     unusable_nodes: dict[str, str] = field(default_factory=dict)  # why, by folded names
     broken_commands: dict[str, str] = field(default_factory=dict)  # Slurm's words, by "sbatch" or "srun"
+    script_error: str = ""  # Lua's, from a new job_submit.lua. Slurm takes the job all the same
     shapes: list[RejectedShape] = field(default_factory=list)
     not_rehearsed: list[str] = field(default_factory=list)  # a sentence for each part that had to be left out
     judged_alone: bool = False  # today's files were needed, and slurmctld did not start on them

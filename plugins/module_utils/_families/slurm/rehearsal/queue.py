@@ -173,7 +173,7 @@ class Queue:
         for entry in self.entries.values() if lost else ():
             for number in {number for kind, number, task in _conditions(entry)}:
                 waiting_for[number].append(entry)
-        found, news = dict(lost), list(lost)
+        found, news = dict(lost), [number for number in lost if number in self.entries]
         fates: dict[int, list[AffectedJob]] = defaultdict(list)
         while news:
             cause = self.entries[news.pop()]

@@ -92,7 +92,7 @@ class _Rehearsal:
         self.without: Changes = {}
         self.hosts: set[str] = set()
         self.has_accountless_jobs = False
-        self.is_alone = not today
+        self.is_alone, self.script_error = not today, ""
 
     def findings(self) -> Findings:
         queue = self._look_at_cluster()
@@ -170,6 +170,7 @@ class _Rehearsal:
             jobs=[*found.jobs, *doomed],
             unusable_nodes=faults.folded_nodes(),
             broken_commands=faults.commands,
+            script_error=self.script_error,
             shapes=shapes.rejected(self.usual.shapes, faults.requests),
         )
 
@@ -177,8 +178,7 @@ class _Rehearsal:
         with self._stage(self.proposed, state, asked.users) as proposal:
             proposal.schedule([])
             faults = comparison.requests_of_proposal(proposal, asked, self.conf.nodes)
-            if self._may_need_more() and (failure := _SCRIPT_FAILED.search(proposal.copy.log())):
-                raise _NeedsMoreError(failure[1])
+            self._read_script_error(proposal.copy.log())
         if not faults:
             return faults
         try:
@@ -189,6 +189,14 @@ class _Rehearsal:
             # With nothing to compare, nothing can be said to have stopped working.
             self.is_alone = True
             return Faults()
+
+    def _read_script_error(self, log: str) -> None:
+        if not (failure := _SCRIPT_FAILED.search(log)):
+            return
+        if self._may_need_more():
+            raise _NeedsMoreError(failure[1])
+        if not self.today or self.today.text(_SCRIPT) != self.proposed.text(_SCRIPT):
+            self.script_error = failure[1]
 
     def _try_queue(self, whole: State, asked: Questions, may_look_again: bool = True) -> Findings:
         queue, state = asked.queue, whole.with_folders_of(asked.with_script)
