@@ -41,7 +41,9 @@ PARTITION: dict[str, Entry] = {
     "PartitionName": pair(
         Value("extra", {"partition": {"Nodes": "<free>"}}), Value("empty", {"partition": {"Default": True}})
     ),
-    "PowerDownOnIdle": pair(Value(True, _SAVES_POWER, shows=""), Value(True, _SAVES_POWER)),
+    "PowerDownOnIdle": Entry(
+        Value(True, _SAVES_POWER, shows=""), None, "once a job has ended, the node must boot, which a container cannot"
+    ),
     "PreemptMode": pair("OFF", "CANCEL", _PREEMPTS),
     "PriorityJobFactor": pair(2, 0),
     "PriorityTier": pair(
