@@ -22,6 +22,7 @@ _KILLED = {
 }
 # A rehearsal is most of a change's cost. So it is left out of tidying up, and of a run that is to die after it.
 _UNREHEARSED = {"skips_rehearsal": True}
+_PING_SECONDS = 120
 _ACCOUNTS = (
     *("add account physics,chemistry", "add user alice account=physics", "add user bob account=chemistry"),
     *("add qos short MaxWall=10", "add qos other"),
@@ -187,9 +188,14 @@ class Worker:
         self.report["ran_out"] = not self.report["losses"]
 
     def _check_baseline(self, after):
+        # A slurmd that died of the change is started again by systemd, and slurmctld may hear of it only at a ping.
+        within(_PING_SECONDS, lambda: "NOT_RESPONDING" not in str(Live.read().out_of_order()), 2)
         live = Live.read()
         if live.files != self.base.files or not live.runs_its_file:
-            self._fault(f"The last good files are not in force after {after}.")
+            had, has = (
+                {line for text in each.files.values() for line in text.splitlines()} for each in (self.base, live)
+            )
+            self._fault(f"The last good files are not in force after {after}: {sorted(had ^ has)}")
         elif left := live.out_of_order():
             if self.report.get("outcome") in ("refused", "rolled back"):
                 self.report["faults"].append(f"After {after}, there is {left}.")
