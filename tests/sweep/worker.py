@@ -191,10 +191,9 @@ class Worker:
         # A slurmd that died of the change is started again by systemd, and slurmctld may hear of it only at a ping.
         within(_PING_SECONDS, lambda: "NOT_RESPONDING" not in str(Live.read().out_of_order()), 2)
         live = Live.read()
-        if live.files != self.base.files or not live.runs_its_file:
-            had, has = (
-                {line for text in each.files.values() for line in text.splitlines()} for each in (self.base, live)
-            )
+        # A cluster keeps the order of its partitions, which a trial may have changed.
+        had, has = ({line for text in each.files.values() for line in text.splitlines()} for each in (self.base, live))
+        if had != has or not live.runs_its_file:
             self._fault(f"The last good files are not in force after {after}: {sorted(had ^ has)}")
         elif left := live.out_of_order():
             if self.report.get("outcome") in ("refused", "rolled back"):
