@@ -231,7 +231,7 @@ _POWER = {
 
 _LIMITS = {
     "AllowSpecResourcesUsage": pair(True, Value(True, {"node": {"CoreSpecCount": 7}})),
-    "DefCpuPerGPU": _unseen(1, 64),
+    "DefCpuPerGPU": _unseen(4, 64),
     "DefMemPerCPU": pair(50, 100000),
     "DefMemPerGPU": _unseen(50, 100000),
     "DefMemPerNode": pair(100, 100000),

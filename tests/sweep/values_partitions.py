@@ -16,7 +16,7 @@ PARTITION: dict[str, Entry] = {
     "CpuBind": pair(Value("core", shows=""), Value("socket", shows="")),
     "Default": pair(True, False),
     "DefaultTime": pair("01:00:00", Value("9-00:00:00", {"partition": {"MaxTime": "3-00:00:00"}})),
-    "DefCpuPerGPU": pair(Value(1, shows=""), Value(64, shows="")),
+    "DefCpuPerGPU": pair(Value(4, shows=""), Value(64, shows="")),
     "DefMemPerCPU": pair(50, 100000),
     "DefMemPerGPU": pair(Value(50, shows=""), Value(100000, shows="")),
     "DefMemPerNode": pair(100, 100000),

@@ -225,6 +225,13 @@ def test_a_second_try_of_the_upgrade_keeps_what_the_first_kept(site):
     assert "Old=yes" in (way_back.FOLDER / "slurmdbd.conf").read_text()
 
 
+def test_a_try_that_moved_nothing_is_no_way_back_also_once_its_packages_are_deleted(site):
+    site.keep()
+    for path in package_moves.KEPT.iterdir():
+        path.unlink()
+    assert not way_back.find(site.head).has_moved
+
+
 def test_a_host_that_never_had_the_old_release_keeps_nothing(site):
     site.version = NEW
     site.keep("26.05.6")

@@ -89,7 +89,9 @@ def find(head: Head) -> Found:
         version = head.installation.version_of("slurmctld") or ""
     if not way:
         return Found(None, False, False, version)
-    return Found(way, head.clock.now() < way.until, not package_moves.is_back(head.installation.runner), version)
+    # If the kept packages have been deleted, a new try must keep its own.
+    has_moved = not package_moves.is_back(head.installation.runner) if package_moves.kept() else version != way.version
+    return Found(way, head.clock.now() < way.until, has_moved, version)
 
 
 def keep(head: Head, way: WayBack, move: Move, backups: str, parts: list[str]) -> Outcome:
