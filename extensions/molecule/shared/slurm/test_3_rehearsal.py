@@ -85,7 +85,7 @@ WAITS_FOR_TIME = dict.fromkeys(
     ("long", "stiff", "held", "later", "array", "dependent"), ("waits", "PartitionTimeLimit")
 )
 CASES = {
-    "harmless": ([setting("KillWait=31")], {}),
+    "harmless": ([setting("KillWait=31"), setting("PlugStackConfig=/dev/null")], {}),
     "time": ([A_DAY], {}),
     "fit": (
         [

@@ -159,7 +159,7 @@ class Sandbox(Runner):
 
     def furnish(self, binaries: Binaries, wanted: Iterable[Path], own: Collection[Path]) -> None:
         self._set_up(_shell(_START), _ROOT)
-        shown = view.shown_paths(wanted)
+        shown = view.shown_paths(path for path in wanted if path not in _DEVICES)
         real = [path for path in shown if shown[path] == path]
         mounts = {path: below(view.HOST, path) for path in real}
         mounts.update({path: path for path in (Path("/sys"), *_DEVICES)})
