@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from .errors import MusterError
 
@@ -103,3 +103,11 @@ def _range(text: str, hostlist: str) -> tuple[range, int]:
 
 def _shown(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def fold_by_text(texts: Mapping[str, str]) -> dict[str, str]:
+    """From a text for each name to one entry for each distinct text, under its folded names."""
+    names: dict[str, list[str]] = {}
+    for name, text in texts.items():
+        names.setdefault(text, []).append(name)
+    return {fold(alike): text for text, alike in names.items()}

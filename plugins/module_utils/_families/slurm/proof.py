@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..._core.errors import MusterError, some_of
-from ..._core.hostlist import fold
+from ..._core.hostlist import fold, fold_by_text
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.installation import REEXEC_RELEASE, release_of
 from ..._drivers.slurm.replies import NodeStatus
@@ -16,6 +16,7 @@ from ..._drivers.slurm.trial_job import TrialJobs
 from ..._engine.lifecycle import JOIN_REASON
 from . import job_scripts
 from .changes import CUTS_OFF_SLURMD, Action, Configuration, changed_keys, reshaped_nodes
+from .harm import has_word
 from .head import Head, slurmd_listens
 from .unfinished import NodesBefore, Unfinished
 
@@ -69,19 +70,12 @@ class Faults:
 
     def __str__(self) -> str:
         parts = [
-            *(f"slurmd on {names} did not come up ({words})" for names, words in _alike(self.silent)),
-            *(f"slurmctld found {names} invalid ({words})" for names, words in _alike(self.invalid)),
-            *(f"a job failed on {names} ({words})" for names, words in _alike(self.launches)),
+            *(f"slurmd on {names} did not come up ({words})" for names, words in fold_by_text(self.silent).items()),
+            *(f"slurmctld found {names} invalid ({words})" for names, words in fold_by_text(self.invalid).items()),
+            *(f"a job failed on {names} ({words})" for names, words in fold_by_text(self.launches).items()),
             *([f"slurmdbd gave no answer ({self.database})"] if self.database else []),
         ]
         return some_of(parts, 5, "; ")
-
-
-def _alike(words_by_node: Mapping[str, str]) -> list[tuple[str, str]]:
-    names: dict[str, list[str]] = {}
-    for name, words in words_by_node.items():
-        names.setdefault(words, []).append(name)
-    return [(fold(each), words) for words, each in names.items()]
 
 
 def nodes_before(slurm: Slurm, before: Configuration, after: Configuration) -> NodesBefore:
@@ -330,7 +324,7 @@ class Proof:
         user = conf.get("SlurmUser", "root") if conf.get("DisableRootJobs").lower() in ("yes", "true", "1") else "root"
         room = node.memory_mb - node.allocated_memory_mb
         memory = min(room, _MOST_MB) if room >= _LEAST_MB else 0
-        is_deferred = "defer" in conf.get("SchedulerParameters").lower().split(",")
+        is_deferred = has_word(conf, "SchedulerParameters", "defer")
         trial = self.slurm.try_job(node.name, user, memory, 6 if is_deferred else 2, _JOB_SECONDS)
         for _poll in self.head.clock.polls(_EPILOG_SECONDS if trial.was_placed else 0, longest_pause=0.3):
             node = self.slurm.node(node.name)

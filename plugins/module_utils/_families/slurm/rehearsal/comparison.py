@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from ...._core.hostlist import fold
 from .asking import Request
 from .findings import AffectedJob
 from .queue import Entry, Queue
@@ -90,12 +88,6 @@ class Faults:
         why = "its next srun would not start"
         return [job.affected("ends" if job.runs else "vanishes", why) for job in queue.entries.values()]
 
-    def folded_nodes(self) -> dict[str, str]:
-        names = defaultdict(list)
-        for name, why in self.nodes.items():
-            names[why].append(name)
-        return {fold(alike): why for why, alike in names.items()}
-
 
 def jobs_of_proposal(stage: Stage, asked: Questions) -> tuple[Faults, list[Entry]]:
     """With the queued jobs that could not be judged."""
@@ -169,5 +161,4 @@ def _broken(stage: Stage, asked: Questions, programs: Iterable[str]) -> dict[str
 
 
 def _rejected(stage: Stage, requests: Iterable[Request]) -> dict[Request, str]:
-    answers: Mapping[Request, str] = stage.ask(requests)
-    return {request: words for request, words in answers.items() if words}
+    return {request: words for request, words in stage.ask(requests).items() if words}

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...._core.errors import MusterError, some_of
+from ...._core.hostlist import fold_by_text
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.conffile import SlurmConf
 from ...._drivers.slurm.replies import job_of
@@ -168,7 +169,7 @@ class _Rehearsal:
         return replace(
             found,
             jobs=[*found.jobs, *doomed],
-            unusable_nodes=faults.folded_nodes(),
+            unusable_nodes=fold_by_text(faults.nodes),
             broken_commands=faults.commands,
             script_error=self.script_error,
             shapes=shapes.rejected(self.usual.shapes, faults.requests),

@@ -127,12 +127,12 @@ class Stage:
         stopped = {name for name in self._partitions if declared_state(self.conf, name) == "DOWN"}
         return ask(self.copy, requests, stopped)
 
-    def unusable(self, names: Collection[str] | None = None) -> dict[str, str]:
+    def unusable(self, names: Collection[str]) -> dict[str, str]:
         """Why, for each of these nodes that no job could use."""
-        if names is not None and not names:
+        if not names:
             return {}
         states = {name: declared_state(self.conf, name) for name in self._partitions}
-        chosen = [node for node in self.nodes if names is None or node.name in names]
+        chosen = [node for node in self.nodes if node.name in names]
         return nodes.unusable(chosen, self.conf, {name for name, state in states.items() if state == "UP"}, self.ask)
 
     @cached_property
