@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from ..._core.errors import MusterError
 from . import limits
@@ -70,13 +71,6 @@ def _recorded(slurm: Slurm, which: Sequence[str], timeout: float) -> Alike:
     return parse_recorded(slurm.printed_within(timeout, _MOST_SACCT_BYTES, "sacct", *listing), separator)
 
 
-def held(slurm: Slurm) -> Alike:
-    """The jobs that slurmctld has: the queue, and those that ended within MinJobAge."""
-    separator = f"|{secrets.token_hex(6)}|"
-    fields = ",".join(f"{name}:{separator}" for name in HELD_FIELDS)
-    return parse_held(slurm.printed("squeue", "--all", "--states=all", "--noheader", f"--Format={fields}"), separator)
-
-
 def parse_recorded(printed: str, separator: str) -> Alike:
     return [
         (
@@ -93,11 +87,12 @@ def parse_recorded(printed: str, separator: str) -> Alike:
             ),
             ids,
         )
-        for shown, ids in _rows("sacct", printed, separator, RECORDED_FIELDS)
+        for shown, ids in _alike(_recorded_rows(printed, separator), RECORDED_FIELDS)
     ]
 
 
-def parse_held(printed: str, separator: str) -> Alike:
+def held_in(jobs: Iterable[Mapping[str, str]]) -> Alike:
+    """From the HELD_FIELDS of the jobs that slurmctld has: the queue, and those that ended within MinJobAge."""
     return [
         (
             Asked(
@@ -111,24 +106,27 @@ def parse_held(printed: str, separator: str) -> Alike:
             ),
             ids,
         )
-        for shown, ids in _rows("squeue", printed, separator, HELD_FIELDS)
+        for shown, ids in _alike(map(itemgetter(*HELD_FIELDS), jobs), HELD_FIELDS)
     ]
 
 
-def _rows(
-    program: str, printed: str, separator: str, fields: Sequence[str]
-) -> Iterator[tuple[dict[str, str], list[int]]]:
-    """Each distinct row, with the ids in its first field. Every field ends in `separator`, which no user can guess."""
-    values, size = printed.split(separator)[:-1], len(fields)
-    ids = [_number(each.strip()) for each in values[::size]]
-    if len(values) % size or (printed.strip() and not values) or not all(ids):
+def _recorded_rows(printed: str, separator: str) -> list[Sequence[str]]:
+    """Every field ends in `separator`, which no user can guess."""
+    values, size = printed.split(separator)[:-1], len(RECORDED_FIELDS)
+    is_cut = len(values) % size or (printed.strip() and not values)
+    if is_cut or not all(_number(each.strip()) for each in values[::size]):
         # What was printed is not shown, since a command line may hold a password.
-        raise MusterError(f"{program} printed something other than whole jobs")
+        raise MusterError("sacct printed something other than whole jobs")
+    return [values[at : at + size] for at in range(0, len(values), size)]
+
+
+def _alike(rows: Iterable[Sequence[str]], fields: Sequence[str]) -> Iterator[tuple[dict[str, str], list[int]]]:
+    """Each distinct row, with the ids in its first field."""
     alike: dict[tuple[str, ...], list[int]] = {}
-    for at, number in enumerate(ids):
-        alike.setdefault(tuple(values[at * size + 1 : (at + 1) * size]), []).append(number)
-    for row, numbers in alike.items():
-        yield {key: "" if text == "(null)" else text for key, text in zip(fields[1:], row)}, numbers
+    for row in rows:
+        alike.setdefault(tuple(row[1:]), []).append(int(row[0]))
+    for texts, numbers in alike.items():
+        yield {key: "" if text == "(null)" else text for key, text in zip(fields[1:], texts)}, numbers
 
 
 def _number(text: str) -> int:

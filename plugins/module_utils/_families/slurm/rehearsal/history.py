@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,6 +30,8 @@ _FIRST_SPAN, _GROWTH, _JOBS_PER_SPAN = 3600, 32, 25_000
 _PLAIN = re.compile(r"[\w&|()\[\]*,.:=@+/-]{1,200}", re.ASCII)
 # Slurm measures these, and no job can ask for them.
 _MEASURED = ("gres/gpumem", "gres/gpuutil")
+# Gives every job that slurmctld has. Those stand in where no accounting answers.
+HeldJobs = Callable[[], Iterable[Mapping[str, str]]]
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,11 @@ class History:
     left_out: list[str] = field(default_factory=list)  # a sentence for each gap
 
 
-def recent(live: Slurm, conf: SlurmConf, clock: Clock) -> History:
+def recent(live: Slurm, conf: SlurmConf, clock: Clock, held: HeldJobs) -> History:
     """`conf` is what slurmctld runs on. What cannot be read is said in `left_out`, since history stops no run."""
     try:
         tally = _Tally(Defaults(live, conf))
-        gap = _read(tally, live, conf, clock)
+        gap = _read(tally, live, conf, clock, held)
     except MusterError as fault:
         return History([], [f"What people usually run was not tried: {str(fault).rstrip('.')}."])
     known = {user for user in {user for options, user in tally.counts} if ids_of(user)}
@@ -50,7 +52,7 @@ def recent(live: Slurm, conf: SlurmConf, clock: Clock) -> History:
     return History(shapes, [sentence for sentence in (gap, untried) if sentence])
 
 
-def _read(tally: _Tally, live: Slurm, conf: SlurmConf, clock: Clock) -> str:
+def _read(tally: _Tally, live: Slurm, conf: SlurmConf, clock: Clock, held: HeldJobs) -> str:
     """Gives a sentence on what is missing, if anything."""
     if conf.get("AccountingStorageType").endswith("slurmdbd"):
         covered, why = _read_accounting(tally, live, clock)
@@ -61,7 +63,7 @@ def _read(tally: _Tally, live: Slurm, conf: SlurmConf, clock: Clock) -> str:
             return f"What people usually run is taken from the last {span}, not {DAYS} days, since {why}."
     else:
         why = "there is no accounting"
-    tally.add(requests.held(live))
+    tally.add(requests.held_in(held()))
     return f"What people usually run is taken only from the jobs that slurmctld still has, since {why}."
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from . import comparison, history, preemption, saved, shapes
 from .accounts import Accounts
 from .comparison import Faults, Questions
 from .findings import AffectedJob, Findings
-from .queue import Queue
+from .queue import FIELDS, Entry, Queue
 from .stage import NotStartedError, Side, Stage, stage
 
 _MOST_PEOPLE = 5
@@ -61,10 +62,23 @@ def rehearse(
         return Findings(not_started=str(fault))
     try:
         rehearsal = _Rehearsal(head, _readable(folder, before), proposed, state_folder, live, coming_qos)
-        found = rehearsal.findings()
+        with _without_collector():
+            found = rehearsal.findings()
         return replace(found, judged_alone=bool(before) and rehearsal.is_alone)
     except (MusterError, OSError) as fault:
         return Findings(no_shadow=str(fault))
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """A long queue is some 50,000 objects that all stay in use, and Python would walk through them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _readable(folder: Path, before: Configuration | None) -> Files | None:
@@ -107,11 +121,12 @@ class _Rehearsal:
         if not self.live:
             return None
         with ThreadPoolExecutor() as pool:
-            usual = pool.submit(history.recent, self.live, self.conf, self.head.clock)
+            held = pool.submit(self.live.job_fields, FIELDS, "--states=all")
+            usual = pool.submit(history.recent, self.live, self.conf, self.head.clock, held.result)
             if self.conf.get("MaxNodeCount") or any("state" in node for node in self.conf.nodes.values()):
                 # A dynamic or a cloud node has an address that no file names.
                 self.hosts = {node.address for node in self.live.nodes()}
-            queue = Queue.of(self.live)
+            queue = Queue(map(Entry, held.result()))
             self.has_accountless_jobs = any(each[0].shown["Account"] == "(null)" for each in queue.alike.values())
             self.usual = usual.result()
         return queue
