@@ -3,9 +3,9 @@ NODES ?= 2
 JOBS ?= 4
 SUITES = trixie bookworm
 FOUND := $(notdir $(patsubst %/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml)))
-MATRIX_SCENARIOS := upgrade slurm_debian12 enterprise_linux from_release
+MATRIX_SCENARIOS := upgrade slurm_debian12 enterprise_linux from_release active_directory
 # The longest start first, so that the others run during their waits.
-LONG := day_two slurm gridengine autoscale telemetry slurm_options apps pbs cyclecloud
+LONG := day_two slurm gridengine department autoscale telemetry slurm_options apps pbs cyclecloud
 TEST_SCENARIOS := $(LONG) $(filter-out $(LONG) $(MATRIX_SCENARIOS) vm,$(FOUND))
 # oldest or newest runs a scenario's playbooks with that ansible-core, and not with that of the tools.
 CORE :=

@@ -112,6 +112,13 @@ muster_job_templates:
   doctor:
     description: Say what is wrong, and fail if anything is.
     playbook: playbooks/doctor.yml
+  verify:
+    description: Run a job on every node as an ordinary user, and fail if a node is bad.
+    playbook: playbooks/verify.yml
+    survey:
+      - {variable: user, question_name: User, type: text, required: false}
+      - {<<: *nodes, required: false}
+      - {variable: reservation, question_name: Reservation, type: text, required: false}
   app session:
     description: Start or stop a session as the user who launches this.
     playbook: playbooks/app.yml

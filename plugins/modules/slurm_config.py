@@ -40,6 +40,22 @@ options:
     description: All the lines of C(plugstack.conf).
     type: list
     elements: str
+  acct_gather_conf:
+    description: All the settings of C(acct_gather.conf). An empty mapping removes the file.
+    type: dict
+  mpi_conf:
+    description: All the settings of C(mpi.conf).
+    type: dict
+  oci_conf:
+    description: All the settings of C(oci.conf).
+    type: dict
+  job_container_conf:
+    description: All the lines of C(job_container.conf), each a mapping or the line's text.
+    type: list
+    elements: raw
+  private_tmp:
+    description: Whether each job has a C(/tmp) of its own.
+    type: bool
   shared_gres_conf:
     description: Lines of C(gres.conf) that are written as they are, before those of single nodes.
     type: list
@@ -224,6 +240,11 @@ OPTIONS = {
     "cgroup_conf": {"type": "dict"},
     "topology_conf": {"type": "list", "elements": "raw"},
     "plugstack_conf": {"type": "list", "elements": "str"},
+    "acct_gather_conf": {"type": "dict"},
+    "mpi_conf": {"type": "dict"},
+    "oci_conf": {"type": "dict"},
+    "job_container_conf": {"type": "list", "elements": "raw"},
+    "private_tmp": {"type": "bool"},
     "shared_gres_conf": {"type": "list", "elements": "str"},
     "job_submit_lua": {},
     "partitions": {"type": "dict"},

@@ -17,7 +17,8 @@ from .podman import AS_ROOT
 
 INSTALLED = "udev kmod linux-image-cloud-amd64 firewalld"
 AVAILABLE = (
-    "munge slurmctld slurmd slurm-client slurm-wlm-jwt-plugin logrotate libpam-slurm-adopt chrony nfs-kernel-server"
+    "munge slurmctld slurmd slurm-client slurm-wlm-jwt-plugin logrotate libpam-slurm-adopt chrony nfs-kernel-server "
+    "libpam-systemd quota"
 )
 BOOT_SECONDS = 900
 # The first card is SSH's. The second is the cluster's, and gets its address when the machine is made.

@@ -22,9 +22,13 @@ APPS = (
     "fonts-dejavu-core python3-yaml python3-venv"
 )
 MACHINES = "chrony firewalld ufw nfs-common nfs-kernel-server"
+DIRECTORY = "sssd-ldap libnss-sss libpam-sss ldap-utils"
+SOFTWARE = "gcc g++ gfortran make libc6-dev openmpi-bin libopenmpi-dev lmod"
+CONTAINERS = "charliecloud-runtime charliecloud-builders"
+DEPARTMENT = f"{DIRECTORY} {SOFTWARE} {CONTAINERS} slapd samba-ad-dc samba-ad-provision needrestart"
 AVAILABLE = {
     "bookworm": f"{SLURM} {TLS} {COLLECTOR}",
-    "trixie": f"{SLURM} {TLS} {NEWEST} {GRIDENGINE} {COLLECTOR} {MONITOR} {APPS} {MACHINES}",
+    "trixie": f"{SLURM} {TLS} {NEWEST} {GRIDENGINE} {COLLECTOR} {MONITOR} {APPS} {MACHINES} {DEPARTMENT}",
 }
 
 PREPARE = """
@@ -80,6 +84,8 @@ PREINSTALLED = {
         "jupyterlab python3-ipykernel tigervnc-tools tigervnc-standalone-server novnc websockify xfce4-session xfwm4 "
         "xfce4-panel xfdesktop4 thunar adwaita-icon-theme librsvg2-common fonts-dejavu-core x11-utils tcpdump",
     ),
+    # Charliecloud is left for the run to install.
+    "node-software": Layer("node", f"{DIRECTORY} {SOFTWARE}", "sssd"),
     "node-firewalld": Layer("node", "firewalld", "firewalld"),
     "head-firewalld": Layer("head", "firewalld", "firewalld"),
     "mariadb": Layer("", "mariadb-server", "mariadb"),

@@ -39,6 +39,7 @@ def scenarios_of(target):
 
 def test_make_matrix_has_the_other_versions():
     assert scenarios_of("matrix") == [
+        ("active_directory", ""),
         ("awx", "newest"),
         ("enterprise_linux", ""),
         ("from_release", ""),

@@ -10,7 +10,10 @@ from typing import TextIO
 from .._core.errors import MusterError
 
 # Each is the name of its file too.
-_COMMANDS = ("app", "certificates", "changes", "collect", "health", "history", "join", "mail", "report", "scale")
+_COMMANDS = (
+    *("app", "certificates", "changes", "collect", "directory", "health"),
+    *("history", "join", "mail", "ready", "report", "scale"),
+)
 
 
 def main(arguments: Sequence[str], out: TextIO, err: TextIO) -> int:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .inventory import Inventory
 from .machine import Machine
+from .needs import NodeNeeds
 from .resources.base import Resource
 from .standing import HeadStanding, Standing
 
@@ -93,6 +94,10 @@ class Family(Generic[Cluster, Host]):
     def serves_tls(self, inventory: Inventory) -> Iterable[tuple[str, str]]:
         """Control node. Each host that needs a certificate, with a further name or address for it, or empty text."""
         return ()
+
+    def needs(self, inventory: Inventory, name: str) -> NodeNeeds:
+        """Control node. What that compute node must have of this family before it takes a job."""
+        return NodeNeeds()
 
     def describe(self, inventory: Inventory) -> Spec[Cluster, Host] | None:
         """Control node. Checks the family's variables. None if there is nothing to do."""

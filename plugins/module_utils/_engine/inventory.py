@@ -6,12 +6,12 @@ import difflib
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._core import typed
-from .._core.errors import MusterError
+from .._core.errors import MusterError, did_you_mean
 from .machine import Attachment
 
 if TYPE_CHECKING:
@@ -119,9 +119,34 @@ class Inventory:
     warnings: list[str] = field(default_factory=list)
     _derived: dict[object, tuple[object, Any]] = field(default_factory=dict)
     _orders: dict[str, list[str]] = field(default_factory=dict)
+    _sets: dict[str, set[str]] = field(default_factory=dict)
 
     def group(self, name: str) -> list[str]:
         return self._stated_order(name) or self.groups.get(name, [])
+
+    @cached_property
+    def members(self) -> list[str]:
+        """The hosts that are in any of Muster's groups."""
+        groups = (group for family in self.families for group in family.groups)
+        return list(dict.fromkeys(host for group in groups for host in self.groups.get(group, [])))
+
+    def is_in(self, host: str, *groups: str) -> bool:
+        for group in groups:
+            if group not in self._sets:
+                self._sets[group] = set(self.groups.get(group, ()))
+        return any(host in self._sets[group] for group in groups)
+
+    def declares(self, *variables: str) -> bool:
+        """Whether any of the members has one of these variables. For a family that has no group."""
+        raws = (self.variables_of(host).raw for host in self.members)
+        return any(raw.get(name) is not None for raw in raws for name in variables)
+
+    def check_groups(self, names: Iterable[str], where: str) -> None:
+        for name in (name for name in names if name not in self.groups):
+            raise MusterError(
+                f"{where} names the group {name}, which the inventory does not have. "
+                f"Correct it, or add the group.{did_you_mean(name, self.groups)}"
+            )
 
     def has_lost_order(self, group: str) -> bool:
         """Whether the group's first host may be another than the admin wrote first."""

@@ -15,6 +15,9 @@ from .._core.hostlist import fold
 MARK = "muster: "
 JOIN_REASON = "muster (joining)"
 ROLLING_REASON, UPGRADE_REASON = f"{MARK}rolling, ", f"{MARK}upgrade"
+NOT_READY_REASON = f"{MARK}not ready: "
+# Whoever set one of these lifts it again, so a drain that is asked for meanwhile replaces it.
+_PASSING_REASONS = (ROLLING_REASON, UPGRADE_REASON, NOT_READY_REASON)
 
 
 class Hold(Enum):
@@ -124,8 +127,7 @@ def _step_out(node: Node, wanted: Wanted) -> Step | None:
         return None
     if node.lapsed:
         return Step.RESTORE
-    # rolling and upgrade lift the drains that have their reason, so a drain that is asked for meanwhile replaces it.
-    needs_new_reason = wanted.reason is not None or node.reason.startswith((ROLLING_REASON, UPGRADE_REASON))
+    needs_new_reason = wanted.reason is not None or node.reason.startswith(_PASSING_REASONS)
     reworded = node.hold is Hold.OURS and needs_new_reason and node.reason != wanted.marked_reason
     if node.hold in (Hold.NONE, Hold.JOIN) or reworded:
         return Step.DRAIN

@@ -14,8 +14,8 @@ from .._core.errors import MusterError, some_of
 from .._core.hostlist import fold
 from .._host.names import is_loopback, short
 from .._host.network import addresses_of, is_ip_address, short_hostname
+from .lifecycle import NOT_READY_REASON, Hold, Node
 from .lifecycle import ROLLING_REASON as _OURS
-from .lifecycle import Hold, Node
 from .machine import Machine
 
 WAITING, IN_TURN, FAILED = (f"{_OURS}{stage}" for stage in ("waiting for its jobs", "in its turn", "failed"))
@@ -41,7 +41,8 @@ class Turns:
         raise NotImplementedError
 
     def needs_our_drain(self, node: Node) -> bool:
-        return node.hold in (Hold.NONE, Hold.JOIN)
+        """A node that is not ready would open by itself in the middle of its turn."""
+        return node.hold in (Hold.NONE, Hold.JOIN) or node.reason.startswith(NOT_READY_REASON)
 
     def drain(self, names: Sequence[str], reason: str) -> None:
         raise NotImplementedError

@@ -12,6 +12,11 @@ from .._engine.schedulers import AnyScheduler
 NAMES = (
     "hostname",
     "cluster_base",
+    "directory",
+    "cluster_packages",
+    "cluster_mounts",
+    "software",
+    "readiness",
     "certificates",
     "autoscale",
     "slurm",

@@ -6,6 +6,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._core.errors import MusterError
+from .._core.runner import Runner
+
+KERNEL_TYPES = Path("/proc/filesystems")
 _REMOTE = (
     "nfs",
     "lustre",
@@ -61,3 +65,27 @@ def mount_of(path: Path) -> Mount:
     """The mount that holds the path. Of two on one folder, the later hides the earlier."""
     holding = [each for each in all_mounts() if path.is_relative_to(each.target)]
     return max(reversed(holding), key=lambda each: len(each.target))
+
+
+def is_mounted(path: str) -> bool:
+    return mount_of(Path(path)).target == path
+
+
+def mount_fault(path: str, runner: Runner, seconds: float) -> str:
+    """Why a job could not use that mount, if it could not. The path may be a link to the mount point."""
+    # Looking into it has an automounter mount it, and shows a server that is gone.
+    answers = free_megabytes(f"{path}/.", runner, seconds) is not None
+    options = ["--noheadings", "--output=FSTYPE", *([] if answers else ["--nocanonicalize"])]
+    if not set(runner.run(["findmnt", *options, "--mountpoint", path]).stdout.split()) - {"autofs"}:
+        return f"{path} is not mounted"
+    return "" if answers else f"{path} gives no answer"
+
+
+def free_megabytes(path: str, runner: Runner, seconds: float) -> int | None:
+    """Asked by another process, which can be ended if a dead server leaves it waiting."""
+    try:
+        shown = runner.output(["stat", "--file-system", "--format=%a %S", "--", path], timeout=seconds)
+    except MusterError:
+        return None
+    blocks, size = map(int, shown.split())
+    return blocks * size >> 20

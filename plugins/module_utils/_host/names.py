@@ -65,3 +65,9 @@ def check_path(path: str, where: str) -> None:
     """Refuses a path that would need quoting, since unit files and logrotate's each have their own."""
     if not re.fullmatch(r"(/[A-Za-z0-9_.+@%-]+)+/?", path):
         raise MusterError(f"{where} is {path!r}. Give an absolute path of letters, digits and _ . + @ -")
+
+
+def check_group_name(name: str, where: str) -> None:
+    """Of a Unix group. Those of Active Directory may have spaces."""
+    if not re.fullmatch(r"[\w@.-][\w@. -]*", name):
+        raise MusterError(f"{where} has {name!r}. Give the name of a group.")

@@ -28,6 +28,7 @@ SECRETS = {
     "slurm_database_password": "hush-database",
     "certificates_authority_key": AUTHORITY_KEY,
     "autoscale_password": "hush-cloud",
+    "directory_bind_password": "hush-directory",
     "hpcpack_authentication_key": "hush-agent",
     "hpcpack_certificate": base64.b64encode(b"hush-certificate").decode(),
     "hpcpack_certificate_password": "hush-pfx",
@@ -39,12 +40,23 @@ VARIABLES = {
     "certificates_authority": x509.new_authority(AUTHORITY_KEY, "The site's", 0, 2**32),
     "slurm_partitions": {"batch": {"groups": ["slurm_compute"]}},
     "slurm_health": True,
+    "directory_uris": ["ldaps://ldap"],
+    "directory_base": "dc=example",
+    "directory_bind_dn": "cn=cluster,dc=example",
+    "directory_accounts": {"physics": None},
+    "cluster_packages": {"all": ["tmux"]},
+    "cluster_mounts": {"/data": "files:/data", "/sw": {"export": True}},
     "autoscale_scheduler": "slurm",
     "hpcpack_heads": ["windows"],
     "hpcpack_installer": "/srv/hpcpack",
 }
 # The families that cannot be had without another.
-DEPENDENTS = {"slurm": ("apps", "autoscale"), "certificates": ("apps", "autoscale", "telemetry")}
+DEPENDENTS = {
+    "slurm": ("apps", "autoscale", "directory"),
+    "certificates": ("apps", "autoscale", "telemetry"),
+    "cluster_base": ("cluster_mounts",),
+    "readiness": ("cluster_base", "directory", "cluster_packages", "cluster_mounts", "software"),
+}
 
 
 def sample(nodes=2, users=1, without=()):
@@ -54,6 +66,8 @@ def sample(nodes=2, users=1, without=()):
         **{group: ["head"] for group in ("slurm_controller", "slurm_database", "pbs_server", "gridengine_master")},
         **{f"{scheduler}_compute": compute for scheduler in ("slurm", "pbs", "gridengine", "hpcpack")},
         "cluster_base": ["head", *compute],
+        "directory": ["head", *compute],
+        "software": compute,
         "apps": compute,
         "autoscale": ["head"],
         "autoscale_image": ["image"],
@@ -197,7 +211,8 @@ def test_each_of_its_stages_has_a_step_and_they_are_taken_in_order(family, built
         for host, request, unseen in built.link.sent
         if "stage" in request.arguments and f".{family.name}." in request.arguments["share"]["family"]
     ]
-    order = [stage.name for stage in family.stage_order]
+    # No export is withdrawn in a cluster with cloud nodes.
+    order = [stage.name for stage in family.stage_order if stage.name != "unexport"]
     assert (set(applied), applied) == (set(order), sorted(applied, key=order.index))
 
 

@@ -43,7 +43,20 @@ def test_a_hosts_probe_imports_nothing_on_the_control_node_that_was_not_loaded_b
     assert imported <= loaded_by(f"{PLUGINS}.plugin_utils.bytecode")
 
 
-@pytest.mark.parametrize("family", ["cluster_base", "certificates", "slurm", "apps", "telemetry"])
+@pytest.mark.parametrize(
+    "family",
+    [
+        "cluster_base",
+        "directory",
+        "cluster_mounts",
+        "software",
+        "readiness",
+        "certificates",
+        "slurm",
+        "apps",
+        "telemetry",
+    ],
+)
 def test_a_host_imports_neither_the_control_nodes_side_of_a_family_nor_a_server(family):
     unwanted = {f"{LIBRARY}._engine.running.run", f"{LIBRARY}._families.{family}.describe", "http.server", "sqlite3"}
     assert not unwanted & loaded_by(f"{LIBRARY}._families.{family}.family")

@@ -58,6 +58,12 @@ SAMPLES = {
     "UPGRADE_FORMAT": ["346cca7/upgrade-finished.json", "346cca7/upgrade-unfinished.json"],
     "KEPT_PACKAGES_FORMAT": ["later/kept-packages.json"],
     "WAY_BACK_RECORD_FORMAT": ["later/way-back-record.json"],
+    "WATCHED_FORMAT": ["later/ready.json"],
+    "ASKED_NODES_FORMAT": ["later/ready-nodes.json"],
+    "SEEN_FORMAT": ["later/ready-seen.json"],
+    "SYNC_FORMAT": ["later/directory.json"],
+    "SYNC_STATUS_FORMAT": ["later/directory-status.json"],
+    "MEMBER_GRANTS_FORMAT": ["later/grants-of-directory.json"],
 }
 
 

@@ -77,7 +77,9 @@ def test_each_host_opens_its_own_ports_and_only_members_get_more():
         "head",
         None,
     )
-    assert hosts["p"] == BaseHost("p", {"pbs_compute": ["15002-15003/tcp"]}, ["pbs_compute"])
+    assert hosts["p"] == BaseHost(
+        "p", {"pbs_compute": ["511/tcp", "15002-15003/tcp"]}, ["pbs_compute"], guards_upgrades=True
+    )
 
 
 def test_a_user_gets_an_account_unless_the_site_has_placed_them():

@@ -1,12 +1,12 @@
 """What people usually run: how it is read, and how a large site's is bounded."""
 
-import re
 from types import SimpleNamespace
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm import requests
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.conffile import SlurmConf
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.replies import parse_fields
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.rehearsal import history, shapes
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.rehearsal.findings import RejectedShape
 from hypothesis import given
@@ -40,10 +40,6 @@ class Site:
     def accounting_rows(self, entity, fields):
         return [[""], ["06:00:00"]]
 
-    def printed(self, program, *arguments):
-        separator = re.search(r"\|\w+\|", arguments[-1])[0]
-        return "".join(value + separator for value in HELD) + "\n"
-
     def printed_within(self, seconds, memory_bytes, program, *arguments):
         if self.fault:
             raise MusterError(self.fault)
@@ -59,7 +55,8 @@ class Site:
 
     def recent(self, conf=ACCOUNTING):
         clock = SimpleNamespace(monotonic=lambda: self.elapsed)
-        return history.recent(self, SlurmConf.parse(f"{conf}NodeName=c1 RealMemory=9000\n"), clock)
+        held = [dict(zip(requests.HELD_FIELDS, HELD))]
+        return history.recent(self, SlurmConf.parse(f"{conf}NodeName=c1 RealMemory=9000\n"), clock, lambda: held)
 
 
 @pytest.fixture(autouse=True)
@@ -143,7 +140,7 @@ def test_of_too_many_shapes_the_largest_are_tried_however_rare_and_the_rest_is_s
 @given(st.lists(st.text("019-:,=|gpu/MG \n(", max_size=9) | st.text(max_size=5), min_size=12, max_size=12))
 def test_whatever_users_wrote_stays_in_its_field(texts):
     row = "".join(f"{text}<end>" for text in ["7", *texts])
-    held = requests.parse_held(f"{row}\n1{row}\n", "<end>")
+    held = requests.held_in(parse_fields(f"{row}\n1{row}\n", "<end>", requests.HELD_FIELDS))
     assert [(job.user, ids) for job, ids in held] == [(texts[0], [7, 17])]
     recorded = requests.parse_recorded("".join(f"{text}<end>" for text in ["7", *texts[:9]]), "<end>")
     assert [(job.constraint, ids) for job, ids in recorded] == [(texts[7], [7])]

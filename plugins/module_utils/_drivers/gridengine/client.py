@@ -171,6 +171,12 @@ class GridEngine:
             for batch in batches(map(str, paths)):
                 self.change(*(word for path in batch for word in (switch, path)))
 
+    def configure_host(self, host: str, text: str, is_new: bool) -> None:
+        """Sets a host's own configuration. qconf takes the host from the file's name."""
+        with tempfile.TemporaryDirectory(prefix="muster-") as folder:
+            Path(folder, host).write_text(text, encoding="utf-8")
+            self.change("-Aconf" if is_new else "-Mconf", str(Path(folder, host)))
+
     def _run(self, program: str, *arguments: str, changing: bool = False, editor: str = "") -> Reply:
         found = shutil.which(program, path=self._path)
         if not found:

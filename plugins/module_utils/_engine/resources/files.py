@@ -70,7 +70,7 @@ class File(Resource):
         if self.path in seen.rewritten:
             self._validate(seen)
             if found := seen.path(self.path):
-                _keep_the_sites(self.path, found)
+                keep_the_sites(self.path, found)
                 seen.earlier[self.path] = found
             write(self.path, self.content.encode(), self.owner, self.mode)
         _set_access(self, seen)
@@ -250,7 +250,7 @@ def _set_access(wanted: Folder | File | Program, seen: Comparison) -> None:
     seen.machine.label(wanted.path)
 
 
-def _keep_the_sites(path: str, found: PathState) -> None:
+def keep_the_sites(path: str, found: PathState) -> None:
     """Edits to a file of ours are drift. What was there before us is the site's or a package's, and is kept once."""
     copy = REPLACED_FOLDER / Path(path).relative_to("/")
     if found.content and HEADER_MARK not in found.text and not copy.exists():

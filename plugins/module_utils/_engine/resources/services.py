@@ -182,11 +182,27 @@ class Mount(Resource):
         ]
 
 
-def unit(name: str, description: str, after: str, service: Sequence[str], wanted_by: str = "multi-user.target") -> File:
+def unit(
+    name: str,
+    description: str,
+    after: str,
+    service: Sequence[str],
+    wanted_by: str = "multi-user.target",
+    requires: str = "",
+) -> File:
     lines = ["[Unit]", f"Description={description}", f"After={after}", "StartLimitIntervalSec=0"]
     lines += [f"PartOf={wanted_by}"] if wanted_by.endswith(".service") else ["Wants=network-online.target"]
+    lines += [f"Requires={requires}"] if requires else []
     lines += ["", "[Service]", *service, "", "[Install]", f"WantedBy={wanted_by}"]
     return File(f"{UNIT_FOLDER}/{name}.service", HEADER + "".join(f"{line}\n" for line in lines))
+
+
+def trigger(name: str, description: str, lines: Sequence[str]) -> File:
+    """A unit that starts the service of its name. `name` ends in .timer, .path or .socket."""
+    kind = name.rpartition(".")[2]
+    text = ["[Unit]", f"Description={description}", "", f"[{kind.title()}]", *lines]
+    text += ["", "[Install]", f"WantedBy={kind}s.target"]
+    return File(f"{UNIT_FOLDER}/{name}", HEADER + "".join(f"{line}\n" for line in text))
 
 
 def _rewrites_units(seen: Comparison) -> bool:

@@ -175,7 +175,7 @@ def _own_task(at: int, step: Step) -> Item:
 
 def _needs_own_task(run: Run, step: Step) -> bool:
     if isinstance(step, InTurns):
-        return True
+        return bool(step.due(run))
     if isinstance(step, Once):
         return step.reveals and bool(step.due(run))
     return any(_is_due_on(run, step, host) for host in run.in_play)

@@ -56,6 +56,8 @@ class InTurns:
     choose: Once
     # Taken on each of the turn's hosts afterwards.
     check: EachHost
+    # Where it is not, the step needs no task of its own.
+    due: Callable[[Run], object] = lambda run: True
 
 
 Step = Union[EachHost, Once, InTurns]

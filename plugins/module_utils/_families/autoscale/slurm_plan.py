@@ -8,7 +8,7 @@ from ..._core.errors import some_of
 from ..._drivers.cyclecloud.replies import Node as Vm
 from ..._drivers.slurm.replies import Job, NodeStatus
 from ..._engine.cloud.naming import is_autoscaled
-from ..._engine.lifecycle import Node
+from ..._engine.lifecycle import NOT_READY_REASON, Node
 from ..._host.names import short
 from .batch import Entry
 from .buckets import Buckets
@@ -23,7 +23,7 @@ _AT_REST = ("Deallocated", "Terminated", "Off")
 _GONE = "its VM is gone"
 _TIMED_OUT = "ResumeTimeout reached"
 # What slurmctld itself says of a VM that has gone since.
-_OUTDATED_REASONS = (OUR_DRAIN, ORDERED_DRAIN, "Not responding", "Node unexpectedly rebooted")
+_OUTDATED_REASONS = (OUR_DRAIN, ORDERED_DRAIN, NOT_READY_REASON, "Not responding", "Node unexpectedly rebooted")
 
 
 class SlurmPlanner:

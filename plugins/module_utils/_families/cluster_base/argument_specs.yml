@@ -59,6 +59,27 @@ argument_specs:
         type: list
         elements: str
         default: []
+      cluster_login_limits:
+        description:
+          - Whether a login node, in this group or not, limits each user's CPU, memory and processes.
+          - By default on where the host has cgroup v2 and is set up for the first time, and else as it is.
+          - A change holds from a user's next login with no other session open.
+        type: bool
+      cluster_login_slice:
+        description: systemd's C(CPUQuota), C(MemoryMax) and C(TasksMax) for each user. By default a quarter of the host, and 4096.
+        type: dict
+        default: {}
+      cluster_admin_groups:
+        description: The groups whose members have no such limits, as root, Ansible's user and C(directory_admin_groups).
+        type: list
+        elements: str
+        default: [sudo, wheel, adm]
+      cluster_guard_upgrades:
+        description:
+          - Whether C(needrestart) and C(unattended-upgrades) leave the cluster's daemons and GPU drivers alone, and never reboot.
+          - It holds for any host, in this group or not.
+        type: bool
+        default: true
       cluster_firewall:
         description: Whether to open this host's ports in an active firewall.
         type: bool

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..._core import typed
@@ -76,6 +76,14 @@ def with_slurm_accounts(tree: Mapping[str, Any], host: FamilyVariables) -> dict[
                 accounts[wanted.lower()] = merged["accounts"][wanted] = {}
             account = accounts[wanted.lower()]
             account["users"] = {**_as_mapping(account.get("users")), name: None}
+    return merged
+
+
+def with_accounts(tree: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Those that slurm_accounts does not place go at the top."""
+    merged = copy.deepcopy(dict(tree))
+    placed = dict(_accounts(merged))
+    merged["accounts"] |= {name: {} for name in names if name not in placed}
     return merged
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from ..._core.errors import MusterError
 from ..._engine.allegiance import TAKE_OVER
@@ -17,8 +18,13 @@ from ..._engine.schedulers import heads_of, schedulers_of
 from ..._host.names import check_address
 from ..hostname.reaching import reachable_name, stated_address
 from .declared_users import declared_users
-from .home import NFS_PORT
-from .spec import BaseHost, Ids, Machines, Peer, Peers
+from .exports import NFS_PORT
+from .guards import LIMITS
+from .spec import BaseHost, Ids, LoginLimits, Machines, Peer, Peers
+
+LOGIN_GROUPS = ("slurm_login", "pbs_login")
+# systemd takes a bare number as bytes.
+_SLICE_VALUES = dict(zip(LIMITS, ("[1-9][0-9]*%", "[1-9][0-9]*[MGT%]|infinity", "[1-9][0-9]*%?|infinity")))
 
 
 class MachinesInventory:
@@ -49,7 +55,13 @@ class MachinesInventory:
             groups = self._groups_of[name] if host["cluster_firewall"] else []
             all_ports = {**own.ports, **{group: ports[group] for group in groups if group in ports}}
             node_groups = [group for group in groups if group in self._compute_groups]
-            described[name] = replace(own, ports=all_ports if groups else {}, node_groups=node_groups)
+            described[name] = replace(
+                own,
+                ports=all_ports if groups else {},
+                node_groups=node_groups,
+                guards_upgrades=host["cluster_guard_upgrades"],
+                login_limits=self._login_limits(host) if inventory.is_in(name, *LOGIN_GROUPS) else None,
+            )
         consent = Consent(
             may_take=frozenset(name for name in described if self._hosts[name][TAKE_OVER]),
             may_remove=bool(described) and all(self._hosts[name][ALLOW] for name in described),
@@ -121,6 +133,17 @@ class MachinesInventory:
             nvidia_packages=host["cluster_nvidia_packages"] if host["cluster_nvidia_driver"] else None,
         )
 
+    def _login_limits(self, host: FamilyVariables) -> LoginLimits:
+        settings = {key: str(value).strip() for key, value in host["cluster_login_slice"].items()}
+        for key, value in settings.items():
+            if not re.fullmatch(_SLICE_VALUES.get(key, "(?!)"), value):
+                raise MusterError(
+                    f"{host.where('cluster_login_slice')} has {key}: {value}. "
+                    "Write as in {CPUQuota: 400%, MemoryMax: 16G, TasksMax: 4096}."
+                )
+        directory = self._inventory.variables("directory", host.name)["directory_admin_groups"]
+        return LoginLimits(host["cluster_login_limits"], settings, [*host["cluster_admin_groups"], *directory])
+
     def _people(self, host: FamilyVariables) -> Attachment | None:
         people = declared_users(host)
         if host["cluster_users"] is None:
@@ -131,6 +154,35 @@ class MachinesInventory:
         ):
             known.update({name: number or known.get(name, 0) for name, number in own.items()})
         return self._inventory.attach(people)
+
+
+def mounts_home(inventory: Inventory, name: str) -> bool:
+    """Whether that host has /home from the storage host."""
+    centre = next(iter([*inventory.group("cluster_storage"), *heads_of(inventory).values()]), name)
+    shares = (
+        inventory.is_in(each, "cluster_base", "cluster_storage")
+        and inventory.variables("cluster_base", each)["cluster_home"]
+        for each in (name, centre)
+    )
+    return name != centre and all(shares)
+
+
+def user_names(inventory: Inventory, name: str) -> Attachment | None:
+    """Those of cluster_users, on a host that makes them."""
+    if not inventory.is_in(name, "cluster_base", "cluster_storage"):
+        return None
+    host = inventory.variables("cluster_base", name)
+    return inventory.derived(_AttachedNames(inventory.attach), host, "cluster_users")
+
+
+@dataclass(frozen=True)
+class _AttachedNames:
+    """Equal for one inventory, so that a long list is attached once and not once a host."""
+
+    attach: Callable[[object], Attachment] = field(compare=False)
+
+    def __call__(self, host: FamilyVariables) -> Attachment | None:
+        return self.attach(list(map(str, host["cluster_users"]))) if host["cluster_users"] else None
 
 
 def _networks(host: FamilyVariables) -> list[str]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ..._engine.family import Contents, Family, Spec
 from ..._engine.inventory import Inventory
 from ..._engine.machine import Machine
+from ..._engine.needs import NodeNeeds
 from ..._engine.resources.base import Resource
 from ..._engine.standing import Standing
 from . import home, people
@@ -31,6 +32,11 @@ class ClusterBase(Family[Machines, BaseHost]):
     def is_used(self, inventory: Inventory) -> bool:
         """Every family's machines have their ports opened here."""
         return True
+
+    def needs(self, inventory: Inventory, name: str) -> NodeNeeds:
+        from .describe import user_names
+
+        return NodeNeeds(users=user_names(inventory, name))
 
     def describe(self, inventory: Inventory) -> Spec[Machines, BaseHost] | None:
         from .describe import MachinesInventory

@@ -14,11 +14,10 @@ from ..._engine.resources.base import HEADER, Resource
 from ..._engine.resources.files import File
 from ..._engine.resources.services import UNIT_FOLDER, Mount, Service
 from ..._engine.resources.system import Command
-from ..._host.firewall import merged_networks, without
 from ..._host.mounts import mount_of
+from . import exports
 from .spec import BaseHost
 
-NFS_PORT = 2049
 HOME, LOCAL_HOMES = Path("/home"), Path("/var/local/home")
 _EXPORTS, _SERVICE = Path("/etc/exports.d/muster.exports"), "muster-home"
 
@@ -40,19 +39,7 @@ def has_our_mount() -> bool:
 
 
 def export(peers: Iterable[str], removed: Iterable[str]) -> Iterator[Resource]:
-    """Serves /home to the peers. A host that has only left the inventory may have jobs, so it stays in the list."""
-    others = [Path("/etc/exports"), *(path for path in _EXPORTS.parent.glob("*.exports") if path != _EXPORTS)]
-    if any(re.search(r'(?m)^\s*"?/home/?"?\s', read_text(path) or "") for path in others):
-        return
-    present = read_text(_EXPORTS) or ""
-    staying = without(merged_networks(re.findall(r"(?m)^/home (\S+)\(", present)), removed)
-    networks = merged_networks([*peers, *map(str, staying)])
-    text = HEADER + "".join(f"{HOME} {each}(rw,sync,root_squash,no_subtree_check)\n" for each in networks)
-    yield File(str(_EXPORTS), text)
-    yield Service("nfs-server", port=NFS_PORT)
-    table = read_text(Path("/var/lib/nfs/etab")) or ""
-    if text != present or not all(f"{HOME}\t{each}(" in table for each in networks):
-        yield Command(["exportfs", "-ra"], f"{HOME} is not exported to every host", Change("export", str(HOME)))
+    return exports.export(_EXPORTS, [str(HOME)], peers, removed)
 
 
 def make_way(host: BaseHost, user: str, selinux: bool) -> list[Command]:

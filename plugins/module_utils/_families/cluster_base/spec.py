@@ -64,8 +64,15 @@ class Machines:
 
 
 @dataclass(frozen=True)
+class LoginLimits:
+    is_wanted: bool | None = None  # None leaves it to the host
+    settings: dict[str, str] = field(default_factory=dict)  # systemd's, over ours
+    exempt_groups: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class BaseHost:
-    """Outside the group cluster_base a host has only `ports`."""
+    """Outside the group cluster_base a host has only `ports` and the guard rails."""
 
     name: str
     ports: dict[str, list[str]] = field(default_factory=dict)  # by the group that needs them
@@ -78,6 +85,8 @@ class BaseHost:
     time_servers: list[str] = field(default_factory=list)
     keeps_names: bool = False
     nvidia_packages: list[str] | None = None  # empty for the distribution's
+    guards_upgrades: bool | None = None
+    login_limits: LoginLimits | None = None  # on a login node
 
 
 @dataclass(frozen=True)

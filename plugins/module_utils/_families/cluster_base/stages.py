@@ -20,21 +20,20 @@ from ..._engine.resources.services import Service
 from ..._engine.resources.system import Package
 from ..._host import firewall, network
 from ..._host.mounts import mount_of
-from . import home, names, people
+from . import exports, guards, home, names, people
 from .admitting import Admission
 from .ids import numbered
 from .spec import BaseFacts, BaseHost, Ids, Machines, People
 
 # One stage after the other on all hosts, so that /home is served before it is mounted.
 INSTALL = Stage("install", "Open ports, and install what the machines need", "the package manager")
-DAEMONS = Stage("daemons", "Serve the time and /home")
+DAEMONS = Stage("daemons", "Serve the time and /home, and set the guard rails")
 MOUNTS = Stage("mounts", "Mount /home", "the mount")
 PEOPLE = Stage("people", "Make the users", "the users to be made")
 _CHRONY_CONF = Path("/etc/chrony/conf.d/muster.conf")
 _EL_CHRONY_CONF = "/etc/chrony.conf"
 _CAP_SYS_TIME = 25
 _OTHER_CLOCKS = ("ntp", "ntpd", "ntpsec", "openntpd", "ptp4l")
-_NFS = {"apt": ("nfs-common", "nfs-kernel-server"), "dnf": ("nfs-utils", "nfs-utils")}
 _NVIDIA = {
     "debian": ["linux-headers-amd64", "nvidia-kernel-dkms", "nvidia-smi", "libcuda1"],
     "ubuntu": ["nvidia-headless-580-server", "nvidia-utils-580-server"],
@@ -59,12 +58,13 @@ class MachinePlan:
             self._keep_time()
         shares_home = bool(host.storage) and not home.is_the_sites()
         if shares_home and host.is_storage:
-            self._install(_NFS[self._machine.distribution.manager][1])
+            self._install(exports.SERVER[self._machine.distribution.manager])
             self._stages[DAEMONS] += home.export(self._admission.members, self._admission.former_members)
         elif shares_home:
             self._mount_home()
         if host.people:
             self._make_people(self._machine.read(host.people, People), with_homes=host.is_storage or not shares_home)
+        self._stages[DAEMONS] += guards.resources(host, self._machine, own_user(self._machine))
         gets_driver = host.nvidia_packages is not None and not shutil.which("nvidia-smi", path=SYSTEM_PATH)
         if gets_driver:
             self._install_driver(host.nvidia_packages or [])
@@ -108,7 +108,7 @@ class MachinePlan:
     def _mount_home(self) -> None:
         host = self._host
         selinux = is_enforcing()
-        self._install(_NFS[self._machine.distribution.manager][0])
+        self._install(exports.CLIENT[self._machine.distribution.manager])
         self._stages[DAEMONS] += home.make_way(host, own_user(self._machine), selinux)
         if selinux:
             self._install("policycoreutils-python-utils")
@@ -116,7 +116,7 @@ class MachinePlan:
         self._stages[MOUNTS] += home.mount(host)
         if not mount_of(home.HOME).is_remote:
             address = self._admission.peers.address_of.get(host.storage) or host.storage
-            self._storage_fault = network.connection_fault(address, home.NFS_PORT)
+            self._storage_fault = network.connection_fault(address, exports.NFS_PORT)
 
     def _make_people(self, declared: People, with_homes: bool) -> None:
         name, ansible_user, cluster = self._host.name, own_user(self._machine), self._cluster

@@ -23,6 +23,7 @@ from ..._engine.resources.system import Package, PackageFile
 from ..._host import network
 from ..._host.packages import Distribution
 from ..cluster_base import home
+from ..readiness.stages import pbs_prologue
 from . import hazards, output
 from .spec import PbsHost
 
@@ -108,6 +109,7 @@ def daemons_stage(member: PbsHost, found: Installation, runner: Runner) -> list[
             ]
         )
         stage.append(Service("muster-pbs-reread", reads=(str(config),)))
+        stage += pbs_prologue(config.with_name("prologue"))
     if not member.is_head and home.has_our_mount():
         stage.append(File(f"{UNIT_FOLDER}/pbs.service.d/muster-home.conf", _WAIT_FOR_HOME))
     if member.is_head:

@@ -22,8 +22,8 @@ class Surplus:
     qos: Sequence[str] = ()
 
 
-def surplus(found: Tree, wanted: Tree, qos_too: bool) -> Surplus:
-    extra = [key for key in found.associations if key not in wanted.associations]
+def surplus(found: Tree, wanted: Tree, qos_too: bool, spared: Collection[Key] = ()) -> Surplus:
+    extra = [key for key in found.associations if key not in wanted.associations and key not in spared]
     extra = [(account, user) for account, user in extra if (user or account) not in SPARED_NAMES]
     kept_users = {account for account, user in found.associations.keys() - set(extra) if user}
     moved = Tree(parents={**found.parents, **wanted.parents})

@@ -15,7 +15,7 @@ from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.replies import Job
 from ..._engine.mass_removal import Removal
 from ..._host.paths import ids_of
-from . import budgets, grants
+from . import budgets, grants, member_grants
 from .account_needs import as_meant, void_declarations
 from .account_plan import SPARED_NAMES, Surplus, plan, surplus, withdrawn
 from .account_tree import Key, Tree, observe
@@ -34,6 +34,8 @@ class Request:
     # The run holds AccountingStorageEnforce back until these accounts are there.
     is_enforced_next: bool = False
     allow_stranding: bool = False
+    # The places that the directory gives, which are neither pruned nor taken back.
+    members: Collection[Key] = ()
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ def converge(head: Head, request: Request, dry_run: bool) -> dict[str, Any]:
             raise MusterError("This cluster has no accounting. Add a host to slurm_database, and run site.yml.")
         cluster, earlier = config["ClusterName"], ledger.read()
         partitions = {name: _in_lower_case(shown) for name, shown in slurm.partition_settings().items()}
+        request = replace(request, members=member_grants.read(head).keys)
         planned = prepare(slurm, request, earlier, cluster, config.get("AccountingStorageEnforce", ""), partitions)
         _check_case_is_kept(slurm, planned)
         if planned.refusal:
@@ -122,7 +125,8 @@ def prepare(
 
     `earlier` is what was granted before, and `proposed` the slurm.conf that comes with the change, if another does.
     """
-    found, granted = observe(slurm, cluster), earlier or Tree()
+    found = observe(slurm, cluster)
+    granted = grants.without(earlier or Tree(), set(request.members) - request.tree.associations.keys())
     wanted = replace(request.tree, spelling={user: _login(name) for user, name in request.tree.spelling.items()})
     wanted = as_meant(wanted, found, granted, partitions)
     queue, removed, leavers = Queue(slurm), Surplus(), []
@@ -131,7 +135,7 @@ def prepare(
         raise MusterError("prune with no account declared would remove every account. Declare those that stay.")
     if request.prune:
         # A QOS belongs to every cluster in the database.
-        removed = surplus(found, wanted, len(slurm.accounting_rows("cluster", ["Cluster"])) == 1)
+        removed = surplus(found, wanted, len(slurm.accounting_rows("cluster", ["Cluster"])) == 1, request.members)
         if removed.associations or removed.qos:
             check_unused(removed, slurm.partition_qos(), queue.reservations)
             if request.allow_stranding:

@@ -14,6 +14,7 @@ from . import changes, partitions, timeouts
 from .accountless import sparing_accountless_jobs
 from .defaults import Abilities
 from .head import Head, slurmd_listens
+from .more_files import PRIVATE_TMP_RELEASE
 from .record import Record
 from .render import render
 from .request import Edit
@@ -21,7 +22,10 @@ from .running import Running
 
 
 def rendered(edit: Edit, abilities: Abilities) -> Edit:
-    return replace(edit, record=replace(edit.record, files=render(edit.record, abilities)))
+    record = edit.record
+    if record.private_tmp is None:
+        record = replace(record, private_tmp=abilities.private_tmp and abilities.release >= PRIVATE_TMP_RELEASE)
+    return replace(edit, record=replace(record, files=render(record, abilities)))
 
 
 def without_nodes(record: Record, names: Collection[str]) -> Record:

@@ -43,6 +43,29 @@ argument_specs:
         type: list
         elements: str
         default: []
+      slurm_acct_gather_conf:
+        description: Cluster-wide. Settings of C(acct_gather.conf).
+        type: dict
+        default: {}
+      slurm_mpi_conf:
+        description: Cluster-wide. Settings of C(mpi.conf).
+        type: dict
+        default: {}
+      slurm_oci_conf:
+        description: Cluster-wide. Settings of C(oci.conf).
+        type: dict
+        default: {}
+      slurm_job_container_conf:
+        description: Cluster-wide. The lines of C(job_container.conf), each a mapping or the line's text. They replace Muster's.
+        type: list
+        elements: raw
+        default: []
+      slurm_private_tmp:
+        description:
+          - Cluster-wide. Whether each job has a C(/tmp) and a C(/dev/shm) of its own, which go at its end.
+          - By default on in a new cluster with O(slurm_confinement) and Slurm 23.02 or later, and else as it is.
+          - A change is refused while a job runs.
+        type: bool
       slurm_configless:
         description: Cluster-wide. Whether nodes fetch the configuration from the controller, or each get a copy.
         type: bool

@@ -37,7 +37,7 @@ CUTS_OFF_SLURMD = {"authtype", "credtype", "slurmctldport", "slurmdport", "slurm
 _ALWAYS_RESTART_CONTROLLER = {"statesavelocation", "slurmctldhost", "resumeprogram", "suspendprogram"}
 _OLD_RESTART_ALL = {
     *("grestypes", "plugindir", "selecttype", "switchtype", "proctracktype", "jobacctgathertype", "jobcontainertype"),
-    *("taskplugin", "topologyplugin", "gres.conf"),
+    *("taskplugin", "topologyplugin", "gres.conf", "job_container.conf", "acct_gather.conf", "oci.conf"),
 }
 # Before 23.11 a reconfigure loads no plugin, and keeps the connection to slurmdbd.
 _OLD_RESTART_CONTROLLER = re.compile(

@@ -44,6 +44,7 @@ class Abilities:
     conf_dir: str = "/etc/slurm"
     jwt: bool = True
     lua: bool = True
+    private_tmp: bool = True
 
 
 def paths_and_plugins(built_with: dict[str, str], *, confinement: bool, switched: bool, pmix: bool) -> dict[str, str]:

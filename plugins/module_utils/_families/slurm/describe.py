@@ -9,20 +9,24 @@ from functools import cached_property
 from typing import Any
 
 from ..._core.codec import encode
-from ..._core.errors import MusterError, did_you_mean
+from ..._core.errors import MusterError
 from ..._core.files import digest
 from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._engine.family import Spec
 from ..._engine.inventory import Inventory
 from ..._host.names import is_loopback
-from ..cluster_base.declared_users import with_slurm_accounts
+from ..cluster_base.declared_users import with_accounts, with_slurm_accounts
+from ..directory.describe import slurm_accounts_of
+from ..readiness.describe import watches_any
+from ..software.describe import uses_modules
 from . import database, defaults, job_scripts, names, ordering, programs, request
 from .account_needs import needs_of
 from .account_tree import declared_tree
 from .foreseeing import consent_of
 from .host import GROUPS, HEALTH_PROGRAM, SCRIPTS, Own, Shared, SlurmHost
 from .keys import KEY_NAMES, decode_key
+from .more_files import MORE_FILES, lines_of
 from .settings import Settings, lines_from_yaml
 from .spec import Accounts, HeadSettings, HostSpec, SlurmCluster
 from .variables import IDS, NODE_CONF, SlurmVariables, location_of, node_name, rest_endpoint, rest_hosts
@@ -37,7 +41,7 @@ _CLUSTER_WIDE = (
     *("slurm_plugstack_conf", "slurm_configless", "slurm_confinement", "slurm_job_submit_lua", "slurm_munge_key"),
     *("slurm_jwt_key", "slurm_defaults", "slurm_max_nodes", "slurm_shared_gres_conf", "slurm_health"),
     *("slurm_prune_nodes", "slurm_accounts", "slurm_accounts_prune", "slurm_mail_server", "slurm_mail_from"),
-    *("slurm_allow_stranding", "slurm_allow_unrehearsed"),
+    *("slurm_allow_stranding", "slurm_allow_unrehearsed", "slurm_private_tmp", *(f"slurm_{key}" for key in MORE_FILES)),
     *("slurm_controller_order", *(f"slurm_{name}" for name in SCRIPTS), *IDS, *_LINES),
 )
 
@@ -209,6 +213,12 @@ class SlurmInventory:
         accounting = self._database or conf.get("AccountingStorageType").endswith("slurmdbd")
         if tree and not accounting:
             raise MusterError(f"{primary.where('slurm_accounts')} needs accounting. Add a host to slurm_database.")
+        following = slurm_accounts_of(self._inventory)
+        if following and not accounting:
+            raise MusterError(f"{primary.where('directory_accounts')} needs accounting. Add a host to slurm_database.")
+        if following:
+            declared_tree(tree, "slurm_accounts")
+            tree = with_accounts(tree, following)
         is_declared = bool(tree)
         if accounting and self._groups.get("cluster_base"):
             declared_tree(tree, "slurm_accounts")
@@ -218,7 +228,8 @@ class SlurmInventory:
             tree = with_slurm_accounts(tree, people)
             is_declared |= people["cluster_slurm_accounts"] and people["cluster_users"] is not None
         prune = bool(tree) and primary["slurm_accounts_prune"]
-        return Accounts(tree, prune, primary["slurm_allow_stranding"]) if is_declared else None
+        groups = sorted({group for each in following.values() for group in (*each.groups, *each.coordinators)})
+        return Accounts(tree, prune, primary["slurm_allow_stranding"], groups) if is_declared else None
 
     def _check_pam(self, host: SlurmVariables, own: Own, conf: Settings) -> None:
         if own.pam_admins is None:
@@ -235,6 +246,7 @@ class SlurmInventory:
         primary = self._primary
         names.check_cluster_name(primary["slurm_cluster_name"], primary.where("slurm_cluster_name"))
         ours = Settings.of(**{SCRIPTS[name][0]: SCRIPTS[name][1] for name in scripts})
+        ours = self._gate(conf).over(ours)
         if primary["slurm_health"]:
             if "HealthCheckProgram" in conf:
                 raise MusterError(
@@ -258,7 +270,12 @@ class SlurmInventory:
             "plugstack_conf": list(self._plugstack()),
             "job_submit_lua": _unix_text(primary["slurm_job_submit_lua"] or ""),
             "script_digests": job_scripts.digests(scripts),
+            "private_tmp": primary["slurm_private_tmp"],
+            "has_modules": uses_modules(self._inventory),
         }
+        for key in MORE_FILES:
+            lines_of(key, primary[f"slurm_{key}"], primary.where(f"slurm_{key}"))
+            options[key] = primary[f"slurm_{key}"]
         if self._database:
             settings = database.database_settings(
                 self._database["slurm_dbd_conf"], self._database.where("slurm_dbd_conf")
@@ -266,6 +283,17 @@ class SlurmInventory:
             options["database_address"] = self._shared_address(self._database.name)
             options["database_port"] = int(settings.get("DbdPort", "6819"))
         return options
+
+    def _gate(self, conf: Settings) -> Settings:
+        """The prolog with which a node that is not ready turns a job away."""
+        if not watches_any(self._inventory, "slurm_compute"):
+            return Settings()
+        if "Prolog" in conf:
+            self._inventory.warnings.append(
+                "Prolog is set in slurm_conf, so a job that reaches a node before it has closed may fail there. "
+                "Give your script as slurm_prolog, or have it call /etc/muster/prolog.d/90-ready."
+            )
+        return Settings.of(Prolog=SCRIPTS["prolog"][1])
 
     def _plugstack(self) -> tuple[str, ...]:
         variable = "slurm_plugstack_conf"
@@ -280,11 +308,7 @@ class SlurmInventory:
             conf = Settings.from_yaml({} if given is None else given, f"{where}: {name}", one_line=True)
             hosts = [node_names.get(host, host) for host in expand(conf.get("hosts"))]
             for group in filter(None, map(str.strip, conf.get("groups").split(","))):
-                if group not in self._groups:
-                    raise MusterError(
-                        f"{where}: {name} names the group {group}, which the inventory does not have. "
-                        f"Correct it, or add the group.{did_you_mean(group, self._groups)}"
-                    )
+                self._inventory.check_groups([group], f"{where}: {name}")
                 inside = [node_names[host] for host in self._groups[group] if host in node_names]
                 if self._groups[group] and not inside:
                     raise MusterError(

@@ -11,6 +11,7 @@ from ..._engine.family import Contents, Spec, Stage
 from ..._engine.inventory import FamilyVariables, HostVariables, Inventory
 from ..._engine.lifecycle import Scheduler
 from ..._engine.machine import Machine
+from ..._engine.needs import NodeNeeds
 from ..._engine.resources.base import Resource
 from ..._engine.schedulers import ImageResources, Location, NodeOrder, SchedulerFamily
 from ..._engine.standing import HeadStanding, Standing
@@ -61,6 +62,10 @@ class Slurm(SchedulerFamily[SlurmCluster, HostSpec]):
             listen, uses_tls = rest_endpoint(inventory, name)
             if uses_tls:
                 yield name, listen.rpartition(":")[0].strip("[]")
+
+    def needs(self, inventory: Inventory, name: str) -> NodeNeeds:
+        paths = inventory.variables(self.name, name)["slurm_required_mounts"]
+        return NodeNeeds(mounts=[path.rstrip("/") for path in paths])
 
     def describe(self, inventory: Inventory) -> Spec[SlurmCluster, HostSpec]:
         from .describe import SlurmInventory

@@ -32,6 +32,7 @@ from .harm import (
     objections,
     stranded,
 )
+from .more_files import JOB_CONTAINER
 from .releases import NAMESPACE_KEYS, namespace_plugins, new_keys
 
 __all__ = ["RELEASE_RESERVATION", "Queue", "check_harmless", "hazards", "objections", "reserved", "reshaping"]
@@ -93,11 +94,12 @@ def _lost_surroundings(before: Configuration, after: Configuration) -> Iterator[
     values = {" or ".join(NAMESPACE_KEYS): [namespace_plugins(each.conf) or "none" for each in both]}
     for key, default in _MOVES_CGROUPS.items():
         values[key] = [each.cgroup_conf.get(key, default).rstrip("/") for each in both]
-    for name, (old, new) in values.items():
-        if old.lower() != new.lower():
-            ends = ends_jobs_that(lambda job: bool(job.nodes))
-            way = "Drain every node first."
-            yield Hazard(f"changing {name} from {old} to {new}", ends, way, tuple(before.conf.partitions))
+    changes = [f"{name} from {old} to {new}" for name, (old, new) in values.items() if old.lower() != new.lower()]
+    if namespace_plugins(before.conf) and JOB_CONTAINER in changed_keys(before, after):
+        changes.append(JOB_CONTAINER)
+    for change in changes:
+        ends = ends_jobs_that(lambda job: bool(job.nodes))
+        yield Hazard(f"changing {change}", ends, "Drain every node first.", tuple(before.conf.partitions))
 
 
 def _too_new(before: Configuration, after: Configuration) -> Iterator[Hazard]:

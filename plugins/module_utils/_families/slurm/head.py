@@ -105,7 +105,9 @@ class Head:
         """What the installed Slurm can do. On a bare host, which only check mode meets, what a current Slurm can."""
         version = self.installation.version_of("slurmctld")
         jwt, lua = (not version or name in self.installation.plugins for name in ("auth_jwt", "job_submit_lua"))
-        return Abilities(release_of(version) if version else _NEWEST_RELEASE, str(self.installation.conf_dir), jwt, lua)
+        tmpfs = not version or not self.installation.plugins.isdisjoint(("job_container_tmpfs", "namespace_tmpfs"))
+        release = release_of(version) if version else _NEWEST_RELEASE
+        return Abilities(release, str(self.installation.conf_dir), jwt, lua, tmpfs)
 
     def files_on_disk(self, ours: Mapping[str, str]) -> dict[str, str]:
         texts = {name: read_text(self.installation.conf_dir / name) for name in FILE_NAMES if name in ours}

@@ -171,4 +171,9 @@ def run_slurmctld(head: Head, options: dict[str, Any], dry_run: bool) -> Configu
 
 def apply_accounts(head: Head, accounts: Accounts, dry_run: bool, is_enforced_next: bool) -> Outcome:
     result = configure.apply_accounts(head, accounts, dry_run, is_enforced_next)
+    if accounts.groups and result["commands"] and not dry_run:
+        # Before they are enforced. The timer would shut people out of a new account for minutes.
+        from ..directory.sync import sync
+
+        result["warnings"] += sync(Machine(head.installation.runner, head.clock)).problems
     return Outcome.of_module(result, *(Change("have sacctmgr", command) for command in result["commands"]))

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from ..._core import stored
 from ..._core.codec import Format
-from ..._core.errors import MusterError
 from ..._core.runner import Runner
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.installation import Installation
@@ -17,6 +16,7 @@ from ..._drivers.slurm.replies import NodeStatus
 from ..._engine.resources.base import Resource
 from ..._engine.resources.files import PROGRAM_PATH, File, Program, Unwanted
 from ..._host.gpus import count_gpus, find_gpus, find_nvidia_smi
+from ..._host.mounts import free_megabytes, mount_fault
 from .hardware import gpus_in
 from .host import HEALTH_PROGRAM, SCRIPTS, SlurmHost
 from .render import HEADER
@@ -63,7 +63,7 @@ def find_faults(checks: Checks, node: NodeStatus, runner: Runner, root: Path = P
     from concurrent.futures import ThreadPoolExecutor
 
     looks = [
-        *(partial(_mount_fault, path, runner) for path in checks.mounts),
+        *(partial(mount_fault, path, runner, _FILE_SYSTEM_SECONDS) for path in checks.mounts),
         *(partial(_space_fault, path, least, runner) for path, least in checks.free_mb.items()),
         partial(_memory_fault, node),
         partial(_gpu_fault, node, runner, root),
@@ -97,27 +97,8 @@ def _gpu_fault(node: NodeStatus, runner: Runner, root: Path) -> str:
     return "nvidia-smi gives no answer" if hangs else f"{shown} of its {wanted} GPUs"
 
 
-def _mount_fault(path: str, runner: Runner) -> str:
-    # Looking into it has an automounter mount it, and shows a server that is gone.
-    free = _free_mb(f"{path}/.", runner)
-    kinds = runner.run(["findmnt", "--noheadings", "--nocanonicalize", "--output=FSTYPE", "--mountpoint", path])
-    if not set(kinds.stdout.split()) - {"autofs"}:
-        return f"{path} is not mounted"
-    return f"{path} gives no answer" if free is None else ""
-
-
 def _space_fault(path: str, least: int, runner: Runner) -> str:
-    free = _free_mb(path, runner)
+    free = free_megabytes(path, runner, _FILE_SYSTEM_SECONDS)
     if free is None:
         return f"{path} gives no answer"
     return f"under {least} MB free in {path}" if free < least else ""
-
-
-def _free_mb(path: str, runner: Runner) -> int | None:
-    """Asked by another process, which can be ended if a dead server leaves it waiting."""
-    try:
-        shown = runner.output(["stat", "--file-system", "--format=%a %S", "--", path], timeout=_FILE_SYSTEM_SECONDS)
-    except MusterError:
-        return None
-    blocks, size = map(int, shown.split())
-    return blocks * size >> 20

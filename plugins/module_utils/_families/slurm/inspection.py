@@ -17,7 +17,7 @@ from ..._engine.machine import Machine
 from ..._host import network, paths
 from ..._host.cgroups import find_cgroups
 from ..._host.gpus import find_gpus, find_nvidia_smi
-from ..._host.mounts import mount_of
+from ..._host.mounts import is_mounted, mount_of
 from . import pam, preflight, stages
 from . import programs as site_programs
 from .host import DAEMONS, SlurmHost
@@ -79,7 +79,7 @@ def _checks_before_any_change(member: SlurmHost, live: Live, machine: Machine) -
         if not ours and not (key and key.digest == live.key_digests.get("munge")):
             yield partial(preflight.check_no_foreign_jobs, member, bool(running_job_ids()))
     if member.required_mounts:
-        yield partial(preflight.check_mounts, member, lambda path: mount_of(Path(path)).target == path)
+        yield partial(preflight.check_mounts, member, is_mounted)
     if member.has("compute") and member.confinement:
         yield partial(preflight.check_kernel_confines, member, find_cgroups())
     if member.has("backup") and live.state_witness:

@@ -70,7 +70,7 @@ class SlurmNodes:
         record, reserved = self._record(), self._reserved()
         return [
             replace(
-                _joined(self._statuses[name]),
+                standing(self._statuses[name]),
                 outdated=self._lacks_record(self._statuses[name], record),
                 jobs=tuple(running.get(name, ())),
                 required_by=tuple(queued.get(name, ())),
@@ -181,7 +181,7 @@ class SlurmNodes:
         self.warnings += [line for line in plan.findings if line not in self.warnings]
 
 
-def _joined(status: NodeStatus) -> Node:
+def standing(status: NodeStatus) -> Node:
     held = {"DRAIN", "FAIL"} & set(status.flags) or (
         status.state == "DOWN" and not status.reason.startswith(_NOT_HEARD_REASONS)
     )

@@ -14,7 +14,7 @@ from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._engine.mass_removal import Removal
 from ..._host.network import short_hostname
-from . import accounting, changes, grants, programs
+from . import accounting, changes, grants, member_grants, programs
 from .account_needs import as_meant
 from .account_tree import Tree, declared_tree
 from .accountless import sparing_accountless_jobs
@@ -74,7 +74,8 @@ def preview(head: Head, home: Path, old: Record, asked: Proposal) -> Preview:
                 if after.files != before.files:
                     wanted = declared_tree(asked.accounts.tree if asked.accounts else {}, "slurm_accounts")
                     own, allows = Settings(new.conf), bool(asked.config.get("allow_stranding"))
-                    check_nobody_is_shut_out(Queue(slurm), before.conf, after.conf, own, wanted, allows)
+                    groups = asked.accounts.groups if asked.accounts else ()
+                    check_nobody_is_shut_out(Queue(slurm), before.conf, after.conf, own, wanted, allows, groups)
                     sparing_accountless_jobs(Edit(new), slurm, before.conf, head.abilities())
                 if asked.accounts and before.conf.get("AccountingStorageType").endswith("slurmdbd"):
                     gone, of_accounts = _plan_accounts(head, slurm, before.conf, after.conf, asked.accounts)
@@ -113,6 +114,7 @@ def _settings(record: Record, other: Record) -> Iterator[tuple[str, str]]:
     for part in ("topology_conf", "plugstack_conf", "shared_gres_conf", "job_submit_lua"):
         if getattr(record, part):
             yield f"slurm_{part}", ""
+    yield from ((name, name) for name in record.more_files)
 
 
 def with_known_hardware(config: Mapping[str, Any], old: Record) -> dict[str, Any]:
@@ -144,6 +146,7 @@ def _plan_accounts(
     if (applied and has_same_effect and not request.prune) or slurm.database_fault():
         return [], Plan()
     cluster, enforce = after.get("ClusterName").lower(), after.get("AccountingStorageEnforce")
+    request = replace(request, members=member_grants.read(head).keys)
     planned = accounting.prepare(slurm, request, earlier, cluster, enforce, after.partitions, proposed=after)
     plan = replace(
         Plan.of("none", Findings(jobs=planned.jobs)), refusal=planned.refusal, account_commands=planned.commands

@@ -96,6 +96,11 @@ class Record:
     # The uids of those who have left cluster_users.
     barred: tuple[int, ...] = ()
     has_accountless_jobs: bool = False
+    # By name, the lines of acct_gather.conf, job_container.conf, mpi.conf and oci.conf.
+    more_files: dict[str, tuple[StoredSettings, ...]] = field(default_factory=dict)
+    # None on a first build, until it is known whether this Slurm can.
+    private_tmp: bool | None = False
+    has_modules: bool = False
 
 
 class _RecordFormat(Format[Record]):

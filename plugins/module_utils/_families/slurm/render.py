@@ -7,18 +7,20 @@ from dataclasses import replace
 
 from ..._core.hostlist import expand, fold
 from ..._drivers.slurm.conffile import SlurmConf, format_line, gres_entries, logical_lines, parse_line
-from . import defaults, job_scripts
-from .barring import job_submit_lua
+from . import defaults, job_scripts, more_files
 from .changes import autodetect_of
 from .cloud_nodes import with_cloud
 from .hardware import cpu_count, gres_lines, job_memory_mb, node_settings
 from .record import PartitionDefinition, Record
 from .releases import in_old_names
 from .settings import Settings
+from .submit_rules import job_submit_lua
 
 HEADER = "# Written by muster.hpc. Change the inventory: an edit here is undone by the next run.\n"
 DEFAULT_PARTITION = "batch"
-FILE_NAMES = ("slurm.conf", "cgroup.conf", "gres.conf", "topology.conf", "plugstack.conf", "job_submit.lua")
+# An adopted cluster's other files stay the site's until they are declared.
+ADOPTED_FILES = ("slurm.conf", "cgroup.conf", "gres.conf", "topology.conf", "plugstack.conf", "job_submit.lua")
+FILE_NAMES = (*ADOPTED_FILES, *more_files.MORE_FILES.values())
 _DEFAULT_MEMORY = ("DefMemPerCPU", "DefMemPerNode", "DefMemPerGPU")
 _LAST = ("NodeName", "NodeSet", "DownNodes", "Include")
 
@@ -48,12 +50,16 @@ def render(record: Record, abilities: defaults.Abilities) -> dict[str, str]:
         files["plugstack.conf"] = _text(record.plugstack_conf)
     if record.job_submit_lua:
         files["job_submit.lua"] = record.job_submit_lua
-    return files
+    return files | {name: _text(lines) for name, lines in more_files.rendered(record, abilities.release)}
 
 
 def cluster_settings(record: Record, abilities: defaults.Abilities, nodes: Mapping[str, Settings]) -> Settings:
     given = Settings(record.conf)
     settings = given.over(defaults.slurm_conf(record, abilities))
+    if more_files.has_private_tmp(record):
+        settings = Settings.of(JobContainerType="job_container/tmpfs").over(
+            settings.including("PrologFlags", ["Contain"])
+        )
     if record.defaults:
         settings = in_old_names(settings, abilities.release)
     if record.defaults or record.keeps_partition_states:
@@ -63,7 +69,8 @@ def cluster_settings(record: Record, abilities: defaults.Abilities, nodes: Mappi
     has_database = settings.get("AccountingStorageType").endswith("slurmdbd")
     limited = record.needs.resources if has_database else []
     if not record.defaults:
-        settings = settings.including("JobSubmitPlugins", ["lua"] if record.barred and record.job_submit_lua else [])
+        has_our_rules = (record.barred or record.has_modules) and record.job_submit_lua
+        settings = settings.including("JobSubmitPlugins", ["lua"] if has_our_rules else [])
         settings = settings.including("AccountingStorageTRES", limited)
         return settings.including("SlurmctldParameters", ["enable_configless"] if record.configless else [])
     hostless = SlurmConf.parse("\n".join(line for line in given.lines() if line.lower().startswith("nodename="))).nodes

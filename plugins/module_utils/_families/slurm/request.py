@@ -13,7 +13,7 @@ from ..._drivers.slurm.conffile import escape, logical_lines, parse
 from ..._drivers.slurm.installation import Hardware
 from ..._host.gpus import Gpu
 from ..._host.names import check_address, check_path
-from . import defaults, ordering
+from . import defaults, more_files, ordering
 from .gpu_types import with_gpu_types
 from .hardware import reconcile
 from .names import check_cluster_name, check_name
@@ -28,6 +28,7 @@ _NODE_KEYS = (
 _PLAIN_OPTIONS = (
     *("cluster_name", "database_address", "database_port"),
     *("configless", "confinement", "defaults", "job_submit_lua", "script_digests", "cloud"),
+    *("private_tmp", "has_modules"),
 )
 _PATH_SETTINGS = ("StateSaveLocation", "SlurmdSpoolDir", "SlurmctldLogFile", "SlurmdLogFile")
 _NOT_REMOVABLE = ("ClusterName", "SlurmctldHost", "SlurmUser", "StateSaveLocation")
@@ -155,7 +156,10 @@ def merge(record: Record, asked: Mapping[str, Any], *, pmix: bool, resolves: Cal
         if asked.get(key) is not None:
             changes[key] = lines(asked[key], key)
     changes |= _worked_out(asked, record, Settings(changes.get("conf", record.conf)))
+    changes["more_files"] = more_files.merged(record, asked)
     confinement = changes.get("confinement", record.confinement)
+    if not record.built_with and confinement and changes.get("defaults", record.defaults):
+        changes.setdefault("private_tmp", None)
     changes["built_with"] = defaults.paths_and_plugins(
         record.built_with, confinement=confinement, switched=confinement != record.confinement, pmix=pmix
     )

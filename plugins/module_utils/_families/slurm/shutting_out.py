@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ..._core.errors import MusterError, some_of
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.replies import Job
-from ..._host.paths import ids_of
+from ..._host.paths import groups_of_user, ids_of
 from . import budgets
 from .account_needs import preempted_qos
 from .account_tree import ROOT, Tree, observe
@@ -19,9 +19,18 @@ _RECENT_DAYS = 30
 
 
 def check_nobody_is_shut_out(
-    queue: Queue, before: SlurmConf, after: SlurmConf, own: Settings, wanted: Tree, allow_stranding: bool = False
+    queue: Queue,
+    before: SlurmConf,
+    after: SlurmConf,
+    own: Settings,
+    wanted: Tree,
+    allow_stranding: bool = False,
+    placed_groups: Collection[str] = (),
 ) -> None:
-    """`own` are the admin's settings. What those enforce was asked for, and is only checked as any change is."""
+    """`own` are the admin's settings. What those enforce was asked for, and is only checked as any change is.
+
+    The members of `placed_groups` get their accounts from the directory.
+    """
     key = "AccountingStorageEnforce"
     begun = budgets.enforced(after.get(key)) - budgets.enforced(before.get(key))
     if key not in own and begun & {"associations", "limits", "qos"}:
@@ -29,9 +38,10 @@ def check_nobody_is_shut_out(
         found = observe(queue.slurm, before.get("ClusterName").lower()) if has_database else Tree()
         recent = queue.slurm.recent_users(_RECENT_DAYS) if has_database and "associations" in begun else set()
         tree = _together(found, wanted)
-        harms = list(
-            _shut_out(tree, {*recent, *(job.user for job in queue.jobs)} if "associations" in begun else set())
-        )
+        users = {*recent, *(job.user for job in queue.jobs)} if "associations" in begun else set()
+        if groups := set(placed_groups):
+            users = {user for user in users if groups.isdisjoint(map(str.lower, groups_of_user(user)))}
+        harms = list(_shut_out(tree, users))
         if not (allow_stranding or has_database):
             # With a database, the plan of the accounts names these jobs, and knows more about them.
             harms += _stranded(tree, queue.jobs, after.get(key))

@@ -97,6 +97,8 @@ class Accounts:
     tree: dict[str, Any]  # as slurm_accounts
     prune: bool
     allow_stranding: bool = False
+    # The directory's, whose members the sync puts in the accounts.
+    groups: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ..._core.errors import MusterError
 from ..._drivers.slurm.conffile import SYNONYMS
 from ..._engine.inventory import FamilyVariables, HostVariables, Inventory, checked
 from ..._engine.repository import checked_repository
-from ..._host.names import check_address, check_path, is_loopback
+from ..._host.names import check_address, check_group_name, check_path, is_loopback
 from ..._host.network import is_ip_address
 from ..hostname.reaching import reachable_name
 from . import database, defaults, names, request
@@ -125,8 +125,7 @@ class SlurmVariables(FamilyVariables):
     def _pam_admins(self) -> list[str]:
         groups: list[str] = self["slurm_pam_admins"]
         for group in groups:
-            if not re.fullmatch(r"[\w@.-][\w@. -]*", group):
-                raise MusterError(f"{self.where('slurm_pam_admins')} has {group!r}. Give the name of a group.")
+            check_group_name(group, self.where("slurm_pam_admins"))
         return groups
 
     def _id(self, variable: str) -> int | None:

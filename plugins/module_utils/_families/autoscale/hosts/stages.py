@@ -15,7 +15,7 @@ from ...._engine.family import Contents, Stage, install_stage
 from ...._engine.machine import Machine
 from ...._engine.resources.base import HEADER, Resource
 from ...._engine.resources.files import PROGRAM_PATH, File, Folder, Program, Unwanted
-from ...._engine.resources.services import UNIT_FOLDER, Service, unit
+from ...._engine.resources.services import UNIT_FOLDER, Service, trigger, unit
 from ...._engine.resources.system import Package
 from ...._host.paths import ids_of
 from ...._host.tls_files import AUTHORITY, CERTIFICATE, check_has
@@ -116,9 +116,7 @@ def _add_cycle(stage: list[Resource], member: AutoscaleHost) -> None:
 
 
 def _trigger(kind: str, lines: list[str]) -> File:
-    text = ["[Unit]", "Description=Starts a cycle of Muster's autoscaler", "", f"[{kind.title()}]", *lines]
-    text += ["", "[Install]", f"WantedBy={kind}s.target"]
-    return File(f"{UNIT_FOLDER}/{_NAME}.{kind}", HEADER + "".join(f"{line}\n" for line in text))
+    return trigger(f"{_NAME}.{kind}", "Starts a cycle of Muster's autoscaler", lines)
 
 
 def _boot_resources(join: JoinSettings) -> Iterator[Resource]:

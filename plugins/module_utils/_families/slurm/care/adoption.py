@@ -14,7 +14,7 @@ from ...._drivers.slurm.conffile import INCLUDE, SlurmConf, escape, format_line,
 from ...._drivers.slurm.installation import default_conf_dir
 from ..changes import IMPLIED, Configuration, changed_keys
 from ..database import database_settings
-from ..render import FILE_NAMES
+from ..render import ADOPTED_FILES
 from .takeover import Found, HostSurvey
 
 _BY_A_PROGRAM = re.compile(r"generated|do not (edit|modify)|managed by", re.IGNORECASE)
@@ -75,7 +75,7 @@ def adopt(found: Found, hosts: Surveys | None, keep_includes: Collection[str] = 
     conf = SlurmConf.parse("\n".join(map(escape, lines)))
     spelling = {key.lower(): key for key in ("CPUs", "Features", "OverSubscribe")}
     spelling |= {key.lower(): key for line in reversed(lines) for key, value in parse_line(line)}
-    adopted = Adopted({name: files[name] for name in FILE_NAMES if name in files})
+    adopted = Adopted({name: files[name] for name in ADOPTED_FILES if name in files})
     adopted.variables = {"slurm_defaults": False, "slurm_detect_hardware": False}
     _add_settings(adopted, conf, spelling, hosts or {})
     _add_controllers(adopted, Configuration.of(files, files.get).conf, hosts)

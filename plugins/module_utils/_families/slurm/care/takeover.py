@@ -21,7 +21,7 @@ from ..head import Head
 from ..keys import MUNGE_KEY_PATH, new_key
 from ..packages import sources_by_package
 from ..record import HOME, Record, load_record, save_record
-from ..render import FILE_NAMES, HEADER
+from ..render import ADOPTED_FILES, HEADER
 from ..request import merge
 from .dump import database_conf
 
@@ -79,7 +79,7 @@ def read_configuration(slurm_conf: Path, is_a_copy: bool = False) -> Found:
         return read(name, path)
 
     SlurmConf.parse(read("slurm.conf", slurm_conf), read_included)
-    for name in FILE_NAMES[1:]:
+    for name in ADOPTED_FILES[1:]:
         if (folder / name).is_file():
             read(name, folder / name)
     others = {path.name for path in folder.glob("*.conf")} - {*files, slurm_conf.name, "slurmdbd.conf"}
@@ -104,7 +104,7 @@ def survey(head: Head) -> HostSurvey:
         prefix=installation.prefix or (None if packaged or top == "/usr" else top),
         conf_dir=str(folder),
         munge_key=digest(key.read_bytes()) if key.exists() else "",
-        digests={name: digest(text.encode()) for name in FILE_NAMES if (text := read_text(folder / name))},
+        digests={name: digest(text.encode()) for name in ADOPTED_FILES if (text := read_text(folder / name))},
         gres_conf=read_text(folder / "gres.conf"),
         dbd_conf=_dbd_conf_without_password(folder) if units["slurmdbd"].active else None,
         controller=_controller(head) if units["slurmctld"].active else None,
@@ -122,7 +122,7 @@ def seed(head: Head, options: Mapping[str, Any], files: Mapping[str, str], dry_r
     keys = {"munge": Path(MUNGE_KEY_PATH).read_bytes(), "jwt": jwt.read_bytes() if signs else new_key("jwt")}
     if not dry_run:
         with head.locked():
-            head.keep_copies({name: text for name in FILE_NAMES if (text := read_text(conf_dir / name))})
+            head.keep_copies({name: text for name in ADOPTED_FILES if (text := read_text(conf_dir / name))})
             make_folder(state / HOME, 0o700)
             for name, key in keys.items():
                 write_atomically(state / HOME / f"{name}.key", key, 0o600)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...._core.errors import MusterError, some_of
-from ...._engine.lifecycle import UPGRADE_REASON
+from ...._engine.lifecycle import NOT_READY_REASON, UPGRADE_REASON
 from ...._engine.schedulers import JOIN_SECONDS
 from ..head import Head
 
@@ -14,7 +14,8 @@ _PROLOG_SECONDS = 300
 
 def hold(head: Head, name: str) -> str:
     """A job that is sent to a node with no slurmd is requeued. Names the jobs that are still on their way, if any."""
-    if head.slurm.node(name).takes_jobs:
+    node = head.slurm.node(name)
+    if node.takes_jobs or node.reason.startswith(NOT_READY_REASON):
         head.slurm.drain([name], UPGRADE_REASON)
     if not head.slurm.node(name).allocated_cpus:
         return ""

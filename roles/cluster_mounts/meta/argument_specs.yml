@@ -1,0 +1,1 @@
+../../../plugins/module_utils/_families/cluster_mounts/argument_specs.yml

@@ -1,0 +1,1 @@
+../../../plugins/module_utils/_families/cluster_packages/argument_specs.yml

@@ -1,0 +1,8 @@
+---
+- name: Install the site's packages
+  ansible.builtin.import_role:
+    name: muster.hpc.run
+    rolespec_validate: false
+  vars:
+    muster_job: site
+    muster_families: [cluster_packages]

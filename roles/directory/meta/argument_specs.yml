@@ -1,0 +1,1 @@
+../../../plugins/module_utils/_families/directory/argument_specs.yml

@@ -1,0 +1,1 @@
+../../../plugins/module_utils/_families/readiness/argument_specs.yml

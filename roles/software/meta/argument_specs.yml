@@ -1,0 +1,1 @@
+../../../plugins/module_utils/_families/software/argument_specs.yml
