@@ -20,6 +20,7 @@ AVAILABLE = (
     "munge slurmctld slurmd slurm-client slurm-wlm-jwt-plugin logrotate libpam-slurm-adopt chrony nfs-kernel-server "
     "libpam-systemd quota"
 )
+QUOTAS = "tune2fs -O project -Q usrquota,prjquota new"
 BOOT_SECONDS = 900
 # The first card is SSH's. The second is the cluster's, and gets its address when the machine is made.
 SETUP = r"""
@@ -28,6 +29,8 @@ rm -f "$root/etc/hostname" "$root/etc/resolv.conf"; : > "$root/etc/machine-id"
 sed -i s/^update_initramfs=.*/update_initramfs=no/ "$root/etc/initramfs-tools/update-initramfs.conf"
 chroot "$root" userdel --remove researcher
 chroot "$root" systemctl enable systemd-networkd; chroot "$root" systemctl mask systemd-networkd-wait-online
+echo quota_v2 >> "$root/etc/initramfs-tools/modules"
+chroot "$root" sh -c 'mkinitramfs -o /boot/initrd.img-* $(ls /lib/modules)'
 """
 
 
@@ -39,7 +42,7 @@ def free_port(kind):
 
 def ensure_disk():
     """A folder with the kernel, its initrd and a disk, shared by every checkout."""
-    recipe = hashlib.sha256((INSTALLED + AVAILABLE + SETUP).encode()).hexdigest()[:12]
+    recipe = hashlib.sha256((INSTALLED + AVAILABLE + SETUP + QUOTAS).encode()).hexdigest()[:12]
     folder = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "muster", f"vm-{recipe}")
     if not (folder / "disk.img").exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -47,7 +50,7 @@ def ensure_disk():
             root = f"{parent}/root"
             build_root("trixie", AVAILABLE, root, INSTALLED, SETUP)
             pack = f"cp {root}/boot/vmlinuz-* vmlinuz; cp {root}/boot/initrd.img-* initrd"
-            pack += f"; mke2fs -qF -t ext4 -d {root} new 4G"
+            pack += f"; mke2fs -qF -t ext4 -d {root} new 4G; {QUOTAS}"
             subprocess.run(
                 [*AS_ROOT, "sh", "-ec", f"{pack}; chmod a+r *; mv new disk.img; rm -r {root}"], cwd=folder, check=True
             )
@@ -84,6 +87,7 @@ class EmulatedLab(Lab):
         for name in hosts:
             host = self.hosts[name]
             line = f"root=/dev/vda rw net.ifnames=0 console=ttyS0 mitigations=off systemd.hostname={name}"
+            line += " rootflags=usrquota,prjquota"
             command = [
                 *("qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "1536", "-display", "none", "-daemonize"),
                 *("-kernel", disk / "vmlinuz", "-initrd", disk / "initrd", "-append", line, "-pidfile", f"{name}.pid"),

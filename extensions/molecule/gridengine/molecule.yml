@@ -8,3 +8,4 @@ verifier:
     - ../../shared/joining/test_*.py
     - ../../shared/lifecycle/test_*.py
     - ../../shared/care/test_*.py
+    - ../../shared/readiness/test_*.py

@@ -6,3 +6,4 @@ verifier:
   name: testinfra
   additional_files_or_dirs:
     - ../../shared/lifecycle/test_*.py
+    - ../../shared/readiness/test_*.py

@@ -11,6 +11,7 @@ import sys
 import time
 from contextlib import suppress
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
 from .commands import PROGRAMS, with_server_down
@@ -82,6 +83,8 @@ def serve():
                 if mom := request.get("mom"):
                     server.moms[mom], heard[mom] = request["report"], time.time()
                     account_for(server, request["ended"])
+                    for key in server.jobs.keys() & set(request["requeued"]):
+                        server.jobs[key].pop("node", None)
                     known = any(node["Mom"].partition(".")[0] == mom for node in server.nodes.values())
                     answer = {key: server.jobs[key] for key in server.jobs_on(mom)} if known else None
                 else:
@@ -112,11 +115,20 @@ def deliver(key, job, config):
         spooled.replace(HOME / "undelivered" / spooled.name)
 
 
+def past_the_prologue(prologues, key):
+    """Status 0 lets the job start, and any but 1 requeues it. The stand-in knows no prologue that aborts a job."""
+    path = HOME / "mom_priv/prologue"
+    if path.exists() and key not in prologues:
+        prologues[key] = subprocess.Popen([path, key])  # pylint: disable=consider-using-with
+    assert key not in prologues or prologues[key].poll() != 1
+    return key not in prologues or prologues[key].poll() == 0
+
+
 def run_jobs():
     """As the real MoM's do, its jobs end with it. It reads its configuration at its start and on SIGHUP."""
     running, started, folder = {}, {}, HOME / "mom_priv/jobs"
     # A restored server may believe that one of these still runs, which does not start it again.
-    finished = set()
+    finished, prologues = set(), {}
     report = {"arch": "linux", "ncpus": str(os.cpu_count())}
     log, known = HOME / "mom_logs" / time.strftime("%Y%m%d"), False
     for each in (log.parent, HOME / "spool", HOME / "undelivered"):
@@ -131,14 +143,16 @@ def run_jobs():
                 deliver(key, started.pop(key), config[-1])
                 finished.add(key)
             with suppress(OSError, ValueError):
-                jobs = ask({"mom": socket.gethostname(), "report": report, "ended": ended})
+                requeued = [key for key, each in prologues.items() if each.poll()]
+                jobs = ask({"mom": socket.gethostname(), "report": report, "ended": ended, "requeued": requeued})
+                prologues = {key: each for key, each in prologues.items() if key not in requeued}
                 if jobs is not None and not known:
                     lines.write(f"{time.strftime('%m/%d/%Y %T')};0002;pbs_mom;Svr;pbs_mom;ReplyHello from server\n")
                 known, jobs = jobs is not None, jobs or {}
                 for key in running.keys() - jobs.keys():
                     running.pop(key).kill()
                     (folder / f"{key}.JB").unlink()
-                for key in jobs.keys() - running.keys() - finished:
+                for key in filter(partial(past_the_prologue, prologues), jobs.keys() - running.keys() - finished):
                     (folder / f"{key}.JB").touch()
                     started[key] = job = jobs[key]
                     with (HOME / "spool" / f"{key}.OU").open("w") as out:

@@ -86,7 +86,7 @@ def await_open(site, *nodes):
 def test_a_directory_user_runs_a_module_mpi_on_two_nodes_and_a_container_on_their_groups_account(site):
     bob = site.people["bob"]
     bob.runs("login1", f"printf %s {shlex.quote(SIZE)} > size.c; printf %s {shlex.quote(SCRIPT)} > job.sh")
-    job = bob.runs("login1", "env -i HOME=$HOME PATH=/usr/bin sbatch --parsable job.sh")
+    job = bob.runs("login1", "env -i HOME=$HOME USER=$USER PATH=/usr/bin sbatch --parsable job.sh")
     assert ending(site, job) == ("COMPLETED", "c[01-02]"), bob.runs("login1", f"cat slurm-{job}.out")
     printed = bob.runs("login1", f"cat slurm-{job}.out").splitlines()
     assert [line for line in printed if line.startswith(("s", "/"))] == ["solver 1.2", "size 2", "size 2", "/inside"]
@@ -160,7 +160,7 @@ def test_a_directory_that_is_down_or_answers_in_part_removes_nobody_and_jobs_sti
     shows_a_tenth = "access to filter=(&(objectClass=posixAccount)(!(|(uid=ann)(uid=*0)))) by * none"
     for spoil, words in (
         (server.stop, "Nobody was added or removed"),
-        (lambda: server.start("limits users size=50 size.prtotal=50"), "It answers only in part"),
+        (lambda: server.start(f"limits dn.exact={server.reader} size=50 size.prtotal=50"), "It answers only in part"),
         (lambda: server.start(shows_a_tenth), "would lose an account at once, so none does"),
     ):
         spoil()
@@ -223,6 +223,18 @@ def test_a_node_that_boots_without_its_mount_is_closed_before_its_slurmd_starts(
     assert "/data is not mounted" in site.node("c03")["Reason"]
     site.root("c03", MOUNT)
     await_open(site, "c03")
+
+
+def test_slurms_other_files_reach_the_nodes_and_one_that_a_daemon_cannot_read_does_not_stay(site):
+    job = start_waiting_job(site, site.people["ann"], "c01")
+    site.variables |= {"slurm_mpi_conf": {"PMIxTimeout": 200}}
+    site.site().succeeded()
+    assert "PMIxTimeout=200" in site.root("c01", "cat /run/slurm/conf/mpi.conf")
+    for name in ("acct_gather", "oci"):
+        site.site(variables={f"slurm_{name}_conf": {"NoSuchKey": 1}}).refused("NoSuchKey")
+        assert not site.host("head").file(f"/etc/slurm/{name}.conf").exists
+    finish(site, job)
+    assert ending(site, submit(site.people["ann"]))[0] == "COMPLETED"
 
 
 def test_verify_passes_beside_a_running_job(site):

@@ -95,6 +95,11 @@ def test_a_second_run_changes_and_restarts_nothing_with_one_module_call_on_a_nod
     assert cluster.start_times() == started
 
 
+@pytest.mark.each_version
+def test_verify_passes_as_an_ordinary_user(cluster):
+    assert "2 of 2 nodes passed, as researcher." in cluster.playbook("verify", user="researcher").succeeded().summary
+
+
 def test_the_summary_names_a_changed_setting_and_the_run_no_family_that_the_inventory_lacks(cluster):
     variables = {"slurm_conf": {"MaxJobCount": 12345}}
     preview = cluster.site("--check", variables=variables).succeeded()

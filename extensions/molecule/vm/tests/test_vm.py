@@ -13,11 +13,16 @@ OPEN = "sh -c 'cat /dev/nvidia0 2>&1; true'"
 def declared_user(cluster):
     ann = Visitor(cluster, "ann")
     cluster.variables |= {
-        "cluster_users": {"ann": {"ssh_keys": [ann.public_key]}},
+        "cluster_users": {"ann": {"ssh_keys": [ann.public_key], "groups": ["lab"]}},
         "slurm_pam_adopt": True,
         "slurm_node_conf": {"Gres": "gpu:1"},
         "slurm_gres_conf": [{"Name": "gpu", "File": "/dev/nvidia0"}],
         "ansible_timeout": 120,
+        "cluster_groups": {"lab": None},
+        "cluster_mounts": {"/srv/data": {"export": True}, "/scratch": {"source": "tmpfs", "type": "tmpfs"}},
+        "cluster_projects_folder": "/srv/data",
+        "cluster_projects": {"lab": {"quota": "10M"}},
+        "cluster_home_quota": "20M",
     }
     return ann
 
@@ -45,6 +50,44 @@ def test_a_job_is_held_to_its_cores_its_memory_and_its_gpus(ann):
     assert "Out Of Memory" in greedy.stderr
     assert "not permitted" in ann.runs("head", f"srun --mem=100 {OPEN}")
     assert "No such device" in ann.runs("head", f"srun --mem=100 --gpus=1 {OPEN}")
+
+
+@pytest.mark.parametrize(("folder", "megabytes"), [("/srv/data/lab", 10), ("/home/ann", 20)])
+def test_a_job_fills_a_folder_over_nfs_only_up_to_its_quota(ann, folder, megabytes):
+    fill = f"srun --mem=100 dd if=/dev/zero of={folder}/full bs=1M conv=fsync count="
+    ann.runs("head", f"{fill}{megabytes - 2}")
+    assert "quota exceeded" in ann.tries("head", f"{fill}{megabytes + 2}").stderr
+    ann.runs("head", f"rm {folder}/full")
+
+
+def test_a_job_has_a_tmp_of_its_own_that_goes_at_its_end(cluster, ann):
+    cluster.root("gpu1", "touch /tmp/the-hosts")
+    assert ann.runs("head", "srun --mem=100 sh -c 'touch /tmp/mine; ls /tmp; stat -fc %T /scratch'") == "mine\ntmpfs"
+    eventually(lambda: not cluster.root("gpu1", "find /tmp /var/spool/slurm-tmp -name mine"))
+
+
+def test_a_user_of_the_login_node_has_limits_and_ansibles_user_has_none(cluster, ann):
+    limits = "cd /sys/fs/cgroup/user.slice/user-$(id -u).slice; cat memory.max pids.max cpu.max"
+    memory, tasks, cpu, period = ann.runs("head", limits).split()
+    assert (int(memory) < 800 << 20, tasks, cpu) == (True, "4096", period)
+    assert ann.tries("head", "dd if=/dev/zero of=/dev/null bs=900M count=1").returncode
+    assert cluster.lab.ssh("head", limits).stdout.split()[:2] == ["max", "max"]
+
+
+def test_a_hung_nfs_server_closes_the_node_and_ends_no_job_and_no_mount_goes_from_under_one(cluster, ann):
+    job = ann.runs("head", "sbatch --parsable --no-requeue --mem=100 --wrap 'sleep 1800'")
+    eventually(lambda: ann.runs("head", f"squeue --noheader --jobs={job} --format=%T") == "RUNNING")
+    cluster.root(
+        "head", "nft add table hang '{ chain in { type filter hook input priority 0; tcp dport 2049 drop; }; }'"
+    )
+    eventually(lambda: "/srv/data gives no answer" in cluster.node("gpu1").get("Reason", ""), 120)
+    cluster.root("head", "nft delete table hang")
+    eventually(lambda: "DRAIN" not in cluster.node("gpu1")["State"], 300)
+    fewer = {"cluster_mounts": {"/srv/data": {"export": True}}}
+    assert f"where job {job} may use it" in cluster.site(variables=fewer).succeeded().text
+    assert cluster.host("gpu1").mount_point("/scratch").exists
+    assert ann.runs("head", f"squeue --noheader --jobs={job} --format=%T; scancel {job}") == "RUNNING"
+    eventually(lambda: ann.runs("head", "squeue --noheader") == "", 300)
 
 
 def test_ssh_to_a_node_needs_a_job_there_and_lands_in_it_but_admits_the_admin(cluster, ann):

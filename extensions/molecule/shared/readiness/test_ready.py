@@ -1,0 +1,27 @@
+"""Under OpenPBS, Grid Engine and HPC Pack. The scenario department has Slurm's."""
+
+from lab.cluster import eventually
+
+# A container cannot mount. Taking the link away stands for a lost mount.
+MOUNT, UNMOUNT = "ln -s /run /data", "rm /data"
+
+
+def test_a_node_without_its_mount_takes_no_job_says_why_and_opens_by_itself(cluster, scheduler):
+    for name in scheduler.nodes:
+        cluster.root(name, MOUNT)
+    cluster.variables["cluster_mounts"] = {"/data": {"groups": [f"{scheduler.family}_compute"]}}
+    cluster.site().succeeded()
+    scheduler.shorten_intervals()
+    running = scheduler.start_job("n1")
+
+    cluster.root("n1", UNMOUNT)
+    # HPC Pack has nothing that runs before a job, so there only the closing is shown.
+    early = scheduler.queue_job("n1") if scheduler.lists_queued_jobs else None
+    eventually(lambda: not scheduler.is_usable("n1"), 60)
+    cluster.playbook("doctor").refused("n1: It is not ready for jobs: /data is not mounted")
+    scheduler.finish_job("n1", running)
+    assert not cluster.host("n1").file(f"{early}.started").exists
+
+    cluster.root("n1", MOUNT)
+    eventually(lambda: scheduler.is_usable("n1"))
+    scheduler.finish_job("n1", early or scheduler.start_job("n1"))
