@@ -206,7 +206,7 @@ def test_a_node_that_joins_without_its_mount_takes_no_queued_job_says_why_and_op
     jobs = [submit(ann, "--wrap 'ls /data/ && module load solver && id -un'") for _job in range(3)]
     site.lab.add("trixie", {"c03": {"groups": ["slurm_compute"], "shared": "/home", "preinstalled": "node-software"}})
     keep_the_labs_key_for_admin(site, "c03")
-    assert "/data is not mounted" in site.site().succeeded().summary
+    assert "/data is not mounted" in site.site().succeeded().text
     assert "/data is not mounted" in site.node("c03")["Reason"]
     assert site.root("head", "squeue --noheader --format=%T").split() == ["PENDING"] * 3
     site.root("c03", MOUNT)

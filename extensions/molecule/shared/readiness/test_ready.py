@@ -12,6 +12,9 @@ def test_a_node_without_its_mount_takes_no_job_says_why_and_opens_by_itself(clus
     cluster.variables["cluster_mounts"] = {"/data": {"groups": [f"{scheduler.family}_compute"]}}
     cluster.site().succeeded()
     scheduler.shorten_intervals()
+    if scheduler.family == "gridengine":
+        # An execd that runs takes up its new prolog only with its next load report.
+        cluster.root("n1", "systemctl restart gridengine-exec")
     running = scheduler.start_job("n1")
 
     cluster.root("n1", UNMOUNT)

@@ -177,6 +177,13 @@ class Slurm:
         repeated = "specified more than once" in reply.stderr
         return reply.words if reply.status or repeated else ""
 
+    def oci_fault(self) -> str:
+        """What is wrong with oci.conf, which no daemon reads before a container's job. scrun came with 23.02."""
+        if not self._installation.find("scrun"):
+            return ""
+        reply = self._run("scrun", "version")
+        return reply.words if reply.status and "oci.conf" in reply.stderr else ""
+
     def database_fault(self) -> str:
         reply = self._run("sacctmgr", "--noheader", "--parsable2", "show", "cluster")
         return reply.words if reply.status else ""

@@ -32,6 +32,11 @@ _GRES_KEYS = ("AutoDetect", "Cores", "Count", "File", "Flags", "Links", "Multipl
 def check_syntax(head: Head, wanted: Configuration, known_keys: Iterable[str]) -> None:
     with head.client_on(wanted.files) as slurm:
         fault = slurm.syntax_fault()
+        if not fault and "oci.conf" in wanted.files and (of_oci := slurm.oci_fault()):
+            words = re.sub(r"/\S*/muster-\w+/", "", of_oci)
+            raise MusterError(
+                f"Slurm refuses the new oci.conf: {words}. The configuration is unchanged. Correct slurm_oci_conf."
+            )
     if fault:
         unknown = re.search(r"unrecognized key: (\S+)", fault)
         hint = did_you_mean(unknown[1], [*known_keys, *_NODE_AND_PARTITION_KEYS]) if unknown else ""
