@@ -6,6 +6,14 @@ from lab.cluster import eventually
 MOUNT, UNMOUNT = "ln -s /run /data", "rm /data"
 
 
+def has_taken_up_its_prolog(cluster, scheduler):
+    """An execd that runs does so with its next load report."""
+    job = scheduler.start_job("n1")
+    found = cluster.root("n1", "grep -r ^prolog=/etc/muster /var/spool/gridengine/execd/n1/active_jobs; true")
+    scheduler.finish_job("n1", job)
+    return found
+
+
 def test_a_node_without_its_mount_takes_no_job_says_why_and_opens_by_itself(cluster, scheduler):
     for name in scheduler.nodes:
         cluster.root(name, MOUNT)
@@ -13,8 +21,7 @@ def test_a_node_without_its_mount_takes_no_job_says_why_and_opens_by_itself(clus
     cluster.site().succeeded()
     scheduler.shorten_intervals()
     if scheduler.family == "gridengine":
-        # An execd that runs takes up its new prolog only with its next load report.
-        cluster.root("n1", "systemctl restart gridengine-exec")
+        eventually(lambda: has_taken_up_its_prolog(cluster, scheduler))
     running = scheduler.start_job("n1")
 
     cluster.root("n1", UNMOUNT)
