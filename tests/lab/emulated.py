@@ -18,7 +18,7 @@ from .podman import AS_ROOT
 INSTALLED = "udev kmod linux-image-cloud-amd64 firewalld"
 AVAILABLE = (
     "munge slurmctld slurmd slurm-client slurm-wlm-jwt-plugin logrotate libpam-slurm-adopt chrony nfs-kernel-server "
-    "libpam-systemd quota"
+    "libpam-systemd quota e2fsprogs"
 )
 QUOTAS = "tune2fs -O project -Q usrquota,prjquota new"
 BOOT_SECONDS = 900

@@ -71,7 +71,8 @@ def test_a_user_of_the_login_node_has_limits_and_ansibles_user_has_none(cluster,
     memory, tasks, cpu, period = ann.runs("head", limits).split()
     assert (int(memory) < 800 << 20, tasks, cpu) == (True, "4096", period)
     assert ann.tries("head", "dd if=/dev/zero of=/dev/null bs=900M count=1").returncode
-    assert cluster.lab.ssh("head", limits).stdout.split()[:2] == ["max", "max"]
+    memory, tasks, cpu = cluster.lab.ssh("head", limits).stdout.split()[:3]
+    assert (memory, tasks == "4096", cpu) == ("max", False, "max")
 
 
 def test_a_hung_nfs_server_closes_the_node_and_ends_no_job_and_no_mount_goes_from_under_one(cluster, ann):

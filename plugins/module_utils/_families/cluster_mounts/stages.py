@@ -34,7 +34,9 @@ def mount_stages(host: MountsHost, machine: Machine) -> Iterator[Contents]:
         elif not (is_mounted(mount.target) or machine.dry_run):
             _check_client(host.name, mount, machine)
     packages += [exports.SERVER[manager]] if served.exports else []
-    packages += ["quota"] if served.home_quota_kb is not None or any(each.quota_kb for each in projects) else []
+    packages += ["quota"] if served.home_quota_kb is not None else []
+    # Its chattr puts a folder into a project, on XFS too.
+    packages += ["quota", "e2fsprogs"] if any(each.quota_kb for each in projects) else []
     facts = MountFacts([*mounting.dropped, *mounting.changed])
     yield Contents(INSTALL, list(map(Package, dict.fromkeys(packages))), facts)
     serve: list[Resource] = [*serving.project_folders(host.name, projects, machine), *roster(host, machine)]
