@@ -7,9 +7,12 @@ import os
 import syslog
 from typing import Any, TextIO
 
+from .._core.clock import Clock
 from .._core.errors import MusterError
 from .._core.runner import Runner
+from .._families.insight.mailed import use_for_mail
 from .._families.slurm.mail import send
+from . import asking_slurm
 
 
 def add_to(commands: Any) -> None:
@@ -23,8 +26,9 @@ def add_to(commands: Any) -> None:
 
 
 def run(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
+    use = use_for_mail(given.subject, os.environ, asking_slurm.view().slurm, Clock())
     try:
-        send(given.subject, given.to, given.server, given.sender, os.environ, Runner(syslog.syslog))
+        send(given.subject, given.to, given.server, given.sender, os.environ, Runner(syslog.syslog), use)
     except MusterError as fault:
         # slurmctld does not show what its MailProg says.
         syslog.syslog(syslog.LOG_ERR, str(fault))

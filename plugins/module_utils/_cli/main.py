@@ -12,7 +12,7 @@ from .._core.errors import MusterError
 # Each is the name of its file too.
 _COMMANDS = (
     *("app", "certificates", "changes", "collect", "directory", "health"),
-    *("history", "join", "mail", "ready", "report", "scale"),
+    *("history", "job", "join", "mail", "ready", "report", "scale", "usage", "why"),
 )
 
 

@@ -34,10 +34,13 @@ _DETAILS = {
 def resources(member: SlurmHost) -> list[Resource]:
     """slurmctld calls its MailProg as `-s SUBJECT ADDRESSES`."""
     command = shlex.join([PROGRAM_PATH, "mail", f"--server={member.mail_server}", f"--sender={member.mail_sender}"])
-    return [Program(), File(MAIL_PROGRAM, f'#!/bin/sh\n{HEADER}exec {command} -- "$2" "$3"\n', mode="0755")]
+    path = f'PATH="{member.prefix}/bin:$PATH"\n' if member.prefix else ""
+    return [Program(), File(MAIL_PROGRAM, f'#!/bin/sh\n{HEADER}{path}exec {command} -- "$2" "$3"\n', mode="0755")]
 
 
-def send(subject: str, to: str, server: str, sender: str, environment: Mapping[str, str], runner: Runner) -> None:
+def send(
+    subject: str, to: str, server: str, sender: str, environment: Mapping[str, str], runner: Runner, more: str = ""
+) -> None:
     """The subject and the addresses are a user's text."""
     # Imported here, since they would cost every probe of a controller 30 ms.
     import smtplib
@@ -47,7 +50,7 @@ def send(subject: str, to: str, server: str, sender: str, environment: Mapping[s
     here, addresses = socket.getfqdn(), [each.strip() for each in to.split(",") if each.strip()]
     if not addresses or any(each.startswith(("-", "|", "/")) or len(each.split()) > 1 for each in addresses):
         raise MusterError(f"No mail is sent to {to!r}. Give --mail-user addresses or login names.")
-    message, body = EmailMessage(), _body(environment)
+    message, body = EmailMessage(), _body(environment) + more
     message["Subject"] = subject = _one_line(subject)
     message["From"] = sender = sender or f"{getpass.getuser()}@{here}"
     message["Date"], message["Message-ID"] = formatdate(localtime=True), make_msgid(domain=here)

@@ -9,7 +9,7 @@ from ..._core.files import read_text
 from ..._core.hostlist import expand
 from ..._engine.repository import repository_files
 from ..._engine.resources.base import Resource
-from ..._engine.resources.files import File, Folder, Secret, Unwanted
+from ..._engine.resources.files import File, Folder, Program, Secret, Unwanted
 from ..._engine.resources.services import Service
 from ..._engine.resources.system import Hold, Package, User
 from ..._host import mariadb
@@ -116,6 +116,8 @@ def base_stage(
         stage.append(Secret("jwt", f"{host.conf_dir}/{JWT_KEY_FILE}", user, live.key_digests["jwt"]))
     if member.is_controller:
         stage.extend(mail.resources(member))
+    elif member.has("login"):
+        stage.append(Program())
     if member.has("primary"):
         stage.append(_slurmctld_unit(member, host, f"{host.conf_dir}/{HOME}"))
     if member.has("compute"):

@@ -15,6 +15,7 @@ from ..._core.codec import Format
 from ..._core.errors import MusterError
 from ..._core.files import make_folder
 from ..._engine.machine import Origin
+from . import stranded
 from .head import Head
 from .job_scripts import marked_in
 from .rehearsal.findings import AffectedJob
@@ -131,6 +132,10 @@ def recording(head: Head, subject: str, diff: Diff, action: str, jobs: Iterable[
         raise
     else:
         entry.ending = REFUSED if entry.ending == REFUSED else APPLIED
+        for group in (each for each in entry.jobs if each.fate == "waits" and entry.ending == APPLIED):
+            # A job may have ended meanwhile.
+            with suppress(MusterError):
+                stranded.mark(head.slurm, group.labels, group.reason, number, entry.began)
     finally:
         if entry.ending != INTERRUPTED:
             entry.ended = int(head.clock.now())

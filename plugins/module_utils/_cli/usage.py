@@ -1,0 +1,46 @@
+"""muster usage"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from datetime import datetime
+from typing import Any, TextIO
+
+from .._drivers.slurm.spent import read_spent
+from .._families.insight.usage import USE_FIELDS, WASTE_FIELDS, use_rows, waste_rows
+from .._families.insight.view import View
+from . import arguments, asking_slurm
+from .output import FORMATS, write_rows
+
+_ENDED = "--state=COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED"
+
+
+def add_to(commands: Any) -> None:
+    meaning = "show your accounts' use, shares and budgets"
+    parser = commands.add_parser("usage", help=meaning, description=meaning)
+    parser.set_defaults(run=run)
+    parser.add_argument("--waste", choices=("user", "account"), help="rank these by what their ended jobs left unused")
+    parser.add_argument("--since", type=arguments.moment, default="7d", metavar="TIME", help="for --waste (default 7d)")
+    parser.add_argument("--format", choices=FORMATS, default="table")
+
+
+def run(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
+    view = asking_slurm.view()
+    if given.waste:
+        start = datetime.fromtimestamp(given.since).isoformat()
+        jobs = read_spent(view.slurm, f"--starttime={start}", "--endtime=now", _ENDED)
+        write_rows(out, given.format, (given.waste, *WASTE_FIELDS), waste_rows(jobs, given.waste))
+        return
+    user = asking_slurm.own_name()
+    rows = [{**row, "refills": view.refilling()} for row in use_rows(view, user, _led_by(user, view))]
+    write_rows(out, given.format, USE_FIELDS, rows)
+    if given.format == "table":
+        out.write(f"{view.refilling()}\n" if rows else "You are in no account.\n")
+
+
+def _led_by(user: str, view: View) -> list[str]:
+    if not os.getuid():
+        return ["root"]
+    rows = view.slurm.accounting_rows("account", ["Account", "Coordinators"], "WithCoord")
+    return [account for account, names in rows if user.lower() in names.lower().split(",")]
