@@ -10,7 +10,7 @@ REASONS = """
 import ctypes, glob
 name_of = ctypes.CDLL(glob.glob("/usr/lib/*/slurm-wlm/libslurmfull.so")[0]).job_state_reason_string
 name_of.restype = ctypes.c_char_p
-print(*{name_of(number).decode() for number in range(1000)} - {"InvalidReason"})
+print(*{name_of(number).decode() for number in range(1000)} - {name_of(9999).decode()})
 """
 VARIABLES = {
     "slurm_node_conf": {"CPUs": 4, "Sockets": 1, "CoresPerSocket": 4, "ThreadsPerCore": 1, "Boards": 1},
@@ -20,7 +20,6 @@ VARIABLES = {
         "EnforcePartLimits": "NO",
         "JobAcctGatherParams": "OverMemoryKill",
         "JobAcctGatherFrequency": 1,
-        "PrivateData": "jobs,usage,users",
         "SchedulerParameters": ["sched_interval=1", "bf_interval=1", "batch_sched_delay=0"],
     },
     "slurm_partitions": {"batch": {"Default": True}, "short": {"MaxTime": "10:00"}, "spare": {}},
@@ -45,7 +44,7 @@ def built(cluster):
 @pytest.fixture(autouse=True)
 def empty_queue(cluster):
     yield
-    cluster.root("head", "scancel --user=researcher")
+    cluster.root("head", "scancel --user=researcher; scancel --user=root")
     eventually(lambda: not cluster.root("head", "squeue --noheader"))
 
 
@@ -149,7 +148,9 @@ def test_the_jobs_ahead_are_counted_with_the_factor_that_puts_them_there(cluster
 
 
 def test_a_request_that_nothing_can_meet_says_so(cluster):
-    answer(cluster, submit(cluster, "--nodes=3"), "It can never start: it asks for 3 CPUs on 3 nodes, and batch has 1")
+    job = submit(cluster, "--hold")
+    cluster.root("head", f"scontrol update JobId={job} NumNodes=3 && scontrol release {job}")
+    answer(cluster, job, "It can never start: it asks for 3 CPUs on 3 nodes, and batch has 1 node")
 
 
 def test_a_drained_node_and_a_closed_partition_are_named(cluster):
@@ -175,7 +176,9 @@ def test_a_job_that_a_change_has_stranded_names_that_change(cluster):
     job = submit(cluster, "--partition=spare --time=120")
     cluster.variables["slurm_partitions"] = {**VARIABLES["slurm_partitions"], "spare": {"MaxTime": "1:00:00"}}
     cluster.site(variables={"slurm_allow_stranding": True}).succeeded()
-    number = json.loads(cluster.root("head", "muster changes --format json"))[-1]["id"]
+    (number,) = (
+        each["id"] for each in json.loads(cluster.root("head", "muster changes --format json")) if each["jobs"]
+    )
     answer(cluster, job, "spare allows 1 h", f"This came with the cluster's change {number}, of")
 
 
@@ -184,11 +187,21 @@ def test_a_job_that_a_change_has_stranded_names_that_change(cluster):
     [
         ("no-such-program", "the status 127"),
         ("kill -SEGV $$", "the signal SIGSEGV"),
-        ('python3 -c "import time; held = [0] * (30 << 20); time.sleep(60)"', "It ran out of memory"),
     ],
 )
 def test_a_failed_job_says_why(cluster, command, words):
     answer(cluster, ended(cluster, submit(cluster, command=command)), words)
+
+
+def submit_measured(cluster, options, code):
+    """In a container, Slurm can sample only root's processes."""
+    command = f'python3 -c "import time; held = [0] * (10 << 20)\n{code}"'
+    return cluster.root("login1", f"sbatch --parsable --chdir=/tmp --output=/dev/null {options} --wrap '{command}'")
+
+
+def test_a_job_that_ran_out_of_memory_is_told_how_much_to_ask_for(cluster):
+    job = ended(cluster, submit_measured(cluster, "--mem=50", "time.sleep(600)"))
+    answer(cluster, job, "It ran out of memory", "It had 50 MB. Submit it with --mem=100M")
 
 
 def test_a_job_that_lost_its_node_or_ran_out_of_time_says_so(cluster):
@@ -215,23 +228,16 @@ def test_a_job_that_sleeps_used_nothing_and_one_that_spins_what_the_kernel_gave_
     assert (waste[0]["user"], waste[0]["idle_cpu_hours"] > 15 / 3600) == ("researcher", True)
 
 
-def test_a_running_array_shows_each_task(cluster):
-    array = submit(cluster, "--array=1-2", 'python3 -c "import time\nwhile time.process_time() < 2: pass"; sleep 600')
+def test_a_running_array_shows_each_tasks_cpu_and_memory(cluster):
+    array = submit_measured(cluster, "--array=1-2 --mem=200", "while time.process_time() < 2: pass\ntime.sleep(600)")
 
-    def cpu_seconds():
-        shown = cluster.lab.ssh("login1", f"muster job {array} --format json", "researcher").stdout
-        return [each["cpu_seconds"] or 0 for each in json.loads(shown or '{"runs": []}')["runs"]]
+    def measured():
+        runs = json.loads(cluster.root("login1", f"muster job {array} --format json || echo {{}}")).get("runs", ())
+        return [each for each in runs if (each["cpu_seconds"] or 0) >= 1]
 
-    eventually(lambda: [seconds >= 1 for seconds in cpu_seconds()] == [True, True])
+    eventually(lambda: len(measured()) == 2)
+    assert all(40 < each["memory_percent"] < 60 for each in measured())
     assert f"{array}_2  RUNNING" in cluster.user(f"muster job {array}")
-
-
-def test_under_private_data_another_user_learns_nothing(cluster):
-    for job in (ended(cluster, submit(cluster, command="false")), running(cluster), submit(cluster, "--hold")):
-        for command in ("why", "job"):
-            theirs = cluster.lab.ssh("login1", f"muster {command} {job}")
-            assert (theirs.stdout, f"Slurm shows you no job {job}" in theirs.stderr) == ("", True)
-    assert "researcher" not in cluster.lab.ssh("login1", "muster usage; muster usage --waste user").stdout
 
 
 def test_usage_shows_what_is_left_of_a_budget_and_how_it_refills(cluster):
@@ -240,3 +246,13 @@ def test_usage_shows_what_is_left_of_a_budget_and_how_it_refills(cluster):
     assert (grant["account"], grant["budget"], grant["budget_hours"]) == ("grant", "cpu", 2)
     assert (1.9 < grant["left_hours"] <= 2, grant["refills"]) == (True, "Usage halves every 7-00:00:00.")
     assert {row["user"] for row in rows} == {"", "researcher"}
+
+
+def test_under_private_data_another_user_learns_nothing(cluster):
+    cluster.site(variables={"slurm_conf": {**VARIABLES["slurm_conf"], "PrivateData": "jobs,usage,users"}}).succeeded()
+    answer(cluster, submit(cluster, "--account=grant --time=300"), "whose figures Slurm does not show you")
+    for job in (ended(cluster, submit(cluster, command="false")), running(cluster), submit(cluster, "--hold")):
+        for command in ("why", "job"):
+            theirs = cluster.lab.ssh("login1", f"muster {command} {job}")
+            assert (theirs.stdout, f"Slurm shows you no job {job}" in theirs.stderr) == ("", True)
+    assert "researcher" not in cluster.lab.ssh("login1", "muster usage; muster usage --waste user").stdout

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
-from ..._core.errors import some_of
+from ..._core.errors import MusterError, some_of
 from ..._core.hostlist import expand, fold, fold_by_text
 from ..._drivers.slurm import limits
 from ..._drivers.slurm.replies import NodeStatus, listed
@@ -168,11 +170,12 @@ def _factor(job: Queued, other: str, view: View) -> str:
     """In which part of its priority a usual job ahead leads the most."""
     if view.config.get("PriorityType") != "priority/multifactor":
         return "they came first"
-    listing = ("--noheader", f"--jobs={job['JobID']},{other}", f"--format=%i %N {' '.join(_FACTORS)}")
-    rows = {
-        row[0]: list(map(float, row[1:])) for row in map(str.split, view.slurm.printed("sprio", *listing).splitlines())
-    }
-    if not rows.keys() >= {job["JobID"], other}:
-        return "of a priority that an admin has set"
-    nice, *leads = (theirs - ours for ours, theirs in zip(rows[job["JobID"]], rows[other]))
-    return max(zip([-nice, *leads], ["of --nice", *_FACTORS.values()]))[1]
+    # sprio 24.11 refuses a list of jobs.
+    listing = ("--noheader", f"--format=%N {' '.join(_FACTORS)}")
+    with suppress(MusterError, IndexError), ThreadPoolExecutor() as pool:
+        shown = pool.map(lambda each: view.slurm.printed("sprio", *listing, f"--jobs={each}"), (job["JobID"], other))
+        rows = [text.splitlines()[0].split() for text in shown]
+        nice, *leads = (float(theirs) - float(ours) for ours, theirs in zip(*rows))
+        return max(zip([-nice, *leads], ["of --nice", *_FACTORS.values()]))[1]
+    # sprio has no row for a job that has just started, or whose priority an admin has set.
+    return "of their priority"
