@@ -119,6 +119,16 @@ muster_job_templates:
       - {variable: user, question_name: User, type: text, required: false}
       - {<<: *nodes, required: false}
       - {variable: reservation, question_name: Reservation, type: text, required: false}
+  maintenance:
+    description: Announce, list, cancel or close a maintenance window.
+    playbook: playbooks/maintenance.yml
+    survey:
+      - {variable: step, question_name: Step, type: multiplechoice, choices: [list, announce, cancel, close], default: list, required: true}
+      - {variable: start, question_name: "Start, as now or 2030-01-31T08:00", type: text, required: false}
+      - {variable: duration, question_name: "Duration, as 8h", type: text, required: false}
+      - {<<: *nodes, required: false}
+      - {variable: message, question_name: What users are told, type: text, required: false}
+      - {variable: accept_waiting, question_name: Accept that jobs wait, type: multiplechoice, choices: ["false", "true"], default: "false", required: true}
   app session:
     description: Start or stop a session as the user who launches this.
     playbook: playbooks/app.yml

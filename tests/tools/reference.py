@@ -12,7 +12,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 FOLDER = CHECKOUT / "docs/reference"
 ANSIBLES = re.compile("cache|compose|groups|keyed_groups|strict|leading_separator|use_extra_vars")
 # The pages of the variables that belong to playbooks and to no role, with their folders among the families.
-PLAYBOOKS = {"node_state": "node_state", "care": "care", "verify": "verify"}
+PLAYBOOKS = {"node_state": "node_state", "care": "care", "verify": "verify", "maintenance": "maintenance"}
 NOTE = "<!-- Written by `make docs`. Change its source. -->"
 
 

@@ -39,7 +39,7 @@ def test_whatever_a_task_names_was_made_before_it(calls):
         assert {("workflow_job_template_node", each) for each in arguments.get("success_nodes", [])} <= made
         assert (CHECKOUT / arguments.get("playbook", arguments.get("source_path", ""))).exists()
         made.add((module, arguments.get("name") or arguments["identifier"]))
-    assert len(made) == 26
+    assert len(made) == 27
 
 
 def test_each_launch_takes_the_newest_commit(calls):
@@ -72,20 +72,24 @@ def test_a_job_has_the_files_beside_its_inventory_an_inline_vault_value_and_no_d
 def test_the_inventory_may_be_a_folder_and_the_site_may_add_variables_of_its_own(tmp_path):
     calls = recorded(tmp_path, awx_inventory_path="inventories/examples/minimal", awx_extra_vars={"a": 1})
     given = [each["extra_vars"] for module, each in calls if module == "job_template"]
-    assert given == [{"inventory_dir": "/runner/project/inventories/examples/minimal", "a": 1}] * 13
+    assert given == [{"inventory_dir": "/runner/project/inventories/examples/minimal", "a": 1}] * 14
 
 
 def variables_of(playbook):
     text = (CHECKOUT / playbook).read_text()
     if not (job := re.search(r"muster_job: (\w+)", text)):
         return set(re.findall(r"\{\{ (\w+)", text))
-    options = [each for family in ("node_state", "care", "slurm", "verify") for each in options_of(family).items()]
+    options = [
+        each
+        for family in ("node_state", "care", "slurm", "verify", "maintenance")
+        for each in options_of(family).items()
+    ]
     return {name for name, each in options if f"C({job[1]})" in str(each["description"])}
 
 
 def test_each_survey_asks_only_for_what_its_playbook_reads(calls):
     surveys = [(each["playbook"], each["survey_spec"]["spec"]) for _module, each in calls if "survey_spec" in each]
-    assert len(surveys) == 8
+    assert len(surveys) == 9
     for playbook, questions in surveys:
         assert {each["variable"] for each in questions} <= variables_of(playbook), playbook
         assert all(each.keys() >= {"question_name", "type", "required"} for each in questions)

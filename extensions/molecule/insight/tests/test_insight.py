@@ -12,33 +12,6 @@ name_of = ctypes.CDLL(glob.glob("/usr/lib/*/slurm-wlm/libslurmfull.so")[0]).job_
 name_of.restype = ctypes.c_char_p
 print(*{name_of(number).decode() for number in range(1000)} - {name_of(9999).decode()})
 """
-VARIABLES = {
-    "slurm_node_conf": {"CPUs": 4, "Sockets": 1, "CoresPerSocket": 4, "ThreadsPerCore": 1, "Boards": 1},
-    "slurm_conf": {
-        "SlurmdParameters": "config_overrides",
-        "Licenses": "solver:1",
-        "EnforcePartLimits": "NO",
-        "JobAcctGatherParams": "OverMemoryKill",
-        "JobAcctGatherFrequency": 1,
-        "SchedulerParameters": ["sched_interval=1", "bf_interval=1", "batch_sched_delay=0"],
-    },
-    "slurm_partitions": {"batch": {"Default": True}, "short": {"MaxTime": "10:00"}, "spare": {}},
-    "slurm_accounts": {
-        "qos": {"single": {"MaxJobsPerUser": 1}, "brief": {"MaxWall": "30:00"}, "urgent": {"Priority": 10}},
-        "accounts": {
-            "lab": {"users": ["researcher", "admin"], "QOS": ["normal", "single", "brief", "urgent"]},
-            "faculty": {"GrpTRES": {"cpu": 1}, "accounts": {"small": {"users": ["researcher"]}}},
-            "grant": {"GrpTRESMins": {"cpu": 120}, "users": ["researcher"]},
-        },
-        "users": {"researcher": {"DefaultAccount": "lab"}},
-    },
-}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def built(cluster):
-    cluster.variables |= VARIABLES
-    cluster.site().succeeded()
 
 
 @pytest.fixture(autouse=True)
@@ -174,7 +147,7 @@ def test_a_job_that_would_run_into_maintenance_is_told_the_time_that_fits_before
 def test_a_job_that_a_change_has_stranded_names_that_change(cluster):
     running(cluster, "--ntasks=4")
     job = submit(cluster, "--partition=spare --time=120")
-    cluster.variables["slurm_partitions"] = {**VARIABLES["slurm_partitions"], "spare": {"MaxTime": "1:00:00"}}
+    cluster.variables["slurm_partitions"] = {**cluster.variables["slurm_partitions"], "spare": {"MaxTime": "1:00:00"}}
     cluster.site(variables={"slurm_allow_stranding": True}).succeeded()
     (number,) = (
         each["id"] for each in json.loads(cluster.root("head", "muster changes --format json")) if each["jobs"]
@@ -249,7 +222,9 @@ def test_usage_shows_what_is_left_of_a_budget_and_how_it_refills(cluster):
 
 
 def test_under_private_data_another_user_learns_nothing(cluster):
-    cluster.site(variables={"slurm_conf": {**VARIABLES["slurm_conf"], "PrivateData": "jobs,usage,users"}}).succeeded()
+    cluster.site(
+        variables={"slurm_conf": {**cluster.variables["slurm_conf"], "PrivateData": "jobs,usage,users"}}
+    ).succeeded()
     answer(cluster, submit(cluster, "--account=grant --time=300"), "whose figures Slurm does not show you")
     for job in (ended(cluster, submit(cluster, command="false")), running(cluster), submit(cluster, "--hold")):
         for command in ("why", "job"):

@@ -118,7 +118,9 @@ def _explain_reserved(job: Queued, nodes: Sequence[NodeStatus], view: View) -> A
         if _is_enough(job, nodes):
             continue
         kind = "maintenance" if "MAINT" in each.get("Flags", "") else "reservation"
-        what = f"the {kind} {each['ReservationName']} ({words.moment(start)} to {words.moment(end)})"
+        span = f"{words.moment(start)} to {words.moment(int(each.get('Planned', end)))}"
+        name = "" if each["ReservationName"] == kind else f" {each['ReservationName']}"
+        what = f"the {kind}{name} ({', '.join(filter(None, [span, each.get('Message')]))})"
         if start <= view.now:
             return Answer(f"The nodes that it needs are in {what}.", "It can start after that.")
         limit = "no time limit" if job.seconds is None else f"a time limit of {words.duration(job.seconds)}"

@@ -12,6 +12,7 @@ from ..._drivers.slurm import limits
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.holders import Holder, parse_holders
 from ..._drivers.slurm.replies import NodeStatus, listed, pairs_in, seconds_in
+from ..._drivers.slurm.windows import window_in
 
 FIELDS = (
     *("JobID", "JobArrayID", "UserName", "Account", "QOS", "Partition", "State", "Reason", "Dependency", "TimeLimit"),
@@ -109,11 +110,17 @@ class View:
 
     @cached_property
     def reservations(self) -> list[dict[str, str]]:
-        return self._listed("reservations", "ReservationName")
+        """A window of Muster's has its planned end, and what the admin has said of it."""
+        found = []
+        for line in self._lines("reservations", "ReservationName"):
+            window = window_in(line)
+            planned = {"Planned": str(window.end), "Message": window.message} if window else {}
+            found.append({**pairs_in(line.partition(" Comment=")[0]), **planned})
+        return found
 
     @cached_property
     def licenses(self) -> list[dict[str, str]]:
-        return self._listed("licenses", "LicenseName")
+        return list(map(pairs_in, self._lines("licenses", "LicenseName")))
 
     @cached_property
     def config(self) -> dict[str, str]:
@@ -142,6 +149,6 @@ class View:
             ways += [f"is reset {period}"] if period not in ("none", "now") else []
         return f"Usage {' and '.join(ways)}." if ways else "Usage neither decays nor is reset."
 
-    def _listed(self, what: str, first_key: str) -> list[dict[str, str]]:
+    def _lines(self, what: str, first_key: str) -> list[str]:
         lines = self.slurm.printed("scontrol", "--oneliner", "show", what).splitlines()
-        return [pairs_in(line.partition(" Comment=")[0]) for line in lines if line.startswith(f"{first_key}=")]
+        return [line for line in lines if line.startswith(f"{first_key}=")]

@@ -19,6 +19,7 @@ from ...._engine.machine import Machine
 from ...._engine.resources.base import RUN_SITE
 from ...._host.gpus import count_gpus
 from ...._host.network import addresses_of, connection_fault
+from ...maintenance.windows import overruns
 from .. import timeouts
 from ..configure import apply_accounts, configure
 from ..database import Database
@@ -58,7 +59,7 @@ def _diagnosis(head: Head) -> Diagnosis:
     try:
         findings += _controller_findings(head, conf)
         statuses = [node for node in head.slurm.nodes() if not {"POWERED_DOWN", "POWERING_UP"} & set(node.flags)]
-        findings += drain_findings(statuses)
+        findings += [*drain_findings(statuses), *overruns(head)]
         notices = [*closed_partitions(head), *older_nodes(statuses, head.installation.version_of("slurmctld") or "")]
     except MusterError as fault:
         return Diagnosis([*findings, f"slurmctld does not answer: {fault}. Check munge and its log."])
