@@ -17,13 +17,14 @@ def test_a_window_loses_no_job_and_a_node_that_was_broken_in_it_stays_shut(clust
     def maintenance(step, **variables):
         return cluster.playbook("maintenance", step=step, **variables)
 
-    far = {"start": "2099-01-31T08:00", "duration": "8h"}
+    day = cluster.root("head", "date --date=+30days +%F")
+    far = {"start": f"{day}T08:00", "duration": "8h"}
     refused = maintenance("announce", **far).refused("accept_waiting=true").summary
     assert f"and is not ended: job {running} (researcher)" in refused
     assert f"until it is closed: job {queued} (researcher)" in refused
     assert "a new job in batch with no time limit" in refused
-    maintenance("announce", **far, message="New firmware, it's $HOME", accept_waiting=True).succeeded()
-    notice = "from 2099-01-31 08:00 to 2099-01-31 16:00. New firmware, it's $HOME"
+    maintenance("announce", **far, message="New firmware; $(id)", accept_waiting=True).succeeded()
+    notice = f"from {day} 08:00 to {day} 16:00. New firmware; $(id)"
     assert notice in cluster.user("bash -lic true 2>/dev/null")
     assert maintenance("announce", **far).succeeded().changed == set()
     assert "No window is announced" in maintenance("cancel").succeeded().summary

@@ -104,9 +104,11 @@ class Maintenance(Verify):
         if message and not (message.isprintable() and len(message) <= 200 and '"' not in message):
             raise MusterError("message must be one line of up to 200 characters, with no double quote.")
         nodes = None
-        if not is_blank(given["nodes"]):
+        if not is_blank(given.variables.get("nodes")):
             hosts = [
-                host for host in hosts_matching(self.run, given["nodes"]) if inventory.is_in(host, "slurm_compute")
+                host
+                for host in hosts_matching(self.run, given.variables.get("nodes"))
+                if inventory.is_in(host, "slurm_compute")
             ]
             if not (nodes := [node_name(inventory.variables_of(host)) for host in hosts]):
                 raise MusterError("nodes names no compute node. Correct it, or leave it out for all of them.")

@@ -18,6 +18,8 @@ from ..slurm.head import Head
 
 _FIRST_WITH_COMMENTS = (23, 2)
 _USUAL_DAYS = 30
+# What Slurm may record for a job that has none.
+_NO_LIMIT = 365 * 86400
 # Slurm rounds a start, and a run takes some seconds.
 _SAME_SECONDS = 60
 
@@ -182,7 +184,7 @@ def _would_wait(window: Window, jobs: Sequence[Job], slurm: Windows, now: float)
         partition, minutes, user = line.split("|")
         seconds = int(minutes) * 60 if minutes.isdecimal() else shut.get(partition) or math.inf
         if partition in shut and seconds > gap:
-            usual[partition, seconds].append(user)
+            usual[partition, seconds if seconds < _NO_LIMIT else math.inf].append(user)
     for (partition, seconds), users in sorted(usual.items(), key=lambda each: -len(each[1]))[:10]:
         limit = "no time limit" if seconds == math.inf else f"--time={words.time_option(seconds)}"
         counts = f"{words.count(len(users), 'job')} of {words.count(len(set(users)), 'user')} in {_USUAL_DAYS} days"
