@@ -194,8 +194,8 @@ def test_a_job_that_reaches_a_node_before_it_has_closed_is_requeued_and_runs_onc
     for name in ("c01", "c02"):
         site.root(name, MOUNT)
     await_open(site, "c01", "c02")
-    # Slurm lets a requeued job wait for two minutes.
-    site.root("head", f"scontrol update job {early} StartTime=now")
+    # Slurm lets a requeued job wait for two minutes. If the node happened to close first, it runs already.
+    site.root("head", f"scontrol update job {early} StartTime=now; true")
     assert ending(site, early) == ("COMPLETED", "c02")
     finish(site, running)
 

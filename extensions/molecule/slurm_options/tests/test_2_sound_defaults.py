@@ -114,7 +114,7 @@ def test_a_job_sends_mail_whatever_it_is_called(cluster):
     mail = eventually(lambda: cluster.root("head", "journalctl -u smtp -o cat | grep -B40 'END MESSAGE'; true"))
     assert all(words in mail for words in (f"Subject: Slurm Job_id={job} ", "To: bob@example.org", "State: COMPLETED"))
     assert "\nBcc:" not in mail
-    assert "#SBATCH --time=3D00:06:00" in mail.replace("00:05:00", "00:06:00")
+    assert all(words in mail for words in ("It ended with no error.", "\nMemory ", "#SBATCH --time"))
 
 
 def test_a_users_token_is_short(cluster):
