@@ -117,7 +117,7 @@ muster_job_templates:
     playbook: playbooks/verify.yml
     survey:
       - {variable: user, question_name: User, type: text, required: false}
-      - {<<: *nodes, required: false}
+      - {variable: nodes, question_name: "Nodes, if not all", type: text, required: false}
       - {variable: reservation, question_name: Reservation, type: text, required: false}
   maintenance:
     description: Announce, list, cancel or close a maintenance window.
@@ -126,7 +126,7 @@ muster_job_templates:
       - {variable: step, question_name: Step, type: multiplechoice, choices: [list, announce, cancel, close], default: list, required: true}
       - {variable: start, question_name: "Start, as now or 2030-01-31T08:00", type: text, required: false}
       - {variable: duration, question_name: "Duration, as 8h", type: text, required: false}
-      - {<<: *nodes, required: false}
+      - {variable: nodes, question_name: "Nodes, if not all", type: text, required: false}
       - {variable: message, question_name: What users are told, type: text, required: false}
       - {variable: accept_waiting, question_name: Accept that jobs wait, type: multiplechoice, choices: ["false", "true"], default: "false", required: true}
   app session:

@@ -31,27 +31,26 @@ def lab_of(hosts, kind):
         lab.destroy()
 
 
+def load(cluster, entries):
+    (cluster.folder / "all.ldif").write_text("".join(entries))
+    podman("cp", str(cluster.folder / "all.ldif"), f"{cluster.lab.container('head')}:/opt/")
+    cluster.root("head", "ldapadd -QY EXTERNAL -H ldapi:/// -f /opt/all.ldif > /dev/null")
+
+
 def syncs(users):
     """The first, which adds everyone, and the next. Each group of ten has an account."""
     head = {"groups": ["slurm_controller", "slurm_database", "directory"], "preinstalled": "head"}
     with lab_of({"head": head}, Cluster) as cluster:
         server, groups = Slapd(cluster, "head"), [f"g{number}" for number in range(users // 10)]
-        server.apply(user_entry("first", 9999))
+        members = ([f"u{at * 10 + number}" for number in range(10)] for at in range(len(groups)))
+        load(cluster, [user_entry("first", 9999), *map(group_entry, groups, range(50_000, 99_999), members)])
         cluster.variables |= server.variables(Slapd.reader) | {"directory_base": BASE, "directory_home_folders": []}
         cluster.site(variables={"directory_accounts": dict.fromkeys(groups)}).succeeded()
-        cluster.root(
-            "head",
-            "systemctl stop muster-directory.timer muster-directory; mv /usr/bin/sacctmgr /usr/bin/sacctmgr.real",
-        )
+        cluster.root("head", "systemctl stop muster-directory.timer muster-directory")
+        cluster.root("head", "mv /usr/bin/sacctmgr /usr/bin/sacctmgr.real")
         cluster.put("head", "/usr/bin/sacctmgr", COUNTING, "755")
-        entries = [user_entry(f"u{number}", 10_000 + number) for number in range(users)]
-        entries += [
-            group_entry(name, 50_000 + at, [f"u{at * 10 + n}" for n in range(10)]) for at, name in enumerate(groups)
-        ]
-        (cluster.folder / "all.ldif").write_text("".join(entries))
-        for path in (cluster.folder / "all.ldif", CHECKOUT / "tests/lab/sync_call.py"):
-            podman("cp", str(path), f"{cluster.lab.container('head')}:/opt/")
-        cluster.root("head", "ldapadd -QY EXTERNAL -H ldapi:/// -f /opt/all.ldif > /dev/null")
+        load(cluster, [user_entry(f"u{number}", 10_000 + number) for number in range(users)])
+        podman("cp", str(CHECKOUT / "tests/lab/sync_call.py"), f"{cluster.lab.container('head')}:/opt/")
         measured = [json.loads(cluster.root("head", "python3 /opt/sync_call.py")) for _sync in range(2)]
         assert int(cluster.root("head", "sacctmgr -nP show association format=User | grep -c ^u")) == users
         return measured

@@ -24,6 +24,7 @@ NODES = "".join(
     f"NodeName={name} State=IDLE Partitions=p CPUTot=8 RealMemory={memory} Gres={gres} AvailableFeatures={has}\n"
     for name, memory, gres, has in (("c1", 9000, "(null)", "ssd"), ("g1", 4000, "gpu:a100:2", "nvlink"))
 )
+NODES += "NodeName=c2 State=IDLE+DRAIN Partitions=q CPUTot=8 Reason=not ready\n"
 AMOUNTS = st.builds(Amount, st.none() | st.integers(0, 2**63), st.integers(0, 2**50))
 
 
@@ -42,6 +43,10 @@ def job(*steps, state="COMPLETED", seconds=1000, **given_here):
 
 def test_a_reason_that_is_not_known_is_passed_on():
     assert answer(Reason="MoonPhase") == "Slurm gives the reason: MoonPhase."
+
+
+def test_a_requeued_job_is_told_of_the_closed_node_that_it_needs():
+    assert "out of service is c2 (not ready)" in answer(Reason="BeginTime", Partition="q")
 
 
 @pytest.mark.parametrize(

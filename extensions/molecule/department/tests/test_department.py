@@ -117,6 +117,12 @@ def test_the_head_admits_only_admins_and_a_project_only_its_group(site):
     assert not site.host("head").file("/home/stranger1").exists
 
 
+def test_a_misspelt_group_shuts_nobody_out(site):
+    slip = {"directory_accounts": {**site.variables["directory_accounts"], "physics": "phisics"}}
+    site.site("--limit=login1", variables=slip).refused("The directory has no group phisics")
+    assert site.people["bob"].runs("login1", "id -un") == "bob"
+
+
 def test_a_newcomer_can_submit_with_no_playbook_run(site):
     site.directory.apply(site.person("dee"))
     dee = site.people["dee"]

@@ -217,7 +217,7 @@ def test_usage_shows_what_is_left_of_a_budget_and_how_it_refills(cluster):
     rows = muster(cluster, "usage")
     (grant,) = (row for row in rows if row["budget"])
     assert (grant["account"], grant["budget"], grant["budget_hours"]) == ("grant", "cpu", 2)
-    assert (1.9 < grant["left_hours"] <= 2, grant["refills"]) == (True, "Usage halves every 7-00:00:00.")
+    assert (1.9 < grant["left_hours"] <= 2, grant["refills"]) == (True, "Usage halves every 7 d.")
     assert {row["user"] for row in rows} == {"", "researcher"}
 
 

@@ -15,10 +15,10 @@ from ..._engine.resources.base import Resource
 from ..._engine.standing import Standing
 from ..cluster_base.exports import NFS_PORT
 from ..cluster_base.family import FAMILY as CLUSTER_BASE
-from . import stages
 from .mounting import Mounting, our_targets
 from .serving import EXPORTS
 from .spec import MountsHost, Storage
+from .stages import INSTALL, MOUNT, SERVE, UNEXPORT, mount_stages, roster
 
 if TYPE_CHECKING:
     from ..._engine.running.run import Run
@@ -31,7 +31,7 @@ class ClusterMounts(Family[Storage, MountsHost]):
     after = ("cluster_base", "directory", "cluster_packages")
     stands_alone = False
     cluster_type, host_type = Storage, MountsHost
-    stage_order = (stages.INSTALL, stages.SERVE, stages.MOUNT, stages.UNEXPORT)
+    stage_order = (INSTALL, SERVE, MOUNT, UNEXPORT)
 
     def is_used(self, inventory: Inventory) -> bool:
         return inventory.declares("cluster_mounts", "cluster_projects", "cluster_home_quota")
@@ -60,7 +60,7 @@ class ClusterMounts(Family[Storage, MountsHost]):
         return cluster, replace(host, served=served)
 
     def stages(self, cluster: Storage, host: MountsHost, machine: Machine) -> Iterator[Contents]:
-        return stages.mount_stages(host, machine)
+        return mount_stages(host, machine)
 
     def add_standing(self, cluster: Storage, host: MountsHost, machine: Machine, standing: Standing) -> None:
         if host.mounts is not None and not machine.departed.wholly:
@@ -73,7 +73,7 @@ class ClusterMounts(Family[Storage, MountsHost]):
         return Mounting(host, machine).resources()
 
     def roster(self, cluster: Storage, host: MountsHost, machine: Machine) -> Sequence[Resource]:
-        return stages.roster(host, machine) if EXPORTS.exists() else []
+        return roster(host, machine) if EXPORTS.exists() else []
 
     def steps(self, run: Run) -> list[Step]:
         from .building import mount_steps

@@ -13,6 +13,7 @@ from ..._engine.resources.base import HEADER, Resource
 from ..._engine.resources.files import Block, File, Unwanted
 from ..._engine.resources.system import Command
 from ..._host.paths import groups_of_user, ids_of
+from .groups import KnownGroups
 
 PAM_FOLDER, SSHD_CONFIG = Path("/etc/pam.d"), Path("/etc/ssh/sshd_config")
 _GROUPS, _CHECK = "/etc/muster/login-groups", "/usr/local/sbin/muster-may-log-in"
@@ -30,6 +31,8 @@ def pam_rules(groups: Sequence[str] | None) -> Iterator[Resource]:
     rules = ["account [success=ok user_unknown=ignore default=die] pam_sss.so"]
     if groups is not None:
         rules.append(f"account requisite pam_exec.so quiet stdout {_CHECK}")
+        admitted = set((read_text(Path(_GROUPS)) or "").splitlines())
+        yield KnownGroups(tuple(name for name in groups if name not in admitted))
         yield File(_GROUPS, "".join(f"{name}\n" for name in groups))
         yield File(_CHECK, _CHECK_TEXT, mode="0755")
     lines = [f"account [success={len(rules)} default=ignore] pam_localuser.so", *rules]

@@ -88,9 +88,9 @@ def described(use: Use) -> Iterator[str]:
     def line(name: str, percent: float | None, detail: str) -> str:
         return f"{name:7}{'unknown' if percent is None else f'{percent:.0f}%':>8}  {detail}"
 
-    cpu = "" if use.cpu_percent is None else f"{use.cpu_percent * use.cpus / 100:.1f} of "
+    cpu = "of " if use.cpu_percent is None else f"{use.cpu_percent * use.cpus / 100:.1f} of "
     yield line("CPU", use.cpu_percent, f"{cpu}{words.count(use.cpus, 'CPU')}")
-    peak = "" if use.peak_memory_mb is None else f"{words.size(use.peak_memory_mb)} at its peak, of "
+    peak = "of " if use.peak_memory_mb is None else f"{words.size(use.peak_memory_mb)} at its peak, of "
     yield line("Memory", use.memory_percent, f"{peak}{words.size(use.memory_mb)}")
     if use.gpus:
         yield line("GPU", use.gpu_percent, f"at its peak, of {words.count(use.gpus, 'GPU')}")

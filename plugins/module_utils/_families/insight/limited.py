@@ -51,7 +51,7 @@ class Binding:
     def whose(self) -> str:
         holder = self.holder
         if holder.qos:
-            return f"the QOS {holder.qos}" + (f" for {one}" if (one := holder.user or holder.account) else "")
+            return " for ".join(filter(None, [f"the QOS {holder.qos}", holder.user or holder.account]))
         return f"{holder.user} in the account {holder.account}" if holder.user else f"the account {holder.account}"
 
     @property

@@ -31,7 +31,7 @@ _IN_LINE = ("Priority", "Resources", "None")
 
 def explain_placing(job: Queued, view: View) -> Answer:
     """Slurm's own reason may be minutes old, so the nodes are looked at whichever it is."""
-    return explain_impossible(job, view) or _explain_closed(job, view) or _explain_turn(job, view)
+    return explain_impossible(job, view) or explain_closed(job, view) or _explain_turn(job, view)
 
 
 def explain_impossible(job: Queued, view: View) -> Answer | None:
@@ -92,7 +92,7 @@ def _capable(job: Queued, view: View) -> list[NodeStatus]:
     return [node for node in _in_reach(job, view) if all(has(node) for has in wishes)]
 
 
-def _explain_closed(job: Queued, view: View) -> Answer | None:
+def explain_closed(job: Queued, view: View) -> Answer | None:
     capable = _capable(job, view)
     working = [node for node in capable if node.takes_jobs and "NOT_RESPONDING" not in node.flags]
     if not capable or _is_enough(job, working):

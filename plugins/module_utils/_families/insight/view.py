@@ -13,6 +13,7 @@ from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.holders import Holder, parse_holders
 from ..._drivers.slurm.replies import NodeStatus, listed, pairs_in, seconds_in
 from ..._drivers.slurm.windows import window_in
+from . import words
 
 FIELDS = (
     *("JobID", "JobArrayID", "UserName", "Account", "QOS", "Partition", "State", "Reason", "Dependency", "TimeLimit"),
@@ -143,9 +144,9 @@ class View:
         """How minutes that have been used come back."""
         config, ways = self.config, []
         if config.get("PriorityType") == "priority/multifactor":
-            half_life = config.get("PriorityDecayHalfLife", "")
+            half_life = seconds_in(config.get("PriorityDecayHalfLife", ""))
             period = config.get("PriorityUsageResetPeriod", "NONE").lower()
-            ways += [f"halves every {half_life}"] if seconds_in(half_life) else []
+            ways += [f"halves every {words.duration(half_life)}"] if half_life else []
             ways += [f"is reset {period}"] if period not in ("none", "now") else []
         return f"Usage {' and '.join(ways)}." if ways else "Usage neither decays nor is reset."
 

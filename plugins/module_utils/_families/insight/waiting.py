@@ -11,7 +11,7 @@ from ..._drivers.slurm.commitments import license_names
 from ..._drivers.slurm.replies import seconds_in
 from ..slurm.stranded import MARK
 from . import limited, words
-from .placing import explain_impossible, explain_placing
+from .placing import explain_closed, explain_impossible, explain_placing
 from .view import Answer, Queued, View
 
 Explainer = Callable[[Queued, View], Answer]
@@ -84,6 +84,8 @@ def _held(job: Queued, view: View) -> Answer:
 
 def _begin_time(job: Queued, view: View) -> Answer:
     cause = f"It may not start before {words.moment(job.number('EligibleTime'))}, for --begin or after a requeue."
+    if closed := explain_closed(job, view):
+        return replace(closed, cause=f"{cause} {closed.cause}")
     return Answer(cause, "It can be let in now.", job.update("StartTime=now"))
 
 

@@ -166,7 +166,7 @@ class Maintenance(Verify):
     def _fail_for_bad_nodes(self, run: Run) -> None:
         if faults := run.recall(Verdicts).faults:
             raise MusterError(
-                f"{fold(faults)} did not pass, and stays drained. Repair it, and run the playbook resume."
+                f"{fold(faults)} did not pass, and stays drained. The summary says why. The playbook resume opens it."
             )
 
     def _record(self, verb: str) -> None:

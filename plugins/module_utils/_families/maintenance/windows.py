@@ -86,7 +86,8 @@ def announce(head: Head, wish: Wish, dry_run: bool) -> Announced:
         lines = [*_would_run(window, jobs, now), *waiting]
         is_wider = not earlier or window.start < earlier.start or not set(window.nodes) <= set(earlier.nodes)
         if waiting and is_wider and not wish.accepts_waiting:
-            fix = "Give the partitions a DefaultTime and users a shorter --time, or go on with -e accept_waiting=true."
+            fix = "To accept that, give -e accept_waiting=true."
+            fix += " A DefaultTime and shorter time limits would spare many." if window.start > now + 3600 else ""
             return Announced(False, lines, f"Refused: jobs would wait from now until the window is closed. {fix}")
         if window != earlier and not dry_run:
             slurm.reserve(window, now, earlier)
@@ -188,4 +189,4 @@ def _would_wait(window: Window, jobs: Sequence[Job], slurm: Windows, now: float)
     for (partition, seconds), users in sorted(usual.items(), key=lambda each: -len(each[1]))[:10]:
         limit = "no time limit" if seconds == math.inf else f"--time={words.time_option(seconds)}"
         counts = f"{words.count(len(users), 'job')} of {words.count(len(set(users)), 'user')} in {_USUAL_DAYS} days"
-        yield f"Would wait too: a new job in {partition} with {limit}, as were {counts}."
+        yield f"Would wait too: a new job in {partition} with {limit} ({counts})."

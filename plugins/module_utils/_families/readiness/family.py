@@ -9,9 +9,9 @@ from ..._engine.family import Contents, Family, Spec
 from ..._engine.inventory import Inventory
 from ..._engine.machine import Machine
 from ..._engine.resources.base import Resource
-from . import stages
 from .asking import ask
 from .spec import ASKED_BY_THE_HEAD, ReadyHost
+from .stages import ASK, WATCH, leaving, readiness_stages
 
 
 class Readiness(Family[int, ReadyHost]):
@@ -20,7 +20,7 @@ class Readiness(Family[int, ReadyHost]):
     after = ("cluster_base", "directory", "cluster_packages", "cluster_mounts", "software")
     stands_alone = False
     cluster_type, host_type = int, ReadyHost
-    stage_order = (stages.WATCH, stages.ASK)
+    stage_order = (WATCH, ASK)
 
     def is_used(self, inventory: Inventory) -> bool:
         from .describe import is_used
@@ -38,10 +38,10 @@ class Readiness(Family[int, ReadyHost]):
         return describe_readiness(inventory)
 
     def stages(self, cluster: int, host: ReadyHost, machine: Machine) -> Iterator[Contents]:
-        return stages.readiness_stages(cluster, host, machine)
+        return readiness_stages(cluster, host, machine)
 
     def leaving(self, cluster: int, host: ReadyHost, machine: Machine) -> Sequence[Resource]:
-        return stages.leaving() if machine.departed.wholly else []
+        return leaving() if machine.departed.wholly else []
 
     def returning(self, cluster: int, host: ReadyHost, machine: Machine) -> Sequence[Resource]:
         return next(self.stages(cluster, host, machine)).resources

@@ -8,4 +8,4 @@ argument_specs:
       module: {description: For C(verify). One of the site's modules that must load too., type: str}
       account: {description: For C(verify). The account to charge. By default the user's own., type: str}
       reservation: {description: For C(verify). A reservation to run in., type: str}
-      wait_timeout: {description: "For C(verify). How many seconds the jobs on each node, and then those on each pair, wait for their turn.", type: int, default: 600}
+      wait_timeout: {description: "For C(verify). How many seconds each round of jobs waits for its turn.", type: int, default: 600}
