@@ -14,8 +14,8 @@ SLURM_CLIENT = "slurm-client slurm-wlm-basic-plugins slurm-wlm-jwt-plugin"
 TLS = "nginx python3-cryptography python3-bcrypt"
 GRIDENGINE = "gridengine-master gridengine-exec gridengine-client"
 COLLECTOR = "prometheus prometheus-node-exporter python3-requests python3-prometheus-client"
-MONITOR = "promtool postgresql python3-psycopg"
-NEWEST = "sackd libpam-slurm-adopt dnsmasq-base systemd-resolved tcpdump python3-aiosmtpd"
+MONITOR = "promtool postgresql python3-psycopg prometheus-alertmanager"
+NEWEST = "sackd libpam-slurm-adopt dnsmasq-base systemd-resolved tcpdump python3-aiosmtpd libslurm-dev"
 APPS = (
     "jupyterlab python3-ipykernel tigervnc-standalone-server tigervnc-tools novnc websockify xauth x11-utils "
     "xfce4-session xfwm4 xfce4-panel xfdesktop4 xfce4-terminal thunar adwaita-icon-theme librsvg2-common "
@@ -26,9 +26,10 @@ DIRECTORY = "sssd-ldap libnss-sss libpam-sss ldap-utils"
 SOFTWARE = "gcc g++ gfortran make libc6-dev openmpi-bin libopenmpi-dev lmod"
 CONTAINERS = "charliecloud-runtime charliecloud-builders"
 DEPARTMENT = f"{DIRECTORY} {SOFTWARE} {CONTAINERS} slapd samba-ad-dc samba-ad-provision needrestart"
+PORTAL = "python3-aiohttp python3-jinja2 python3-pamela certbot pebble"
 AVAILABLE = {
     "bookworm": f"{SLURM} {TLS} {COLLECTOR}",
-    "trixie": f"{SLURM} {TLS} {NEWEST} {GRIDENGINE} {COLLECTOR} {MONITOR} {APPS} {MACHINES} {DEPARTMENT}",
+    "trixie": " ".join([SLURM, TLS, NEWEST, GRIDENGINE, COLLECTOR, MONITOR, APPS, MACHINES, DEPARTMENT, PORTAL]),
 }
 
 PREPARE = """
