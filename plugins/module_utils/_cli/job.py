@@ -7,7 +7,7 @@ import json
 from typing import Any, TextIO
 
 from .._core.errors import MusterError
-from .._drivers.slurm.spent import add_running_steps, read_spent
+from .._drivers.slurm.spent import add_gpu_uses, add_running_steps, read_spent
 from .._families.insight.efficiency import advice_lines, described, next_time, use_of
 from . import asking_slurm
 from .output import write_rows
@@ -30,6 +30,7 @@ def run(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
     if not (jobs := [job for job in jobs if job.given]):
         raise MusterError(f"Job {given.job} has not started. `muster why {given.job}` says why.")
     add_running_steps(slurm, jobs)
+    add_gpu_uses(slurm, jobs, given.job)
     uses = list(map(use_of, jobs))
     if given.format == "json":
         out.write(json.dumps({"runs": list(map(vars, uses)), "next_time": next_time(jobs)}, indent=2) + "\n")

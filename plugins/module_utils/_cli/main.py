@@ -11,7 +11,7 @@ from .._core.errors import MusterError
 
 # Each is the name of its file too.
 _COMMANDS = (
-    *("app", "certificates", "changes", "collect", "directory", "health"),
+    *("app", "backup", "certificates", "changes", "collect", "directory", "gpus", "health"),
     *("history", "job", "join", "mail", "ready", "report", "scale", "usage", "why"),
 )
 

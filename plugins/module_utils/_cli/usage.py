@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
-from datetime import datetime
 from typing import Any, TextIO
 
-from .._drivers.slurm.spent import read_spent
-from .._families.insight.usage import USE_FIELDS, WASTE_FIELDS, use_rows, waste_rows
+from .._families.insight.usage import USE_FIELDS, WASTE_FIELDS, ended_jobs, use_rows, waste_rows
 from .._families.insight.view import View
 from . import arguments, asking_slurm
 from .output import FORMATS, write_rows
-
-_ENDED = "--state=COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED"
 
 
 def add_to(commands: Any) -> None:
@@ -28,8 +24,7 @@ def add_to(commands: Any) -> None:
 def run(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
     view = asking_slurm.view()
     if given.waste:
-        start = datetime.fromtimestamp(given.since).isoformat()
-        jobs = read_spent(view.slurm, f"--starttime={start}", "--endtime=now", _ENDED)
+        jobs = ended_jobs(view, given.since, view.now)
         write_rows(out, given.format, (given.waste, *WASTE_FIELDS), waste_rows(jobs, given.waste))
         return
     user = asking_slurm.own_name()

@@ -13,6 +13,13 @@ CLOSED_STATES = ("maint", "reserved", "planned", "completing", "reboot", "blocke
 NODE_STATES = ("idle", "mixed", "allocated", *TROUBLE_STATES, *CLOSED_STATES, "powered_down", "future")
 # Any other state of a job says how it ended.
 OPEN_JOB_STATES = ("pending", "running", "suspended", "completing")
+MAINTENANCE, ADMIN = "maintenance", "admin"
+# A scheduler's own reasons, and those of health checks. Any other is taken for an admin's.
+_FAULT = re.compile(
+    r"(?i)health|^NHC|^muster: (not ready|failed verify)|^not responding|unexpectedly rebooted|^low |^gres/"
+    r"|(prolog|epilog) (error|fail)|kill task failed|batch job complete failure|duplicate jobid|spooldir is full"
+    r"|resumetimeout|reboot timed out|offlined by hook|^node down"
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,8 @@ class NodeSample:
     closed_partitions: tuple[str, ...] = ()
     withheld_cpus: int = 0  # that no job has, and no ordinary job can get
     withheld_memory_bytes: int = 0
+    # Why its being out of use is no news to anyone: MAINTENANCE, ADMIN or nothing.
+    attended: str = ""
 
     @property
     def takes_jobs(self) -> bool:
@@ -103,6 +112,11 @@ def node_state(*, down: bool, held: bool, cpus: int, allocated_cpus: int) -> str
     if not allocated_cpus:
         return "idle"
     return "mixed" if allocated_cpus < cpus else "allocated"
+
+
+def attendance(reason: str) -> str:
+    """For a node that was taken out of use with that reason."""
+    return ADMIN if reason and not _FAULT.search(reason) else ""
 
 
 def count_tasks(tasks: str) -> int:

@@ -23,6 +23,7 @@ NAMES = (
     "pbs",
     "gridengine",
     "hpcpack",
+    "slurm_backups",
     "apps",
     "telemetry",
 )

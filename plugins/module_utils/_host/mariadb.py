@@ -87,6 +87,9 @@ class MariaDB:
     def empty(self, database: str) -> None:
         self._query(f"DROP DATABASE IF EXISTS `{_name(database)}`; CREATE DATABASE `{database}`", changing=True)
 
+    def drop(self, database: str) -> None:
+        self._query(f"DROP DATABASE IF EXISTS `{_name(database)}`", changing=True)
+
     def _query(self, statements: str, changing: bool = False) -> str:
         reply = self._runner.run(["mariadb", "--batch", "--skip-column-names"], stdin=statements, changing=changing)
         if reply.status:

@@ -33,6 +33,7 @@ SECRETS = {
     "hpcpack_certificate": base64.b64encode(b"hush-certificate").decode(),
     "hpcpack_certificate_password": "hush-pfx",
     "telemetry_database_url": "postgresql://muster:hush-history@db/history",
+    "telemetry_alerts_to": "https://chat.example/hush-hook",
 }
 VARIABLES = {
     **SECRETS,
@@ -53,6 +54,7 @@ VARIABLES = {
 # The families that cannot be had without another.
 DEPENDENTS = {
     "slurm": ("apps", "autoscale", "directory"),
+    "slurm_backups": ("slurm", "apps", "autoscale", "directory"),
     "certificates": ("apps", "autoscale", "telemetry"),
     "cluster_base": ("cluster_mounts",),
     "readiness": ("cluster_base", "directory", "cluster_packages", "cluster_mounts", "software"),

@@ -23,6 +23,7 @@ HERE = Path(__file__).parent
 PLUGINS = HERE.parents[2] / "plugins"
 # By the name of the format's constant. telemetry/test_history.py opens history.sql and accounting.json.
 SAMPLES = {
+    "BACKUPS_FORMAT": ["later/backups.json"],
     "BATCH_FORMAT": ["346cca7/batch.json", "later/batch.json"],
     "CACHE_FORMAT": ["346cca7/inventory-cache.json"],
     "CARE_MANIFEST_FORMAT": ["later/backup-pbs.json"],

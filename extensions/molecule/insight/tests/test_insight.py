@@ -4,13 +4,18 @@ import json
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._families.insight.waiting import explainer_of
-from lab.cluster import eventually
+from lab.cluster import Run, eventually
+from lab.hosts import CHECKOUT
 
 REASONS = """
-import ctypes, glob
+import ctypes, glob, re
 name_of = ctypes.CDLL(glob.glob("/usr/lib/*/slurm-wlm/libslurmfull.so")[0]).job_state_reason_string
 name_of.restype = ctypes.c_char_p
-print(*{name_of(number).decode() for number in range(1000)} - {name_of(9999).decode()})
+header = re.sub(r"(?s)/[*].*?[*]/", "", open("/tmp/dev/usr/include/slurm/slurm.h").read())
+members = re.findall(r"\\b[A-Z][A-Z_0-9]+", re.search(r"enum job_state_reason {([^}]*)}", header)[1])
+for number, member in enumerate(members):
+    if not member.startswith(("DEFUNCT_", "REASON_END")):
+        print(name_of(number).decode())
 """
 
 
@@ -61,7 +66,22 @@ def ended(cluster, job):
     return job
 
 
-def test_every_reason_that_the_installed_slurm_has_gets_an_answer(cluster):
+def reportseff(cluster, folder, *jobs):
+    """Each job's CPU and time in percent, as the real program has them. It drops the part of a second."""
+    for name in ("sacct", "scontrol"):
+        (folder / name).write_text(
+            f'#!/bin/bash\nssh -F {cluster.lab.ssh_config} researcher@login1 {name} "${{@@Q}}"\n'
+        )
+        (folder / name).chmod(0o755)
+    command = [CHECKOUT / ".venv/bin/reportseff", "--parsable", "--no-color", "--format=JobID,CPUEff,TimeEff", *jobs]
+    rows = Run.of(command, PATH=f"{folder}:/usr/bin:/bin").succeeded().output.splitlines()[1:]
+    assert [row.split("|")[0] for row in rows] == list(jobs)
+    return [[float(cell.strip("%-") or 0) for cell in row.split("|")[1:3]] for row in rows]
+
+
+def test_every_reason_in_the_installed_slurm_h_gets_an_answer(cluster):
+    # Only the header is wanted, and not all that it would bring along.
+    cluster.root("head", "dpkg --extract /srv/packages/libslurm-dev_*.deb /tmp/dev")
     cluster.put("head", "/tmp/reasons.py", REASONS)
     reasons = cluster.root("head", "python3 /tmp/reasons.py").split()
     assert len(reasons) > 200
@@ -187,7 +207,7 @@ def test_a_job_that_lost_its_node_or_ran_out_of_time_says_so(cluster):
     answer(cluster, ended(cluster, late), "It reached its time limit", "Submit it with --time=")
 
 
-def test_a_job_that_sleeps_used_nothing_and_one_that_spins_what_the_kernel_gave_it(cluster):
+def test_a_job_that_sleeps_used_nothing_and_one_that_spins_what_the_kernel_gave_it(cluster, tmp_path):
     """How much a spinning job gets depends on the machine's other work, so it notes that itself."""
     spin = 'python3 -c "import time\nwhile time.process_time() < 5: pass"'
     sleeper, spinner = submit(cluster, "--cpus-per-task=2 --time=60", "sleep 8"), submit(cluster, command=spin)
@@ -197,6 +217,10 @@ def test_a_job_that_sleeps_used_nothing_and_one_that_spins_what_the_kernel_gave_
     use = spun["runs"][0]
     assert use["cpu_percent"] == pytest.approx(100 * 5 / use["seconds"], rel=0.1)
     assert "#SBATCH --cpus-per-task=1" in cluster.user(f"muster job {sleeper}")
+    for ours, theirs in zip((slept, spun), reportseff(cluster, tmp_path, sleeper, spinner)):
+        assert [ours["runs"][0][f"{name}_percent"] for name in ("cpu", "time")] == pytest.approx(
+            theirs, abs=theirs[0] / 5 + 1
+        )
     waste = json.loads(cluster.root("head", "muster usage --waste user --format json"))
     assert (waste[0]["user"], waste[0]["idle_cpu_hours"] > 15 / 3600) == ("researcher", True)
 

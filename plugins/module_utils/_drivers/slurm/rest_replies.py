@@ -8,7 +8,16 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from ..._core.activity import OPEN_JOB_STATES, JobRun, NodeSample, Suspension, count_tasks, node_state
+from ..._core.activity import (
+    MAINTENANCE,
+    OPEN_JOB_STATES,
+    JobRun,
+    NodeSample,
+    Suspension,
+    attendance,
+    count_tasks,
+    node_state,
+)
 from .conffile import gres_entries
 from .replies import ControllerHealth
 
@@ -74,6 +83,7 @@ def read_node(record: Record) -> NodeSample:
         allocated_gpus=_gpus(_text(record.get("gres_used"))),
         withheld_cpus=cpus - usable,
         withheld_memory_bytes=(_number(record.get("specialized_memory")) or 0) * _MEBIBYTE,
+        attended=MAINTENANCE if "MAINTENANCE" in words else attendance(_text(record.get("reason"))),
     )
     closing = _CLOSING_FLAGS if allocated else {**_CLOSING_FLAGS, **_CLOSING_WHEN_EMPTY}
     if flag := next((each for each in closing if each in words), None):

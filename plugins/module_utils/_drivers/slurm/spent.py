@@ -11,6 +11,7 @@ from ..._core import typed
 from ..._core.errors import MusterError
 from . import limits
 from .client import Slurm
+from .gpu_use import GpuUse, uses_in
 from .replies import seconds_in
 
 # None of them is a user's text.
@@ -48,6 +49,7 @@ class Spent:
     limit_seconds: int | None
     given: dict[str, int]
     steps: list[Step] = field(default_factory=list)
+    gpu_uses: list[GpuUse] = field(default_factory=list)
 
 
 def read_spent(slurm: Slurm, *conditions: str) -> list[Spent]:
@@ -80,6 +82,21 @@ def add_running_steps(slurm: Slurm, jobs: Sequence[Spent]) -> None:
             for name, usage in re.findall(r"(?m)^([\w.]+)\|(.*)$", printed):
                 if name in running:
                     _note_usage(running[name], usage)
+
+
+def add_gpu_uses(slurm: Slurm, jobs: Sequence[Spent], label: str) -> None:
+    """`label` names the jobs. Accounting gets a comment only at the job's end."""
+    with_gpus = {job.id: job for job in jobs if job.given.get("gres/gpu")}
+    if not with_gpus:
+        return
+    listing = ("--allusers", "--allocations", "--noheader", "--parsable2", "--format=JobIDRaw,AdminComment")
+    comments = dict(re.findall(r"(?m)^([0-9]+)\|(.*)$", slurm.printed("sacct", *listing, f"--jobs={label}")))
+    if any(job.state == "RUNNING" for job in with_gpus.values()):
+        with suppress(MusterError):
+            queued = slurm.job_fields(("JobID", "admin_comment"), f"--jobs={label}")
+            comments |= {job["JobID"]: job["admin_comment"] for job in queued}
+    for number, job in with_gpus.items():
+        job.gpu_uses = uses_in(comments.get(number, ""))
 
 
 def _job(shown: dict[str, str]) -> Spent:

@@ -15,6 +15,8 @@ TIME_FORMAT = "%Y%m%dT%H%M%SZ"
 REPLACED = "-replaced"
 # A copy of an upgrade's backup. It lasts as long as the way back does.
 WAY_BACK = "-way-back"
+# The ending of a file beside each part that the timer made. Those expire apart from the others.
+AUTOMATIC = ".automatic"
 
 
 def name_at(seconds: float) -> str:
@@ -40,10 +42,19 @@ def checksum(path: Path) -> str:
     return found.hexdigest()
 
 
+def automatic_in(folder: Path, part: str) -> list[str]:
+    return [name for name in backups_in(folder, part) if (folder / name / f"{part}{AUTOMATIC}").exists()]
+
+
 def expire(folder: Path, part: str, archive: str, keep: int) -> None:
+    """Of those that a playbook made."""
+    for name in sorted({*backups_in(folder, part)} - {*automatic_in(folder, part)})[:-keep]:
+        remove_part(folder / name, part, archive)
+
+
+def remove_part(backup: Path, part: str, archive: str) -> None:
     """Each host removes only its own part, since several may see one shared folder."""
-    for name in backups_in(folder, part)[:-keep]:
-        for file_name in (f"{part}.json", archive):
-            (folder / name / file_name).unlink(missing_ok=True)
-        if not any((folder / name).iterdir()):
-            (folder / name).rmdir()
+    for file_name in (f"{part}.json", archive, f"{part}{AUTOMATIC}"):
+        (backup / file_name).unlink(missing_ok=True)
+    if not any(backup.iterdir()):
+        backup.rmdir()

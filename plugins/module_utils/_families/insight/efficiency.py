@@ -31,6 +31,7 @@ class Use:
     memory_percent: float | None
     gpu_percent: float | None
     time_percent: float | None
+    gpu_memory_percent: float | None  # the peak of its fullest GPU. With it, gpu_percent is a mean, and else a peak
 
 
 def use_of(job: Spent) -> Use:
@@ -41,6 +42,8 @@ def use_of(job: Spent) -> Use:
     peak = max((step.memory_mb for step in steps if step.memory_mb), default=None)
     gpu = max((step.gpu_percent for step in steps if step.gpu_percent is not None), default=None)
     cpus, memory, gpus = (job.given.get(name, 0) for name in ("cpu", "mem", "gres/gpu"))
+    sampled = sum(each.gpus for each in job.gpu_uses)
+    mean_gpu = _percent(sum(each.gpus * each.mean_percent for each in job.gpu_uses), sampled * 100)
     return Use(
         *(
             job.label,
@@ -55,8 +58,9 @@ def use_of(job: Spent) -> Use:
         ),
         _percent(cpu_seconds, cpus * job.seconds),
         _percent(peak, memory),
-        _percent(gpu, gpus * 100),
+        mean_gpu if sampled else _percent(gpu, gpus * 100),
         _percent(job.seconds, job.limit_seconds) if job.given else None,
+        max((_percent(each.peak_mb, each.total_mb) or 0 for each in job.gpu_uses), default=None),
     )
 
 
@@ -92,7 +96,10 @@ def described(use: Use) -> Iterator[str]:
     yield line("CPU", use.cpu_percent, f"{cpu}{words.count(use.cpus, 'CPU')}")
     peak = "of " if use.peak_memory_mb is None else f"{words.size(use.peak_memory_mb)} at its peak, of "
     yield line("Memory", use.memory_percent, f"{peak}{words.size(use.memory_mb)}")
-    if use.gpus:
+    if use.gpu_memory_percent is not None:
+        memory = f"with at most {use.gpu_memory_percent:.0f}% of one's memory"
+        yield line("GPU", use.gpu_percent, f"on average, of {words.count(use.gpus, 'GPU')}, {memory}")
+    elif use.gpus:
         yield line("GPU", use.gpu_percent, f"at its peak, of {words.count(use.gpus, 'GPU')}")
     limit = f" of {words.duration(use.limit_seconds)}" if use.limit_seconds else ", with no limit of its own"
     yield line("Time", use.time_percent, f"{words.duration(use.seconds)}{limit}")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._drivers.slurm.client import Slurm
-from ..._drivers.slurm.spent import read_spent
+from ..._drivers.slurm.spent import add_gpu_uses, read_spent
 from .efficiency import advice_lines, described, use_of
 from .endings import explain_ending
 
@@ -29,6 +29,7 @@ def use_for_mail(subject: str, environment: Mapping[str, str], slurm: Slurm, clo
             jobs = read_spent(slurm, f"--jobs={label}")
             states = {job.state for job in jobs} | {step.state for job in jobs for step in job.steps}
             if jobs and states.isdisjoint(_OPEN):
+                add_gpu_uses(slurm, jobs, label)
                 ending = explain_ending(jobs[0])
                 one = [f"{ending.cause} {ending.advice}".strip(), *described(use_of(jobs[0]))]
                 lines = one if len(jobs) == 1 else [f"`muster job {label}` shows what each of its tasks used."]

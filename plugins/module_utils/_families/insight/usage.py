@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
 from typing import Any
 
 from ..._drivers.slurm.holders import Holder
-from ..._drivers.slurm.spent import Spent
+from ..._drivers.slurm.spent import Spent, read_spent
 from .efficiency import use_of
 from .view import View
 
 Row = dict[str, Any]
 USE_FIELDS = ("account", "user", "share_percent", "cpu_hours", "budget", "budget_hours", "left_hours")
 WASTE_FIELDS = ("jobs", "cpu_hours", "idle_cpu_hours", "cpu_percent", "unused_gb_hours", "unmeasured_jobs")
+_ENDED = "--state=COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED"
 
 
 def use_rows(view: View, user: str, led: Collection[str]) -> Iterator[Row]:
@@ -47,6 +49,11 @@ def _rows_of(holder: Holder) -> Iterator[Row]:
         yield {**row, "budget": name, "budget_hours": _hours(limit), "left_hours": _hours(max(limit - spent, 0))}
     if not limited:
         yield row
+
+
+def ended_jobs(view: View, since: float, until: float) -> list[Spent]:
+    start, end = (datetime.fromtimestamp(int(each)).isoformat() for each in (since, until))
+    return read_spent(view.slurm, f"--starttime={start}", f"--endtime={end}", _ENDED)
 
 
 def waste_rows(jobs: Iterable[Spent], owner: str) -> list[Row]:

@@ -13,6 +13,7 @@ from ..._core.hostlist import fold
 from ..._drivers.slurm.replies import Job
 from ..._drivers.slurm.windows import Window, Windows
 from ..._engine.lifecycle import MARK
+from ..._host import textfile
 from ..insight import words
 from ..slurm.head import Head
 
@@ -91,6 +92,7 @@ def announce(head: Head, wish: Wish, dry_run: bool) -> Announced:
             return Announced(False, lines, f"Refused: jobs would wait from now until the window is closed. {fix}")
         if window != earlier and not dry_run:
             slurm.reserve(window, now, earlier)
+            _tell_prometheus(head)
         return Announced(window != earlier, [described(window), *lines])
 
 
@@ -100,6 +102,7 @@ def cancel(head: Head, name: str, dry_run: bool) -> None:
             raise MusterError(f"The window {name} has begun, so its nodes must be tried first. Use step=close.")
         if not dry_run:
             Windows(head.installation).release(name)
+            _tell_prometheus(head)
 
 
 def find_begun(head: Head, name: str) -> Window:
@@ -123,6 +126,17 @@ def close(head: Head, name: str, faults: Mapping[str, str]) -> None:
             if not slurm.printed("squeue", "--all", "--noheader", f"--reservation={name}").strip():
                 break
         slurm.release(name)
+        _tell_prometheus(head)
+
+
+def _tell_prometheus(head: Head) -> None:
+    everything = {node.name for node in head.slurm.nodes()}
+    figures: list[textfile.Figure] = []
+    for window in windows_of(head):
+        labels = {"window": window.name, "nodes": "all" if everything <= set(window.nodes) else "some"}
+        figures.append(("window_start_timestamp_seconds", labels, window.start))
+        figures.append(("window_end_timestamp_seconds", labels, window.end))
+    textfile.publish("windows", figures)
 
 
 def _wished(wish: Wish, earlier: Window | None, all_nodes: Sequence[str], now: float) -> Window:

@@ -60,8 +60,18 @@ argument_specs:
         description: The address and port of Prometheus, which speaks HTTPS and asks for telemetry's password.
         type: str
         default: 127.0.0.1:9090
+      telemetry_alerts_to:
+        description:
+          - Who is told of alerts. Mail addresses with commas between, or a webhook's URL, from Vault.
+          - Mail goes through C(slurm_mail_server), or else to port 25 of the telemetry host.
+        type: str
+        no_log: true
+      telemetry_alert_delay:
+        description: Seconds for which a node is down or drained before that is an alert.
+        type: int
+        default: 300
       telemetry_alertmanagers:
-        description: Each Alertmanager that gets the alerts, as C(host:port).
+        description: Each Alertmanager of the site's own that gets the alerts, as C(host:port).
         type: list
         elements: str
         default: []
@@ -78,4 +88,5 @@ argument_specs:
           collector: {description: Python's C(requests) and C(prometheus_client) and an SSH client., type: list, elements: str}
           postgresql: {description: Version 3 of psycopg., type: list, elements: str}
           prometheus: {description: Prometheus., type: list, elements: str}
+          alertmanager: {description: Alertmanager., type: list, elements: str}
           monitor: {description: Python's C(bcrypt)., type: list, elements: str}

@@ -5,6 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
+_GPU = "{{node}} {{uuid}}"
+_LEAST_USED = (
+    "bottomk(10, avg by (job_id, user) (muster_gpu_job{@} * on (uuid) group_left muster_gpu_utilization_ratio))"
+)
 # A title, the kind of panel, its unit, its query with @ for the cluster's selector, and its legend.
 _PANELS = (
     ("Nodes", "timeseries", "none", "muster_nodes{@} > 0", "{{state}}"),
@@ -12,6 +16,11 @@ _PANELS = (
     ("CPUs", "timeseries", "none", "muster_cpus{@}", "{{state}}"),
     ("Memory", "timeseries", "bytes", "muster_memory_bytes{@}", "{{state}}"),
     ("GPUs", "timeseries", "none", "muster_gpus{@}", "{{type}} {{state}}"),
+    ("Busiest GPUs", "timeseries", "percentunit", "topk(10, muster_gpu_utilization_ratio{@})", _GPU),
+    ("Fullest GPUs", "timeseries", "bytes", "topk(10, muster_gpu_memory_used_bytes{@})", _GPU),
+    ("Hottest GPUs", "timeseries", "celsius", "topk(10, muster_gpu_temperature_celsius{@})", _GPU),
+    ("GPU memory errors", "timeseries", "none", "topk(10, muster_gpu_uncorrected_errors{@})", _GPU),
+    ("Jobs that use their GPUs least", "timeseries", "percentunit", f"bottomk(10, {_BY_JOB})", "{{job_id}} {{user}}"),
     ("Idle CPUs by partition", "timeseries", "none", 'muster_partition_cpus{@,state="idle"}', "{{partition}}"),
     ("Why jobs wait", "timeseries", "none", "muster_pending_jobs{@}", "{{reason}}"),
     ("Longest wait", "timeseries", "s", "muster_partition_longest_wait_seconds{@}", "{{partition}}"),

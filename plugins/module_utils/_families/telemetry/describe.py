@@ -8,6 +8,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from ..._core.errors import MusterError
+from ..._core.files import digest
 from ..._engine.family import Spec
 from ..._engine.inventory import ROLES_FOLDER, FamilyVariables, HostVariables, Inventory
 from ..._engine.schedulers import AnyScheduler, heads_of
@@ -18,13 +19,15 @@ from ..hostname.reaching import reachable_name
 from ..slurm.defaults import MOST_TOKEN_SECONDS
 from ..slurm.settings import Settings
 from ..slurm.variables import location_of, rest_endpoint, rest_hosts
+from .alertmanager import check_recipient
 from .config import DATABASE_URL, SCHEDULERS, Config
-from .spec import EXPORTER_PORT, Monitor, Target, Targets, Telemetry, TelemetryHost
+from .spec import EXPORTER_PORT, Alerts, Monitor, Target, Targets, Telemetry, TelemetryHost
 from .store import check_url
 
 _RULES = ROLES_FOLDER / "telemetry/files/alerts.yml"
 _RANGES = {
     "interval": (1, 3600),
+    "alert_delay": (5, 86400),
     "retention_days": (1, 36500),
     "spool_megabytes": (1, 2**20),
     "token_lifespan": (6, 31536000),
@@ -66,7 +69,8 @@ class TelemetryInventory:
                 exporters[name] = Target([endpoint(_address(host.variables), EXPORTER_PORT)], labels)
             own = [config for place, config in collectors.values() if place == name]
             uid = self._number("uid") if name in with_user else None
-            hosts[name] = TelemetryHost(name, exporter, uid, own, None, host["telemetry_packages"])
+            gpus = self._gpu_options(host.variables) if self._inventory.is_in(name, "slurm_compute") else []
+            hosts[name] = TelemetryHost(name, exporter, uid, own, None, host["telemetry_packages"], gpus)
         targets = Targets(exporters, [self._target(*each) for each in collectors.values()])
         hosts[self._monitor.name] = replace(hosts[self._monitor.name], monitor=self._describe_monitor(targets))
         primary = self._heads.get("slurm", "")
@@ -88,6 +92,30 @@ class TelemetryInventory:
         if url:
             check_url(url, self._monitor.where("telemetry_database_url"))
         return url
+
+    def alerts_to(self) -> str:
+        to: str = (self._monitor["telemetry_alerts_to"] or "").strip()
+        if to:
+            check_recipient(to, self._monitor.where("telemetry_alerts_to"))
+        return to
+
+    def _alerts(self) -> Alerts | None:
+        if not (to := self.alerts_to()):
+            return None
+        if not self._monitor["telemetry_prometheus"]:
+            raise MusterError(
+                f"{self._monitor.where('telemetry_alerts_to')} needs Muster's Prometheus, and telemetry_prometheus "
+                "is false. Drop one of them."
+            )
+        mail = self._inventory.variables("slurm", self._heads.get("slurm", self._monitor.name))
+        server, sender = mail["slurm_mail_server"] or "", mail["slurm_mail_from"] or ""
+        return Alerts(digest(to.encode()), server, sender, self._number("alert_delay"))
+
+    def _gpu_options(self, host: HostVariables) -> list[str]:
+        named = {"node": self._label(host, "slurm"), "seconds": self._number("interval"), **vars(location_of(host))}
+        options = [f"--{key.replace('_', '-')}={value}" for key, value in named.items() if value]
+        is_detected = re.search(r"(?i)autodetect\W+(nvml|nvidia)", str(host.get("slurm_gres_conf", "")))
+        return [*options, "--driver-order"] if is_detected else options
 
     def _hosts_of(self, scheduler: str) -> list[str]:
         return [host for group in self._schedulers[scheduler].groups for host in self._group(group)]
@@ -184,6 +212,7 @@ class TelemetryInventory:
                 if not _HOST_AND_PORT.fullmatch(value):
                     raise MusterError(f"{monitor.where(f'telemetry_{variable}')} has {value!r}. Give address:port.")
         rules, days = _RULES.read_text(encoding="utf-8"), self._number("retention_days")
+        rules = rules.replace("5m  # telemetry_alert_delay", f"{self._number('alert_delay')}s")
         return Monitor(
             self._inventory.attach(targets),
             rules,
@@ -192,6 +221,7 @@ class TelemetryInventory:
             days,
             self._number("interval"),
             alertmanagers,
+            alerts=self._alerts(),
         )
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..._engine.family import Contents, Family, Spec
+from ..._engine.family import Contents, Family, Spec, Stage
 from ..._engine.inventory import Inventory
 from ..._engine.machine import Machine
 from ..._engine.resources.base import Resource
@@ -25,7 +25,7 @@ class TelemetryFamily(Family[Telemetry, TelemetryHost]):
     name = role = "telemetry"
     groups = ("telemetry",)
     after = ("certificates", *SCHEDULERS)
-    secrets = ("telemetry_database_url",)
+    secrets = ("telemetry_database_url", "telemetry_alerts_to")
     stands_alone = False
     cluster_type, host_type = Telemetry, TelemetryHost
     stage_order = (INSTALL, DAEMONS)
@@ -69,6 +69,13 @@ class TelemetryFamily(Family[Telemetry, TelemetryHost]):
         cluster, host = super().sent_to(run, name)
         monitor = host.monitor and replace(host.monitor, foreign_exporters=run.recall_or(ForeignExporters()).by_host)
         return replace(cluster, login=run.recall_or(Login())), replace(host, monitor=monitor)
+
+    def secrets_for(self, run: Run, name: str, stage: Stage) -> Mapping[str, str]:
+        from .alertmanager import SECRET
+        from .describe import TelemetryInventory
+
+        is_needed = name == run.cluster(self).monitor and stage == DAEMONS
+        return {SECRET: to} if is_needed and (to := TelemetryInventory(run.inventory).alerts_to()) else {}
 
     def steps(self, run: Run) -> list[Step]:
         from .building import telemetry_steps

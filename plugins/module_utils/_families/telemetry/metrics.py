@@ -110,6 +110,8 @@ def _node_metrics(nodes: Sequence[NodeSample]) -> Iterator[Metric]:
     yield family("node_free_memory_bytes", "Free memory, as the scheduler last heard it", ("node",), free)
     reasons = {(n.name, n.state, n.reason[:_REASON_LENGTH]): 1 for n in nodes if n.state in TROUBLE_STATES}
     yield family("node_unavailable_info", "Why a node takes no job", ("node", "state", "reason"), reasons)
+    attended = {(node.name, node.attended): 1 for node in nodes if node.attended}
+    yield family("node_attended", "1 for a node that is out of use on purpose", ("node", "by"), attended)
 
 
 def _summed(

@@ -20,7 +20,7 @@ from ..._engine.resources.services import UNIT_FOLDER, Service, unit
 from ..._host.network import endpoint, local_address
 from ..._host.paths import ids_of
 from ..._host.tls_files import AUTHORITY
-from . import login
+from . import alertmanager, login
 from .services import CONFINED, READS_THE_KEY, RESTARTED, WEB_CONFIG, WITHOUT_PRIVILEGES, as_json
 from .spec import Monitor, Target, Targets
 
@@ -32,9 +32,16 @@ _PASSWORD = f"{FOLDER}/password"
 # An exporter of the site's own speaks plain HTTP, so it is never sent the password.
 _FOREIGN = "node-foreign"
 _LEAST_NODE_SECONDS = 15
+_SECURED = {
+    "scheme": "https",
+    "tls_config": {"ca_file": str(AUTHORITY)},
+    "basic_auth": {"username": login.NAME, "password_file": _PASSWORD},
+}
 
 
 def check_is_ours(monitor: Monitor, host: str, machine: Machine) -> None:
+    if monitor.alerts:
+        alertmanager.check_is_ours(host, machine)
     our_unit = (read_text(Path(UNIT_FOLDER, "prometheus.service")) or "").startswith(HEADER)
     if monitor.prometheus and not our_unit and machine.systemd.unit("prometheus").active:
         raise MusterError(
@@ -73,10 +80,13 @@ def resources(monitor: Monitor) -> Iterator[Resource]:
     if not monitor.prometheus:
         return
     every = f"{min(monitor.interval, 30)}s"
+    alertmanagers: list[Any] = [{"static_configs": [{"targets": monitor.alertmanagers}]}]
+    if monitor.alerts:
+        alertmanagers.append({"static_configs": [{"targets": [f"127.0.0.1:{alertmanager.PORT}"]}], **_SECURED})
     settings = {
         "global": {"scrape_interval": every, "evaluation_interval": every},
         "rule_files": [rules.path],
-        "alerting": {"alertmanagers": [{"static_configs": [{"targets": monitor.alertmanagers}]}]},
+        "alerting": {"alertmanagers": alertmanagers},
         "scrape_configs": jobs,
     }
     promtool = shutil.which("promtool", path=SYSTEM_PATH)
@@ -132,9 +142,7 @@ def _data_source(monitor: Monitor, password_file: str) -> dict[str, Any]:
 
 def _scrape_config(job: str) -> dict[str, Any]:
     plain = {"job_name": job, "file_sd_configs": [{"files": [f"{FOLDER}/{job}.json"]}]}
-    login_with = {"username": login.NAME, "password_file": _PASSWORD}
-    secured = {"scheme": "https", "tls_config": {"ca_file": str(AUTHORITY)}, "basic_auth": login_with}
-    return plain if job == _FOREIGN else {**plain, **secured}
+    return plain if job == _FOREIGN else {**plain, **_SECURED}
 
 
 def _addresses_in(path: str) -> set[str]:

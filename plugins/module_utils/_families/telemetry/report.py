@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from html import escape
 
+from ..._core.errors import MusterError
+from ..insight.usage import ended_jobs, use_rows, waste_rows
+from ..insight.view import View
 from . import charts, queries
 from .queries import Row
 from .store import Store
@@ -26,7 +29,8 @@ th, td { text-align: left; padding: .25rem .6rem; border-bottom: 1px solid #e6ea
 """
 
 
-def page(store: Store, since: int, until: int, interval: int) -> str:
+def page(store: Store, since: int, until: int, interval: int, view: View | None = None) -> str:
+    """With a `view` of Slurm, it has waste and budgets too."""
     # Two intervals, so that a step with no sample is a real gap.
     step = max((until - since) // _STEPS + 1, 2 * interval)
     totals, gaps = queries.totals(store, since, until, step), queries.gaps(store, since, until, interval)
@@ -67,6 +71,7 @@ def page(store: Store, since: int, until: int, interval: int) -> str:
             f"{escape(gap['reason'])}</p>"
             for gap in queries.missing_jobs(store, since, until, interval)[:_MOST_ROWS]
         ),
+        *(_accounts(view, since, until) if view else ()),
         "<h2>Queue waits</h2>",
         chart("Jobs", running="running_jobs", pending="pending_jobs"),
         *_waits(waits),
@@ -77,6 +82,23 @@ def page(store: Store, since: int, until: int, interval: int) -> str:
         "</body></html>",
     ]
     return "\n".join(filter(None, parts)) + "\n"
+
+
+def _accounts(view: View, since: int, until: int) -> list[str]:
+    try:
+        jobs, refilling = ended_jobs(view, since, until), view.refilling()
+        budgets = [row for row in use_rows(view, "root", ["root"]) if row["budget_hours"]]
+    except MusterError as fault:
+        return ["<h2>Waste</h2>", f'<p class="note">Slurm was not read. {escape(str(fault))}</p>']
+    parts = ["<h2>Waste</h2>"]
+    for owner in ("user", "account"):
+        rows = waste_rows(jobs, owner)
+        idle = [(row[owner], row["idle_cpu_hours"], f"{row['idle_cpu_hours']:,.1f}") for row in rows[:_MOST_ROWS]]
+        parts += [charts.bars(f"Idle CPU hours by {owner}", idle) if rows else "", _table(rows, "No job ended.")]
+    shares = [(row, 1 - row["left_hours"] / row["budget_hours"]) for row in budgets[:_MOST_ROWS]]
+    used = [(row["user"] or row["account"], share, f"{share:.0%}") for row, share in shares]
+    parts += ["<h2>Budgets</h2>", charts.bars("Used", used) if used else "", _table(budgets, "No account has one.")]
+    return [*parts, f'<p class="note">{refilling}</p>' if budgets else ""]
 
 
 def _waits(waits: dict[str, list[int]]) -> list[str]:

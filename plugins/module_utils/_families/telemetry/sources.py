@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from ..._core.activity import JobRun, NodeSample, Snapshot, node_state
+from ..._core.activity import JobRun, NodeSample, Snapshot, attendance, node_state
 from ..._core.errors import MusterError
 from ..._core.hostlist import fold
 from ..._drivers.gridengine import replies as gridengine
@@ -130,6 +130,7 @@ def _pbs_node(vnode: pbs.Vnode, shared_queues: tuple[str, ...]) -> NodeSample:
         allocated_memory_bytes=used_memory,
         gpus={"": gpus} if gpus else {},
         allocated_gpus={"": used_gpus},
+        attended=attendance(vnode.comment or "offline") if held else "",
     )
     if "resv-exclusive" in vnode.states:
         return node.closed("reserved")

@@ -38,6 +38,14 @@ class TelemetryFacts:
 
 
 @dataclass(frozen=True)
+class Alerts:
+    recipient_digest: str
+    mail_server: str
+    sender: str
+    delay: int
+
+
+@dataclass(frozen=True)
 class Monitor:
     """The host in the group telemetry."""
 
@@ -50,6 +58,7 @@ class Monitor:
     alertmanagers: list[str]
     # By host, whether its exporter is the site's own. For a host that this lacks, the last run's word holds.
     foreign_exporters: Attachment | None = None
+    alerts: Alerts | None = None
 
 
 @dataclass(frozen=True)
@@ -70,3 +79,5 @@ class TelemetryHost:
     collectors: list[Config] = field(default_factory=list)
     monitor: Monitor | None = None
     packages: dict[str, list[str]] = field(default_factory=dict)
+    # On a compute node of Slurm's: the options of `muster gpus`, for if it has any.
+    gpu_options: list[str] = field(default_factory=list)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -13,9 +14,10 @@ from ..._engine.resources.files import PROGRAM_PATH, File, Folder, Program
 from ..._engine.resources.services import Service, unit
 from ..._engine.resources.system import Package, User
 from ..._host import paths
+from ..._host.gpus import find_nvidia_smi
 from ..._host.network import local_address
 from ..._host.tls_files import CERTIFICATE, check_has
-from . import exporter, prometheus
+from . import alertmanager, exporter, prometheus
 from .config import FOLDER, USER, Config
 from .login import Login
 from .services import CONFINED, READS_THE_KEY, RESTARTED, WITHOUT_PRIVILEGES, web_config
@@ -29,6 +31,7 @@ _PACKAGES = {
         "collector": ["python3-requests", "python3-prometheus-client", "openssh-client"],
         "postgresql": ["python3-psycopg"],
         "prometheus": ["prometheus"],
+        "alertmanager": [alertmanager.NAME],
         "monitor": ["python3-bcrypt"],
     },
     "dnf": {
@@ -36,6 +39,7 @@ _PACKAGES = {
         "collector": ["python3-requests", "python3-prometheus_client", "openssh-clients"],
         "postgresql": ["python3-psycopg3"],
         "prometheus": ["prometheus"],
+        "alertmanager": ["alertmanager"],
         "monitor": ["python3-bcrypt"],
     },
 }
@@ -67,10 +71,18 @@ def telemetry_stages(login: Login, member: TelemetryHost, machine: Machine) -> I
     if member.monitor:
         stage += [
             *targets,
+            *alertmanager.resources(member.monitor.alerts),
             *prometheus.resources(member.monitor),
             *prometheus.grafana_resources(member.monitor, machine),
         ]
-    yield Contents(DAEMONS, [Program(), *stage] if member.collectors else stage)
+    sampler = _gpu_sampler(member.gpu_options) if member.gpu_options and find_nvidia_smi() else []
+    yield Contents(DAEMONS, [Program(), *stage, *sampler] if member.collectors or sampler else stage)
+
+
+def _gpu_sampler(options: list[str]) -> list[Resource]:
+    service = [f"ExecStart={PROGRAM_PATH} gpus {shlex.join(options)}", *RESTARTED]
+    own_unit = unit("muster-gpus", "Measures the GPUs, and each job's use of them", "slurmd.service", service)
+    return [own_unit, Service("muster-gpus", (PROGRAM_PATH, own_unit.path))]
 
 
 def _check_user(member: TelemetryHost) -> None:
@@ -92,6 +104,7 @@ def install_resources(member: TelemetryHost, packages: Mapping[str, list[str]], 
         "monitor": bool(member.monitor),
         "collector": bool(member.collectors),
         "postgresql": any(each.database_url_file for each in member.collectors),
+        "alertmanager": bool(member.monitor and member.monitor.alerts),
         "prometheus": bool(member.monitor and member.monitor.prometheus),
     }
     stage: list[Resource] = [Package(name) for part, names in packages.items() if applies[part] for name in names]

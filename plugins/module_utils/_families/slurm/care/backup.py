@@ -51,16 +51,22 @@ MANIFEST_FORMAT = Format(PartManifest)
 
 def save_state(head: Head, folder: str, keep: int) -> str:
     """Gives the backup's name."""
+    backup = save_state_in(head, lambda: Path(folder, name_now(head)))
+    with head.locked():
+        expire(Path(folder), "state", ARCHIVES["state"], keep)
+    return backup.name
+
+
+def save_state_in(head: Head, place: Callable[[], Path]) -> Path:
+    """`place` is asked under the lock, so that a name which is a time is that of the state."""
     check_no_restore()
     home, record = built_cluster(head)
     jobs = head.slurm.jobs() if head.systemd.unit("slurmctld").active else []
     head.clock.sleep(_SAVE_SECONDS)
     owner = head.configuration(record.files).conf.get("SlurmUser", "root")
     with head.locked():
-        backup = Path(folder, name_now(head))
-        archive_state(head, home.parent, backup, owner, [job.id for job in jobs if job.nodes])
-        expire(Path(folder), "state", ARCHIVES["state"], keep)
-    return backup.name
+        archive_state(head, home.parent, backup := place(), owner, [job.id for job in jobs if job.nodes])
+    return backup
 
 
 def save_database(head: Head, folder: str, name: str, keep: int, own_server: bool) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import struct
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -36,6 +37,21 @@ class State:
         # After the queue, since slurmctld fails a queued job that has no folder. A Path for each would be slow.
         listed = {path.name: os.listdir(path) for path in folder.glob("hash.*") if path.is_dir()}  # noqa: PTH208
         return cls(files, [f"{name}/{job}" for name, jobs in listed.items() for job in jobs if job.startswith("job.")])
+
+    @classmethod
+    def in_archive(cls, path: Path) -> State:
+        """That of a backup."""
+        import tarfile
+
+        files, job_folders = {}, []
+        with tarfile.open(path, "r|gz") as archive:
+            for member in archive:
+                top, _slash, name = member.name.partition("/")
+                if top == "state" and re.fullmatch(r"hash\.[0-9]/job\.[0-9]+", name):
+                    job_folders.append(name)
+                elif top == "state" and "/" not in name and _is_state(name) and (stream := archive.extractfile(member)):
+                    files[name] = stream.read()
+        return cls(files, job_folders)
 
     def with_folders_of(self, job_ids: Collection[int]) -> State:
         """slurmctld fails every other queued batch job as it loads them, the quickest way to be rid of them."""

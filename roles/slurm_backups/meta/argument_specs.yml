@@ -1,0 +1,1 @@
+../../../plugins/module_utils/_families/slurm_backups/argument_specs.yml
