@@ -3,9 +3,9 @@ NODES ?= 2
 JOBS ?= 4
 SUITES = trixie bookworm
 FOUND := $(notdir $(patsubst %/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml)))
-MATRIX_SCENARIOS := upgrade slurm_debian12 enterprise_linux from_release active_directory
+MATRIX_SCENARIOS := upgrade slurm_debian12 enterprise_linux from_release active_directory portal_sso
 # The longest start first, so that the others run during their waits.
-LONG := day_two slurm gridengine department autoscale telemetry slurm_options apps pbs cyclecloud
+LONG := day_two slurm gridengine department autoscale telemetry slurm_options portal apps pbs cyclecloud
 TEST_SCENARIOS := $(LONG) $(filter-out $(LONG) $(MATRIX_SCENARIOS) vm,$(FOUND))
 # oldest or newest runs a scenario's playbooks with that ansible-core, and not with that of the tools.
 CORE :=
@@ -22,11 +22,14 @@ unexport PYTHONDONTWRITEBYTECODE
 # Runs the targets side by side, and repeats at the end what failed in a scenario.
 SIDE_BY_SIDE = --jobs=$(JOBS) --output-sync=recurse $(1) || { grep -sh '' .lab/*.failed; exit 1; }
 
-.PHONY: cluster test matrix check lint docs unit sanity release scenario core-oldest core-newest vm bench sweep \
+.PHONY: cluster portal test matrix check lint docs unit sanity release scenario core-oldest core-newest vm bench sweep \
 	replies clean lock images lab-tools
 
 cluster: $(TOOLS) lab-tools
 	@.venv/bin/python -m lab cluster $(NODES)
+
+portal: $(TOOLS) lab-tools
+	@.venv/bin/python -m lab portal $(NODES)
 
 # What several jobs share is made before any of them starts.
 test: SUITES = trixie
@@ -79,7 +82,7 @@ sanity: $(TOOLS)
 
 scenario: $(TOOLS) lab-tools $(if $(CORE),.venv/$(CORE)/.installed) $(if $(filter awx,$(S)),.venv/awx/.installed)
 	@test -n "$(S)" || { echo "Name one, as in: make scenario S=slurm. There are: $(filter-out vm,$(FOUND))"; exit 1; }
-	@test -z "$(filter $(S),telemetry apps)" || tests/tools/require.sh viewers
+	@test -z "$(filter $(S),telemetry apps portal portal_sso)" || tests/tools/require.sh viewers
 	LAB_ANSIBLE=$(CORE) .venv/bin/molecule test --scenario-name $(S)
 
 vm: $(TOOLS) lab-tools

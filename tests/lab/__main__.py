@@ -1,8 +1,10 @@
-"""The lab's commands: `make cluster`, `make images`, `make clean`, and each scenario's create and destroy."""
+"""The lab's commands: `make cluster`, `portal`, `images` and `clean`, and each scenario's create and destroy."""
 
 import argparse
 import os
+import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -22,12 +24,16 @@ DEMO_INVENTORY = CHECKOUT / "inventories" / "lab"
 SHARED_LAYERS = (["login"], ["node", "head"])
 
 
-def cluster(nodes):
+def cluster(nodes, has_portal=False):
+    login, compute = (["portal", "apps"], ["apps"]) if has_portal else ([], [])
     lab = Lab("lab")
     hosts = {
         "head": {"groups": ["slurm_controller", "slurm_database", "slurm_rest"]},
-        "login1": {"groups": ["slurm_login"]},
-        **{f"c{number:02}": {"groups": ["slurm_compute"]} for number in range(1, nodes + 1)},
+        "login1": {"groups": ["slurm_login", *login], "shared": "/home"},
+        **{
+            f"c{number:02}": {"groups": ["slurm_compute", *compute], "shared": "/home"}
+            for number in range(1, nodes + 1)
+        },
     }
     lab.add("trixie", hosts)
     shutil.copy(lab.inventory, DEMO_INVENTORY / "hosts.yml")
@@ -47,6 +53,20 @@ def cluster(nodes):
     else:
         sys.exit(f"sacct does not show the job as completed:\n{recorded}")
     print(f"\nresearcher@login1$ {accounting}\n{recorded}\nresearcher@login1$ {job}\n{ran.stdout}", end="")
+
+
+def portal(nodes):
+    """The lab's network has no way in, so a tunnel brings the portal to loopback. It ends with the lab."""
+    cluster(nodes, has_portal=True)
+    lab, password = Lab("lab"), secrets.token_urlsafe(9)
+    ssh = ["ssh", "-F", lab.ssh_config, "admin@login1"]
+    subprocess.run([*ssh, "sudo chpasswd"], input=f"researcher:{password}", text=True, check=True)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    tunnel = ["-fN", "-oExitOnForwardFailure=yes", "-oServerAliveInterval=30", f"-L127.0.0.1:{port}:localhost:443"]
+    subprocess.run([*ssh, *tunnel], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    print(f"\nOpen https://127.0.0.1:{port} and log in as researcher with the password {password}")
+    print("Your browser will warn once, since it does not know the lab's own certificate authority.")
 
 
 def create(scenario):
@@ -73,9 +93,10 @@ def clean():
 def main():
     parser = argparse.ArgumentParser(prog="lab", description=__doc__)
     commands = parser.add_subparsers(required=True)
-    command = commands.add_parser("cluster")
-    command.add_argument("nodes", type=int, choices=range(1, 200), metavar="NODES")
-    command.set_defaults(run=cluster)
+    for run in (cluster, portal):
+        command = commands.add_parser(run.__name__)
+        command.add_argument("nodes", type=int, choices=range(1, 200), metavar="NODES")
+        command.set_defaults(run=run)
     for name, run in (("create", create), ("destroy", lambda scenario: lab_named(scenario.name).destroy())):
         command = commands.add_parser(name)
         command.add_argument("scenario", type=Path)

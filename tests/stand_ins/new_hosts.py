@@ -31,6 +31,8 @@ _ALWAYS = {
     "_families.telemetry.access:keep_secrets": {"changed": False, "public_key": ""},
     "_families.telemetry.access:grant": {"changed": False},
     "_families.telemetry.access:verify": False,
+    "_families.portal.notes:latest_changes": {},
+    "_families.portal.notes:keep": None,
 }
 
 

@@ -44,6 +44,7 @@ def test_make_matrix_has_the_other_versions():
         ("enterprise_linux", ""),
         ("from_release", ""),
         ("machines", "oldest"),
+        ("portal_sso", ""),
         ("slurm_debian12", ""),
         ("upgrade", ""),
     ]

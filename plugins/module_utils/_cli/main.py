@@ -12,7 +12,7 @@ from .._core.errors import MusterError
 # Each is the name of its file too.
 _COMMANDS = (
     *("app", "backup", "certificates", "changes", "collect", "directory", "gpus", "health"),
-    *("history", "job", "join", "mail", "ready", "report", "scale", "usage", "why"),
+    *("history", "job", "join", "mail", "portal", "ready", "report", "scale", "usage", "why"),
 )
 
 

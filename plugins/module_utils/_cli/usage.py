@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import os
 from typing import Any, TextIO
 
-from .._families.insight.usage import USE_FIELDS, WASTE_FIELDS, ended_jobs, use_rows, waste_rows
-from .._families.insight.view import View
+from .._families.insight.usage import USE_FIELDS, WASTE_FIELDS, ended_jobs, led_by, use_rows, waste_rows
 from . import arguments, asking_slurm
 from .output import FORMATS, write_rows
 
@@ -28,14 +26,7 @@ def run(given: argparse.Namespace, out: TextIO, err: TextIO) -> None:
         write_rows(out, given.format, (given.waste, *WASTE_FIELDS), waste_rows(jobs, given.waste))
         return
     user = asking_slurm.own_name()
-    rows = [{**row, "refills": view.refilling()} for row in use_rows(view, user, _led_by(user, view))]
+    rows = [{**row, "refills": view.refilling()} for row in use_rows(view, user, led_by(user, view))]
     write_rows(out, given.format, USE_FIELDS, rows)
     if given.format == "table":
         out.write(f"{view.refilling()}\n" if rows else "You are in no account.\n")
-
-
-def _led_by(user: str, view: View) -> list[str]:
-    if not os.getuid():
-        return ["root"]
-    rows = view.slurm.accounting_rows("account", ["Account", "Coordinators"], "WithCoord")
-    return [account for account, names in rows if user.lower() in names.lower().split(",")]

@@ -10,9 +10,9 @@ from .._core.runner import Runner
 _DECODED = re.compile(r"STATUS: +Success \(0\)\nUID: +[^\n]*\(([0-9]+)\)\n\n(.*)", re.DOTALL)
 
 
-def credential(runner: Runner, payload: str) -> str:
+def credential(runner: Runner, payload: str, *options: str) -> str:
     """The payload says what it is for. Slurm's own credentials cross the network in the clear."""
-    reply = runner.run(["munge"], stdin=payload)
+    reply = runner.run(["munge", *options], stdin=payload)
     if not reply.stdout.startswith("MUNGE:"):
         raise MusterError(f"munge gave no credential: {reply.words}. Tell your admin.")
     return reply.stdout.strip()

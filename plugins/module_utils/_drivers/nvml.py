@@ -53,9 +53,8 @@ def _card(library: Any, index: int) -> Card | None:
     def ask(name: str, kind: Any, count: int, *arguments: int) -> list[int | None]:
         """Each of NVML's structures here is some numbers of one type."""
         numbers = (kind * count)()
-        return (
-            [None] * count if getattr(library, f"nvmlDeviceGet{name}")(handle, *arguments, numbers) else list(numbers)
-        )
+        status = getattr(library, f"nvmlDeviceGet{name}")(handle, *arguments, numbers)
+        return [None] * count if status else list(numbers)
 
     total, _free, used = ask("MemoryInfo", ctypes.c_ulonglong, 3)
     return Card(

@@ -26,6 +26,7 @@ NAMES = (
     "slurm_backups",
     "apps",
     "telemetry",
+    "portal",
 )
 
 

@@ -4,6 +4,7 @@ type: web
 attributes:
   - {type: text, name: folder, label: Folder to open, defaultValue: "."}
 web:
+  proxyType: absolute
   beforeScript: |
     export PORT=$(get_port) PASSWORD=$(get_password 32)
   script: |
@@ -23,7 +24,7 @@ web:
         allow_origin_pat="",
         disable_check_xsrf=False,
         authenticate_prometheus=True,
-        base_url="/",
+        base_url="/$HOST/$PORT/",
     )
     if hasattr(ServerApp, "identity_provider_class"):
         fixed.update(identity_provider_class="jupyter_server.auth.identity.PasswordIdentityProvider")

@@ -42,13 +42,13 @@ def passed_on(sent, step=7):
         *((path, path) for path in ("/", "/c01/200011/", "/c01/20002/", "/files/20001/", "/x/c01/20001/")),
     ],
 )
-def test_only_the_sessions_own_host_and_port_are_taken_off(asked, given_to_the_app):
-    assert RELATIVE.taken_off(asked) == given_to_the_app
+def test_only_the_sessions_own_host_and_port_are_for_the_app(asked, given_to_the_app):
+    assert RELATIVE.for_the_app(asked) == given_to_the_app
 
 
 @pytest.mark.parametrize("login", [WebLogin(path="/lab", absolute=True), WebLogin(path="{{ HOST }}/{{ PORT }}/lab")])
 def test_an_app_that_serves_under_the_prefix_keeps_it(login):
-    assert Prefix.of(login, VARIABLES).taken_off("/c01/20001/lab") == "/c01/20001/lab"
+    assert Prefix.of(login, VARIABLES).for_the_app("/c01/20001/lab") == "/c01/20001/lab"
 
 
 @given(st.lists(st.tuples(st.booleans(), st.just(GET) | st.binary(min_size=1)), max_size=4), st.integers(1, 200))

@@ -18,6 +18,8 @@ GROUPS = {
     "software": NODES,
     "apps": NODES,
     "telemetry": ["watch"],
+    "slurm_login": ["c1", "c2"],
+    "portal": ["c1"],
 }
 ADDRESSES = {name: {"ansible_host": f"10.0.0.{at}"} for at, name in enumerate(["head", "backup", "watch", *NODES], 1)}
 ADDRESSES["c2"] |= {"hpcpack_join_timeout": 300}

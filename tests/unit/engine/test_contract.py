@@ -34,6 +34,8 @@ SECRETS = {
     "hpcpack_certificate_password": "hush-pfx",
     "telemetry_database_url": "postgresql://muster:hush-history@db/history",
     "telemetry_alerts_to": "https://chat.example/hush-hook",
+    "portal_certificate_key": AUTHORITY_KEY,
+    "portal_sso_client_secret": "hush-sso",
 }
 VARIABLES = {
     **SECRETS,
@@ -41,6 +43,9 @@ VARIABLES = {
     "certificates_authority": x509.new_authority(AUTHORITY_KEY, "The site's", 0, 2**32),
     "slurm_partitions": {"batch": {"groups": ["slurm_compute"]}},
     "slurm_health": True,
+    "portal_certificate": x509.new_authority(AUTHORITY_KEY, "The portal", 0, 2**32),
+    "portal_sso_issuer": "https://id.example",
+    "portal_sso_client_id": "portal",
     "directory_uris": ["ldaps://ldap"],
     "directory_base": "dc=example",
     "directory_bind_dn": "cn=cluster,dc=example",
@@ -53,9 +58,9 @@ VARIABLES = {
 }
 # The families that cannot be had without another.
 DEPENDENTS = {
-    "slurm": ("apps", "autoscale", "directory"),
-    "slurm_backups": ("slurm", "apps", "autoscale", "directory"),
-    "certificates": ("apps", "autoscale", "telemetry"),
+    "slurm": ("apps", "autoscale", "directory", "portal"),
+    "slurm_backups": ("slurm", "apps", "autoscale", "directory", "portal"),
+    "certificates": ("apps", "autoscale", "telemetry", "portal"),
     "cluster_base": ("cluster_mounts",),
     "readiness": ("cluster_base", "directory", "cluster_packages", "cluster_mounts", "software"),
 }
@@ -74,6 +79,8 @@ def sample(nodes=2, users=1, without=()):
         "autoscale": ["head"],
         "autoscale_image": ["image"],
         "telemetry": ["watch"],
+        "slurm_login": ["c0000"],
+        "portal": ["c0000"],
     }
     dropped = {group for name in without for group in registry.family_named(name).groups}
     addresses = {
@@ -157,6 +164,10 @@ def test_a_secret_travels_only_among_a_calls_secrets_and_never_rests_on_the_cont
     assert not any(holds_a_secret(path.read_text()) for path in (tmp_path / "store").iterdir())
 
 
+def first_host(run, family):
+    return next(name for name in ("c0000", "image", "head") if run.has(family, name))
+
+
 @pytest.fixture(name="shares", scope="module")
 def shares_by_size(tmp_path_factory):
     """By the number of nodes and of users, the length of what each family sends its first node."""
@@ -174,8 +185,7 @@ def shares_by_size(tmp_path_factory):
         play.look_at_the_heads()
         run = play.job().run
         found[nodes, users] = {
-            family: len(json.dumps(encode(share_of(run, family, "c0000" if run.has(family, "c0000") else "image"))))
-            for family in run.families
+            family: len(json.dumps(encode(share_of(run, family, first_host(run, family))))) for family in run.families
         }
     return found
 

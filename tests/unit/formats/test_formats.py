@@ -46,6 +46,7 @@ SAMPLES = {
     "PARTITIONS_FORMAT": ["later/partitions.json"],
     "PEOPLE_FORMAT": ["later/people.json"],
     "PLACE_FORMAT": ["later/authority.json"],
+    "PORTAL_FORMAT": ["later/portal.json"],
     "RECORD_FORMAT": ["346cca7/record.json"],
     "REGISTER_FORMAT": ["later/hosts.json"],
     "REMOVALS_FORMAT": ["346cca7/removals.json"],

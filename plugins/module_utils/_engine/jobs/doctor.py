@@ -43,6 +43,13 @@ def _add_findings(run: Run, host: str, findings: Iterable[str]) -> None:
     run.note(Findings([*run.recall_or(Findings(), host).sentences, *findings]), host)
 
 
+def findings_so_far(run: Run) -> list[str]:
+    found = dict(run.recall_or(HeadFindings()).by_name)
+    for host in run.began:
+        found[host] = [*found.get(host, []), *run.recall_or(Findings(), host).sentences]
+    return [f"{name}: {text}" for name in sorted(found) for text in dict.fromkeys(found[name])]
+
+
 class Doctor(Job):
     def describe(self) -> None:
         self.run.describe(self.run.inventory.families)
@@ -85,10 +92,7 @@ class Doctor(Job):
         return {"findings": report.lines} if report else {}
 
     def _gather(self, run: Run) -> None:
-        found = dict(run.recall_or(HeadFindings()).by_name)
-        for host in run.began:
-            found[host] = [*found.get(host, []), *run.recall_or(Findings(), host).sentences]
-        lines = [f"{name}: {text}" for name in sorted(found) for text in dict.fromkeys(found[name])]
+        lines = findings_so_far(run)
         run.note(Report(lines))
         if lines:
             raise MusterError(f"doctor has {len(lines)} finding{'' if len(lines) == 1 else 's'}, listed below.")

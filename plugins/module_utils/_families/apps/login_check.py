@@ -90,7 +90,7 @@ def _visit(host: str, login: WebLogin, variables: dict[str, str], prefix: Prefix
         if cookies:
             headers["Cookie"] = "; ".join(cookies.values())
         with closing(HTTPConnection(host, port, timeout=_SECONDS)) as channel:
-            sent = quote(prefix.taken_off(target.partition("#")[0]), safe="%/?&=+:;,@!$'()*[]")
+            sent = quote(prefix.for_the_app(target.partition("#")[0]), safe="%/?&=+:;,@!$'()*[]")
             channel.request(method, sent, urlencode(form) if method == "POST" else None, headers)
             reply = channel.getresponse()
             # A page that never ends, such as a stream of events, is known by its status.

@@ -10,7 +10,7 @@ import re
 import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._host.network import is_ip_address
 from .catalogue import PLACEHOLDER, WebLogin
@@ -26,6 +26,8 @@ class Prefix:
 
     port: str = ""
     hosts: frozenset[str] = frozenset()  # short names, in lower case
+    # For an app that serves under it: put in front of a path that lacks it, as one does at the end of a tunnel.
+    added: str = ""
 
     @classmethod
     def of(cls, login: WebLogin, variables: Mapping[str, str]) -> Prefix:
@@ -33,13 +35,15 @@ class Prefix:
         prefix = cls(variables["PORT"], frozenset(map(_short, names)))
         path = "/" + PLACEHOLDER.sub(lambda name: variables.get(name[1], ""), login.path).lstrip("/")
         # An app whose own link starts with the prefix serves its pages under it.
-        return cls() if login.absolute or prefix.taken_off(path) != path else prefix
+        if login.absolute:
+            return replace(prefix, added=f"/{variables['HOST']}/{variables['PORT']}")
+        return cls() if prefix.for_the_app(path) != path else prefix
 
-    def taken_off(self, target: str) -> str:
+    def for_the_app(self, target: str) -> str:
         found = _PREFIXED.fullmatch(target)
         if found and found[2] == self.port and (_short(found[1]) in self.hosts or is_ip_address(found[1])):
-            return f"/{found[3]}"
-        return target
+            return target if self.added else f"/{found[3]}"
+        return self.added + target if target.startswith("/") else target
 
 
 def _short(name: str) -> str:
@@ -68,7 +72,7 @@ async def _requests(reader: asyncio.StreamReader, prefix: Prefix) -> AsyncIterat
         if not (request := _REQUEST_LINE.fullmatch(line.decode("latin-1"))):
             yield line
             return
-        yield f"{request[1]}{prefix.taken_off(request[2])}{request[3]}".encode("latin-1")
+        yield f"{request[1]}{prefix.for_the_app(request[2])}{request[3]}".encode("latin-1")
         headers = {}
         async for line in _up_to_an_empty_line(reader):
             name, _colon, value = line.lower().partition(b":")

@@ -36,6 +36,14 @@ def use_rows(view: View, user: str, led: Collection[str]) -> Iterator[Row]:
             yield from _rows_of(holder)
 
 
+def led_by(user: str, view: View) -> list[str]:
+    """The accounts that this user coordinates."""
+    if user == "root":
+        return ["root"]
+    rows = view.slurm.accounting_rows("account", ["Account", "Coordinators"], "WithCoord")
+    return [account for account, names in rows if user.lower() in names.lower().split(",")]
+
+
 def _rows_of(holder: Holder) -> Iterator[Row]:
     """One for each of its budgets."""
     minutes = holder.amounts("GrpTRESMins")
@@ -51,9 +59,9 @@ def _rows_of(holder: Holder) -> Iterator[Row]:
         yield row
 
 
-def ended_jobs(view: View, since: float, until: float) -> list[Spent]:
+def ended_jobs(view: View, since: float, until: float, *conditions: str) -> list[Spent]:
     start, end = (datetime.fromtimestamp(int(each)).isoformat() for each in (since, until))
-    return read_spent(view.slurm, f"--starttime={start}", f"--endtime={end}", _ENDED)
+    return read_spent(view.slurm, f"--starttime={start}", f"--endtime={end}", _ENDED, *conditions)
 
 
 def waste_rows(jobs: Iterable[Spent], owner: str) -> list[Row]:

@@ -6,9 +6,7 @@ from typing import Any
 
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _GPU = "{{node}} {{uuid}}"
-_LEAST_USED = (
-    "bottomk(10, avg by (job_id, user) (muster_gpu_job{@} * on (uuid) group_left muster_gpu_utilization_ratio))"
-)
+_BY_JOB = "avg by (job_id, user) (muster_gpu_job{@} * on (uuid) group_left muster_gpu_utilization_ratio)"
 # A title, the kind of panel, its unit, its query with @ for the cluster's selector, and its legend.
 _PANELS = (
     ("Nodes", "timeseries", "none", "muster_nodes{@} > 0", "{{state}}"),

@@ -1,0 +1,1 @@
+../../../plugins/module_utils/_families/portal/argument_specs.yml
