@@ -80,7 +80,8 @@ release: .venv/importer/.installed
 sanity: $(TOOLS)
 	.venv/bin/python tests/tools/sanity.py
 
-scenario: $(TOOLS) lab-tools $(if $(CORE),.venv/$(CORE)/.installed) $(if $(filter awx,$(S)),.venv/awx/.installed)
+scenario: $(TOOLS) lab-tools $(if $(CORE),.venv/$(CORE)/.installed) $(if $(filter awx,$(S)),.venv/awx/.installed) \
+		$(if $(filter portal_sso,$(S)),.venv/sso/.installed)
 	@test -n "$(S)" || { echo "Name one, as in: make scenario S=slurm. There are: $(filter-out vm,$(FOUND))"; exit 1; }
 	@test -z "$(filter $(S),telemetry apps portal portal_sso)" || tests/tools/require.sh viewers
 	LAB_ANSIBLE=$(CORE) .venv/bin/molecule test --scenario-name $(S)

@@ -3,6 +3,11 @@
 set -eu
 folder=$PWD/.venv/$1
 tests="pytest hypothesis clustershell prometheus-client psycopg pytest-testinfra requests trustme pyyaml"
+if [ "$1" = sso ]; then
+    command -v micromamba >/dev/null || { echo "This needs micromamba, for oauth2-proxy." >&2; exit 1; }
+    micromamba create --quiet --yes --prefix "$folder" --channel conda-forge oauth2-proxy
+    exec touch "$folder/.installed"
+fi
 case $1 in
     oldest) python=3.11 packages="ansible-core==2.16.* $tests" ;;
     newest) python=3.13 packages="ansible-core==2.22.* $tests" ;;

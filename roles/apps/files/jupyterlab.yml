@@ -19,7 +19,8 @@ web:
     fixed = dict(
         login_handler_class="jupyter_server.auth.login.LoginHandler",
         cookie_secret=secrets.token_bytes(32),
-        tornado_settings={},
+        # A page that knows the token puts it into URLs. Its cookie is enough.
+        tornado_settings={"page_config_hook": lambda handler, config: {**config, "token": ""}},
         allow_origin="",
         allow_origin_pat="",
         disable_check_xsrf=False,

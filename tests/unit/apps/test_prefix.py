@@ -74,3 +74,7 @@ def test_no_byte_is_lost_of_what_is_not_http(start, rest):
 def test_a_header_of_any_length_arrives():
     sent = STRIPPED[:-2] + b"Cookie: " + b"x" * 200_000 + b"\r\n\r\n"
     assert passed_on(sent, 50_000) == sent
+
+
+def test_an_absolute_app_gets_the_prefix_that_a_tunnels_path_lacks():
+    assert Prefix.of(WebLogin(path="/lab", absolute=True), VARIABLES).for_the_app("/api?a") == "/c01/20001/api?a"

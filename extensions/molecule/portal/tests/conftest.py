@@ -11,6 +11,7 @@ def people(cluster):
         "portal_upload_megabytes": 50,
         "certificates_names": [cluster.lab.hosts["head"]["address"]],
         "apps_catalogue": str(CHECKOUT / "extensions/molecule/apps/catalogue"),
+        "slurm_conf": {"SlurmdParameters": "config_overrides"},
         "slurm_node_conf": {"CPUs": 8},
         "slurm_partitions": {"batch": {"Default": True, "MaxTime": "12:00:00"}, "staff": {"AllowAccounts": "staff"}},
         "slurm_accounts": {

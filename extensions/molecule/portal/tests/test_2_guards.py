@@ -107,7 +107,9 @@ def test_too_much_gets_a_clear_refusal_and_a_broken_upload_leaves_nothing(cluste
     assert "is there already" in owner.post("/upload?name=run.sh", data=bytes(5 << 20)).text
     assert "at most 4 cores" in owner.post("/app?id=desktop", data={"place": "batch physics", "cores": 5}).text
     cookie = f"Cookie: __Host-muster={owner.cookies['__Host-muster']}"
-    head = f"POST /upload?name=cut HTTP/1.1\\r\\nHost: h\\r\\nOrigin: https://h\\r\\n{cookie}\\r\\nContent-Length: 99\\r\\n\\r\\nx"
+    head = "\r\n".join(
+        ["POST /upload?name=cut HTTP/1.1", "Host: h", "Origin: https://h", cookie, "Content-Length: 99\r\n\r\nx"]
+    )
     sending = f"(printf '{head}'; for each in $(seq 300); do ls -d .upload-* >&2 && break; sleep 0.2; done)"
     assert (
         ".upload-"

@@ -219,6 +219,19 @@ class Slurm:
         )
         return " ".join(reply.stderr.split())[:1000] or reply.words[:1000]
 
+    def load_users(self, cluster: str, by_account: Mapping[str, Sequence[str]]) -> None:
+        """Adds new users to accounts that exist, each with their first as the default. The caller looks again."""
+        lines = [f"Cluster - '{cluster}'"]
+        for account, users in by_account.items():
+            lines += [f"Parent - '{account}'", *(f"User - '{user}'" for user in users)]
+        self._installation.runner.run(
+            [self._installation.program("sacctmgr"), "--immediate", "--quiet", "load", "file=/dev/stdin"],
+            changing=True,
+            stdin="".join(f"{line}\n" for line in lines),
+            environment=self._environment,
+            timeout=120 + len(lines),
+        )
+
     def printed(self, program: str, *arguments: str) -> str:
         """What one of Slurm's commands prints, for a reader that lives in another file."""
         return self._ask(program, *arguments)

@@ -28,6 +28,8 @@ _BARRED: Limits = ("0", "0")
 _NAME = re.compile(r"\w[\w.@-]{0,63}", re.ASCII)
 # sacctmgr reads lines of up to 4,096 bytes.
 _NAMES_PER_COMMAND = 50
+# Each command has slurmdbd and slurmctld go through all associations, so newcomers in more are loaded in one go.
+_MANY_ACCOUNTS = 20
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Plan:
     during: MemberGrants = field(default_factory=MemberGrants)
     after: MemberGrants = field(default_factory=MemberGrants)
     problems: list[str] = field(default_factory=list)
+    # By account, those whom slurmdbd does not know at all. The commands add them too.
+    newcomers: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,7 @@ def plan(wanted: Wanted, found: Found, granted: MemberGrants, cluster: str) -> P
     planned.commands += _commands(
         members - found.limits.keys(), f"add user {{users}} Account={{account}} Cluster={cluster}"
     )
+    planned.newcomers = _by_account(key for key in members if key[1] not in found.defaults)
     whose = f'modify user where name={{users}} account={{account}} cluster={cluster} partition="" set'
     setting = {**returning, **{key: _BARRED for key in now_barred if found.limits[key] != _BARRED}}
     for own in sorted(set(setting.values())):
@@ -132,7 +137,11 @@ def converge(head: Head, wanted: Wanted, dry_run: bool) -> Plan:
             )
         if planned.commands and not dry_run:
             stored.save(member_grants.path_on(head), MEMBER_GRANTS_FORMAT, granted := planned.during)
-            said = slurm.change_accounting(planned.commands)
+            commands = planned.commands
+            if len(planned.newcomers) > _MANY_ACCOUNTS:
+                slurm.load_users(cluster, planned.newcomers)
+                commands = plan(wanted, Found.of(slurm, cluster), granted, cluster).commands
+            said = slurm.change_accounting(commands)
             if left := plan(wanted, Found.of(slurm, cluster), granted, cluster).commands:
                 raise MusterError(f"sacctmgr did not carry out: {some_of(left, 3, '; ')}. It said: {said}")
         if planned.after != granted and not dry_run:

@@ -89,7 +89,7 @@ class Gate:
         status = status or pamela.PAM_ACCT_MGMT(handle, 0)
         pamela.PAM_END(handle, status)
         if status:
-            raise MusterError(f"PAM refuses: {pamela.PAMError(errno=status)}")
+            raise MusterError(f"PAM refuses someone at {address}: {pamela.PAMError(errno=status)}")
 
     def _by_link(self, credential: str) -> str:
         """munged itself refuses one that is too old, or that it has seen before."""

@@ -72,6 +72,7 @@ async def _upload(visit: Visit) -> web.Response:
                     while not answer.done() and (piece := await visit.request.content.read(_PIECE_BYTES)):
                         writer.write(piece)
                         await asyncio.wait_for(writer.drain(), calls.SECONDS)
+                with suppress(OSError):
                     writer.write_eof()
                 await calls.result_of(answer)
     except MusterError as fault:

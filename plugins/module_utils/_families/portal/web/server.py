@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import signal
 import socket
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +29,7 @@ _PAGES: dict[tuple[str, str], Callable[[Visit], Awaitable[Any]]] = {
 }
 _TYPES = {"/portal.css": "text/css", "/icon.svg": "image/svg+xml"}
 _TYPES |= dict.fromkeys(("/portal.js", "/desktop.js"), "text/javascript")
+_SECONDS_TO_FINISH = 5
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; connect-src 'self'; "
@@ -47,7 +50,13 @@ async def serve(listener: socket.socket) -> None:
     runner = web.AppRunner(application, access_log=None)
     await runner.setup()
     await web.SockSite(runner, listener).start()
-    await asyncio.ensure_future(portal.logins.sweep())
+    sweeping = asyncio.ensure_future(portal.logins.sweep())
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, sweeping.cancel)
+    with suppress(asyncio.CancelledError):
+        await sweeping
+    # Requests under way are answered. New ones wait on systemd's socket meanwhile.
+    with suppress(asyncio.TimeoutError):
+        await asyncio.wait_for(runner.cleanup(), _SECONDS_TO_FINISH)
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
