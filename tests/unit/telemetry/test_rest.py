@@ -30,7 +30,7 @@ def test_every_version_gives_one_shape(version):
     server.jobs, server.accounted = [job(version, 7, "FAILED", code=3)], [accounted(version, 8)]
     memory = (4096 << 20, 1024 << 20, 1024 << 20)
     assert client.nodes().items == [
-        NodeSample("g1", "draining", "fan", ("all",), 8, 2, *memory, 1.5, {"a100": 4}, {"a100": 3})
+        NodeSample("g1", "draining", "fan", ("all",), 8, 2, *memory, 1.5, {"a100": 4}, {"a100": 3}, attended="admin")
     ]
     assert client.jobs().items == [
         JobRun("7", 1000, "failed", "7", "job7", "ann", "lab", "all", "", 1, "c1", 2, 2**30, 1, 1000, 1100, 9000, 3)

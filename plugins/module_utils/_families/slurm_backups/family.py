@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..._engine.running.run import Run
     from ..._engine.running.steps import Step
 
+KEY = Stage("key", "Make the key for the backups' copies", comes_first=True)
 TIMER = Stage("timer", "Have backups made by themselves")
 _SERVICE = "muster-backup"
 
@@ -29,7 +30,7 @@ class SlurmBackups(Family[Policy, BackupHost]):
     after = ("slurm",)
     stands_alone = False
     cluster_type, host_type = Policy, BackupHost
-    stage_order = (TIMER,)
+    stage_order = (KEY, TIMER)
 
     def is_used(self, inventory: Inventory) -> bool:
         return bool(inventory.group("slurm_controller"))
@@ -40,7 +41,8 @@ class SlurmBackups(Family[Policy, BackupHost]):
         return describe_backups(inventory)
 
     def stages(self, cluster: Policy, host: BackupHost, machine: Machine) -> Iterator[Contents]:
-        resources = [*keys.resources(host), *(_timer() if host.parts else [])]
+        yield Contents(KEY, keys.of_a_sender() if host.copy_host else [])
+        resources = [*keys.of_a_keeper(host), *(_timer() if host.parts else [])]
         if host.parts or host.senders:
             settings = File(str(SETTINGS_PATH), stored.text(BACKUPS_FORMAT, BackupSettings(cluster, host)))
             resources += [Folder("/etc/muster"), Folder(str(OWN_FOLDER)), Program(), settings]

@@ -24,10 +24,13 @@ HOST_ALIAS = "copies"
 _PUBLIC_KEY = re.compile(r"[\w-]+ [A-Za-z0-9+/=]+")
 
 
-def resources(host: BackupHost) -> Iterator[Resource]:
-    if host.copy_host and not KEY.exists():
-        command = ["ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", str(KEY)]
-        yield Command(command, f"{KEY} is missing", Change("make", "the key for the backups' copies"))
+def of_a_sender() -> list[Resource]:
+    command = ["ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", str(KEY)]
+    making = Command(command, f"{KEY} is missing", Change("make", "the key for the backups' copies"))
+    return [] if KEY.exists() else [Folder(str(OWN_FOLDER)), making]
+
+
+def of_a_keeper(host: BackupHost) -> Iterator[Resource]:
     if host.senders:
         # sshd runs a forced command through the user's shell.
         yield from (User(USER, home=str(OWN_FOLDER), shell="/bin/sh"), Folder(str(COPIES), USER, "0700"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -77,7 +78,7 @@ def _sizes(form: Mapping[str, str]) -> Iterator[tuple[str, int]]:
         text = form.get(label, "").strip() or "0"
         if not (text.isascii() and text.replace(".", "", 1).isdecimal() and len(text) < 12):
             raise MusterError(f"{label.title()} is {text!r}. Give a number.")
-        yield name, max(int(float(text) * factor), float(text) > 0)
+        yield name, math.ceil(round(float(text) * factor, 3))
 
 
 def _default_qos(view: View, user: str) -> dict[str, str]:

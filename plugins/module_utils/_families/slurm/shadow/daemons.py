@@ -34,6 +34,8 @@ from .view import Binaries
 START_SECONDS, QUICK_POLL = 300, 0.02
 _SLURM_CONF = CONF_DIR / "slurm.conf"
 _FIRST_WITHOUT_CGROUPS = (24, 5)
+# By a program's path and the time of its last change. One rehearsal starts several shadows.
+_installed_releases: dict[object, tuple[int, int]] = {}
 
 
 class _Inside(Installation):
@@ -55,7 +57,7 @@ class Shadow:
         self._clock, self._box, self._files, self._changes = head.clock, box, files, changes
         self._installation = _Inside(box, head.installation.prefix, binaries)
         self._log = FOLDER / "log"
-        self._releases: dict[str, tuple[int, int]] = {}
+        self._releases: dict[object, tuple[int, int]] = {} if binaries.unpacked else _installed_releases
         # The usual client, which here reaches only the shadow slurmctld.
         self.slurm = Slurm(self._installation)
 
@@ -152,9 +154,11 @@ class Shadow:
         return [self._installation.program(daemon), "-D"]
 
     def _release(self, daemon: str) -> tuple[int, int]:
-        if daemon not in self._releases:
-            self._releases[daemon] = release_of(self.version(daemon) or "0.0")
-        return self._releases[daemon]
+        program = Path(self._installation.program(daemon))
+        key = program, program.exists() and program.stat().st_ctime_ns
+        if key not in self._releases and (version := self.version(daemon)):
+            self._releases[key] = release_of(version)
+        return self._releases.get(key, (0, 0))
 
     def _refused_syntax(self) -> Verdict | None:
         """Of slurm.conf as it is, since the shadow's own lacks some settings."""

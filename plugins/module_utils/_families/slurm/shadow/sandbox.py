@@ -13,6 +13,7 @@ import subprocess
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 from ...._core.errors import MusterError
@@ -217,9 +218,7 @@ def sandbox(binaries: Binaries, shown: Iterable[Path] = (), own: Collection[Path
     """It sees /usr, /etc, /opt and `shown`, read-only. The paths in `own` are left for the caller to write."""
     if os.geteuid():
         raise NoSandboxError("No sandbox can be set up, since this is not root.")
-    # Root in a container may make namespaces only inside a user namespace, which some real hosts forbid.
-    probe = ["unshare", *_NAMESPACES, "--fork", "ip", "link", "set", "lo", "up"]
-    is_privileged = not Runner(lambda line: None).run(probe).status
+    is_privileged = _may_make_namespaces()
     namespaces = _NAMESPACES if is_privileged else ("--user", *_NAMESPACES)
     command = ["unshare", *namespaces, "--fork", "--kill-child", "sh", "-c", _FIRST]
     pipe = subprocess.PIPE
@@ -236,6 +235,13 @@ def sandbox(binaries: Binaries, shown: Iterable[Path] = (), own: Collection[Path
             yield made
         finally:
             _reap(first)
+
+
+@cache
+def _may_make_namespaces() -> bool:
+    """Root in a container may do so only inside a user namespace, which some real hosts forbid."""
+    probe = ["unshare", *_NAMESPACES, "--fork", "ip", "link", "set", "lo", "up"]
+    return not Runner(lambda line: None).run(probe).status
 
 
 def _keep_ids(pid: int) -> None:
