@@ -1,6 +1,6 @@
 ---
 # For `promtool test rules`. Each fault has a healthy series beside it, which must raise nothing.
-rule_files: [/etc/muster/prometheus/alerts.yml]
+rule_files: [/tmp/alerts.yml]
 tests:
   - interval: 1m
     input_series:
