@@ -36,7 +36,7 @@ tests:
       - {series: 'muster_controller_up{cluster="serviced"}', values: 0x60}
       - {series: 'muster_window_start_timestamp_seconds{cluster="serviced",nodes="all"}', values: 0x60}
       - {series: 'muster_window_end_timestamp_seconds{cluster="serviced",nodes="all"}', values: 9000x60}
-      - {series: 'muster_window_end_timestamp_seconds{window="late"}', values: 600x60}
+      - {series: 'muster_window_end_timestamp_seconds{window="late"}', values: 60x60}
       - {series: 'muster_window_end_timestamp_seconds{cluster="deleted"}', values: 600x60}
       - {series: 'muster_backup_overdue_timestamp_seconds{node="stale"}', values: 60x60}
       - {series: 'muster_backup_overdue_timestamp_seconds{node="well"}', values: 90000x60}

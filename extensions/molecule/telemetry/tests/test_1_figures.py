@@ -5,6 +5,7 @@ import re
 import subprocess
 import time
 from collections import Counter
+from functools import partial
 
 import pytest
 from lab.cluster import eventually
@@ -121,7 +122,8 @@ def test_every_query_of_the_provisioned_dashboard_has_data(monitor):
     panels = json.loads(monitor.root("cat /etc/muster/grafana/muster.json"))["panels"]
     assert len(panels) > 10
     for panel in panels:
-        assert monitor.series(panel["targets"][0]["expr"].replace("$cluster", "cluster")), panel["title"]
+        print(panel["title"])
+        eventually(partial(monitor.series, panel["targets"][0]["expr"].replace("$cluster", "cluster")))
 
 
 def test_scrapes_cause_no_poll(monitor):

@@ -14,16 +14,19 @@ def mails(monitor, about):
 
 
 def test_a_job_is_told_what_it_made_of_its_gpu(cluster, monitor):
+    """Root asks, since under this cluster's PrivateData sacct shows nothing to a user who has no account."""
     job = cluster.start_job("--gres=gpu:1")
     monitor.comes_to({f"GPU-busy {job} researcher": 1}, "muster_gpu_job", "uuid", "job_id", "user")
 
     def percents():
-        shown = json.loads(cluster.user(f"muster job {job} --format json 2>/dev/null || echo '{{}}'")).get("runs", [])
+        shown = json.loads(cluster.root("head", f"muster job {job} --format json 2>/dev/null || echo '{{}}'")).get(
+            "runs", []
+        )
         return [(use["gpu_percent"], use["gpu_memory_percent"]) for use in shown]
 
     eventually(lambda: percents() == [(80, 25)])
     cluster.finish_job(job)
-    assert re.search(r"GPU +80%  on average, of 1 GPU, with at most 25%", cluster.user(f"muster job {job}"))
+    assert re.search(r"GPU +80%  on average, of 1 GPU, with at most 25%", cluster.root("head", f"muster job {job}"))
     assert cluster.lab.ssh("c02", "cat /var/lib/prometheus/node-exporter/muster-gpus.prom", "researcher").returncode
 
 
