@@ -50,7 +50,7 @@ def test_a_stopped_slurmd_leads_to_one_mail_and_an_admins_drain_to_none(cluster,
 
 
 def test_a_window_is_no_alert_until_it_overruns(cluster, monitor):
-    cluster.playbook("maintenance", start="now", duration="1m", accept_waiting="true").succeeded()
+    cluster.playbook("maintenance", step="announce", start="now", duration="1m", accept_waiting="true").succeeded()
     monitor.comes_to({"c01": 1, "c02": 1}, 'muster_node_attended{by="maintenance"}', "node")
     monitor.comes_to({"cluster": 1}, "muster:all_in_maintenance", "cluster")
     eventually(lambda: monitor.series('ALERTS{alertname="MusterWindowOverrun"}'))

@@ -39,7 +39,7 @@ def receive(stream: BinaryIO, policy: Policy, folder: Path = COPIES) -> None:
         raise MusterError("This login takes only a copy of a backup.")
     staged = keeping.staging(folder, part)
     with keeping.bounded(staged, part, policy):
-        (staged / f"{part}.json").write_bytes(stream.readline(_LONGEST_MANIFEST))
+        (staged / f"{part}.json").write_bytes(stream.readline(_LONGEST_MANIFEST).removesuffix(b"\n"))
         with (staged / ARCHIVES[part]).open("wb") as archive:
             shutil.copyfileobj(stream, archive)
         verified(staged, part)
