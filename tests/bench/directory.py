@@ -17,6 +17,8 @@ from lab.hosts import CHECKOUT, Lab
 from lab.podman import podman
 
 PING = [{"hosts": "all", "gather_facts": False, "tasks": [{"ansible.builtin.ping": None}]}]
+# As many as the floor of site_runs.py has.
+NODES = 32
 COUNTING = '#!/bin/sh\nprintf . >> /run/sacctmgr-calls\nexec /usr/bin/sacctmgr.real "$@"\n'
 
 
@@ -58,6 +60,7 @@ def syncs(users):
 
 def rerun():
     hosts = yaml.safe_load((CHECKOUT / "extensions/molecule/department/hosts.yml").read_text())["hosts"]
+    hosts |= {f"c{number:02}": {**hosts["c01"], "groups": ["slurm_compute"]} for number in range(3, NODES + 1)}
     with lab_of(hosts, Department) as site:
 
         def timed(playbook):
@@ -66,13 +69,16 @@ def rerun():
             return time.monotonic() - started
 
         timed("site.yml")
-        pairs = [(timed(site.write(PING)), timed("site.yml")) for _round in range(5)]
+        pairs = [(timed(site.write(PING)), timed("site.yml")) for _round in range(3)]
         return tuple(map(statistics.median, zip(*pairs)))
 
 
 def main():
     floor, taken = rerun()
-    print(f"A rerun of department: {taken:.1f} s, which is {taken / floor:.1f} times a ping", flush=True)
+    print(
+        f"A rerun of department with {NODES} nodes: {taken:.1f} s, which is {taken / floor:.1f} times a ping",
+        flush=True,
+    )
     largest = int(sys.argv[1]) if sys.argv[1:] else 20_000
     small, large = syncs(largest // 10), syncs(largest)
     for name, tenth, whole in zip(("The first sync", "With no change"), small, large):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
@@ -37,6 +38,14 @@ class Certificate:
 def certificates_in(text: str) -> list[Certificate]:
     """Raises ValueError for one that is damaged."""
     return [_read(_tidy(each)) for each in _CERTIFICATE.findall(text)]
+
+
+def chain_in(text: str, where: str) -> list[Certificate]:
+    """Those of a variable, which must hold some."""
+    with suppress(ValueError):
+        if chain := certificates_in(text):
+            return chain
+    raise MusterError(f"{where} holds no certificate. Give the text of a PEM file, as in lookup('file', 'site.crt').")
 
 
 def key_in(text: str) -> str:

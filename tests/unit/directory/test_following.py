@@ -94,3 +94,9 @@ def test_no_home_is_made_outside_the_homes_folders_whatever_the_directory_says(m
     (tmp_path / "link").symlink_to("/etc")
     made = make_home(home.format(tmp_path))
     assert (made.made, "outside directory_home_folders" in made.problems[0]) == ([], True)
+
+
+def test_only_those_whom_slurmdbd_does_not_know_are_loaded_in_bulk():
+    found = Found({"lab", "other"}, {("other", "bob"): FREE}, {"bob": "other"}, set())
+    wanted = Wanted({"lab": Account(["lab"])}, people(["ann", "bob"]))
+    assert plan(wanted, found, MemberGrants(), "c").newcomers == {"lab": ["ann"]}

@@ -8,6 +8,7 @@ from lab.cluster import eventually
 from lab.department import CHEMISTS, MOUNT, UNMOUNT, Department
 from lab.directories import PASSWORD, dn_of
 from lab.people import keep_the_labs_key_for_admin
+from lab.portal import Client
 
 SIZE = """#include <mpi.h>
 #include <stdio.h>
@@ -158,6 +159,20 @@ def test_a_leaver_can_neither_log_in_nor_submit_and_keeps_files_and_running_job(
 def test_one_who_comes_back_can_submit_again(site):
     site.directory.join("moved", "chemistry")
     eventually(lambda: may_submit(site, "moved"))
+
+
+def test_a_directory_user_gets_into_the_portal_with_their_password_until_they_leave(site):
+    site.directory.apply(site.person("visitor"))
+    site.directory.change(dn_of("visitor"), "add", "userPassword", "open-sesame")
+    site.directory.join("visitor", "chemistry")
+    named = {"login1": {"certificates_names": [site.lab.hosts["login1"]["address"]]}}
+    site.site("--tags=certificates,portal", groups={"portal": ["login1"]}, host_variables=named).succeeded()
+    eventually(lambda: may_submit(site, "visitor"))
+    client = Client(site)
+    assert [client.log_in("visitor", each).status_code for each in ("wrong", "open-sesame")] == [401, 303]
+    assert "charged to chemistry" in client.get("/submit").text
+    site.directory.leave("visitor", "chemistry")
+    eventually(lambda: client.get("/files").status_code == 303)
 
 
 def test_a_directory_that_is_down_or_answers_in_part_removes_nobody_and_jobs_still_start(site):

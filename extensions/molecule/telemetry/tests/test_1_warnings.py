@@ -54,7 +54,7 @@ def test_a_window_is_no_alert_until_it_overruns(cluster, monitor):
     monitor.comes_to({"c01": 1, "c02": 1}, 'muster_node_attended{by="maintenance"}', "node")
     monitor.comes_to({"cluster": 1}, "muster:all_in_maintenance", "cluster")
     eventually(lambda: monitor.series('ALERTS{alertname="MusterWindowOverrun"}'))
-    cluster.root("head", "scontrol delete ReservationName=$(scontrol -o show reservations | grep -oP 'onName=\\K\\S+')")
+    cluster.root("head", "scontrol delete ReservationName=maintenance")
     monitor.comes_to({}, 'ALERTS{alertname="MusterWindowOverrun"}')
 
 

@@ -63,12 +63,7 @@ def _supplied(head: FamilyVariables) -> str:
     )
     if not (text or key):
         return ""
-    try:
-        chain = x509.certificates_in(text or "")
-    except ValueError:
-        chain = []
-    if not chain:
-        raise MusterError(f"{where} holds no certificate. Give the text of a PEM file, as in lookup('file', 'ca.crt').")
+    chain = x509.chain_in(text or "", where)
     if not all(each.is_authority for each in chain):
         raise MusterError(f"{where} has a certificate that may not issue others. Give an authority's, with CA:TRUE.")
     if not all(lower.is_from(upper) for lower, upper in zip(chain, [*chain[1:], chain[-1]])):

@@ -83,12 +83,7 @@ def _certificate(host: FamilyVariables) -> str:
     text, key = host["portal_certificate"], host["portal_certificate_key"]
     if not (text or key):
         return ""
-    try:
-        chain = x509.certificates_in(text or "")
-    except ValueError:
-        chain = []
-    if not chain:
-        raise MusterError(f"{host.where('portal_certificate')} holds no certificate. Give the text of a PEM file.")
+    chain = x509.chain_in(text or "", host.where("portal_certificate"))
     if x509.public_key_of(x509.key_in(key or "")) != chain[0].public_key:
         raise MusterError(
             f"{host.where('portal_certificate_key')} is missing, has a password, or is not the key of the first "
