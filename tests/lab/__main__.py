@@ -66,6 +66,7 @@ def portal(nodes):
     tunnel = ["-fN", "-oExitOnForwardFailure=yes", "-oServerAliveInterval=30", f"-L127.0.0.1:{port}:localhost:443"]
     subprocess.run([*ssh, *tunnel], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
     print(f"\nOpen https://127.0.0.1:{port} and log in as researcher with the password {password}")
+    print("In a link from `muster portal login`, put that address in place of https://login1.")
     print("Your browser will warn once, since it does not know the lab's own certificate authority.")
 
 

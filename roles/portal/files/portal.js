@@ -82,6 +82,7 @@ document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });
+one("[data-back]")?.addEventListener("click", () => history.back());
 document.addEventListener("change", ({ target }) => {
   if (target.name === "place") offerSizes(target);
   if (target.type === "file") upload(target);

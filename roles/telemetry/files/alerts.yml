@@ -13,7 +13,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.node }} is down."
-          action: Check the power, the network and the scheduler's daemon there. `muster history trouble NODE` names the jobs that it had.
+          action: Check the power, the network and the scheduler's daemon there. `muster history trouble` names the jobs that it had.
       - alert: MusterNodeDrained
         expr: >-
           max by (cluster, node) (muster_node_state{state=~"draining|drained"}) == 1

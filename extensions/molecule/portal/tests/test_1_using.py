@@ -122,6 +122,16 @@ def test_a_script_is_uploaded_and_submitted_and_says_why_it_waits_what_it_prints
     assert "ran" not in page.title()
 
 
+def test_an_array_with_a_failed_task_is_not_called_a_success(page):
+    page.goto("/submit")
+    script = "#SBATCH --array=1-3 --mem=50\necho task $SLURM_ARRAY_TASK_ID; exit $((SLURM_ARRAY_TASK_ID == 2))"
+    page.get_by_label("Or write it here").fill(script)
+    page.get_by_role("button", name="Submit").click()
+    page.get_by_text("1 task did not complete").wait_for()
+    page.locator("h1", has_text="Failed").wait_for()
+    page.locator("#output", has_text="task 2").wait_for()
+
+
 def test_a_script_from_the_form_is_cancelled_and_every_page_fits_a_phone(cluster, page, window):
     page.goto("/submit")
     page.get_by_label("Or write it here").fill("#SBATCH --job-name=relax-7 --begin=now+1day\nsleep 600")

@@ -41,7 +41,7 @@ def websocket(client, path):
 
 
 def test_a_second_user_and_a_stranger_get_no_session_output_or_file(cluster, notebook):
-    job = cluster.user("ls slurm-*.out | head -n 1").removeprefix("slurm-").removesuffix(".out")
+    job = cluster.user("ls slurm-*.out | grep -v _ | head -n 1").removeprefix("slurm-").removesuffix(".out")
     cluster.lab.ssh("head", "ln -s /home/researcher/run.sh link; ln -s /home/researcher folder", "mallory")
     owner, other, stranger = Client.of(cluster, "researcher"), Client.of(cluster, "mallory"), Client(cluster)
     app = f"/c01/{notebook['port']}/lab"

@@ -156,7 +156,9 @@ def _explain_turn(job: Queued, view: View) -> Answer:
         return Answer(f"{waiting} in {job['Partition']}, mostly because {because}.{start}", advice)
     if job["Reason"] == "Priority":
         return Answer(
-            f"Jobs that Slurm does not show you here, or of another partition, are ahead of it.{start}", advice
+            "Other jobs were ahead of it when the scheduler last looked. They have gone since, are in another "
+            "partition, or are hidden from you.",
+            "Ask again in a minute.",
         )
     if job["Reason"] == "None":
         return Answer("The scheduler has yet to look at it, which takes up to a minute.")

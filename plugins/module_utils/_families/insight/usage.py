@@ -67,7 +67,7 @@ def ended_jobs(view: View, since: float, until: float, *conditions: str) -> list
 def waste_rows(jobs: Iterable[Spent], owner: str) -> list[Row]:
     """By user or by account, the most idle CPU time first. A job that was not measured counts as no waste."""
     sums: defaultdict[str, Row] = defaultdict(lambda: dict.fromkeys(WASTE_FIELDS, 0))
-    for job in (job for job in jobs if job.seconds):
+    for job in (job for job in jobs if job.given):
         use, row = use_of(job), sums[getattr(job, owner)]
         row["jobs"] += 1
         if use.cpu_seconds is None:

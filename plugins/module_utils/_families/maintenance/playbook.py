@@ -56,6 +56,7 @@ class Maintenance(Verify):
             "announce": [Once("Reserve the window", self._announce, self._controller)],
             "cancel": [Once("Cancel the window", self._cancel, self._controller)],
             "close": [
+                Once("Find the window", self._find, self._controller),
                 *choosing,
                 Once("Let that user into the window", self._admit, self._controller),
                 Once("Run a job on each node", self._try_inside, self._submitter, waits_for="the jobs"),
@@ -126,6 +127,9 @@ class Maintenance(Verify):
     def _cancel(self, run: Run) -> None:
         self._on(self._controller).call(windows.cancel, self._given["window"], run.dry_run)
         self._record("cancel")
+
+    def _find(self, run: Run) -> None:
+        self._on(self._controller).call(windows.find_begun, self._given["window"])
 
     def _admit(self, run: Run) -> None:
         order, on_controller = run.recall(Order), self._on(self._controller)

@@ -44,9 +44,10 @@ def _app_of(visit: Visit) -> App:
 
 
 async def _form(visit: Visit, form: dict[str, str] | None = None, fault: str = "") -> web.Response:
-    await visit.portal.shared("queue")
-    places = await visit.ask("places")
-    return visit.page("app", 400 if fault else 200, app=_app_of(visit), places=places, form=form or {}, fault=fault)
+    windows, places = (await visit.portal.shared("cluster"))["windows"], await visit.ask("places")
+    return visit.page(
+        "app", 400 if fault else 200, app=_app_of(visit), places=places, windows=windows, form=form or {}, fault=fault
+    )
 
 
 async def _start(visit: Visit) -> web.Response:

@@ -23,7 +23,8 @@ async def _cluster(visit: Visit) -> web.Response:
 
 async def _admin(visit: Visit) -> web.Response:
     if not visit.login.is_admin:
-        return visit.page("message", 403, title="For admins", text="You are in none of the admins' groups.")
+        text = f"This page is for the groups {', '.join(visit.portal.settings.admin_groups)}."
+        return visit.page("message", 403, title="For admins", text=text)
     (findings, examined), (changes, copied) = notes.read("findings"), notes.read("changes")
     return visit.page("admin", findings=findings, examined=examined, changes=changes, copied=copied)
 

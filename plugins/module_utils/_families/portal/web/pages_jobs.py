@@ -51,9 +51,10 @@ async def _job(visit: Visit) -> web.Response:
 
 
 async def _form(visit: Visit, form: dict[str, str] | None = None, fault: str = "") -> web.Response:
-    await visit.portal.shared("queue")
-    places = await visit.ask("places")
-    return visit.page("submit", 400 if fault else 200, places=places, form=form or visit.query, fault=fault)
+    windows, places = (await visit.portal.shared("cluster"))["windows"], await visit.ask("places")
+    return visit.page(
+        "submit", 400 if fault else 200, places=places, windows=windows, form=form or visit.query, fault=fault
+    )
 
 
 async def _submit(visit: Visit) -> web.Response:

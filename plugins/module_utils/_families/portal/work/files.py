@@ -21,9 +21,9 @@ def listing(path: str) -> dict[str, Any]:
     with os.scandir(folder) as found:
         names = sorted((not each.is_dir(follow_symlinks=False), each.name.startswith("."), each.name) for each in found)
     for _is_file, _is_hidden, name in names[:MOST_ENTRIES]:
-        # A link that leads nowhere is left out.
+        # It may have gone since.
         with suppress(OSError):
-            facts = (folder / name).stat()
+            facts = os.stat(folder / name, follow_symlinks=os.access(folder / name, os.F_OK))  # noqa: PTH116
             is_folder = stat.S_ISDIR(facts.st_mode)
             entries.append({"name": name, "is_folder": is_folder, "bytes": facts.st_size, "time": facts.st_mtime})
     more, is_writable = max(len(names) - MOST_ENTRIES, 0), os.access(folder, os.W_OK)
@@ -75,6 +75,6 @@ def new_folder(folder: str, name: str) -> None:
 
 
 def _checked(name: str) -> str:
-    if name in ("", ".", "..") or "/" in name or "\0" in name:
+    if name.strip() in ("", ".", "..") or "/" in name or "\0" in name:
         raise MusterError(f"{name!r} cannot be a file's name.")
     return name

@@ -11,7 +11,7 @@ from typing import Any
 from ...._core.errors import MusterError
 from ...._drivers.slurm.spent import add_gpu_uses, add_running_steps, read_spent
 from ...apps.sessions import RESOURCES
-from ...insight.answers import answers_for
+from ...insight.answers import OPEN, answers_for
 from ...insight.efficiency import next_time, use_of
 from ...insight.usage import ended_jobs, led_by, use_rows, waste_rows
 from ...insight.view import View
@@ -37,19 +37,24 @@ def overview(with_reasons: bool) -> dict[str, Any]:
 
 
 def job(label: str) -> dict[str, Any]:
+    """An array is spoken for by its first task that has failed, if one has."""
     view = own.view()
-    found = _in_the_queue(label, view) or _in_accounting(label, view)
+    runs = []
+    with suppress(MusterError):
+        runs = [each for each in read_spent(view.slurm, f"--jobs={label}") if each.given]
+    failed = [each.label for each in runs if each.state not in ("COMPLETED", *OPEN)] if len(runs) > 1 else []
+    speaker = failed[0] if failed else label
+    found = _in_the_queue(speaker, view) or _in_accounting(speaker, view)
     if not found or found["UserName"] != own.account().pw_name:
         raise MusterError(f"You have no job {label}.")
     about = {"name": found["Name"], "state": found["State"].partition(" ")[0], "output": _output_path(found)}
-    more: dict[str, Any] = {"answer": None, "uses": [], "next_time": []}
+    answer = None
     with suppress(MusterError):
-        more["answer"] = answers_for(label, view)[0][0][3]
-        runs = [each for each in read_spent(view.slurm, f"--jobs={label}") if each.given]
+        answer = answers_for(speaker, view)[0][0][3]
         add_running_steps(view.slurm, runs[:_MOST_TASKS])
         add_gpu_uses(view.slurm, runs, label)
-        more |= {"uses": list(map(use_of, runs[:_MOST_TASKS])), "next_time": next_time(runs)}
-    return {**about, **more}
+    uses = list(map(use_of, runs[:_MOST_TASKS]))
+    return {**about, "failed": failed[:_MOST_TASKS], "answer": answer, "uses": uses, "next_time": next_time(runs)}
 
 
 def _in_the_queue(label: str, view: View) -> dict[str, str] | None:
@@ -77,7 +82,13 @@ def _in_accounting(label: str, view: View) -> dict[str, str] | None:
 def _output_path(found: dict[str, str]) -> str:
     """With sbatch's patterns filled in."""
     array, _bar, task = found["JobArrayID"].partition("_")
-    pattern = found["STDOUT"] if found["STDOUT"] not in ("", "N/A") else "slurm-%A_%a.out" if task else "slurm-%j.out"
+    pattern = (
+        found["STDOUT"]
+        if found["STDOUT"] not in ("", "N/A", "(null)")
+        else "slurm-%A_%a.out"
+        if task
+        else "slurm-%j.out"
+    )
     values = {"%": "%", "j": found["JobID"], "A": array, "a": task or "4294967294"}
     values |= {"u": found["UserName"], "x": found["Name"]}
     filled = re.sub(r"%([0-9]?)([%jAaux])", lambda each: values[each[2]].zfill(int(each[1] or 0)), pattern)
@@ -86,6 +97,10 @@ def _output_path(found: dict[str, str]) -> str:
 
 def output(path: str) -> dict[str, Any]:
     """Its end."""
+    if not own.path_of(path).exists():
+        raise MusterError(
+            "There is no file of output. A job of srun or salloc has none, and a node's own disk is not seen here."
+        )
     with open_plain_file(path) as stream:
         start = stream.seek(max(os.fstat(stream.fileno()).st_size - _OUTPUT_BYTES, 0))
         return {"text": stream.read(_OUTPUT_BYTES).decode(errors="replace"), "is_cut": start > 0}
@@ -97,6 +112,8 @@ def submit(form: dict[str, str]) -> int:
     if bool(path) == bool(text.strip()):
         raise MusterError("Name a script's file, or write one here, and not both.")
     folder = own.path_of(path).parent if path else own.path_of(form.get("folder", ""))
+    if not folder.is_dir():
+        raise MusterError(f"There is no folder {folder}.")
     installation, account = own.installation(), own.account()
     options = [f"{RESOURCES[key]}={value}" for key, value in resources_of(form).items()]
     command = [installation.program("sbatch"), "--parsable", *options, *([str(own.path_of(path))] if path else [])]

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from .asking import Request
 from .findings import AffectedJob
-from .queue import Entry, Queue
+from .queue import HAS_PASSED, Entry, Queue
 from .scheduling import is_for_good, lacks_working_nodes
 from .stage import Stage
 
 # Stands for people where none is known. A site may well bar it, so it never counts without root.
 STRANGER = "nobody"
 _DOES_NOT_LOAD = re.compile(r"(?i)cannot create (\w+ )?context|failed to initialize \w+ plugin|Invalid MPI type")
-_PARTITION_LIMITS, _HAS_PASSED = ("PartitionTimeLimit", "PartitionNodeLimit"), ("Resources", "Priority")
+_PARTITION_LIMITS = ("PartitionTimeLimit", "PartitionNodeLimit")
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def are_plainly_new(faults: Faults, proposal: Stage, queue: Queue) -> bool:
     """
 
     def passes_today(job: Entry) -> bool:
-        return job.reason in _HAS_PASSED and job.has_one_place and not job.at_its_shortest
+        return job.reason in HAS_PASSED and job.has_one_size_and_place
 
     return not faults.lost and all(
         why in _PARTITION_LIMITS
@@ -114,6 +114,12 @@ def are_plainly_new(faults: Faults, proposal: Stage, queue: Queue) -> bool:
         and not proposal.is_behind(queue.entries[number])
         for number, why in faults.stuck.items()
     )
+
+
+def are_plainly_too_long(faults: Faults, in_line: Callable[[], Collection[Request]]) -> bool:
+    """Whether all that is wrong is the time limit of requests like those that are in line today."""
+    too_long = {request: words for request, words in faults.requests.items() if "Requested time limit" in words}
+    return faults == Faults(requests=too_long) and too_long.keys() <= set(in_line())
 
 
 def jobs_of_today(stage: Stage, asked: Questions, proposal: Faults) -> Faults:

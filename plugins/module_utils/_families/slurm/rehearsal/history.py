@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from ...._core.clock import Clock
 from ...._core.errors import MusterError
@@ -18,6 +18,8 @@ from ...._drivers.slurm.requests import Asked
 from ...._drivers.slurm.trial_job import PROOF
 from ...._host.paths import ids_of
 from .. import budgets
+from .asking import Request
+from .queue import HAS_PASSED, Entry
 from .shapes import Options, Shape, chosen
 
 DAYS = 30
@@ -38,18 +40,29 @@ HeldJobs = Callable[[], Iterable[Mapping[str, str]]]
 class History:
     shapes: list[Shape] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # a sentence for each gap
+    # Gives those of which a job is in line now, and so within its partition's limits.
+    in_line: Callable[[], Collection[Request]] = field(default=set, compare=False)
 
 
 def recent(live: Slurm, conf: SlurmConf, clock: Clock, held: HeldJobs) -> History:
     """`conf` is what slurmctld runs on. What cannot be read is said in `left_out`, since history stops no run."""
     try:
-        tally = _Tally(Defaults(live, conf))
+        defaults = Defaults(live, conf)
+        tally = _Tally(defaults)
         gap = _read(tally, live, conf, clock, held)
     except MusterError as fault:
         return History([], [f"What people usually run was not tried: {str(fault).rstrip('.')}."])
     known = {user for user in {user for options, user in tally.counts} if ids_of(user)}
     shapes, untried = chosen({key: jobs for key, jobs in tally.counts.items() if key[1] in known})
-    return History(shapes, [sentence for sentence in (gap, untried) if sentence])
+    return History(shapes, [sentence for sentence in (gap, untried) if sentence], partial(_in_line, defaults, held))
+
+
+def _in_line(defaults: Defaults, held: HeldJobs) -> set[Request]:
+    tally = _Tally(defaults)
+    waiting = (each for each in held() if each["State"] == "PENDING" and each["Reason"] in HAS_PASSED)
+    # One with several partitions or a --time-min may pass on those alone.
+    tally.add(requests.held_in([each for each in waiting if Entry(each).has_one_size_and_place]))
+    return {Request(user, options) for options, user in tally.counts}
 
 
 def _read(tally: _Tally, live: Slurm, conf: SlurmConf, clock: Clock, held: HeldJobs) -> str:

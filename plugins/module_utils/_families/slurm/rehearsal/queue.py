@@ -44,6 +44,8 @@ _OPTIONS = {
 _UNSET = ("", "(null)", "N/A", "NOT_SET", "0", "UNLIMITED", "Partition_Limit")
 RUNNING = ("RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED")
 QUEUED = ("PENDING", "REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD")
+# slurmctld tests a job against its partition's limits at each pass, before it gives one of these reasons.
+HAS_PASSED = ("Resources", "Priority")
 _NEEDS_SUCCESS = ("afterok", "aftercorr")
 
 
@@ -101,6 +103,10 @@ class Entry:
     def has_one_place(self) -> bool:
         """Otherwise its Reason is that of whichever partition or QOS was tried last."""
         return "," not in self.shown["Partition"] + self.shown["QOS"] + self.shown["Reservation"]
+
+    @property
+    def has_one_size_and_place(self) -> bool:
+        return self.has_one_place and not self.at_its_shortest
 
     @property
     def needs_certain_nodes(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
@@ -28,7 +28,7 @@ from .findings import AffectedJob, Findings
 from .queue import FIELDS, Entry, Queue
 from .stage import NotStartedError, Side, Stage, stage
 
-_MOST_PEOPLE, _MANY_REQUESTS = 5, 20
+_MOST_PEOPLE = 5
 _WITHOUT_EXTRAS: Changes = {**WITHOUT_EXTRAS, "PlugStackConfig": None}
 _NO = ("NO", "DOWN", "FALSE", "0")
 _SCRIPT = "job_submit.lua"
@@ -191,14 +191,10 @@ class _Rehearsal:
         )
 
     def _try_requests(self, state: State, asked: Questions) -> Faults:
-        """Many requests take as long as today's shadow does to start, so that one starts meanwhile, needed or not."""
-        if len(asked.usual) < _MANY_REQUESTS:
-            faults = self._requests_of_proposal(state, asked)
-            return faults and self._only_new(lambda: faults, state, asked)
-        with ThreadPoolExecutor() as pool:
-            proposed = pool.submit(self._requests_of_proposal, state, asked)
-            new = self._only_new(lambda: Faults() if proposed.exception() else proposed.result(), state, asked)
-            return proposed.result() and new
+        faults = self._requests_of_proposal(state, asked)
+        if not faults or comparison.are_plainly_too_long(faults, self.usual.in_line):
+            return faults
+        return self._only_new(faults, state, asked)
 
     def _requests_of_proposal(self, state: State, asked: Questions) -> Faults:
         with self._stage(self.proposed, state, asked.users) as proposal:
@@ -207,16 +203,14 @@ class _Rehearsal:
             self._read_script_error(proposal.copy.log())
         return faults
 
-    def _only_new(self, of_proposal: Callable[[], Faults], state: State, asked: Questions) -> Faults:
+    def _only_new(self, faults: Faults, state: State, asked: Questions) -> Faults:
         try:
             with self._stage(self.today, state, asked.users) as today:
                 today.schedule([])
-                faults = of_proposal()
-                return faults and faults.without(comparison.requests_of_today(today, asked, faults))
+                return faults.without(comparison.requests_of_today(today, asked, faults))
         except NotStartedError:
             # With nothing to compare, nothing can be said to have stopped working.
-            if of_proposal():
-                self.is_alone = True
+            self.is_alone = True
             return Faults()
 
     def _read_script_error(self, log: str) -> None:
