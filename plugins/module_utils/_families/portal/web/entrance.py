@@ -29,18 +29,26 @@ async def _link_page(portal: Portal, request: web.Request) -> web.Response:
 
 
 async def _by_password(portal: Portal, request: web.Request) -> web.Response:
-    form, address = await form_of(request), request.headers["X-Muster-Address"]
+    form = await form_of(request)
     user = form.get("user", "").strip()
-    if seconds := portal.backoff.seconds_to_wait(user, address):
-        return portal.renderer.page("login", 429, user=user, fault=f"Too many tries. Wait {seconds} s.")
-    response = await _let_in(portal, request, {"user": user, "password": form.get("password", "")}, _WRONG)
-    if response.status == 303:
-        portal.backoff.succeeded(user, address)
-    return response
+    return await _slowed(portal, request, user, {"user": user, "password": form.get("password", "")}, _WRONG)
 
 
 async def _by_link(portal: Portal, request: web.Request) -> web.Response:
-    return await _let_in(portal, request, {"link": f"MUNGE:{(await form_of(request)).get('link', '')}:"}, _USED)
+    """A link names nobody until it is opened, so its tries count against its address alone."""
+    proof = {"link": f"MUNGE:{(await form_of(request)).get('link', '')}:"}
+    return await _slowed(portal, request, request.headers["X-Muster-Address"], proof, _USED)
+
+
+async def _slowed(portal: Portal, request: web.Request, name: str, proof: dict[str, str], refusal: str) -> web.Response:
+    address = request.headers["X-Muster-Address"]
+    if seconds := portal.backoff.seconds_to_wait(name, address):
+        fault = f"Too many tries. Wait {seconds} s."
+        return portal.renderer.page("login", 429, user=proof.get("user", ""), fault=fault)
+    response = await _let_in(portal, request, proof, refusal)
+    if response.status == 303:
+        portal.backoff.succeeded(name, address)
+    return response
 
 
 async def _by_sso(portal: Portal, request: web.Request) -> web.Response:
