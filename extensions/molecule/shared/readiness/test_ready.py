@@ -19,6 +19,8 @@ def test_a_node_without_its_mount_takes_no_job_says_why_and_opens_by_itself(clus
         cluster.root(name, MOUNT)
     cluster.variables["cluster_mounts"] = {"/data": {"groups": [f"{scheduler.family}_compute"]}}
     cluster.site().succeeded()
+    # An earlier test may have left it drained.
+    cluster.playbook("resume", nodes="n1").succeeded()
     scheduler.shorten_intervals()
     if scheduler.family == "gridengine":
         eventually(lambda: has_taken_up_its_prolog(cluster, scheduler))
