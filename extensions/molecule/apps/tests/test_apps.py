@@ -167,7 +167,8 @@ def test_a_neighbour_finds_no_password_and_is_let_in_nowhere_whatever_the_users_
     )
     assert "Xtigervnc" in seen
     assert not any(each["password"] in seen for each in (notebook, desktop))
-    get = f"import urllib.request; urllib.request.urlopen('http://localhost:{notebook['port']}/api/contents')"
+    url = f"http://localhost:{notebook['port']}/c01/{notebook['port']}/api/contents"
+    get = f"import urllib.request; urllib.request.urlopen('{url}')"
     assert "403" in neighbour(f'python3 -c "{get}"')
     with tunnelled(cluster.lab, desktop):
         assert not vnc_accepts("127.0.0.1", desktop["vnc_port"], "")

@@ -131,6 +131,8 @@ def test_the_day_two_templates_take_text_for_answers_and_hand_back_results(awx, 
     assert awx.results("upgrade", upgrade_to="24.11") == {"upgraded_hosts": [], "hosts_left_for_later": []}
     awx.run("go back")[0].refused("There is no way back")
     assert not awx.run("accept upgrade")[0].succeeded().changed
+    assert awx.results("verify", user="researcher", nodes="c01") == {"bad_nodes": []}
+    assert "No window is announced" in awx.run("maintenance", step="list", accept_waiting="false")[0].succeeded().output
     assert awx.results("remove", nodes="c02", wait_timeout="60")["node_states"]["c02"]["state"] == "absent"
     assert awx.launched == awx.templates
 
