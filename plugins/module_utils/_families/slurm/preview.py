@@ -22,6 +22,7 @@ from .changes import Configuration
 from .configure import on_this_host
 from .hazards import Queue, check_harmless, reserved
 from .head import Head, check_has_queue, check_room
+from .host import SCRIPTS
 from .plan import Plan
 from .record import Record
 from .rehearsal.findings import Findings
