@@ -124,12 +124,20 @@ def test_a_script_is_uploaded_and_submitted_and_says_why_it_waits_what_it_prints
 
 def test_an_array_with_a_failed_task_is_not_called_a_success(page):
     page.goto("/submit")
-    script = "#SBATCH --array=1-3 --mem=50\necho task $SLURM_ARRAY_TASK_ID; exit $((SLURM_ARRAY_TASK_ID == 2))"
+    script = "#SBATCH --array=1-3 --mem=50 --time=5\necho task $SLURM_ARRAY_TASK_ID; exit $((SLURM_ARRAY_TASK_ID == 2))"
     page.get_by_label("Or write it here").fill(script)
     page.get_by_role("button", name="Submit").click()
     page.get_by_text("1 task did not complete").wait_for()
     page.locator("h1", has_text="Failed").wait_for()
     page.locator("#output", has_text="task 2").wait_for()
+
+
+def test_a_job_with_no_time_under_a_budget_is_told_to_give_one(cluster, page):
+    job = cluster.user("sbatch --parsable --mem=50 --output=/dev/null --wrap true")
+    page.goto(f"/job?id={job}")
+    page.get_by_text("has no --time as endless").wait_for()
+    cluster.user(page.locator(".notice code").inner_text())
+    page.locator("h1", has_text="Completed").wait_for()
 
 
 def test_a_script_from_the_form_is_cancelled_and_every_page_fits_a_phone(cluster, page, window):

@@ -128,6 +128,9 @@ def _shorter(found: Binding, job: Queued) -> tuple[str, str] | None:
     minutes -= found.key.startswith("Grp")
     if minutes < 1:
         return None
+    if job.seconds and job.seconds <= minutes * 60:
+        advice = "Slurm counts a job that has no --time as endless, though it shows the partition's limit. Give it one."
+        return advice, job.update(f"TimeLimit={job.seconds // 60}")
     return f"If it needs no more than {words.duration(minutes * 60)}, say so.", job.update(f"TimeLimit={minutes}")
 
 
