@@ -82,7 +82,7 @@ def download_ratio(cluster, client):
     cluster.user("muster app start large --name large --memory 100M --wait")
     found = json.loads(cluster.user("cat .muster/apps/large/connection.json"))
     cluster.put("head", "/tmp/bare.conf", BARE.format(door=found["door"]))
-    cluster.root("head", "nginx -c /tmp/bare.conf")
+    cluster.root("head", "nginx -c /tmp/bare.conf > /dev/null 2>&1")
     time.sleep(REFRESH_SECONDS)
 
     def timed(url):
