@@ -16,6 +16,7 @@ from lab.hosts import Lab
 from lab.portal import PASSWORD, Client
 
 PAGES, SECONDS, REFRESH_SECONDS = (20, 200), 60, 4
+PATHS = ("/jobs", "/jobs", "/apps", "/cluster")
 HOSTS = {
     "head": {
         "groups": ["slurm_controller", "slurm_compute", "slurm_login", "apps", "portal"],
@@ -52,10 +53,9 @@ def requests_for(cluster, clients):
     """Each has another user's page open, who has a job waiting."""
 
     def keep_open(at):
-        path = ("/jobs", "/jobs", "/apps", "/cluster")[at % 4]
         time.sleep(REFRESH_SECONDS * at / len(clients))
         for _refresh in range(SECONDS // REFRESH_SECONDS):
-            assert clients[at].get(path, headers={"X-Muster-Refresh": "1"}).status_code == 200
+            assert clients[at].get(PATHS[at % len(PATHS)], headers={"X-Muster-Refresh": "1"}).status_code == 200
             time.sleep(REFRESH_SECONDS)
 
     def count():
@@ -64,8 +64,8 @@ def requests_for(cluster, clients):
             int(number) for user, number in re.findall(r"(?m)^\s+(\S+) .* count:(\d+)", by_user) if user != "root"
         )
 
-    for client in clients:
-        client.get("/jobs")
+    for at, client in enumerate(clients):
+        client.get(PATHS[at % len(PATHS)])
     before, started = count(), time.monotonic()
     with ThreadPoolExecutor(len(clients)) as pool:
         list(pool.map(keep_open, range(len(clients))))

@@ -43,6 +43,8 @@ class Portal:
         self.refreshes = Budget(4)
         self.workers: Counter[str] = Counter()
         self.last_known: dict[str, Any] = {}
+        # So that pages which refresh themselves cannot crowd the host.
+        self.refreshing = asyncio.Semaphore(4)
 
     @property
     def catalogue(self) -> Catalogue | None:
@@ -106,7 +108,10 @@ class Visit:
 
     async def ask(self, work: str, **arguments: Any) -> Any:
         with self.worker(work) as asked:
-            return await calls.call(asked, arguments)
+            if not self.is_refresh:
+                return await calls.call(asked, arguments)
+            async with self.portal.refreshing:
+                return await calls.call(asked, arguments)
 
     async def change(self, work: str, **arguments: Any) -> Any:
         """The next page shows what it did to the queue."""
