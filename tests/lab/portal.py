@@ -25,7 +25,8 @@ class Client(requests.Session):
         self.verify = str(cluster.folder / "authority.crt")
         if not (cluster.folder / "authority.crt").exists():
             (cluster.folder / "authority.crt").write_text(cluster.root("head", "cat /etc/muster/tls/authority.crt"))
-        self.headers["Origin"] = self.url
+        # nginx may close a connection whose request it has refused unread. A browser then sends the next one again.
+        self.headers.update({"Origin": self.url, "Connection": "close"})
 
     def request(self, method, url, *arguments, **options):
         return super().request(method, self.url + url, *arguments, **{**options, "allow_redirects": False})
