@@ -100,7 +100,7 @@ def removed_from(old: Record, new: Record, before: Configuration, after: Configu
     altered = changes.changed_keys(before, after)
     idle = {name for name in had.keys() - has.keys() if had[name] and had[name] not in altered}
     # Muster sets this one for a node's readiness. It would stay when all of the admin's are forgotten.
-    idle |= {key.lower() for key, value in new.conf.items() if value == SCRIPTS["prolog"][1]}
+    idle |= {key.lower() for key, value in new.conf.items() if value == [SCRIPTS["prolog"][1]]}
     return [
         Removal.between("partitions", old.partitions, new.partitions),
         Removal.between("settings", had.keys() - idle, has),
