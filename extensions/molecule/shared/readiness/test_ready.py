@@ -23,6 +23,8 @@ def test_a_node_without_its_mount_takes_no_job_says_why_and_opens_by_itself(clus
     cluster.playbook("resume", nodes="n1").succeeded()
     scheduler.shorten_intervals()
     if scheduler.family == "gridengine":
+        # An earlier test may have given it a resource that every job must ask for.
+        cluster.root("head", "qconf -dattr exechost complex_values spot n1; true")
         eventually(lambda: has_taken_up_its_prolog(cluster, scheduler))
     running = scheduler.start_job("n1")
 
