@@ -55,7 +55,8 @@ def requests_for(cluster, clients):
     def keep_open(at):
         time.sleep(REFRESH_SECONDS * at / len(clients))
         for _refresh in range(SECONDS // REFRESH_SECONDS):
-            assert clients[at].get(PATHS[at % len(PATHS)], headers={"X-Muster-Refresh": "1"}).status_code == 200
+            reply = clients[at].get(PATHS[at % len(PATHS)], headers={"X-Muster-Refresh": "1"})
+            assert reply.status_code == 200, reply.text
             time.sleep(REFRESH_SECONDS)
 
     def count():
