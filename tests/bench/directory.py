@@ -40,7 +40,7 @@ def load(cluster, entries):
 
 
 def syncs(users):
-    """The first, which adds everyone, and the next. Each group of ten has an account."""
+    """The first, which adds everyone, and the next. Each group of ten has an account, and is its members' primary one."""
     head = {"groups": ["slurm_controller", "slurm_database", "directory"], "preinstalled": "head"}
     with lab_of({"head": head}, Cluster) as cluster:
         server, groups = Slapd(cluster, "head"), [f"g{number}" for number in range(users // 10)]
@@ -51,7 +51,7 @@ def syncs(users):
         cluster.root("head", "systemctl stop muster-directory.timer muster-directory")
         cluster.root("head", "mv /usr/bin/sacctmgr /usr/bin/sacctmgr.real")
         cluster.put("head", "/usr/bin/sacctmgr", COUNTING, "755")
-        load(cluster, [user_entry(f"u{number}", 10_000 + number) for number in range(users)])
+        load(cluster, [user_entry(f"u{at}", 10_000 + at, gid=50_000 + at // 10) for at in range(users)])
         podman("cp", str(CHECKOUT / "tests/lab/sync_call.py"), f"{cluster.lab.container('head')}:/opt/")
         measured = [json.loads(cluster.root("head", "python3 /opt/sync_call.py")) for _sync in range(2)]
         assert int(cluster.root("head", "sacctmgr -nP show association format=User | grep -c ^u")) == users

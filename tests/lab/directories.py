@@ -35,9 +35,9 @@ access to * by users read
 """
 
 
-def user_entry(name, uid, *more):
+def user_entry(name, uid, *more, gid=5000):
     lines = [f"dn: {dn_of(name)}", "objectClass: account", "objectClass: posixAccount", "objectClass: extensibleObject"]
-    lines += [f"uid: {name}", f"cn: {name}", f"uidNumber: {uid}", "gidNumber: 5000", f"homeDirectory: /home/{name}"]
+    lines += [f"uid: {name}", f"cn: {name}", f"uidNumber: {uid}", f"gidNumber: {gid}", f"homeDirectory: /home/{name}"]
     return "\n".join([*lines, *more, "", ""])
 
 

@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 from lab.cluster import eventually
-from lab.department import CHEMISTS, MOUNT, UNMOUNT, Department
-from lab.directories import PASSWORD, dn_of
+from lab.department import CHEMISTS, MOUNT, STRANGERS, UNMOUNT, Department
+from lab.directories import PASSWORD, dn_of, group_entry, user_entry
 from lab.people import keep_the_labs_key_for_admin
 from lab.portal import Client
 
@@ -291,3 +291,18 @@ def test_needrestart_leaves_the_schedulers_daemons_alone(site):
     slurmd, sssd = site.root("c01", starts).split()
     site.root("c01", "needrestart -l -r a")
     assert [slurmd in site.root("c01", starts).split(), sssd in site.root("c01", starts).split()] == [True, False]
+
+
+def test_newcomers_in_many_accounts_are_loaded_at_once_but_for_one_whom_the_head_does_not_know(site):
+    """That one's uid is below SSSD's min_id."""
+    teams = {f"team{number}": [name] for number, name in enumerate(STRANGERS[:25])}
+    teams["team0"] += ["low", STRANGERS[1]]
+    site.directory.apply(user_entry("low", 777) + "".join(map(group_entry, teams, range(5100, 5200), teams.values())))
+    accounts = {**site.variables["directory_accounts"], **dict.fromkeys(teams)}
+    site.site("--limit=head", variables={"directory_accounts": accounts}).succeeded()
+
+    assert "does not know low" in site.host("head").run("muster directory sync").stderr
+    places = {f"{team}|{name}|" for team, names in teams.items() for name in names if name != "low"}
+    assert set(re.findall(r"team\d+\|\w+\|", associations(site))) == places
+    assert "sacctmgr --immediate --quiet load" in site.root("head", "journalctl --grep='sacctmgr.* load' --output=cat")
+    assert may_submit(site, STRANGERS[1])

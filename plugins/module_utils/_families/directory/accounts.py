@@ -7,11 +7,12 @@ limits again.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..._core import stored
 from ..._core.errors import MusterError, some_of
+from ..._core.runner import Runner
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._engine.mass_removal import Removal
@@ -28,6 +29,7 @@ _BARRED: Limits = ("0", "0")
 _NAME = re.compile(r"\w[\w.@-]{0,63}", re.ASCII)
 # sacctmgr reads lines of up to 4,096 bytes.
 _NAMES_PER_COMMAND = 50
+_NAMES_PER_LOOKUP = 1000
 # Each command has slurmdbd and slurmctld go through all associations, so newcomers in more are loaded in one go.
 _MANY_ACCOUNTS = 20
 
@@ -45,7 +47,8 @@ class Found:
     def of(cls, slurm: Slurm, cluster: str) -> Found:
         fields = ["Account", "User", "Partition", "MaxSubmitJobs", "GrpSubmitJobs"]
         rows = slurm.accounting_rows("association", fields, f"cluster={cluster}", "WOPLimits")
-        users = slurm.accounting_rows("user", ["User", "DefaultAccount"], f"cluster={cluster}")
+        # `show user` has them too, in a time that grows with the square of the users.
+        users = slurm.accounting_rows("association", ["User", "Account"], f"cluster={cluster}", "OnlyDefaults")
         led = slurm.accounting_rows("account", ["Account", "Coordinators"], "WithCoord")
         return cls(
             {row[0] for row in rows},
@@ -62,7 +65,7 @@ class Plan:
     during: MemberGrants = field(default_factory=MemberGrants)
     after: MemberGrants = field(default_factory=MemberGrants)
     problems: list[str] = field(default_factory=list)
-    # By account, those whom slurmdbd does not know at all. The commands add them too.
+    # By account, those who have no association yet. The commands add them too.
     newcomers: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -103,7 +106,8 @@ def plan(wanted: Wanted, found: Found, granted: MemberGrants, cluster: str) -> P
     planned.commands += _commands(
         members - found.limits.keys(), f"add user {{users}} Account={{account}} Cluster={cluster}"
     )
-    planned.newcomers = _by_account(key for key in members if key[1] not in found.defaults)
+    present = {user for account, user in found.limits} | found.defaults.keys()
+    planned.newcomers = _by_account(key for key in members if key[1] not in present)
     whose = f'modify user where name={{users}} account={{account}} cluster={cluster} partition="" set'
     setting = {**returning, **{key: _BARRED for key in now_barred if found.limits[key] != _BARRED}}
     for own in sorted(set(setting.values())):
@@ -130,7 +134,15 @@ def converge(head: Head, wanted: Wanted, dry_run: bool) -> Plan:
         cluster, granted = conf.get("ClusterName").lower(), member_grants.read(head)
         declared = grants.Ledger.of(head, from_inventory=True).read()
         wanted = replace(wanted, declared=declared.associations.keys() if declared else ())
-        planned = plan(wanted, Found.of(slurm, cluster), granted, cluster)
+        planned = plan(wanted, found := Found.of(slurm, cluster), granted, cluster)
+        newcomers = {user for users in planned.newcomers.values() for user in users}
+        if unknown := _unknown_here(sorted(newcomers), head.installation.runner):
+            wanted = replace(wanted, refused={*wanted.refused, *unknown})
+            planned = plan(wanted, found, granted, cluster)
+            planned.problems.append(
+                f"This host does not know {some_of(unknown)} of the directory, who gets an account once it does. "
+                "If that lasts, look at `journalctl -u sssd`, and at whether their uid is below SSSD's min_id."
+            )
         if planned.after.barred and "limits" not in budgets.enforced(conf.get("AccountingStorageEnforce")):
             planned.problems.append(
                 "Those who have left can still submit, since AccountingStorageEnforce lacks limits. Set it to safe."
@@ -147,6 +159,14 @@ def converge(head: Head, wanted: Wanted, dry_run: bool) -> Plan:
         if planned.after != granted and not dry_run:
             stored.save(member_grants.path_on(head), MEMBER_GRANTS_FORMAT, planned.after)
         return planned
+
+
+def _unknown_here(users: Sequence[str], runner: Runner) -> list[str]:
+    """Slurm looks a new user up while it answers nobody, and after a miss not again for an hour. So we ask first."""
+    batches = (users[at : at + _NAMES_PER_LOOKUP] for at in range(0, len(users), _NAMES_PER_LOOKUP))
+    replies = (runner.run(["getent", "passwd", "--", *batch], timeout=300) for batch in batches)
+    known = {row.partition(":")[0].lower() for reply in replies for row in reply.stdout.splitlines()}
+    return [user for user in users if user not in known]
 
 
 def _places(
