@@ -40,7 +40,7 @@ def load(cluster, entries):
 
 
 def syncs(users):
-    """The first, which adds everyone, and the next. Each group of ten has an account, and is its members' primary one."""
+    """The first, which adds everyone, and the next. Every ten users share an account and a primary group."""
     head = {"groups": ["slurm_controller", "slurm_database", "directory"], "preinstalled": "head"}
     with lab_of({"head": head}, Cluster) as cluster:
         server, groups = Slapd(cluster, "head"), [f"g{number}" for number in range(users // 10)]

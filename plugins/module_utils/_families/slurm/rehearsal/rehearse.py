@@ -226,8 +226,10 @@ class _Rehearsal:
         last_save = saved.last_save(self.folder)
         with self._stage(self.proposed, state, asked.users) as proposal:
             proposal.schedule(queue.standing_for_all)
-            running = [job_of(dict(job.shown)) for job in queue.entries.values() if job.runs]
-            exposed = preemption.exposed(self.live, proposal.copy.slurm, running) if self.live else []
+            exposed = []
+            if self.live and preemption.is_on({"PreemptMode": proposal.conf.get("PreemptMode")}):
+                running = [job_of(dict(job.shown)) for job in queue.entries.values() if job.runs]
+                exposed = preemption.exposed(self.live, proposal.copy.slurm, running)
             faults, unjudged = comparison.jobs_of_proposal(proposal, asked)
             needs_today = faults and not (self.live and comparison.are_plainly_new(faults, proposal, queue))
         if needs_today:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 from ...._core.errors import MusterError
 from ...._drivers.slurm.conffile import SlurmConf
-from ...._drivers.slurm.replies import NodeStatus
 from ..head import Head
 from ..partitions import declared_state
 from ..shadow.daemons import Shadow, shadow
@@ -57,8 +57,11 @@ class Stage:
         self._scheduler: scheduling.Scheduler | None = None
         self._scheduled: dict[int, Entry] = {}
         # Before anything is done to them.
-        shown = copy.slurm.job_fields(("JobID", "State", "Reason", "NodeList", *_EDITABLE), "--states=all")
+        with ThreadPoolExecutor() as pool:
+            nodes_shown, partitions = pool.submit(copy.slurm.nodes), pool.submit(copy.slurm.partition_settings)
+            shown = copy.slurm.job_fields(("JobID", "State", "Reason", "NodeList", *_EDITABLE), "--states=all")
         self.loaded = {int(each["JobID"]): each for each in shown}
+        self.nodes, self._partitions = nodes_shown.result(), partitions.result()
 
     def lost(self, jobs: Iterable[Entry], with_script: Collection[int]) -> dict[int, str]:
         """Why, by the id of each job that did not outlive the start. `with_script` are as for `with_folders_of`."""
@@ -134,14 +137,6 @@ class Stage:
         states = {name: declared_state(self.conf, name) for name in self._partitions}
         chosen = [node for node in self.nodes if node.name in names]
         return nodes.unusable(chosen, self.conf, {name for name, state in states.items() if state == "UP"}, self.ask)
-
-    @cached_property
-    def nodes(self) -> list[NodeStatus]:
-        return self.copy.slurm.nodes()
-
-    @cached_property
-    def _partitions(self) -> dict[str, dict[str, str]]:
-        return self.copy.slurm.partition_settings()
 
     def _let_this_host_submit(self) -> None:
         """People submit from the hosts that AllocNodes names."""

@@ -240,7 +240,7 @@ def _start_munged(head: Head, box: Sandbox) -> None:
     make_folder(box.path(MUNGE_SOCKET.parent), 0o755)
     paths = {"key-file": key, "socket": MUNGE_SOCKET, "pid-file": FOLDER / "munged.pid", "seed-file": FOLDER / "seed"}
     munged = box.start(["munged", "--foreground", "--force", *(f"--{k}={path}" for k, path in paths.items())], log)
-    for _poll in head.clock.polls(60, longest_pause=QUICK_POLL):
+    for _poll in head.clock.polls(60, longest_pause=QUICK_POLL / 4):
         if box.path(MUNGE_SOCKET).exists():
             return
         if munged.poll() is not None:
