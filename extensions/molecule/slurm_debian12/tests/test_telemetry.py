@@ -39,3 +39,10 @@ def test_metrics_and_history_agree_with_slurm(cluster):
     theirs = sum(int(line.partition("|")[0]) for line in listed if "muster-proof" not in line)
     usage = f"usage --since {started}"
     eventually(lambda: round(3600 * sum(row["cpu_hours"] for row in monitor.history(usage))) == theirs)
+
+    account = "sacctmgr --immediate {} account thrifty"
+    cluster.root("head", f"{account.format('add')} GrpTRESMins=cpu=600")
+    waste, budgets = monitor.root("muster report").partition("<h2>Waste</h2>")[2].split("<h2>Budgets</h2>")
+    cluster.root("head", account.format("delete"))
+    assert ("Idle CPU hours by user" in waste, "researcher" in waste) == (True, True)
+    assert ("<svg" in budgets, "thrifty" in budgets) == (True, True)
