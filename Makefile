@@ -5,7 +5,7 @@ SUITES = trixie bookworm
 FOUND := $(notdir $(patsubst %/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml)))
 MATRIX_SCENARIOS := upgrade slurm_debian12 enterprise_linux from_release active_directory portal_sso
 # The longest start first, so that the others run during their waits.
-LONG := day_two slurm gridengine department autoscale telemetry slurm_options portal apps pbs cyclecloud
+LONG := slurm day_two gridengine slurm_options telemetry autoscale pbs department portal machines hpcpack apps
 TEST_SCENARIOS := $(LONG) $(filter-out $(LONG) $(MATRIX_SCENARIOS) vm,$(FOUND))
 # oldest or newest runs a scenario's playbooks with that ansible-core, and not with that of the tools.
 CORE :=
@@ -23,7 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SIDE_BY_SIDE = --jobs=$(JOBS) --output-sync=recurse $(1) || { grep -sh '' .lab/*.failed; exit 1; }
 
 .PHONY: cluster portal test matrix check lint docs unit sanity release scenario core-oldest core-newest vm bench sweep \
-	replies clean lock images lab-tools
+	replies clean lock images lab-tools viewers
 
 cluster: $(TOOLS) lab-tools
 	@.venv/bin/python -m lab cluster $(NODES)
@@ -31,18 +31,17 @@ cluster: $(TOOLS) lab-tools
 portal: $(TOOLS) lab-tools
 	@.venv/bin/python -m lab portal $(NODES)
 
-# What several jobs share is made before any of them starts.
-test: SUITES = trixie
-test: images .venv/awx/.installed
+# What several jobs share is installed before any of them starts. The checks then run while the images are built.
+test: lab-tools viewers .venv/awx/.installed
 	@rm -f .lab/*.failed
-	$(MAKE) $(call SIDE_BY_SIDE,$(addprefix scenario-,$(TEST_SCENARIOS)) check release)
+	$(MAKE) SUITES=trixie $(call SIDE_BY_SIDE,$(addprefix scenario-,$(TEST_SCENARIOS)) check release)
 
 matrix: images $(foreach name,awx oldest newest library,.venv/$(name)/.installed)
 	@rm -f .lab/*.failed
 	$(MAKE) $(call SIDE_BY_SIDE,$(addprefix scenario-,$(MATRIX_SCENARIOS)) core-oldest core-newest \
 		unit-oldest unit-newest unit-library)
 
-scenario-%:
+scenario-%: images
 	$(MAKE) scenario S=$*
 
 core-oldest:
@@ -52,8 +51,7 @@ core-newest:
 	$(MAKE) scenario S=awx CORE=newest
 
 # The viewers too, since two scenarios at once cannot both run apt.
-images: $(TOOLS) lab-tools
-	@tests/tools/require.sh viewers
+images: $(TOOLS) lab-tools viewers
 	.venv/bin/python -m lab images $(SUITES)
 
 check: lint unit sanity
@@ -113,6 +111,9 @@ lock: $(TOOLS)
 
 lab-tools:
 	@tests/tools/require.sh lab
+
+viewers:
+	@tests/tools/require.sh viewers
 
 $(TOOLS): requirements.lock
 	@tests/tools/require.sh python $(PYTHON)

@@ -201,7 +201,8 @@ def test_a_job_that_lost_its_node_or_ran_out_of_time_says_so(cluster):
     lost = running(cluster, "--no-requeue")
     cluster.root("head", "scontrol update NodeName=head State=DOWN Reason=power")
     answer(cluster, ended(cluster, lost), "A node failed under it")
-    cluster.root("head", "scontrol update NodeName=head State=RESUME")
+    # It may have come back by itself, and Slurm then refuses RESUME.
+    cluster.root("head", "scontrol update NodeName=head State=IDLE")
     late = running(cluster, "--time=5")
     cluster.root("head", f"scontrol update JobId={late} TimeLimit=1 && scontrol update JobId={late} EndTime=now+2")
     answer(cluster, ended(cluster, late), "It reached its time limit", "Submit it with --time=")
