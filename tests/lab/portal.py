@@ -1,10 +1,13 @@
 """The portal's visitors: a real browser, and a plain client for what a browser would not send."""
 
+import os
 import shutil
 from contextlib import contextmanager
 
 import requests
 from playwright.sync_api import sync_playwright
+
+from .podman import podman
 
 PASSWORD = "corr3ct hörse"
 
@@ -41,20 +44,30 @@ class Client(requests.Session):
         return client
 
 
+def _chromium(cluster):
+    """It drops its requests whenever its machine's addresses change, as they do when another lab comes or goes."""
+    if os.geteuid():
+        return shutil.which("chromium")
+    pid = podman("inspect", "--format={{.State.Pid}}", cluster.lab.container(cluster.login))
+    (starter := cluster.folder / "chromium").write_text(f'#!/bin/sh\nexec nsenter --target={pid} --net chromium "$@"\n')
+    starter.chmod(0o755)
+    return starter
+
+
 @contextmanager
 def browser_for(cluster):
     """Gives a function that opens a window with no cookies. The only name that resolves is the portal's."""
     address = cluster.lab.hosts[cluster.login]["address"]
     flags = ["--disable-background-networking", f"--host-resolver-rules=MAP {cluster.login} {address}, MAP * ~NOTFOUND"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[*flags, "--no-proxy-server"]
-        )
+        browser = playwright.chromium.launch(executable_path=_chromium(cluster), args=[*flags, "--no-proxy-server"])
 
         def window(**options):
             settings = {"viewport": {"width": 1100, "height": 640}, "base_url": f"https://{cluster.login}", **options}
             context = browser.new_context(ignore_https_errors=True, **settings)
             context.set_default_timeout(180_000)
+            context.on("requestfailed", lambda request: print(request.failure, request.url))
+            context.on("response", lambda reply: reply.status < 400 or print(reply.status, reply.url))
             page = context.new_page()
             page.on("dialog", lambda dialog: dialog.accept())
             return page

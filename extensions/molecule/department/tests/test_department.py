@@ -6,7 +6,7 @@ import shlex
 import pytest
 from lab.cluster import eventually
 from lab.department import CHEMISTS, MOUNT, STRANGERS, UNMOUNT, Department
-from lab.directories import PASSWORD, dn_of, group_entry, user_entry
+from lab.directories import BASE, PASSWORD, dn_of, group_entry, user_entry
 from lab.people import keep_the_labs_key_for_admin
 from lab.portal import Client
 
@@ -297,9 +297,12 @@ def test_newcomers_in_many_accounts_are_loaded_at_once_but_for_one_whom_the_head
     """That one's uid is below SSSD's min_id."""
     teams = {f"team{number}": [name] for number, name in enumerate(STRANGERS[:25])}
     teams["team0"] += ["low", STRANGERS[1]]
-    site.directory.apply(user_entry("low", 777) + "".join(map(group_entry, teams, range(5100, 5200), teams.values())))
+    site.directory.apply(user_entry("low", 777) + "".join(map(group_entry, teams, range(5100, 5200))))
     accounts = {**site.variables["directory_accounts"], **dict.fromkeys(teams)}
     site.site("--limit=head", variables={"directory_accounts": accounts}).succeeded()
+    site.root("head", "systemctl stop muster-directory.timer muster-directory")
+    joining = "dn: cn={},{}\nchangetype: modify\nadd: member\nmember: {}\n\n"
+    site.directory.apply("".join(joining.format(team, BASE, dn_of(name)) for team in teams for name in teams[team]))
 
     assert "does not know low" in site.host("head").run("muster directory sync").stderr
     places = {f"{team}|{name}|" for team, names in teams.items() for name in names if name != "low"}

@@ -211,7 +211,7 @@ def test_a_job_that_lost_its_node_or_ran_out_of_time_says_so(cluster):
 def test_a_job_that_sleeps_used_nothing_and_one_that_spins_what_the_kernel_gave_it(cluster, tmp_path):
     """How much a spinning job gets depends on the machine's other work, so it notes that itself."""
     spin = 'python3 -c "import time\nwhile time.process_time() < 5: pass"'
-    sleeper, spinner = submit(cluster, "--cpus-per-task=2 --time=60", "sleep 8"), submit(cluster, command=spin)
+    sleeper, spinner = submit(cluster, "--cpus-per-task=2 --time=60", "sleep 8"), submit(cluster, "--time=60", spin)
     slept, spun = (muster(cluster, f"job {ended(cluster, job)}") for job in (sleeper, spinner))
     assert (slept["runs"][0]["cpus"], slept["runs"][0]["cpu_percent"] < 2) == (2, True)
     assert slept["next_time"] == ["--cpus-per-task=1", "--time=00:06:00"]

@@ -15,6 +15,7 @@ from . import commitments, replies
 from .installation import Installation
 
 _JOBS_PER_COMMAND = 5000
+_PARTITION_TRIES = 6
 _ADDRESSES_PER_COMMAND = _CHANGED_JOBS_PER_COMMAND = 500
 
 
@@ -252,7 +253,14 @@ class Slurm:
         self._ask("scontrol", "reconfigure", changing=True)
 
     def set_partition_state(self, name: str, state: str) -> None:
-        self._ask("scontrol", "update", f"PartitionName={name}", f"State={state}", changing=True)
+        """A slurmctld that has just started can be slow, and giving up would leave the partition closed."""
+        for tries_left in reversed(range(_PARTITION_TRIES)):
+            try:
+                self._ask("scontrol", "update", f"PartitionName={name}", f"State={state}", changing=True)
+                return
+            except MusterError as fault:
+                if not (tries_left and "Socket timed out" in str(fault)):
+                    raise
 
     def set_time_limit(self, job_id: int, seconds: int | None) -> None:
         limit = "UNLIMITED" if seconds is None else seconds // 60
