@@ -4,11 +4,11 @@ import shlex
 import shutil
 import socket
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
 from cryptography.hazmat.primitives.ciphers import Cipher, modes
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Error, sync_playwright
 
 
 @contextmanager
@@ -30,8 +30,17 @@ def opened(lab, connection):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         page = browser.new_page(viewport={"width": 1000, "height": 600})
         page.set_default_timeout(180_000)
+        page.on("requestfailed", lambda request: _load_again_if_dropped(page, request))
         page.goto(connection["url"], wait_until="commit")
         yield page
+
+
+def _load_again_if_dropped(page, request):
+    """Chromium drops its requests whenever this machine's addresses change, as when another lab comes or goes."""
+    print(request.failure, request.url)
+    if request.failure == "net::ERR_NETWORK_CHANGED":
+        with suppress(Error):
+            page.reload(wait_until="commit")
 
 
 def vnc_accepts(address, port, password):
