@@ -6,7 +6,7 @@ import shlex
 import pytest
 from lab.cluster import eventually
 from lab.department import CHEMISTS, MOUNT, STRANGERS, UNMOUNT, Department
-from lab.directories import BASE, PASSWORD, dn_of, group_entry, user_entry
+from lab.directories import PASSWORD, dn_of, group_entry, user_entry
 from lab.people import keep_the_labs_key_for_admin
 from lab.portal import Client
 
@@ -301,8 +301,9 @@ def test_newcomers_in_many_accounts_are_loaded_at_once_but_for_one_whom_the_head
     accounts = {**site.variables["directory_accounts"], **dict.fromkeys(teams)}
     site.site("--limit=head", variables={"directory_accounts": accounts}).succeeded()
     site.root("head", "systemctl stop muster-directory.timer muster-directory")
-    joining = "dn: cn={},{}\nchangetype: modify\nadd: member\nmember: {}\n\n"
-    site.directory.apply("".join(joining.format(team, BASE, dn_of(name)) for team in teams for name in teams[team]))
+    for team, names in teams.items():
+        for name in names:
+            site.directory.join(name, team)
 
     assert "does not know low" in site.host("head").run("muster directory sync").stderr
     places = {f"{team}|{name}|" for team, names in teams.items() for name in names if name != "low"}
