@@ -4,8 +4,13 @@ import io
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core import stored
+from ansible_collections.muster.hpc.plugins.module_utils._core.codec import encode
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
 from ansible_collections.muster.hpc.plugins.module_utils._core.files import digest
+from ansible_collections.muster.hpc.plugins.module_utils._engine.running.converging import keep_looks
+from ansible_collections.muster.hpc.plugins.module_utils._engine.running.run import Run
+from ansible_collections.muster.hpc.plugins.module_utils._engine.running.store import Store
+from ansible_collections.muster.hpc.plugins.module_utils._engine.visit import Look
 from ansible_collections.muster.hpc.plugins.module_utils._families.care.names import automatic_in, backups_in, expire
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care.backup import (
     MANIFEST_FORMAT,
@@ -13,7 +18,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care.ba
 )
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm_backups import copying, keeping, making
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm_backups.family import FAMILY
-from ansible_collections.muster.hpc.plugins.module_utils._families.slurm_backups.spec import Policy
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm_backups.spec import KeyFacts, Policy
 from stand_ins.inventory import inventory_of
 
 POLICY = Policy(every_hours=24, keep=2, megabytes=3)
@@ -46,6 +51,27 @@ def test_a_copy_goes_only_where_no_user_does():
     assert copy_hosts(slurm_database=["db"], named="None") == {"head": "", "db": ""}
     with pytest.raises(MusterError, match="Did you mean watch"):
         copy_hosts(telemetry=["watch"], named="wach")
+
+
+@pytest.mark.parametrize(
+    ("began", "alive", "keeper"),
+    [
+        pytest.param(["head", "head2", "watch"], ["head", "head2", "watch"], "head2", id="it came through"),
+        pytest.param(["head", "head2", "watch"], ["head", "watch"], "watch", id="it failed"),
+        pytest.param(["head", "watch"], ["head", "watch"], "head2", id="it is outside the limit"),
+    ],
+)
+def test_copies_stay_with_the_old_keeper_if_the_new_one_fails(tmp_path, began, alive, keeper):
+    before = {"slurm_controller": ["head"], "slurm_compute": ["c1"], "telemetry": ["watch"]}
+    run = Run(inventory_of({**before, "slurm_controller": ["head", "head2"]}), Store(tmp_path), None, None, alive)
+    run.store.put(began, "began")
+    run.describe([FAMILY])
+    for name, host in FAMILY.describe(inventory_of(before)).hosts.items():
+        keep_looks(run, name, {FAMILY: Look(facts=encode(KeyFacts(settled=host)))}, (0, 0))
+
+    head, watch = (FAMILY.sent_to(run, name)[1] for name in ("head", "watch"))
+    assert (head.copy_host, head.copy_address) == (keeper, keeper)
+    assert watch.senders == (["head"] if keeper == "watch" else [])
 
 
 def test_neither_kind_of_backup_pushes_out_the_other(tmp_path):

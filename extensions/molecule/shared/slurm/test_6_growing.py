@@ -99,8 +99,7 @@ def test_the_state_folder_moves_with_its_content_when_the_queue_is_empty(cluster
 def test_a_backup_is_refused_until_it_sees_the_state_folder(cluster):
     cluster.lab.add(cluster.suite, {"head2": {"groups": ["slurm_controller"], "preinstalled": "head"}})
     run = cluster.site().refused("head2 does not see the same /shared/state as head")
-    # Only where the backups' copies go has changed.
-    assert (run.failed, "slurm.conf" in run.summary, "slurmctld" in run.summary) == ({"head2"}, False, False)
+    assert (run.failed, run.changed) == ({"head2"}, set())
 
     cluster.lab.discard("head2")
     cluster.lab.add(

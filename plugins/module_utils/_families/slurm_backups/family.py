@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..._core import stored
@@ -14,7 +15,7 @@ from ..._engine.resources.files import PROGRAM_PATH, File, Folder, Program, Unwa
 from ..._engine.resources.services import Service, trigger, unit
 from ..._host import textfile
 from . import keys
-from .spec import BACKUPS_FORMAT, OWN_FOLDER, SETTINGS_PATH, BackupHost, BackupSettings, Policy
+from .spec import BACKUPS_FORMAT, OWN_FOLDER, SETTINGS_PATH, BackupHost, BackupSettings, KeyFacts, Policy
 
 if TYPE_CHECKING:
     from ..._engine.running.run import Run
@@ -40,8 +41,27 @@ class SlurmBackups(Family[Policy, BackupHost]):
 
         return describe_backups(inventory)
 
+    def sent_to(self, run: Run, name: str) -> tuple[Policy, BackupHost]:
+        """Copies go on to where they went, until the host that is to take them has come through a run."""
+        from ..._engine.running.converging import facts_of
+
+        policy, host = super().sent_to(run, name)
+        facts = facts_of(run, self, name, KeyFacts)
+        if not facts:
+            return policy, host
+
+        def waits(sender: str) -> bool:
+            keeper = run.host(self, sender).copy_host if run.has(self, sender) else ""
+            return keeper in run.began and not run.is_alive(keeper)
+
+        now = facts.settled
+        if waits(name):
+            host = replace(host, copy_host=now.copy_host, copy_address=now.copy_address, copy_port=now.copy_port)
+        return policy, replace(host, senders=sorted({*host.senders, *filter(waits, now.senders)}))
+
     def stages(self, cluster: Policy, host: BackupHost, machine: Machine) -> Iterator[Contents]:
-        yield Contents(KEY, keys.of_a_sender() if host.copy_host else [])
+        facts = keys.facts()
+        yield Contents(KEY, keys.of_a_sender() if host.copy_host else [], facts)
         resources = [*keys.of_a_keeper(host), *(_timer() if host.parts else [])]
         if host.parts or host.senders:
             settings = File(str(SETTINGS_PATH), stored.text(BACKUPS_FORMAT, BackupSettings(cluster, host)))
@@ -50,7 +70,7 @@ class SlurmBackups(Family[Policy, BackupHost]):
             resources.append(Unwanted(str(SETTINGS_PATH)))
         if not host.parts and SETTINGS_PATH.exists():
             resources += [Service(f"{_SERVICE}.timer", running=False), Unwanted(str(textfile.path_of("backups")))]
-        yield Contents(TIMER, resources, keys.facts())
+        yield Contents(TIMER, resources, facts)
 
     def findings(self, cluster: Policy, host: BackupHost, machine: Machine, facts: Any) -> Iterable[str]:
         from .making import findings

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..._core.errors import MusterError
 from ..._core.files import read_text
 from ..._engine.family import Family
 from ..._engine.machine import Machine
@@ -14,7 +15,18 @@ from ..._engine.outcome import Change, Outcome
 from ..._engine.resources.base import Resource
 from ..._engine.resources.files import PROGRAM_PATH, Folder, Unwanted, write
 from ..._engine.resources.system import Command, User
-from .spec import AUTHORIZED_KEYS, COPIES, KEY, KNOWN_HOSTS, OWN_FOLDER, USER, BackupHost, KeyFacts, Policy
+from .spec import (
+    AUTHORIZED_KEYS,
+    COPIES,
+    KEY,
+    KNOWN_HOSTS,
+    OWN_FOLDER,
+    USER,
+    BackupHost,
+    BackupSettings,
+    KeyFacts,
+    Policy,
+)
 
 if TYPE_CHECKING:
     from ..._engine.running.run import Run
@@ -40,8 +52,16 @@ def of_a_keeper(host: BackupHost) -> Iterator[Resource]:
 
 def facts() -> KeyFacts:
     host_keys = map(_key_in, sorted(Path("/etc/ssh").glob("ssh_host_*_key.pub")))
-    texts = (read_text(path) or "" for path in (AUTHORIZED_KEYS, KNOWN_HOSTS))
-    return KeyFacts(_key_in(KEY.with_suffix(".pub")), list(filter(None, host_keys)), *texts)
+    authorized_keys, known_hosts = (read_text(path) or "" for path in (AUTHORIZED_KEYS, KNOWN_HOSTS))
+    public_key = _key_in(KEY.with_suffix(".pub"))
+    return KeyFacts(public_key, list(filter(None, host_keys)), authorized_keys, known_hosts, _settled())
+
+
+def _settled() -> BackupHost:
+    try:
+        return BackupSettings.load().host
+    except MusterError:  # This run writes the file anew.
+        return BackupHost()
 
 
 def put(machine: Machine, authorized_keys: str, known_hosts: str) -> None:
@@ -63,7 +83,7 @@ def exchange_step(family: Family[Policy, BackupHost]) -> Step:
         """Empty for a file that is right. What it says of a host that is not in the run stays."""
         if not run.has(family, name):
             return []
-        host, own = run.host(family, name), found(run, name)
+        host, own = family.sent_to(run, name)[1], found(run, name)
         earlier = {line.rpartition(" ")[2]: f"{line}\n" for line in own.authorized_keys.splitlines()}
         authorized = "".join(
             _authorizing(found(run, sender).public_key, sender) or earlier.get(sender, "") for sender in host.senders

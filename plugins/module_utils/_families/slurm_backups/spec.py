@@ -54,6 +54,8 @@ class KeyFacts:
     host_keys: list[str] = field(default_factory=list)
     authorized_keys: str = ""
     known_hosts: str = ""
+    # What the host does now.
+    settled: BackupHost = field(default_factory=BackupHost)
 
 
 BACKUPS_FORMAT = Format(BackupSettings)
