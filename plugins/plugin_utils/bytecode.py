@@ -5,6 +5,7 @@ Ansible's own loader compiles a collection anew in every run. No other module th
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -27,6 +28,8 @@ class _LibraryFinder:
 def _load_library() -> None:
     finder = _LibraryFinder()
     sys.meta_path.insert(0, finder)
+    # Importing makes many objects, and none of them is garbage.
+    gc.disable()
     try:
         import_module(f"{_PREFIX}_engine.running.parts")
         import_module(f"{_PREFIX}_families.jobs").all_jobs()
@@ -34,6 +37,8 @@ def _load_library() -> None:
         for source in (*_FOLDER.glob("_families/*/describe.py"), *_FOLDER.glob("_families/*/building.py")):
             import_module(f"{_PREFIX}_families.{source.parent.name}.{source.stem}")
     finally:
+        gc.freeze()
+        gc.enable()
         sys.meta_path.remove(finder)
 
 

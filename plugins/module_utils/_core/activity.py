@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Container
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
+
+from .records import dataclass
 
 TROUBLE_STATES = ("draining", "drained", "down")
 # A sound node that has no job, and that an ordinary job cannot get.

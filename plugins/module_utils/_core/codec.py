@@ -11,13 +11,14 @@ import base64
 import sys
 from collections import abc
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from dataclasses import MISSING, field, fields, is_dataclass
 from enum import Enum
 from functools import cache
 from pathlib import PurePath
 from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin
 
 from .errors import MusterError
+from .records import dataclass
 
 Value = TypeVar("Value")
 Decoder = Callable[[Any], Any]

@@ -6,9 +6,10 @@ import base64
 import binascii
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from .._core.errors import MusterError
+from .._core.records import dataclass
 from .._core.runner import Runner
 
 # Active Directory gives at most 1,000 entries at once.

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-from dataclasses import dataclass
 from typing import Any
 
 from .._core.errors import MusterError
+from .._core.records import dataclass
 
 LIBRARY = "libnvidia-ml.so.1"
 _UUID_BYTES = 96

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from .._core.errors import some_of
 from .._core.hostlist import fold
+from .._core.records import dataclass
 
 TAKE_OVER = "cluster_take_over"
 

@@ -6,13 +6,14 @@ import json
 import secrets
 import shutil
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from .._core.codec import decode, encode
 from .._core.errors import MusterError
 from .._core.files import make_folder, write_atomically
+from .._core.records import dataclass
 from .._host.systemd import Systemd
 from .calls import Answer, Request, serve
 from .machine import Machine

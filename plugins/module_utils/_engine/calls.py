@@ -7,7 +7,7 @@ import json
 import socket
 import syslog
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from .._core.clock import Clock
 from .._core.codec import annotation, decode, decoder, encode
 from .._core.errors import MusterError
 from .._core.files import digest, write_atomically
+from .._core.records import dataclass
 from .._core.runner import Runner
 from .machine import AttachmentMissingError, Machine, Origin
 

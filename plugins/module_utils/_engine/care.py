@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from .._core import stored
 from .._core.codec import Format
 from .._core.errors import MusterError
+from .._core.records import dataclass
 from .joining.removals import Removals
 from .machine import Machine
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from .._core.errors import MusterError, some_of
 from .._core.hostlist import fold
+from .._core.records import dataclass
 from .allegiance import Allegiance, refusals
 from .mass_removal import check_everyday, merged
 from .standing import HeadStanding, Standing

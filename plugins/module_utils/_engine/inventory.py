@@ -5,13 +5,14 @@ from __future__ import annotations
 import difflib
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._core import typed
 from .._core.errors import MusterError, did_you_mean
+from .._core.records import dataclass
 from .machine import Attachment
 
 if TYPE_CHECKING:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum
 from typing import Any, Protocol
 
 from .._core.clock import Clock
 from .._core.errors import MusterError, NotYetError, some_of
 from .._core.hostlist import fold
+from .._core.records import dataclass
 
 # A reason that starts like this is our drain. Any other is someone else's.
 MARK = "muster: "

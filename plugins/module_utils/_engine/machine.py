@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +12,7 @@ from typing import TypeVar
 from .._core.clock import Clock
 from .._core.codec import decode
 from .._core.errors import MusterError
+from .._core.records import dataclass
 from .._core.runner import Runner
 from .._host.packages import Distribution
 from .._host.systemd import Systemd

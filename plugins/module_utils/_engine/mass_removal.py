@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from .._core.errors import MusterError, some_of
+from .._core.records import dataclass
 
 ALLOW = "cluster_allow_removals"
 _MOST_WITHOUT_ASKING = 5

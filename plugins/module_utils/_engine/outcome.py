@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from .._core.errors import some_of
+from .._core.records import dataclass
 
 _SETTING = re.compile(r"([A-Za-z_][\w.-]*)=(\"[^\"]*\"|\S*)")
 _JSON_MEMBER = re.compile(r'\s*"([A-Za-z_][\w.-]*)": (.*?),?')

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from .._core import stored
@@ -12,6 +12,7 @@ from .._core.clock import Clock
 from .._core.codec import Format
 from .._core.errors import MusterError, some_of
 from .._core.hostlist import fold
+from .._core.records import dataclass
 from .._host.names import is_loopback, short
 from .._host.network import addresses_of, is_ip_address, short_hostname
 from .lifecycle import NOT_READY_REASON, Hold, Node

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from .._core.errors import MusterError, some_of
 from .._core.hostlist import fold
+from .._core.records import dataclass
 from .calls import reference, resolve
 from .care import Care, check_no_restore
 from .jobs.doctor import add_head_findings

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
+from .._core.records import dataclass
 from .calls import reference, resolve
 from .family import Cluster, Family, Host
 from .inventory import HostVariables, Inventory

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from .._core.errors import MusterError, some_of
+from .._core.records import dataclass
 from .allegiance import Allegiance
 from .mass_removal import Removal
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from .._core.codec import decode, encode
 from .._core.errors import MusterError, some_of
+from .._core.records import dataclass
 from .calls import resolve
 from .care import unfinished_restore
 from .family import LEAVE, AnyFamily, Contents

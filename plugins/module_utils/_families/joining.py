@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .._core.codec import decode, encode
 from .._core.errors import MusterError
 from .._core.hostlist import fold
+from .._core.records import dataclass
 from .._engine import visit
 from .._engine.allegiance import Allegiance
 from .._engine.calls import reference, resolve

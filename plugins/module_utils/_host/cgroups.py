@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from .._core.files import read_text
+from .._core.records import dataclass
 
 _ROOT = "/sys/fs/cgroup"
 _NEEDED = {1: ("cpuset", "devices", "freezer", "memory"), 2: ("cpuset", "memory")}

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ipaddress
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Union
 from xml.etree import ElementTree
 
 from .._core.files import read_text
+from .._core.records import dataclass
 from .._core.runner import Runner
 from .systemd import Systemd
 

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from itertools import dropwhile
 from pathlib import Path
@@ -15,6 +15,7 @@ from .._core.codec import OMIT_NONE
 from .._core.errors import MusterError
 from .._core.files import read_text
 from .._core.hostlist import expand
+from .._core.records import dataclass
 from .._core.runner import SYSTEM_PATH, Runner
 
 _NVIDIA, _AMD = "0x10de", "0x1002"

@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import re
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from .._core.errors import MusterError
+from .._core.records import dataclass
 from .._core.runner import SYSTEM_PATH, Runner
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from .._core.errors import MusterError
+from .._core.records import dataclass
 from .._core.runner import Runner
 
 KERNEL_TYPES = Path("/proc/filesystems")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from .._core.errors import MusterError
+from .._core.records import dataclass
 from .._core.runner import Reply, Runner
 from .packages import Build
 

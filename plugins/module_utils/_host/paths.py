@@ -6,11 +6,12 @@ import grp
 import os
 import pwd
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from pathlib import Path
 
 from .._core.files import digest
+from .._core.records import dataclass
 
 # Larger than any file that we write; a log may be far larger, and is never compared.
 _MOST_BYTES = 16 * 1024 * 1024

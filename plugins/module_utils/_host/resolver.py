@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from .._core.files import read_text
+from .._core.records import dataclass
 from .._core.runner import Runner
 
 

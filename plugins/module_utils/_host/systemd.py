@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
 
 from .._core.clock import Clock
 from .._core.errors import MusterError
+from .._core.records import dataclass
 from .._core.runner import Runner
 from .network import connection_fault
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from .._core.files import read_text, write_atomically
+from .._core.records import dataclass
 from .packages import Distribution
 from .systemd import Systemd
 

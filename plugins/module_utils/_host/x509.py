@@ -6,11 +6,11 @@ import ipaddress
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 
 from .._core.errors import MusterError
+from .._core.records import dataclass
 from .network import is_ip_address
 
 DAY = 86400

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 from ..._core.errors import MusterError, NoAnswerError
+from ..._core.records import dataclass
 from .connection import Connection
 from .replies import Cluster, Node, parse_cluster, parse_nodes, setting, without_secrets
 from .transport import Transport

@@ -6,12 +6,13 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from .replies import MAX_NESTING, setting
 
 NODE_CONFIG = Path("/opt/cycle/jetpack/config/node.json")

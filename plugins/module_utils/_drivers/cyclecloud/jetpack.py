@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._core.runner import Runner
 
 # jetpack has no public command for this. It is the call that CycleCloud's own Slurm project makes after a rename.

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from typing import Any
+
+from ..._core.records import dataclass
 
 MAX_NESTING = 20
 _SECRET_NAME = re.compile(r"passw|pwd|secret|token|credential|connection_?string|(^|[._-])(pass|sas)($|[._-])|keys?$")

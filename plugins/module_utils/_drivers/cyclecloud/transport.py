@@ -6,10 +6,10 @@ import base64
 import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from ..._core.errors import MusterError, NoAnswerError, innermost
+from ..._core.records import dataclass
 from ..._host import pinning
 from .connection import Connection
 

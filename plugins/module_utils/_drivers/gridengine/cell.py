@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from ..._core.errors import MusterError, did_you_mean
+from ..._core.records import dataclass
 from .client import GridEngine
 from .complexes import ComplexTable, understood
 from .replies import Job, QueueInstance, assignments, listed, overrides

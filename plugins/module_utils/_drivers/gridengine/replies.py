@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from xml.etree import ElementTree
 
 from ..._core.activity import count_tasks
 from ..._core.clock import local_time
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 
 # Grid Engine copies a job's text into its XML as it is.
 _FORBIDDEN_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

@@ -6,13 +6,14 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from ..._core.errors import MusterError
 from ..._core.files import read_text
+from ..._core.records import dataclass
 
 NODE_CONFIG = Path("/opt/hpcnodemanager/nodemanager.json")
 KEY_SETTING = "ClusterAuthenticationKey"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from .transport import Transport, UnreachableError
 
 DEFAULT_TEMPLATE = "Default ComputeNode Template"

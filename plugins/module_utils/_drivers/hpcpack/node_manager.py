@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._host.network import is_ip_address
 from .connection import check_host
 from .transport import Transport

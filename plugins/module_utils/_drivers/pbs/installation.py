@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.errors import MusterError
 from ..._core.files import read_text
+from ..._core.records import dataclass
 
 CONF_PATH = Path("/etc/pbs.conf")
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from ..._core.clock import local_time
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from .values import as_listed
 
 _RECORD = re.compile(r'^ {8}"([^"\n]+)":\{\n(.*?)^ {8}\},?$', re.MULTILINE | re.DOTALL)

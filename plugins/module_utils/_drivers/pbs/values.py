@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 
 TYPES = ("boolean", "float", "long", "size", "string", "string_array")
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)\s*([kmgtp]?)([bw]?)", re.IGNORECASE)

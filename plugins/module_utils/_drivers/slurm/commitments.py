@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 from . import limits
 from .replies import listed, pairs_in, seconds_in
 

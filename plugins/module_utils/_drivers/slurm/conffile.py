@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 
 MAX_INCLUDE_DEPTH = 10
 _PAIR = re.compile(r'\s*([A-Za-z0-9_.]+)\s*[-*+/]?=\s*(?:"([^"]*)"(?=\s|$)|(\S*))')

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from . import limits
 from .client import Slurm
 from .replies import pairs_in

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 
 # A comment is sent with every listing of the queue, so a wide job is judged by its first nodes.
 MOST_NODES = 8

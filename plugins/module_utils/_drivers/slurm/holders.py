@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ..._core.records import dataclass
 from .replies import pairs_in
 
 _AMOUNT = re.compile(r"(?:([^,=]+)=)?([0-9]+|N)(?:\(([0-9.]+)\))?(?:,|$)")

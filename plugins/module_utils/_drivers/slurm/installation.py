@@ -7,11 +7,11 @@ import os
 import re
 import shutil
 import tempfile
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._core.runner import SYSTEM_PATH, Runner
 from ..._host import processes
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 from ..._core import typed
+from ..._core.records import dataclass
 
 
 def _count(text: str) -> str:

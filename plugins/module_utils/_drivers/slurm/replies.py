@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 
 JOB_FIELDS = (
     *("JobID", "JobArrayID", "UserName", "Account", "Partition", "State", "Reason", "NodeList", "ReqNodes"),

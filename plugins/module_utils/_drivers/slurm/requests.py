@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from operator import itemgetter
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from . import limits
 from .client import Slurm
 from .replies import seconds_in

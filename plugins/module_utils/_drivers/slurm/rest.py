@@ -6,11 +6,11 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ..._core.activity import JobRun, NodeSample
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from . import rest_replies
 from .replies import ControllerHealth
 from .token import Token, TokenSource

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..._core import typed
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from . import limits
 from .client import Slurm
 from .gpu_use import GpuUse, uses_in

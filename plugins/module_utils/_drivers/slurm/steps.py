@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
+from ..._core.records import dataclass
 from .client import Slurm
 
 # A step's name is a user's text, and comes after State and before SrunHost.

@@ -6,7 +6,7 @@ import base64
 import json
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from ..._core.clock import Clock
 from ..._core.codec import Format
 from ..._core.errors import MusterError
 from ..._core.files import locked, make_folder, read_text
+from ..._core.records import dataclass
 from .client import Slurm
 
 _LOCK_SECONDS = 600

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import pwd
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from .client import Slurm
 
 # The name of the job and of its partition.

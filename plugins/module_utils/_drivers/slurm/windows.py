@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from ..._core.hostlist import expand, fold
+from ..._core.records import dataclass
 from .client import Slurm
 from .replies import listed, pairs_in
 

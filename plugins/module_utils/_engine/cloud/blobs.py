@@ -7,12 +7,12 @@ import os
 import re
 import shutil
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..._core.errors import MusterError
 from ..._core.files import make_folder
+from ..._core.records import dataclass
 from ..._core.reporting import file_diff
 from ..._drivers.cyclecloud.jetpack import Jetpack
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.connection import exposed_login_files, hide_login
 from ..outcome import Change
 from ..resources.base import Comparison, Difference, Resource

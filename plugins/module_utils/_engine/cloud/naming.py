@@ -5,9 +5,9 @@ from __future__ import annotations
 import ipaddress
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.replies import Node, setting, switch
 from ..._host.names import compile_patterns
 from ..._host.network import is_ip_address

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.client import CycleCloud, NodeSet
 from ..._drivers.cyclecloud.replies import Node
 from .lookup import described, nodearray_named

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError, did_you_mean
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.replies import Node
 from ..._host.names import short
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from .. import visit
 from ..running.caller import UnreachableError
 from ..running.converging import keep_looks, latest_look, share_of

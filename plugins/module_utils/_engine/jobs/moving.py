@@ -6,11 +6,12 @@ None of it can fail the playbook, which must work with hosts down and with mista
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from ..._core.errors import MusterError
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from .. import visit
 from ..family import LEAVE
 from ..inventory import Inventory

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
 from ..._core.codec import encode
 from ..._core.errors import MusterError, some_of
 from ..._core.hostlist import expand, fold
+from ..._core.records import dataclass
 from ..inventory import FamilyVariables
 from ..lifecycle import Wanted
 from ..running.caller import UnreachableError

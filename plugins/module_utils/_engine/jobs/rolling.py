@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import secrets
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..._core.codec import encode
 from ..._core.errors import MusterError
 from ..._core.files import digest
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from .. import rolling
 from ..inventory import FamilyVariables
 from ..outcome import Change, Outcome

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from ..._core.errors import MusterError, did_you_mean
+from ..._core.records import dataclass
 from ..._host import network
 from ..._host.names import check_hostname, short
 

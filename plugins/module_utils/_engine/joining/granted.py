@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Optional
 
 from ..._core import stored
 from ..._core.codec import Format
+from ..._core.records import dataclass
 from . import removals
 
 Attributes = Mapping[str, Optional[str]]  # None stands for an attribute that is not set

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._host import network
 from ..._host.names import short
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 import re
 import socket
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.files import read_text
+from ..._core.records import dataclass
 from ..._host import network
 from ..._host.names import is_loopback, short
 from ..._host.paths import PathState, path_state

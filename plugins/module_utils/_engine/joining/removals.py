@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from ..._core import stored
 from ..._core.codec import Format
+from ..._core.records import dataclass
 from ..._host.names import short
 from .locking import cluster_lock
 

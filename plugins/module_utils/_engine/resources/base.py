@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
 from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar
 
 from ..._core.files import LOCK_SECONDS, SLURM_LOCK, locked
+from ..._core.records import dataclass
 from ..._host.paths import PathState, path_state
 from ..machine import Machine
 from ..outcome import Change, Diff

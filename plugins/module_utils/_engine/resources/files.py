@@ -7,11 +7,11 @@ import errno
 import re
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.errors import MusterError
 from ..._core.files import give_to, make_folder, write_atomically
+from ..._core.records import dataclass
 from ..._host.paths import PathState, path_state
 from ..outcome import Change, Diff
 from .base import HEADER, HEADER_MARK, Comparison, Difference, Resource, Turn

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._host.mounts import mount_of
 from ..._host.systemd import Unit
 from ..outcome import Change

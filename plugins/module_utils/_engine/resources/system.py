@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._host.installing import install, install_files, manager_of, without_secrets
 from ..._host.package_manager import Order, PackageManager, WouldRemoveError
 from ..._host.packages import Build

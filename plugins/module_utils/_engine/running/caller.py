@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from ..._core.clock import Clock
 from ..._core.codec import encode
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..calls import Answer, Request, read_as, reference
 from ..machine import Machine
 from .store import Store

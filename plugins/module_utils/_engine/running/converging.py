@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TypeVar
 
 from ..._core.codec import decode, encode
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from .. import visit
 from ..calls import reference
 from ..family import AnyFamily, Stage

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ..._core.records import dataclass
 from .. import visit
 from ..family import LEAVE
 from ..machine import Departed, Gone, Machine

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ..._core.hiding import hidden
+from ..._core.records import dataclass
 from ..._core.reporting import unified
 from ..outcome import Diff
 from .job import Asked

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from ..._core.records import dataclass
 from .run import Run
 from .steps import Once, Step
 

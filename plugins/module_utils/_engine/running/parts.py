@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from threading import Event, Thread
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from .foreseen import plan_results
 from .job import Job
 from .run import Run

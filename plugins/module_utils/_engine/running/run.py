@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any, TypeVar
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..calls import reference
 from ..family import AnyFamily, Cluster, Family, Host
 from ..inventory import Inventory

@@ -8,12 +8,13 @@ import pwd
 import syslog
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from ..._core.clock import Clock
 from ..._core.codec import encode
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._core.runner import Runner
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.installation import Installation

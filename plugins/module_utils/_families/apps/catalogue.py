@@ -6,13 +6,14 @@ import math
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
 from ..._core import stored
 from ..._core.codec import Format
 from ..._core.errors import MusterError, did_you_mean
+from ..._core.records import dataclass
 
 CATALOGUE_PATH = Path("/etc/muster/apps.json")
 PLACEHOLDER = re.compile(r"\{\{ ([A-Za-z0-9_]+) \}\}")

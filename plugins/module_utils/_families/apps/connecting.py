@@ -11,12 +11,13 @@ import shutil
 import socket
 import string
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
 from ..._core.codec import OMIT_NONE
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._core.runner import Runner
 from ..._engine.resources.files import PROGRAM_PATH
 from ..._host.network import endpoint

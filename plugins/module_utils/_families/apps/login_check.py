@@ -6,11 +6,11 @@ import re
 import secrets
 import socket
 from contextlib import closing
-from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 from ..._core.errors import NoAnswerError
+from ..._core.records import dataclass
 from .catalogue import WebLogin
 from .connecting import web_request
 from .prefix import Prefix

@@ -10,8 +10,9 @@ import re
 import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from ..._core.records import dataclass
 from ..._host.network import is_ip_address
 from .catalogue import PLACEHOLDER, WebLogin
 

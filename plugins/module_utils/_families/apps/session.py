@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ..._core import stored
 from ..._core.codec import OMIT_NONE, Format, Value
+from ..._core.records import dataclass
 from .catalogue import App
 
 METADATA = "session.json"

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ..._core import stored
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._engine.family import Contents, Stage, install_stage
 from ..._engine.machine import Machine
 from ..._engine.outcome import Change

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Protocol
 
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.replies import Bucket, NodeArray
 from ..._drivers.cyclecloud.replies import Node as Vm
 from ..._engine.lifecycle import Node, Scheduler

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.client import NodeSet
 from ..._drivers.cyclecloud.replies import Node as Vm
 from .buckets import Buckets

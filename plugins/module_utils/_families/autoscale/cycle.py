@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._core.files import locked, make_folder
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.client import CycleCloud, NodeSet
 from ..._engine.lifecycle import Hold, Node, Step, Wanted, converge
 from ..._host.names import short

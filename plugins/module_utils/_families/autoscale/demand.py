@@ -6,10 +6,11 @@ Jobs of one shape are placed together, the largest shapes first, each on the mac
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from operator import ge, sub
 from typing import Any
 
+from ..._core.records import dataclass
 from .budget import Budget
 from .model import HOSTNAME, Chunk, Limit, Machine, Offer, Request, Shape, Values, Want, amounts
 from .pool import Pool, Vector

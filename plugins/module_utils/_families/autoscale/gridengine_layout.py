@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from ..._core.records import dataclass
 from ..._drivers.gridengine.cell import Cell
 from ..._drivers.gridengine.replies import listed, overrides
 from ..._host.names import short

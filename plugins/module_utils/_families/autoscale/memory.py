@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ..._core import stored
 from ..._core.codec import Format
 from ..._core.files import make_folder
+from ..._core.records import dataclass
 
 _FIX = "Delete it, and every timer starts again."
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any, NamedTuple
+
+from ..._core.records import dataclass
 
 # A machine's values are its resources by name, its properties as node.NAME, and what only we read as @NAME.
 Values = Mapping[str, Any]

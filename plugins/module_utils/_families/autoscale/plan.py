@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from ..._core.errors import some_of
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.replies import Node as Vm
 from ..._engine.lifecycle import MARK, Hold
 from ..._host.names import short

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 from ..._core.errors import MusterError, some_of
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.replies import Node as Vm
 from ..._drivers.slurm.client import Slurm
 from ..._engine.lifecycle import MARK, Hold, Node, Step

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from .constraints import Constraint, compiled, literal
 from .model import Size, Values
 from .properties import property_key, value_of

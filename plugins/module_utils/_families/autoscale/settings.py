@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from ..._core import typed
 from ..._core.codec import Format
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.connection import Connection
 from ..._engine.cloud.naming import HostnameRules
 from .constraints import Constraint, compiled

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 import socket
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.client import NodeSet
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.installation import release_of

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand, fold
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.replies import NodeArray, setting, switch
 from .model import Offer, Size
 from .vm_sizes import gpu_devices

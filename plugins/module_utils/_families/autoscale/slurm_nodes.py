@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 from ..._core.errors import MusterError
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.replies import Bucket, Node, NodeArray, setting, switch
 from ..._drivers.slurm.replies import NodeStatus
 from ..._engine.cloud.naming import scheduler_name

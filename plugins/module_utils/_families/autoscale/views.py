@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from .batch import Entry
 from .budget import Budget
 from .model import Machine, Offer, Request, Size, Values, amounts

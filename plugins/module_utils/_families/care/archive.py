@@ -8,7 +8,7 @@ import shutil
 import tarfile
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from ..._core import stored
 from ..._core.codec import Format
 from ..._core.errors import MusterError
 from ..._core.files import make_folder
+from ..._core.records import dataclass
 from ..._core.runner import Runner
 from ..._engine.care import Care, Entry, Layout
 from .freezing import frozen

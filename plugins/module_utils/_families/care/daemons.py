@@ -6,11 +6,11 @@ import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._host import processes
 
 _END_SECONDS = 120

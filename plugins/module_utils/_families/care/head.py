@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from ..._core import stored
 from ..._core.errors import MusterError, some_of
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._engine import visit
 from ..._engine.calls import resolve
 from ..._engine.care import (

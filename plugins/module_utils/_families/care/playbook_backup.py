@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._engine.calls import reference
 from ..._engine.outcome import Change, Outcome
 from ..._engine.running.job import Job

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._engine.care import JobsHere
 from ..._engine.gate import Consent, check_run
 from ..._engine.jobs.site import Site

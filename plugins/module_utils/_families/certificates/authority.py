@@ -6,7 +6,7 @@ import json
 import secrets
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ..._core import stored
@@ -14,6 +14,7 @@ from ..._core.clock import Clock
 from ..._core.codec import Format
 from ..._core.errors import MusterError
 from ..._core.files import digest, locked, make_folder, read_text, write_atomically
+from ..._core.records import dataclass
 from ..._engine.machine import Machine
 from ..._host import x509
 from ..._host.x509 import DAY

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..._core.files import read_text
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._engine.allegiance import TAKE_OVER
 from ..._engine.family import Contents, Family, Spec
 from ..._engine.inventory import Inventory

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._core.files import read_text, write_atomically
+from ..._core.records import dataclass
 from ..._host import x509
 from ..._host.tls_files import AUTHORITY, CERTIFICATE, EXPIRY, EXPIRY_METRIC, HEAD_NAME, KEY
 from ..._host.x509 import DAY, Certificate

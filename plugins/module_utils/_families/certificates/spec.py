@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..._core import stored
 from ..._core.codec import Format
+from ..._core.records import dataclass
 from ..._host.tls_files import FOLDER
 
 SETTINGS_PATH = FOLDER / "authority.json"

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import count
 
 from ..._core import stored
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._engine.family import Contents, Stage, install_stage
 from ..._engine.machine import Machine
 from ..._engine.outcome import Change

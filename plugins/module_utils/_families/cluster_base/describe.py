@@ -5,9 +5,10 @@ from __future__ import annotations
 import ipaddress
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._engine.allegiance import TAKE_OVER
 from ..._engine.family import Spec
 from ..._engine.gate import Consent

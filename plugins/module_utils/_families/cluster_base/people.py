@@ -10,13 +10,14 @@ import re
 import struct
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ..._core import stored
 from ..._core.codec import Format
 from ..._core.errors import MusterError, some_of
 from ..._core.files import read_text
+from ..._core.records import dataclass
 from ..._engine.mass_removal import Removal
 from ..._engine.outcome import Change
 from ..._engine.resources.system import Command

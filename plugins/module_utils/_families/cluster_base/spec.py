@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ..._core.records import dataclass
 from ..._engine.machine import Attachment
 from ..._host.network import is_ip_address
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 from ..._core import typed
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._engine.family import Spec
 from ..._engine.inventory import FamilyVariables, Inventory, checked
 from ..._engine.schedulers import heads_of, schedulers_of

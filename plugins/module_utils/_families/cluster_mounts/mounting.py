@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from ..._core.errors import MusterError, some_of
 from ..._core.files import digest, read_text
+from ..._core.records import dataclass
 from ..._engine.machine import Machine
 from ..._engine.outcome import Change
 from ..._engine.resources.base import Comparison, Difference, Resource, Turn

@@ -7,11 +7,11 @@ import re
 import shutil
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.errors import MusterError, some_of
 from ..._core.files import make_folder
+from ..._core.records import dataclass
 from ..._core.runner import SYSTEM_PATH
 from ..._engine.machine import Machine
 from ..._engine.outcome import Change

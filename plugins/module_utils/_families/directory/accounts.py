@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from ..._core import stored
 from ..._core.errors import MusterError, some_of
+from ..._core.records import dataclass
 from ..._core.runner import Runner
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import SlurmConf

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.errors import MusterError, some_of
 from ..._core.files import make_folder, read_text
+from ..._core.records import dataclass
 from ..._drivers.ldap import Base, Directory
 from ..._engine.machine import Machine
 from ..._engine.outcome import Change, Diff

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.errors import MusterError, some_of
 from ..._core.files import read_text
+from ..._core.records import dataclass
 from ..._drivers.ldap import Directory
 from ..._engine.outcome import Change
 from ..._engine.resources.base import Comparison, Difference, Resource, Turn

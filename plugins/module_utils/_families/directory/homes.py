@@ -7,11 +7,12 @@ import pwd
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ..._core.errors import MusterError, some_of
 from ..._core.files import make_folder
+from ..._core.records import dataclass
 from ..._core.runner import Runner
 from ..._host import quotas
 from .people import People

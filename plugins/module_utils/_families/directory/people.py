@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._drivers.ldap import Directory, Entry
 from . import sssd_conf
 from .sssd_conf import LOCKS, Domain

@@ -6,12 +6,12 @@ import configparser
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..._core.errors import MusterError
 from ..._core.files import read_text
+from ..._core.records import dataclass
 from ..._drivers.ldap import Base, Login
 from ..._engine.resources.base import HEADER
 from .spec import Connection

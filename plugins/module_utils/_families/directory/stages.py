@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ..._core import stored
 from ..._core.files import read_text
+from ..._core.records import dataclass
 from ..._engine.family import Contents, Stage, install_stage
 from ..._engine.machine import Machine
 from ..._engine.outcome import Change

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ..._core import stored
 from ..._core.errors import MusterError, some_of
 from ..._core.files import locked
+from ..._core.records import dataclass
 from ..._drivers.ldap import Directory
 from ..._drivers.slurm.installation import Installation
 from ..._engine.machine import Machine

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 from urllib.parse import quote, unquote
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._drivers.gridengine.cell import Cell
 from ..._drivers.gridengine.complexes import ComplexTable, understood, written
 from ..._drivers.gridengine.replies import QueueInstance, assignments, listed, overrides

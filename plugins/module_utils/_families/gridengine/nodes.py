@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from ..._core import stored
 from ..._core.codec import Format
 from ..._core.errors import MusterError, NotYetError, some_of
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._drivers.gridengine.cell import Cell
 from ..._drivers.gridengine.client import GridEngine, UnresolvedError, batches
 from ..._drivers.gridengine.replies import assignments, format_object, listed, overrides, parse_objects

@@ -8,13 +8,14 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
 from ..._core.errors import some_of
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._drivers.gridengine.cell import Cell
 from ..._drivers.gridengine.complexes import ComplexTable, understood
 from ..._drivers.gridengine.replies import Job, assignments, listed

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._engine.inventory import FamilyVariables
 from ..._engine.joining.hosts import JoiningHost
 from ..._host.names import check_path

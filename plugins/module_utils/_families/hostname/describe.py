@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._engine.family import Spec
 from ..._engine.inventory import FamilyVariables, Inventory
 from ..._engine.machine import Attachment

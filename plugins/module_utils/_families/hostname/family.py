@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..._core.codec import encode
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._drivers.cyclecloud.replies import Node
 from ..._engine.cloud.login import HiddenLogin
 from ..._engine.family import Contents, Family, Spec, Stage

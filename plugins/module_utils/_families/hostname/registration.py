@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import socket
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._core.files import locked
+from ..._core.records import dataclass
 from ..._core.reporting import file_diff
 from ..._core.runner import Runner
 from ..._drivers.cyclecloud.jetpack import Jetpack

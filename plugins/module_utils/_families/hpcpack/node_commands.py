@@ -6,12 +6,12 @@ import json
 import secrets
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.clock import Clock
 from ..._core.codec import DecodeError, Format
 from ..._core.errors import MusterError, NoAnswerError
+from ..._core.records import dataclass
 from ..._drivers.hpcpack.node_manager import Login, NodeManager, Start, unused_id
 from ..._host.network import connection_fault
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._drivers.hpcpack.head import DEFAULT_TEMPLATE, Head, NodeStatus
 from ..._drivers.hpcpack.node_manager import NodeManager
 from ..._drivers.hpcpack.transport import Transport, UnreachableError

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 from ..._drivers.hpcpack.head import Head
 from ..._drivers.hpcpack.node_manager import NodeManager
 from ..._drivers.hpcpack.transport import Transport

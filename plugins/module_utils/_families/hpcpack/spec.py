@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from ..._core.files import digest
+from ..._core.records import dataclass
 from ..._drivers.hpcpack.connection import KEY_SETTING
 from ..._drivers.hpcpack.head import DEFAULT_TEMPLATE
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._drivers.hpcpack.connection import KEY_SETTING, NODE_CONFIG, Connection, read_node_config
 from ..._drivers.hpcpack.head import Head
 from ..._drivers.hpcpack.transport import Transport

@@ -7,11 +7,12 @@ import secrets
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError, NoAnswerError
+from ..._core.records import dataclass
 from ..._core.runner import Runner
 from ..._drivers.hpcpack.node_manager import Login, NodeManager, Start, unused_id
 from ..._drivers.hpcpack.transport import UnreachableError

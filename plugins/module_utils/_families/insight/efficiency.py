@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+from ..._core.records import dataclass
 from ..._drivers.slurm.spent import Spent
 from . import words
 

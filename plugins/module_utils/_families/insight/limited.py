@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ..._core.errors import some_of
+from ..._core.records import dataclass
 from ..._drivers.slurm.holders import Amount, Holder
 from . import words
 from .view import Answer, Queued, View

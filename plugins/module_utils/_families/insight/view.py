@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 from ..._drivers.slurm import limits
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.holders import Holder, parse_holders

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from ..._core.errors import MusterError
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._core.typed import is_blank
 from ..._engine.inventory import FamilyVariables
 from ..._engine.jobs.named_nodes import hosts_matching

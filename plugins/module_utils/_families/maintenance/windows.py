@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 
 from ..._core.errors import MusterError, some_of
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._drivers.slurm.replies import Job
 from ..._drivers.slurm.windows import Window, Windows
 from ..._engine.lifecycle import MARK

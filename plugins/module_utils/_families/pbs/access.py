@@ -9,12 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from fnmatch import fnmatch
 from pathlib import Path
 
 from ..._core.errors import MusterError, some_of
 from ..._core.files import read_text
+from ..._core.records import dataclass
 from ..._drivers.pbs.attributes import entries, is_true
 from ..._drivers.pbs.client import Pbs
 from ..._drivers.pbs.installation import read_conf

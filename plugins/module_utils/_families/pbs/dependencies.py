@@ -7,7 +7,8 @@ parted in the datastore, where an attribute is its flags, a dot and its text.
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+
+from ..._core.records import dataclass
 
 
 def number_of(job_id: str) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any
 
 from ..._core.codec import encode
 from ..._core.errors import MusterError
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._drivers.pbs.client import Pbs
 from ..._drivers.pbs.installation import Installation
 from ..._engine.allegiance import Allegiance

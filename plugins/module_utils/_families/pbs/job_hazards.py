@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from ..._core.errors import some_of
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._drivers.pbs.attributes import entries, is_true
 from ..._drivers.pbs.replies import Job, Vnode
 from ..._drivers.pbs.values import Resource

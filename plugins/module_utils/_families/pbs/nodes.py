@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from ..._core.errors import MusterError, some_of
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._drivers.pbs import values
 from ..._drivers.pbs.client import Pbs
 from ..._drivers.pbs.replies import Job, Vnode

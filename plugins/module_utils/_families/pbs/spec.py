@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._drivers.pbs.attributes import Attributes
 from ..._engine.inventory import FamilyVariables
 from ..._engine.joining.hosts import JoiningHost

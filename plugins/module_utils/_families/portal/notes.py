@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..._core.errors import MusterError
 from ..._core.files import read_text, write_atomically
+from ..._core.records import dataclass
 from ..._engine.machine import Machine
 from .spec import NOTES, USER, Portal
 

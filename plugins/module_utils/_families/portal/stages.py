@@ -5,12 +5,12 @@ from __future__ import annotations
 import ipaddress
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core import stored
 from ..._core.errors import MusterError
 from ..._core.files import read_text
+from ..._core.records import dataclass
 from ..._core.runner import SYSTEM_PATH
 from ..._engine.family import Contents, Stage, install_stage
 from ..._engine.machine import Machine

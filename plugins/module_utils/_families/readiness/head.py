@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 
+from ..._core.records import dataclass
 from ..._drivers.gridengine.client import GridEngine, batches
 from ..._drivers.pbs.client import Pbs
 from ..._drivers.pbs.installation import Installation

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._engine.lifecycle import NOT_READY_REASON, Hold, Scheduler, Step
 
 # A job's gate may close a node some time after it was told of a lack.

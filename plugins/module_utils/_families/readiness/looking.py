@@ -6,7 +6,7 @@ import pwd
 import socket
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from ..._core import stored
 from ..._core.codec import Format
 from ..._core.errors import MusterError, some_of
 from ..._core.files import make_folder, read_text
+from ..._core.records import dataclass
 from ..._core.runner import Runner
 from ..._host.mounts import mount_fault
 from ..._host.network import connection_fault

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from ..._core import stored
 from ..._core.codec import Format
+from ..._core.records import dataclass
 from ..._engine.machine import Attachment
 from ..._engine.needs import NodeNeeds
 

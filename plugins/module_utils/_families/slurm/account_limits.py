@@ -6,9 +6,10 @@ A limit that only makes a job wait its turn does not count.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
+from ..._core.records import dataclass
 from ..._drivers.slurm import limits
 from ..._drivers.slurm.commitments import WALL, Scope
 from ..._drivers.slurm.replies import Job

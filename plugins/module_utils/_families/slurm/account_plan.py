@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from ..._core.errors import MusterError, did_you_mean
+from ..._core.records import dataclass
 from ..._drivers.slurm import limits
 from .account_tree import ROOT, Key, Tree, Values
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ..._core import typed
 from ..._core.errors import MusterError, did_you_mean
+from ..._core.records import dataclass
 from ..._drivers.slurm import limits
 from ..._drivers.slurm.client import Slurm
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import pwd
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from ..._core.errors import MusterError, RefusedError, some_of
+from ..._core.records import dataclass
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.commitments import Reservation
 from ..._drivers.slurm.conffile import SlurmConf

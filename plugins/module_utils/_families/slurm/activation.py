@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from ..._core.errors import MusterError
 from ..._core.files import make_log_file
+from ..._core.records import dataclass
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.installation import REEXEC_RELEASE

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..._core.errors import some_of
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.replies import NodeStatus
 from ..._engine.lifecycle import UPGRADE_REASON

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._drivers.slurm.client import Slurm
 from . import changes, judging, partitions
 from .activation import Activation, nodes_held

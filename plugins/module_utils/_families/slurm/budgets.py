@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from ..._core.errors import some_of
+from ..._core.records import dataclass
 from ..._drivers.slurm import limits
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.commitments import WALL, Allocation, Scope

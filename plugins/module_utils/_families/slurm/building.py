@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from ..._core.codec import encode
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand, fold
+from ..._core.records import dataclass
 from ..._engine.lifecycle import Wanted
 from ..._engine.mass_removal import Removal
 from ..._engine.outcome import Change, Outcome

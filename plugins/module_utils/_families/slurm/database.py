@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..._core.errors import MusterError
 from ..._core.files import is_private_to, make_log_file, read_text, write_atomically
+from ..._core.records import dataclass
 from ..._core.reporting import file_diff
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._drivers.slurm.installation import Installation

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from ..._core.records import dataclass
 from .record import Record
 from .settings import Settings
 

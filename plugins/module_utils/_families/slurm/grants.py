@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ..._core import stored
 from ..._core.codec import Format
 from ..._core.errors import some_of
 from ..._core.files import make_folder
+from ..._core.records import dataclass
 from ..._drivers.slurm import limits
 from .account_tree import Key, Tree, Values
 from .head import Head

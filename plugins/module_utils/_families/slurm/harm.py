@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..._core.errors import MusterError, some_of
+from ..._core.records import dataclass
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.commitments import Reservation
 from ..._drivers.slurm.conffile import SlurmConf

@@ -8,12 +8,12 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._core.files import LOCK_SECONDS, SLURM_LOCK, give_to, locked, make_folder, read_text, write_atomically
+from ..._core.records import dataclass
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import SlurmConf, included_name
 from ..._drivers.slurm.installation import Installation, release_of

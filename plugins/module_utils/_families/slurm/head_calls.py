@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from ..._core.errors import MusterError
 from ..._core.files import digest
 from ..._core.hiding import hidden
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 from ..._engine.machine import Machine
 from ..._engine.outcome import Change, Diff, Outcome
 from . import configure, keys

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from pathlib import Path
 
 from ..._core import stored
 from ..._core.codec import Format
+from ..._core.records import dataclass
 from ..._core.runner import Runner
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.installation import Installation

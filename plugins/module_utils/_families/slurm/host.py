@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from ..._core.records import dataclass
 from .defaults import SLURM_USER, TMP_FOLDER
 
 GROUPS = ("slurm_controller", "slurm_compute", "slurm_login", "slurm_database", "slurm_rest")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from ..._core.errors import MusterError, some_of
 from ..._core.files import digest
 from ..._core.hostlist import expand, fold
+from ..._core.records import dataclass
 from ..._drivers.slurm.replies import Job
 from . import changes, programs, timeouts
 from .changes import Action, Configuration

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ..._core.files import digest
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._host.network import short_hostname
 from ..._host.paths import ids_of
 from .hardware import device_files, gres_lines

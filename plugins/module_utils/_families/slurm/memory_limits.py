@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._drivers.slurm import demands
 from ..._drivers.slurm.demands import Demand, MemoryUse
 from ..._drivers.slurm.replies import Job

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._engine.mass_removal import Removal
 from ..._engine.running.run import Run
 from .plan import Plan

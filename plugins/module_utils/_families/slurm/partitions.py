@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ..._core import stored
@@ -13,6 +13,7 @@ from ..._core.codec import Format
 from ..._core.errors import MusterError
 from ..._core.files import digest
 from ..._core.hostlist import expand, fold
+from ..._core.records import dataclass
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import SlurmConf, format_line, logical_lines, parse_line
 from .head import Head

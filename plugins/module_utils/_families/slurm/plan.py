@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from typing import Any
 
 from ..._core.codec import decode
 from ..._core.errors import RefusedError, some_of, visible_text
+from ..._core.records import dataclass
 from .rehearsal.findings import AffectedJob, Findings, RejectedShape
 
 MOST_JOBS, _MOST_RECORDED = 200, 20_000

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
 from ..._core.codec import encode
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand, fold
+from ..._core.records import dataclass
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.conffile import SlurmConf
 from ..._engine.mass_removal import Removal

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..._core.errors import MusterError, some_of
 from ..._core.hostlist import fold, fold_by_text
+from ..._core.records import dataclass
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.installation import REEXEC_RELEASE, release_of
 from ..._drivers.slurm.replies import NodeStatus

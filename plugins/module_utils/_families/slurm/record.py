@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, Optional
 
 from ..._core import stored
 from ..._core.codec import DecodeError, Format
 from ..._core.files import write_atomically
+from ..._core.records import dataclass
 from ..._drivers.slurm.installation import Hardware
 from ..._host.gpus import Gpu
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from ..._core.codec import DecodeError, decode
 from ..._core.errors import MusterError, did_you_mean
 from ..._core.hostlist import expand, fold
+from ..._core.records import dataclass
 from ..._drivers.slurm.conffile import escape, logical_lines, parse
 from ..._drivers.slurm.installation import Hardware
 from ..._host.gpus import Gpu

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._drivers.slurm.client import Slurm
 from .changes import Configuration
 from .head import Head

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
+from ..._core.records import dataclass
 from ..._drivers.slurm.installation import Hardware, Installation
 from ..._engine.machine import Attachment, Machine
 from ..._host.gpus import Gpu

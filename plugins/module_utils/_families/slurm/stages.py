@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path, PurePosixPath
 
 from ..._core.files import read_text
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 from ..._engine.repository import repository_files
 from ..._engine.resources.base import Resource
 from ..._engine.resources.files import File, Folder, Program, Secret, Unwanted

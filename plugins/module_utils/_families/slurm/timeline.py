@@ -7,13 +7,14 @@ import os
 import pwd
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from ..._core import stored
 from ..._core.codec import Format
 from ..._core.errors import MusterError
 from ..._core.files import make_folder
+from ..._core.records import dataclass
 from ..._engine.machine import Origin
 from . import stranded
 from .head import Head

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..._core.errors import MusterError
 from ..._core.files import make_folder
+from ..._core.records import dataclass
 from ..._core.reporting import file_diff
 from ..._engine.resources.base import RUN_SITE
 from ..._host.network import short_hostname

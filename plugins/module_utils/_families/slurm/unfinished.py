@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
 from ..._core import stored
 from ..._core.codec import Format
+from ..._core.records import dataclass
 from ..._drivers.slurm.replies import NodeStatus
 from .changes import Action
 

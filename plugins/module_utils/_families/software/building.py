@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..._core.codec import encode
+from ..._core.records import dataclass
 from ..._engine.family import Family
 from ..._engine.outcome import Change, Outcome
 from ..._engine.running.converging import facts_of, forget_looks_at

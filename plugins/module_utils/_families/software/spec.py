@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..._core.files import digest
+from ..._core.records import dataclass
 
 # Makes `module` work in a shell that has read nothing else.
 MODULES_SCRIPT = "/etc/muster/modules.sh"

@@ -6,12 +6,13 @@ import json
 import re
 import shlex
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ..._core.clock import Clock
 from ..._core.errors import MusterError
 from ..._core.files import give_to, is_private_to, make_folder, read_text, write_atomically
+from ..._core.records import dataclass
 from ..._drivers.slurm.client import Slurm
 from ..._engine.machine import Machine
 from ..._host.network import local_address

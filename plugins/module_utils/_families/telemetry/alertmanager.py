@@ -6,13 +6,13 @@ import re
 import shutil
 import socket
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from ..._core.errors import MusterError
 from ..._core.files import digest, read_text
+from ..._core.records import dataclass
 from ..._core.runner import SYSTEM_PATH
 from ..._engine.machine import Machine
 from ..._engine.outcome import Change

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 from ..._drivers.nvml import Card
 from ..._drivers.slurm.client import Slurm
 from ..._drivers.slurm.gpu_use import MOST_NODES, GpuUse, indexes_on, uses_in, with_use

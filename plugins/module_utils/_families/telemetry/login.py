@@ -5,11 +5,11 @@ from __future__ import annotations
 import base64
 import hmac
 import secrets
-from dataclasses import dataclass
 
 from ..._core import stored
 from ..._core.codec import Format
 from ..._core.files import digest, is_private_to, make_folder, read_text, write_atomically
+from ..._core.records import dataclass
 from ..._engine.machine import Machine
 from .config import FOLDER
 

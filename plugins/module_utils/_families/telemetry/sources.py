@@ -6,12 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Protocol
 
 from ..._core.activity import JobRun, NodeSample, Snapshot, attendance, node_state
 from ..._core.errors import MusterError
 from ..._core.hostlist import fold
+from ..._core.records import dataclass
 from ..._drivers.gridengine import replies as gridengine
 from ..._drivers.gridengine.cell import Cell
 from ..._drivers.gridengine.client import GridEngine

@@ -6,7 +6,7 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from ..._core.activity import TROUBLE_STATES
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand
+from ..._core.records import dataclass
 from .config import Config
 
 SCHEMA_VERSION = 2

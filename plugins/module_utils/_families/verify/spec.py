@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from ..._core.records import dataclass
 
 PASSED = "ok"
 # The table's columns. `job` is whether the node ran one at all.

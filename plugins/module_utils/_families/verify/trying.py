@@ -7,10 +7,11 @@ import os
 import pwd
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeVar
 
 from ..._core.errors import MusterError
+from ..._core.records import dataclass
 from ..._drivers.slurm.replies import NodeStatus
 from ..slurm import member_grants
 from ..slurm.hardware import gpus_in

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from ...._core.errors import MusterError, did_you_mean
 from ...._core.files import keep_file, read_text
 from ...._core.hostlist import expand
+from ...._core.records import dataclass
 from ...._drivers.cyclecloud.client import CycleCloud
 from ...._drivers.slurm.installation import Installation
 from ...._engine.machine import Machine

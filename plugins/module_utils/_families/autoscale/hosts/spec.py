@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ...._core.codec import Format
+from ...._core.records import dataclass
 from ...._engine.inventory import Inventory
 from ..settings import FOLDER
 

@@ -6,10 +6,10 @@ import asyncio
 import secrets
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
 from ...._core.errors import MusterError
 from ...._core.files import digest, read_text, write_atomically
+from ...._core.records import dataclass
 from ..spec import LOGINS
 from . import calls
 from .memory import Memory

@@ -6,11 +6,11 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
 
 from ...._core.errors import MusterError, NoAnswerError
+from ...._core.records import dataclass
 from ...apps.catalogue import CATALOGUE_PATH, Catalogue
 from ..spec import PortalSettings
 from . import calls

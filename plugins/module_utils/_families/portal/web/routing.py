@@ -10,10 +10,10 @@ import asyncio
 import re
 import socket
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...._core.errors import MusterError
+from ...._core.records import dataclass
 from ...._host.names import short
 from ...._host.network import endpoint
 from ...._host.tls_files import session_domain

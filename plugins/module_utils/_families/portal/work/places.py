@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from ...._core.errors import MusterError
+from ...._core.records import dataclass
 from ...._drivers.slurm.holders import Holder
 from ...._drivers.slurm.replies import NodeStatus, listed, seconds_in
 from ...._host.paths import groups_of_user

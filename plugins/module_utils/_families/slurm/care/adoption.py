@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ...._core.errors import MusterError
 from ...._core.hostlist import expand, fold
+from ...._core.records import dataclass
 from ...._drivers.slurm.conffile import INCLUDE, SlurmConf, escape, format_line, logical_lines, parse, parse_line
 from ...._drivers.slurm.installation import default_conf_dir
 from ..changes import IMPLIED, Configuration, changed_keys

@@ -7,13 +7,14 @@ import tarfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from ...._core import stored
 from ...._core.codec import Format
 from ...._core.errors import MusterError
 from ...._core.files import make_folder
+from ...._core.records import dataclass
 from ...._host.paths import ids_of
 from ...care.names import NAME, REPLACED, TIME_FORMAT, backups_in, checksum, expire, name_at
 from ...certificates import authority

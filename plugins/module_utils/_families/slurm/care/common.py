@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from ...._core.errors import MusterError, NoAnswerError
+from ...._core.records import dataclass
 from ...._drivers.slurm.installation import release_of
 from ...._engine.lifecycle import Wanted, converge
 from ...._engine.outcome import Change, Outcome

@@ -6,11 +6,12 @@ import shutil
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from ...._core.errors import MusterError, some_of
 from ...._core.hostlist import fold
+from ...._core.records import dataclass
 from ...._drivers.slurm.conffile import SlurmConf
 from ...._drivers.slurm.installation import release_of
 from ...._drivers.slurm.replies import NodeStatus

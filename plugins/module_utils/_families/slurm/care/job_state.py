@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import struct
 import tarfile
-from dataclasses import dataclass
 from pathlib import Path
+
+from ...._core.records import dataclass
 
 _MARK = b"\0\0\0\x11PROTOCOL_VERSION\0"
 # The mark, the protocol, the time of the save, and the next job id.

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from ...._core.records import dataclass
 from ..head import Head
 from . import dump
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ...._core.errors import some_of
+from ...._core.records import dataclass
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.replies import Job
 from ...._host.names import is_loopback, short

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...._core.records import dataclass
 from ...._drivers.slurm.client import Slurm
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...._core.errors import MusterError
 from ...._core.files import write_atomically
+from ...._core.records import dataclass
 from ...._engine.outcome import Change, Outcome
 from ...._engine.running.caller import Caller
 from ...._engine.running.job import Job

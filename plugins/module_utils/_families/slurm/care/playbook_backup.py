@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from ...._core.errors import MusterError
+from ...._core.records import dataclass
 from ...._engine.outcome import Change, Outcome
 from ...._engine.running.run import Run
 from ...._engine.running.steps import Once, Step

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ...._core.errors import MusterError, some_of
 from ...._core.hostlist import fold
+from ...._core.records import dataclass
 from ...._engine.apart import apart
 from ...._engine.outcome import Change, Outcome
 from ...._engine.running.run import Run

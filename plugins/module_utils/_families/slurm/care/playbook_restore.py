@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from ...._core.errors import MusterError
 from ...._core.hostlist import fold
+from ...._core.records import dataclass
 from ...._engine.outcome import Change, Outcome
 from ...._engine.running import converging
 from ...._engine.running.run import Run

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from ...._core.errors import MusterError
 from ...._core.hostlist import fold
+from ...._core.records import dataclass
 from ...._engine.outcome import Change, Outcome
 from ...._engine.running import converging
 from ...._engine.running.run import Run

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from ...._core.errors import MusterError, some_of
 from ...._core.hostlist import fold
+from ...._core.records import dataclass
 from ...._drivers.slurm.installation import release_of
 from ...._engine.apart import apart
 from ...._engine.outcome import Change, Outcome

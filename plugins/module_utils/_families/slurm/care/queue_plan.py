@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
+
+from ...._core.records import dataclass
 
 WAITING, HELD, STARTED, SUCCEEDED, FAILED = "waiting", "held", "started", "succeeded", "failed"
 _ENDED = (SUCCEEDED, FAILED)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from ...._core.errors import MusterError, some_of
+from ...._core.records import dataclass
 from ...._drivers.slurm.installation import release_of, running_job_ids
 from ...._host.paths import ids_of
 from ...care.names import REPLACED, backups_in

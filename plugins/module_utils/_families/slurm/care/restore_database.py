@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ...._core.errors import MusterError
 from ...._core.files import make_folder
+from ...._core.records import dataclass
 from ...._host.mariadb import MariaDB
 from ..head import Head
 from . import dump, queue_plan, switched_off

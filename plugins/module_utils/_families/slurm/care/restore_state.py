@@ -12,12 +12,13 @@ import shutil
 import tarfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ...._core import stored
 from ...._core.errors import MusterError
 from ...._core.files import make_folder, write_atomically
+from ...._core.records import dataclass
 from ...._engine.machine import Machine
 from ...certificates import authority
 from .. import timeline

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 
 from ...._core.errors import MusterError
+from ...._core.records import dataclass
 from ...._engine.lifecycle import ROLLING_REASON, Node
 from ...._engine.machine import Machine
 from ...._engine.rolling import Target, Turns

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ...._core import stored
@@ -11,6 +11,7 @@ from ...._core.codec import OMIT_NONE, Format
 from ...._core.errors import MusterError
 from ...._core.files import make_folder
 from ...._core.hostlist import fold
+from ...._core.records import dataclass
 from ...._drivers.slurm.replies import NodeStatus
 from ...._engine.lifecycle import ROLLING_REASON, UPGRADE_REASON
 from ..head import Head

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
 from ...._core.errors import MusterError
 from ...._core.files import digest, make_folder, read_text, write_atomically
+from ...._core.records import dataclass
 from ...._drivers.slurm.conffile import SlurmConf, included_name, parse
 from ...._host.network import short_hostname
 from ...._host.packages import Distribution

@@ -6,13 +6,14 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from ...._core import stored
 from ...._core.codec import OMIT_NONE, Format
 from ...._core.errors import MusterError
 from ...._core.files import make_folder, write_atomically
+from ...._core.records import dataclass
 from ...._engine.apart import await_earlier
 from ...._engine.lifecycle import UPGRADE_REASON
 from ...._engine.outcome import Change, Outcome

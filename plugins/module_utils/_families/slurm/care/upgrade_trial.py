@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 
 from ...._core.errors import MusterError, some_of
 from ...._core.hostlist import fold
+from ...._core.records import dataclass
 from ...._engine.running.run import Run
 from ...._engine.running.steps import EachHost, Once, Step
 from ..package_moves import Move

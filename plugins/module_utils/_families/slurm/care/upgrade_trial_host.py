@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ...._core.errors import MusterError, some_of
+from ...._core.records import dataclass
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.replies import Job
 from ...._host.packages import Distribution

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from ...._core.records import dataclass
 from .. import plugin_names
 from ..host import SlurmHost
 from ..shadow.files import Files, plugin_folders

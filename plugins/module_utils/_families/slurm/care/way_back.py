@@ -7,13 +7,14 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from ...._core import stored
 from ...._core.codec import Format
 from ...._core.errors import MusterError
 from ...._core.files import make_folder, write_atomically
+from ...._core.records import dataclass
 from ...._drivers.slurm.installation import release_of
 from ...._engine.outcome import Change, Outcome
 from ...._engine.resources.services import UNIT_FOLDER

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from ...._core.errors import MusterError, some_of
 from ...._core.files import make_folder
 from ...._core.hostlist import fold
+from ...._core.records import dataclass
 from ...._drivers.slurm.conffile import SlurmConf
 from ...._drivers.slurm.replies import Job
 from ...._engine.apart import await_earlier

@@ -9,11 +9,12 @@ import signal
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ...._core.errors import MusterError
 from ...._core.files import read_text, write_atomically
+from ...._core.records import dataclass
 from ...._drivers.slurm.installation import running_job_ids
 from ...._engine.apart import await_earlier
 from ...._engine.outcome import Change, Outcome

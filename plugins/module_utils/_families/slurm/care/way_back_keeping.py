@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Optional
 
 from ...._core.errors import MusterError, some_of
+from ...._core.records import dataclass
 from ...._drivers.slurm.installation import release_of
 from ...._engine.running.caller import UnreachableError
 from ...._engine.running.run import Run

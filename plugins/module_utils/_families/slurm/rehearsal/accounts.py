@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 from ...._core.errors import MusterError
+from ...._core.records import dataclass
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.conffile import SlurmConf
 from ..account_limits import OF_PARTITIONS

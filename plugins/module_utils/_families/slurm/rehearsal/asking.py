@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from itertools import chain
 
+from ...._core.records import dataclass
 from ...._core.runner import Reply
 from ...._host.paths import ids_of
 from ..shadow.daemons import Shadow

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...._core.records import dataclass
 from .asking import Request
 from .findings import AffectedJob
 from .queue import HAS_PASSED, Entry, Queue

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
+
+from ...._core.records import dataclass
 
 # "ends": a running job would be ended or requeued. "vanishes": a queued one would be gone, cancelled or failed.
 # "waits": a queued one could never start. "exposed": a running one could be preempted, which it cannot be today.

@@ -6,11 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, partial
 
 from ...._core.clock import Clock
 from ...._core.errors import MusterError
+from ...._core.records import dataclass
 from ...._drivers.slurm import limits, requests
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.conffile import SlurmConf

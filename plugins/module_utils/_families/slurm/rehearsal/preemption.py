@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from ...._core.errors import MusterError, some_of
 from ...._core.hostlist import expand
+from ...._core.records import dataclass
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.replies import Job, listed, seconds_in
 from .findings import AffectedJob

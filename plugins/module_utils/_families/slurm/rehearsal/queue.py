@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
 
+from ...._core.records import dataclass
 from ...._drivers.slurm import limits
 from ...._drivers.slurm.client import Slurm
 from ...._drivers.slurm.replies import JOB_FIELDS, seconds_in

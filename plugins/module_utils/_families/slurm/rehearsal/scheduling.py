@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ...._core.clock import Clock
 from ...._core.errors import MusterError
+from ...._core.records import dataclass
 from ...._drivers.slurm.replies import NodeStatus
 from ..shadow.daemons import QUICK_POLL, Shadow
 from .queue import QUEUED, Entry

@@ -6,9 +6,9 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 
+from ...._core.records import dataclass
 from ...._drivers.slurm import limits
 from .asking import Request
 from .findings import RejectedShape

@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 
 from ...._core.errors import MusterError
+from ...._core.records import dataclass
 from ...._drivers.slurm.conffile import SlurmConf
 from ..head import Head
 from ..partitions import declared_state

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import Optional
 
 from ...._core.errors import MusterError
 from ...._core.files import read_text
+from ...._core.records import dataclass
 from ...._drivers.slurm import conffile
 from ...._drivers.slurm.conffile import RECORD_LINES, SlurmConf, escape, format_line, included_name, parse_line
 from ..programs import PROGRAM_KEYS

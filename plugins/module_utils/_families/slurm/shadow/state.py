@@ -6,10 +6,11 @@ import os
 import re
 import struct
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ...._core.files import give_to, make_folder
+from ...._core.records import dataclass
 
 # slurmctld keeps this copy of the accounts, QOS and limits for the times when slurmdbd is down. A shadow runs on it.
 ACCOUNTS_FILE = "assoc_mgr_state"

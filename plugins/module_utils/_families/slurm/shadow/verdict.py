@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...._core.records import dataclass
 from .files import CONF_DIR
 
 _PREFIX = re.compile(r"(?:\[[^\]]*\] *)?(?:s[a-z]+: +)?")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from ...._core.files import make_folder
+from ...._core.records import dataclass
 
 # A read-only mount does not keep a program from a socket in it. So /run, /var, /tmp and /home are not there at all.
 SYSTEM = tuple(Path("/", name) for name in ("usr", "etc", "opt", "bin", "sbin", "lib", "lib64"))
