@@ -26,7 +26,7 @@ DETAILS = """JobId=7 JobName=train
 class Controller:
     """With job 7 on the first GPU of g1."""
 
-    gres, comment, is_down = "gpu:a100:2", "the site's", False
+    gres, comment, is_down, state = "gpu:a100:2", "the site's", False, "RUNNING"
 
     def __init__(self):
         self.updates = 0
@@ -37,6 +37,8 @@ class Controller:
     def job_fields(self, fields, *options):
         if self.is_down:
             raise MusterError("Unable to contact slurm controller")
+        if self.state not in options[-1]:
+            return []
         return [dict(zip(fields, ("7", "5_2", "ann", "g[1-3]", self.comment)))]
 
     def printed(self, program, *arguments):
@@ -63,6 +65,15 @@ def test_an_index_is_read_for_its_node_and_of_gpus_alone():
 def test_a_job_has_the_card_that_slurm_counts_first(in_driver_order, uuid):
     figures = Sampler(Controller(), "g1", in_driver_order).sample(cards(), {7})
     assert ("gpu_job", {"uuid": uuid, "job_id": "5_2", "user": "ann"}, 1) in figures
+
+
+@pytest.mark.parametrize("state", ["CONFIGURING", "SUSPENDED"])
+def test_a_job_that_did_not_run_when_it_was_first_seen_is_measured_once_it_does(state):
+    slurm = Controller()
+    sampler = Sampler(slurm, "g1", False)
+    for slurm.state in (state, "RUNNING"):
+        figures = sampler.sample(cards(), {7})
+    assert ("gpu_job", {"uuid": "GPU-a", "job_id": "5_2", "user": "ann"}, 1) in figures
 
 
 def test_the_mean_outlives_a_restart_and_the_job_is_seldom_written_to():

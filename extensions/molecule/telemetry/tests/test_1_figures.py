@@ -113,7 +113,8 @@ def test_promtool_passes_the_metrics_the_rules_and_their_tests(cluster, monitor)
     for rule in (each for each in rules if each["type"] == "alerting"):
         assert rule["name"] in cases
         for name in re.findall(r"muster_(?!window|backup)\w+", rule["query"]):
-            assert f"# TYPE {name} " in served or monitor.series(name)
+            if f"# TYPE {name} " not in served:
+                eventually(partial(monitor.series, name))
 
 
 @pytest.mark.usefixtures("jobs")

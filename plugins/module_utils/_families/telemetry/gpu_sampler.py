@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from ..._core.errors import MusterError
@@ -41,7 +41,9 @@ class Sampler:
         self._jobs = {number: job for number, job in self._jobs.items() if number in job_ids}
         with suppress(MusterError):
             for number in sorted(set(job_ids) - self._jobs.keys()) if cards else ():
-                self._jobs[number] = self._meet(number, cards)
+                # One that does not run yet is asked for again.
+                if shown := self._shown(number):
+                    self._jobs[number] = self._meet(shown, cards)
         due = {number: job for number, job in self._jobs.items() if self._add_sample(job, cards)}
         with suppress(MusterError):
             for number, job in due.items():
@@ -53,7 +55,7 @@ class Sampler:
     def _shown(self, number: int) -> dict[str, str] | None:
         fields = ("JobID", "JobArrayID", "UserName", "NodeList", "admin_comment")
         try:
-            rows = self._slurm.job_fields(fields, f"--jobs={number}", "--states=RUNNING")
+            rows = self._slurm.job_fields(fields, f"--jobs={number}", "--states=RUNNING,SUSPENDED")
         except MusterError as fault:
             if "Invalid job id" not in str(fault):
                 raise
@@ -61,9 +63,7 @@ class Sampler:
         # The id of an array's last task names the whole array.
         return next((row for row in rows if row["JobID"] == str(number)), None)
 
-    def _meet(self, number: int, cards: Sequence[Card]) -> _Job:
-        if not (shown := self._shown(number)):
-            return _Job()
+    def _meet(self, shown: Mapping[str, str], cards: Sequence[Card]) -> _Job:
         label = shown["JobArrayID"]
         indexes = indexes_on(self._node, self._slurm.printed("scontrol", "--details", "show", "job", label))
         # With MIG, a lost card or one that Slurm is not given, an index cannot be told from a card.
