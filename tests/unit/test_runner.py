@@ -25,6 +25,11 @@ def test_a_filter_in_the_callers_environment_cannot_hide_jobs(monkeypatch):
     assert "SQUEUE_USERS" not in Runner(print).output(["env"])
 
 
+def test_a_command_prints_times_in_the_callers_zone(monkeypatch):
+    monkeypatch.setenv("TZ", "HST10")
+    assert Runner(print).output(["date", "--date=@86400", "+%d %H:%M"]).strip() == "01 14:00"
+
+
 def test_output_that_is_no_utf8_is_still_read():
     assert Runner(print).output([sys.executable, "-c", "import os; os.write(1, b'a\\xff')"]) == "a\ufffd"
 

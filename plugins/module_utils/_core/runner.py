@@ -44,7 +44,8 @@ class Runner:
     ) -> Reply:
         # Nothing else is inherited: a SQUEUE_USERS in root's profile would hide other people's jobs.
         base = {"PATH": f"{os.environ.get('PATH', SYSTEM_PATH)}:{SYSTEM_PATH}", "LC_ALL": "C"}
-        base.update({name: os.environ[name] for name in ("HOME", "LD_LIBRARY_PATH") if name in os.environ})
+        # With TZ, a command prints times in the zone in which they are read here.
+        base.update({name: os.environ[name] for name in ("HOME", "LD_LIBRARY_PATH", "TZ") if name in os.environ})
         status: object = "no answer"
         try:
             reply = _run(command, stdin, {**base, **(environment or {})}, timeout)

@@ -4,12 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
-from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.windows import Window, window_in
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
+from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.windows import Window, Windows, window_in
 from ansible_collections.muster.hpc.plugins.module_utils._families.maintenance import windows
 from ansible_collections.muster.hpc.plugins.module_utils._families.maintenance.windows import Wish
 from hypothesis import given
 from hypothesis import strategies as st
-from stand_ins.machine import InstantClock
+from stand_ins.machine import InstantClock, ScriptedRunner, fake_prefix
 
 NOW = 1_800_000_000
 BEGUN = Window("w", NOW - 600, NOW - 60, ["c1", "c2"])
@@ -24,6 +25,14 @@ def test_a_window_is_read_whatever_its_message_and_another_reservation_is_none(m
     line = "ReservationName=w StartTime=5 EndTime=9 Nodes=c[1-2]"
     assert window_in(f"{line} Comment=muster window until 7: {message}") == Window("w", 5, 7, ["c1", "c2"], message)
     assert window_in(f"{line} Comment=course") is None
+
+
+@pytest.mark.parametrize(("start", "given_as"), [(NOW + 600, f"uts{NOW + 600}"), (NOW - 50, "now")])
+def test_a_window_begins_on_its_second_however_late_slurm_is_told(tmp_path, start, given_as):
+    runner = ScriptedRunner(scontrol=lambda arguments, environment: "")
+    slurm = Windows(Installation(runner, fake_prefix(tmp_path, ["scontrol"]), None))
+    slurm.reserve(Window("w", start, start + 60, ["c1"]), NOW + 0.6, None)
+    assert f"StartTime={given_as}" in runner.commands[-1]
 
 
 def test_a_window_that_has_begun_can_be_made_longer():

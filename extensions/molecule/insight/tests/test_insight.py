@@ -222,7 +222,8 @@ def test_a_job_that_sleeps_used_nothing_and_one_that_spins_what_the_kernel_gave_
         assert [ours["runs"][0][f"{name}_percent"] for name in ("cpu", "time")] == pytest.approx(
             theirs, abs=theirs[0] / 5 + 1
         )
-    waste = json.loads(cluster.root("head", "muster usage --waste user --format json"))
+    # Far to the west of the cluster, whose last hours must count all the same.
+    waste = json.loads(cluster.root("head", "TZ=HST10 muster usage --waste user --format json"))
     assert (waste[0]["user"], waste[0]["idle_cpu_hours"] > 15 / 3600) == ("researcher", True)
 
 

@@ -19,6 +19,11 @@ _PARTITION_TRIES = 6
 _ADDRESSES_PER_COMMAND = _CHANGED_JOBS_PER_COMMAND = 500
 
 
+def exact_time(seconds: float) -> str:
+    """A moment as Slurm's commands read it in any time zone. They refuse one in the first days of 1970."""
+    return f"uts{max(int(seconds), 1_000_000)}"
+
+
 class Slurm:
     def __init__(self, installation: Installation, conf_file: Path | None = None) -> None:
         self._installation = installation

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from ..._core.hostlist import expand, fold
 from ..._core.records import dataclass
-from .client import Slurm
+from .client import Slurm, exact_time
 from .replies import listed, pairs_in
 
 _COMMENT = re.compile(r" Comment=muster window until ([0-9]+): ?(.*)")
@@ -41,7 +41,7 @@ class Windows(Slurm):
         settings = [f"Nodes={fold(window.nodes)}", f"Comment=muster window until {window.end}: {window.message}"]
         # Slurm lets the start of one that has begun stay only as it is.
         if not earlier or earlier.start != window.start:
-            settings += [f"StartTime=now+{max(round(window.start - now), 0)}", "Duration=infinite"]
+            settings += [f"StartTime={exact_time(window.start) if window.start > now else 'now'}", "Duration=infinite"]
         verb = ["update"] if earlier else ["create", "reservation", "Users=root", "Flags=MAINT,IGNORE_JOBS"]
         self._ask("scontrol", *verb, f"ReservationName={window.name}", *settings, changing=True)
 

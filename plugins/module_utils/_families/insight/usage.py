@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime
 from typing import Any
 
+from ..._drivers.slurm.client import exact_time
 from ..._drivers.slurm.holders import Holder
 from ..._drivers.slurm.spent import Spent, read_spent
 from .efficiency import use_of
@@ -60,8 +60,8 @@ def _rows_of(holder: Holder) -> Iterator[Row]:
 
 
 def ended_jobs(view: View, since: float, until: float, *conditions: str) -> list[Spent]:
-    start, end = (datetime.fromtimestamp(int(each)).isoformat() for each in (since, until))
-    return read_spent(view.slurm, f"--starttime={start}", f"--endtime={end}", _ENDED, *conditions)
+    span = f"--starttime={exact_time(since)}", f"--endtime={exact_time(until)}"
+    return read_spent(view.slurm, *span, _ENDED, *conditions)
 
 
 def waste_rows(jobs: Iterable[Spent], owner: str) -> list[Row]:

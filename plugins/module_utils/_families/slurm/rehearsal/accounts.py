@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...._core.errors import MusterError
 from ...._core.records import dataclass
-from ...._drivers.slurm.client import Slurm
+from ...._drivers.slurm.client import Slurm, exact_time
 from ...._drivers.slurm.conffile import SlurmConf
 from ..account_limits import OF_PARTITIONS
 from ..shadow.files import Changes, Files, without_partition_keys
@@ -64,7 +64,7 @@ def _doubt(copy: Path, live: Slurm | None, maybe_missing: set[str]) -> str:
     if not live:
         return "slurmctld is down, and its copy of the accounts may be behind"
     try:
-        since = live.accounting_rows("transactions", ["Action"], f"Start=uts{int(copy.stat().st_mtime)}")
+        since = live.accounting_rows("transactions", ["Action"], f"Start={exact_time(copy.stat().st_mtime)}")
         # That one is slurmctld's own, at each start.
         if any(row != ["Modify Clusters"] for row in since):
             return "the accounts have changed since slurmctld last saved its copy, as it does every five minutes"
