@@ -60,6 +60,8 @@ def busy_queue(cluster, library):
     for name, options in QUEUED.items():
         submit = f"sbatch --parsable --job-name={name} --mem=50 --output=/dev/null {options.format(**ids)} --wrap=true"
         ids[name] = cluster.user(submit)
+    # slurmctld tells slurmdbd of a queued job up to 5 s later, and what people usually run is read from there.
+    eventually(lambda: cluster.root("head", f"sacct -nXP --jobs={ids['long']} --format=State"))
     # Neither is a change's doing, and neither may hide what is.
     cluster.root(
         "head", "scontrol update NodeName=c01 State=DRAIN Reason=fan; scontrol update Partition=batch State=DOWN"
