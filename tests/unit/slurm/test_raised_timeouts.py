@@ -1,10 +1,12 @@
 """How the transaction raises Slurm's timeouts, and when it puts them back."""
 
 import getpass
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.installation import Installation
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm import timeouts
+from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.care import waiting_jobs
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.head import Head
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.record import load_record
 from ansible_collections.muster.hpc.plugins.module_utils._families.slurm.request import Edit, merge
@@ -60,3 +62,26 @@ def test_upgrade_and_site_put_the_timeouts_back_once_no_job_lacks_its_slurmd(tmp
     controller.node = controller.node.replace("CPUAlloc=1", "CPUAlloc=0")
     put_back(controller.head)
     assert (tmp_path / "etc/slurm.conf").read_text() == before
+
+
+@pytest.mark.parametrize(("answers_after", "waited"), [(0, 0), (5, 5), (10_000, 60)])
+def test_slurmd_timeout_is_put_back_only_after_a_resumed_node_has_had_time_to_answer(
+    tmp_path, monkeypatch, answers_after, waited
+):
+    controller = Controller(tmp_path)
+    raise_timeouts(controller.head, BOTH)
+    clock, asked = controller.head.clock, []
+    began = clock.now()
+
+    def nodes(slurm):
+        return [SimpleNamespace(allocated_cpus=1, responding=clock.now() - began >= answers_after)]
+
+    def put_back(head, keys):
+        asked.append(clock.now() - began)
+        return SimpleNamespace(edit=Edit(load_record(tmp_path / "state/muster")))
+
+    monkeypatch.setattr(type(controller.head.slurm), "nodes", nodes)
+    monkeypatch.setattr(waiting_jobs, "built_cluster", lambda head: (None, load_record(tmp_path / "state/muster")))
+    monkeypatch.setattr(waiting_jobs, "raise_timeouts", put_back)
+    waiting_jobs.set_timeouts(controller.head, [])
+    assert asked == [pytest.approx(waited, abs=1)]

@@ -24,6 +24,7 @@ from .playbook import ClusterJob
 
 # An srun that is told to wait asks again after SlurmctldTimeout, kept within these bounds, and up to 9 s more.
 _LEAST_WAIT, _MOST_WAIT, _MARGIN = 60, 300, 30
+_PING_SECONDS = 60
 
 
 class WaitingJobs:
@@ -100,9 +101,18 @@ def set_timeouts(head: Head, keys: Sequence[str]) -> Outcome:
         wanted = timeouts.with_raised(files, keys, lambda each: head.configuration(each).conf)
         if wanted == files or not head.systemd.unit("slurmctld").active:
             return Outcome()
+        if timeouts.SLURMD in timeouts.raised_in(files) - timeouts.raised_in(wanted):
+            _await_pings(head)
         edit = raise_timeouts(head, keys).edit
     changes = _changes(timeouts.raised_in(files), timeouts.raised_in(edit.record.files))
     return Outcome(changes, warnings=list(edit.warnings))
+
+
+def _await_pings(head: Head) -> None:
+    """A node that was just resumed counts as silent until it is pinged. If one stays so, the change is refused."""
+    for _poll in head.clock.polls(_PING_SECONDS):
+        if all(node.responding for node in head.slurm.nodes() if node.allocated_cpus):
+            return
 
 
 def await_earlier_sruns(head: Head) -> list[str]:
