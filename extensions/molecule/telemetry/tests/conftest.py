@@ -10,7 +10,7 @@ def telemetry_host(cluster):
         "telemetry_token_lifespan": 15,
         "telemetry_alerts_to": "admins@example.org",
         "telemetry_alert_delay": 20,
-        "slurm_conf": {"PrivateData": "jobs,nodes,usage,users", "MinJobAge": 10, "MessageTimeout": 4},
+        "slurm_conf": {"PrivateData": "jobs,nodes,usage,users", "MinJobAge": 10},
         "slurm_node_conf": {"CPUs": 2},
         "slurm_partitions": {"all": {"groups": ["slurm_compute"]}, "gpu": {"hosts": "c02"}},
     }
