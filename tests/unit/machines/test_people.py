@@ -1,6 +1,8 @@
 """Groups that were granted, on made-up account files. The scenario machines has real ones."""
 
 import json
+import os
+import subprocess
 
 import pytest
 from ansible_collections.muster.hpc.plugins.module_utils._core.errors import MusterError
@@ -66,3 +68,24 @@ def test_a_declared_primary_group_is_given_and_taken_back(host):
     assert "--gid=imaging" in commands([Person("ann", 4000, shell="/bin/sh", group="imaging")])[0]
     (host / "people.json").write_text(json.dumps({"format": 1, "groups": {"ann": []}, "primary": {"ann": "imaging"}}))
     assert any("--gid=ann" in command for command in commands([ANN]))
+
+
+@pytest.mark.parametrize(
+    ("chown", "status", "left"),
+    [
+        ('test ! -e "$HOME" && touch "$3/ours"', 0, ["ann", "ann/ours"]),
+        ('mkdir "$HOME" && touch "$HOME/theirs" "$3/ours"', 0, ["ann", "ann/theirs"]),
+        ("false", 1, []),
+    ],
+    ids=["alone", "another host is quicker", "it fails"],
+)
+def test_a_home_is_never_seen_before_it_is_the_users(host, chown, status, left):
+    homes = host / "homes"
+    (host / "passwd").write_text(f"ann:x:4000:4000::{homes}/ann:/bin/sh\n")
+    (host / "chown").write_text(f"#!/bin/sh\n{chown}\n")
+    (host / "chown").chmod(0o755)
+    make = next(people.home_commands("c01", [ANN], "admin"))
+    environment = {"PATH": f"{host}:{os.environ['PATH']}", "HOME": f"{homes}/ann"}
+    assert subprocess.run(make.argv, env=environment, check=False).returncode == status
+    found = [*homes.iterdir(), *homes.glob("*/ours"), *homes.glob("*/theirs")]
+    assert [str(each.relative_to(homes)) for each in found] == left

@@ -29,6 +29,12 @@ OURS = "muster-users"
 ETC, GRANTS = Path("/etc"), Path("/var/lib/muster/people.json")
 _ADMIN_GROUPS = {"sudo", "wheel"}
 _BEGIN, _END = "# BEGIN muster.hpc", "# END muster.hpc"
+# A home appears whole or not at all, since a run may be killed, and hosts that share it make it at the same time.
+_MAKE_HOME = """set -e; mkdir -p "$(dirname "$1")"; new=$(mktemp -d "$1.muster.XXXXXX"); trap 'rm -rf "$new"' EXIT
+test ! -d /etc/skel || cp -rT /etc/skel "$new"
+chown -R "$2:" "$new"
+mv -nT "$new" "$1" || test -d "$1"
+"""
 # As the user, who may have put a link in the file's place. Their own keys stay.
 _WRITE_KEYS = f"""set -e; umask 077; mkdir -p "$1/.ssh"; cd "$1/.ssh"; touch authorized_keys
 {{ awk '/^{_BEGIN}$/,/^{_END}$/ {{ next }} 1' authorized_keys; cat; }} > ".muster.$2"
@@ -205,10 +211,8 @@ def home_commands(host: str, people: Sequence[Person], ansible_user: str) -> Ite
         name, known = person.name, person.name in local
         home = Path(local[name][5] if known else f"/home/{name}")
         if not home.exists():
-            copy = 'mkdir -p -m 700 "$1" && cp -rnT /etc/skel "$1"; chown -R "$2:" "$1" && chmod 700 "$1"'
-            yield Command(
-                ["sh", "-c", copy, "sh", str(home), name], f"{home} is missing", Change("make the home of", name)
-            )
+            make = ["sh", "-c", _MAKE_HOME, "sh", str(home), name]
+            yield Command(make, f"{home} is missing", Change("make the home of", name))
         elif home.stat().st_uid != person.uid:
             raise MusterError(
                 f"{home} on {host} belongs to the uid {home.stat().st_uid}, and {name} is to be {person.uid}. "
