@@ -71,8 +71,10 @@ def test_a_job_has_the_card_that_slurm_counts_first(in_driver_order, uuid):
 def test_a_job_that_did_not_run_when_it_was_first_seen_is_measured_once_it_does(state):
     slurm = Controller()
     sampler = Sampler(slurm, "g1", False)
-    for slurm.state in (state, "RUNNING"):
-        figures = sampler.sample(cards(), {7})
+    slurm.state = state
+    sampler.sample(cards(), {7})
+    slurm.state = "RUNNING"
+    figures = sampler.sample(cards(), {7})
     assert ("gpu_job", {"uuid": "GPU-a", "job_id": "5_2", "user": "ann"}, 1) in figures
 
 
