@@ -173,7 +173,8 @@ def test_a_neighbour_finds_no_password_and_is_let_in_nowhere_whatever_the_users_
     with tunnelled(cluster.lab, desktop):
         assert not vnc_accepts("127.0.0.1", desktop["vnc_port"], "")
     reachable = cluster.root("c01", "ss -Hltn | awk '$4 !~ /^(127.0.0.1|.::1.):/ { print $4 }'")
-    assert not any(f":{port}" in reachable for port in (notebook["port"], desktop["port"], desktop["vnc_port"]))
+    ports = {int(address.rpartition(":")[2]) for address in reachable.split()}
+    assert 22 in ports and not ports & {notebook["port"], desktop["port"], desktop["vnc_port"]}
     # The shared home may cross the network.
     assert cluster.root("c01", f"grep -rlsF -e {notebook['password']} /home; find /home -name vncpasswd") == ""
     display = json.loads(cluster.user("cat ~/.muster/apps/desk1/connection.json", "head"))["display"]

@@ -124,8 +124,10 @@ def test_a_users_token_is_short(cluster):
 
 
 def test_nginx_serves_only_our_port(cluster):
-    listening = cluster.root("head", "ss -Hltne | grep -E \"uid:$(id -u muster-tls) |:80 \" | awk '{ print $4 }'")
-    assert (listening, cluster.host("head").service("nginx").is_enabled) == ("0.0.0.0:6820", False)
+    sockets = [line.split() for line in cluster.root("head", "ss -Hltne").splitlines()]
+    owner = f"uid:{cluster.host('head').user('muster-tls').uid}"
+    assert [fields[3] for fields in sockets if owner in fields or fields[3].endswith(":80")] == ["0.0.0.0:6820"]
+    assert not cluster.host("head").service("nginx").is_enabled
 
 
 def test_a_log_in_a_folder_that_a_group_can_write_is_rotated(cluster):
