@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import requests
 
 UNSET = 2**32 - 2
+# When a job was submitted, unless a test says otherwise.
+T = 1_700_000_000
 
 
 def wrapped(number):
@@ -28,7 +30,7 @@ def partition(version, name, state="UP"):
     return {"name": name, **({"state": state} if version == 38 else {"partition": {"state": [state]}})}
 
 
-def job(version, number, state="RUNNING", *, nodes="c1", submit=1000, start=1100, end=9000, code=0, **more):
+def job(version, number, state="RUNNING", *, nodes="c1", submit=T, start=T + 100, end=T + 8000, code=0, **more):
     record = {"job_id": number, "name": f"job{number}", "user_id": 1001, "user_name": "ann", "account": "lab"}
     record |= {"partition": "all", "nodes": nodes, "state_reason": "None", "array_task_string": ""}
     record["tres_alloc_str"] = "cpu=2,mem=1G,node=1,billing=2,gres/gpu=1,gres/gpu:a100=1" if nodes else ""
@@ -45,7 +47,7 @@ def job(version, number, state="RUNNING", *, nodes="c1", submit=1000, start=1100
     return {**record, **own, **more}
 
 
-def accounted(version, number, state="COMPLETED", *, submit=1000, start=1100, end=1200, suspended=0):
+def accounted(version, number, state="COMPLETED", *, submit=T, start=T + 100, end=T + 200, suspended=0):
     code = {"status": ["SUCCESS"], "return_code": wrapped(0)} if version >= 40 else {"status": "SUCCESS"}
     return {
         **{"job_id": number, "name": f"job{number}", "user": "ann", "account": "lab", "partition": "all"},
@@ -117,6 +119,8 @@ class Slurmrestd:
             return status, {name: [], "errors": [{"error": "Unable to contact the daemon"}]}
         if api == "slurmdb":
             since, until = (int(query[key].removeprefix("uts")) for key in ("start_time", "end_time"))
+            if min(since, until) < 1_000_000:
+                return 422, {name: [], "errors": [{"error": "Failure parsing query parameters"}]}
             if until - since > self.longest_query:
                 return 500, {name: [], "errors": [{"error": "Query result exceeds size limit"}]}
             self.clock.sleep(self.query_seconds)

@@ -6,7 +6,7 @@ from ansible_collections.muster.hpc.plugins.module_utils._drivers.slurm.token im
 from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins.machine import InstantClock
-from stand_ins.slurmrestd import Slurmrestd, accounted, job, node, partition, wrapped
+from stand_ins.slurmrestd import Slurmrestd, T, accounted, job, node, partition, wrapped
 
 every_version = pytest.mark.parametrize("version", range(38, 46))
 ANY_JSON = st.recursive(
@@ -33,15 +33,15 @@ def test_every_version_gives_one_shape(version):
         NodeSample("g1", "draining", "fan", ("all",), 8, 2, *memory, 1.5, {"a100": 4}, {"a100": 3}, attended="admin")
     ]
     assert client.jobs().items == [
-        JobRun("7", 1000, "failed", "7", "job7", "ann", "lab", "all", "", 1, "c1", 2, 2**30, 1, 1000, 1100, 9000, 3)
+        JobRun("7", T, "failed", "7", "job7", "ann", "lab", "all", "", 1, "c1", 2, 2**30, 1, T, T + 100, T + 8000, 3)
     ]
-    (run,) = client.accounted_jobs(1, 2000).items
+    (run,) = client.accounted_jobs(T, T + 1000).items
     assert (run.key, run.state, run.nodes, run.memory_bytes, run.end_time) == (
-        ("8", 1000),
+        ("8", T),
         "completed",
         "c1",
         2**30,
-        1200,
+        T + 200,
     )
     assert [(each.host, each.primary, each.up) for each in client.controllers()] == [("head", True, True)]
 
@@ -93,16 +93,25 @@ def test_only_a_partition_that_is_up_is_open(version):
 def test_every_version_says_how_long_a_job_was_suspended(version):
     server, client = connected(version)
     number = wrapped if version >= 40 else int
-    server.jobs = [job(version, 1, start=1100, suspend_time=number(1148), pre_sus_time=number(8))]
+    server.jobs = [job(version, 1, start=T + 100, suspend_time=number(T + 148), pre_sus_time=number(8))]
     server.accounted = [accounted(version, 1, suspended=40)]
-    assert [each.suspension.seconds for each in client.jobs().items + client.accounted_jobs(1, 2000).items] == [40, 40]
+    assert [each.suspension.seconds for each in client.jobs().items + client.accounted_jobs(T, T + 1000).items] == [
+        40,
+        40,
+    ]
+
+
+def test_a_window_that_reaches_back_to_1970_is_asked_for_in_times_that_slurm_takes():
+    server, client = connected(42)
+    server.accounted = [accounted(42, 1)]
+    assert [run.job_id for run in client.accounted_jobs(0, T + 1000).items] == ["1"]
 
 
 @every_version
 def test_the_jobs_of_another_cluster_in_the_same_slurmdbd_are_left_out(version):
     server, client = connected(version)
     server.accounted = [accounted(version, 1), {**accounted(version, 2), "cluster": "other"}]
-    assert [run.job_id for run in client.accounted_jobs(1, 2000, "lab").items] == ["1"]
+    assert [run.job_id for run in client.accounted_jobs(T, T + 1000, "lab").items] == ["1"]
 
 
 def test_the_newest_shared_version_is_used_and_an_upgrade_is_followed():
@@ -138,10 +147,10 @@ def test_a_token_that_expired_during_an_outage_does_not_keep_the_controller_down
 @pytest.mark.parametrize("part", ["listening", "controller_up", "database_up"])
 def test_a_failure_is_an_error_and_never_an_empty_list(version, part):
     server, client = connected(version)
-    assert client.accounted_jobs(1, 2).items == client.jobs().items == []
+    assert client.accounted_jobs(T, T + 1).items == client.jobs().items == []
     setattr(server, part, False)
     with pytest.raises(MusterError, match="http://head:6820"):
-        client.accounted_jobs(1, 2) if part == "database_up" else client.jobs()
+        client.accounted_jobs(T, T + 1) if part == "database_up" else client.jobs()
     assert server.tokens <= 2
 
 
@@ -158,7 +167,7 @@ def test_one_odd_record_is_read_or_counted_and_costs_no_other(version, kind, dat
     server, client = connected(version)
     good = {"nodes": node(version, "c1"), "jobs": job(version, 1), "accounted": accounted(version, 1)}[kind]
     setattr(server, kind, [good, {**good, data.draw(st.sampled_from(sorted(good))): data.draw(ANY_JSON)}])
-    found = client.accounted_jobs(1, 2000) if kind == "accounted" else getattr(client, kind)()
+    found = client.accounted_jobs(T, T + 1000) if kind == "accounted" else getattr(client, kind)()
     assert (len(found.items), found.skipped) in ((2, 0), (1, 1))
 
 

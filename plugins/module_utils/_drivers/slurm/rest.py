@@ -12,6 +12,7 @@ from ..._core.activity import JobRun, NodeSample
 from ..._core.errors import MusterError
 from ..._core.records import dataclass
 from . import rest_replies
+from .client import exact_time
 from .replies import ControllerHealth
 from .token import Token, TokenSource
 
@@ -73,7 +74,7 @@ class RestClient:
 
     def accounted_jobs(self, since: int, until: int, cluster: str = "") -> Listing[JobRun]:
         """Every run that slurmdbd has in this window."""
-        query = {"start_time": f"uts{since}", "end_time": f"uts{until}", "skip_steps": "true"}
+        query = {"start_time": exact_time(since), "end_time": exact_time(until), "skip_steps": "true"}
         if self._newest("slurmdb") >= 40:
             # skip_steps switches off these defaults. Older versions refuse the names.
             query |= {"show_duplicates": "true", "disable_truncate_usage_time": "true"}
