@@ -9,10 +9,12 @@ from lab.wire import recorded
 
 PICTURES = CHECKOUT / "tests/output"
 AS_HTML = "<img src=x onerror=document.title='ran'>"
+# Slurm counts whole seconds, and a job of none has no efficiency.
 SCRIPT = f"""#!/bin/bash
 #SBATCH --hold --mem=100 --time=10 --job-name="{AS_HTML}"
 echo "step one on $(hostname) {AS_HTML}"
 until [ -e go ]; do sleep 0.3; done
+sleep 1
 echo step two
 """
 
@@ -71,10 +73,9 @@ def test_a_cell_runs_on_a_compute_node_with_no_token_in_a_url_and_nothing_readab
         notebook.on("websocket", lambda socket: urls.append(socket.url))
         notebook.locator('.jp-LauncherCard[data-category="Notebook"]').first.click()
         notebook.get_by_text("| Idle").wait_for()
-        assert (
-            run_cell(notebook, "import socket; kept = 42; print('This runs on', socket.gethostname())")
-            == "This runs on c01"
-        )
+        # One text, since the kernel may send print's arguments apart.
+        said = run_cell(notebook, "import socket; kept = 42; print('This runs on ' + socket.gethostname())")
+        assert said == "This runs on c01"
     token = cluster.user("cd ~/.muster/apps; muster app connect jupyterlab-* | grep -oP 'Password: \\K.*'")
     assert any(url.startswith("wss://head/c01/") for url in urls)
     assert [url for url in urls if token in url] == []

@@ -183,4 +183,4 @@ def test_it_takes_the_sites_certificate_or_gets_one_by_acme(cluster):
     first = eventually(lambda: "Pebble" in (said := cluster.root("head", shown)) and said)
     assert cluster.site("--tags=portal", variables=variables).succeeded().changed == set()
     cluster.root("head", "certbot renew --force-renewal --no-random-sleep-on-renew")
-    assert cluster.root("head", shown) != first
+    eventually(lambda: cluster.root("head", shown) != first)
