@@ -3,7 +3,7 @@ NODES ?= 2
 JOBS ?= 4
 SUITES = trixie bookworm
 FOUND := $(notdir $(patsubst %/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml)))
-MATRIX_SCENARIOS := upgrade slurm_debian12 enterprise_linux from_release active_directory portal_sso
+MATRIX_SCENARIOS := upgrade slurm_debian12 enterprise_linux from_release active_directory portal_sso lost_head
 # The longest start first, so that the others run during their waits.
 LONG := slurm day_two gridengine slurm_options telemetry autoscale pbs department portal machines hpcpack apps
 TEST_SCENARIOS := $(LONG) $(filter-out $(LONG) $(MATRIX_SCENARIOS) vm,$(FOUND))

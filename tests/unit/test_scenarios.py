@@ -43,6 +43,7 @@ def test_make_matrix_has_the_other_versions():
         ("awx", "newest"),
         ("enterprise_linux", ""),
         ("from_release", ""),
+        ("lost_head", ""),
         ("machines", "oldest"),
         ("portal_sso", ""),
         ("slurm_debian12", ""),
