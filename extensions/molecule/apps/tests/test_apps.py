@@ -106,7 +106,7 @@ def test_a_browser_runs_a_cell_in_jupyterlab_and_neither_the_token_nor_the_text_
         page.locator('.jp-LauncherCard[data-category="Notebook"]').first.click()
         page.get_by_text("| Idle").wait_for()
         page.locator(".jp-Notebook .cm-content").first.fill(
-            "import socket; print('This runs on', socket.gethostname())"
+            "import socket; print('This runs on ' + socket.gethostname())"
         )
         page.keyboard.press("Shift+Enter")
         assert page.locator(".jp-OutputArea-output").inner_text().strip() == "This runs on c01"

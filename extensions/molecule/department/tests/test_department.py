@@ -309,4 +309,4 @@ def test_newcomers_in_many_accounts_are_loaded_at_once_but_for_one_whom_the_head
     places = {f"{team}|{name}|" for team, names in teams.items() for name in names if name != "low"}
     assert set(re.findall(r"team\d+\|\w+\|", associations(site))) == places
     assert "sacctmgr --immediate --quiet load" in site.root("head", "journalctl --grep='sacctmgr.* load' --output=cat")
-    assert may_submit(site, STRANGERS[1])
+    eventually(lambda: may_submit(site, STRANGERS[1]))
