@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from .batches import batched
 from .errors import MusterError
 
 MAX_HOSTS = 100_000
@@ -57,8 +58,7 @@ def fold(names: Iterable[str]) -> str:
 
 def fold_in_batches(names: Iterable[str]) -> list[str]:
     """Host lists that each fit in one command-line argument, however badly the names fold."""
-    ordered = sorted(names)
-    return [fold(ordered[at : at + _HOSTS_PER_ARGUMENT]) for at in range(0, len(ordered), _HOSTS_PER_ARGUMENT)]
+    return [fold(batch) for batch in batched(sorted(names), _HOSTS_PER_ARGUMENT)]
 
 
 def _fold_numbers(numbers: list[str]) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Union
 from xml.etree import ElementTree
 
+from .._core.batches import batched
 from .._core.files import read_text
 from .._core.records import dataclass
 from .._core.runner import Runner
@@ -97,8 +98,7 @@ def _firewalld_edits(wanted: Collection[Opening], is_stale: Stale, runner: Runne
     for zone, running in parse_zones(runner.output(["firewall-cmd", "--list-all-zones"])).items():
         for flags, present in (([], running), (["--permanent"], _saved_rules(zone))):
             for opens, openings in _to_open_and_close(wanted, present, is_stale):
-                for at in range(0, len(openings), _RULES_PER_COMMAND):
-                    batch = openings[at : at + _RULES_PER_COMMAND]
+                for batch in batched(openings, _RULES_PER_COMMAND):
                     rules = [f"--{'add' if opens else 'remove'}-rich-rule={_rich_rule(each)}" for each in batch]
                     yield Edit(["firewall-cmd", *flags, f"--zone={zone}", *rules], batch, opens)
 

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ..._core.batches import batched
 from ..._core.errors import MusterError, some_of
 from ..._core.files import read_text
 from ..._core.runner import SYSTEM_PATH, Reply, Runner
@@ -35,8 +36,7 @@ class UnresolvedError(MusterError):
 
 
 def batches(items: Iterable[str]) -> list[list[str]]:
-    listed = list(items)
-    return [listed[at : at + _PER_COMMAND] for at in range(0, len(listed), _PER_COMMAND)]
+    return batched(items, _PER_COMMAND)
 
 
 def search_path(root: str | None) -> str:

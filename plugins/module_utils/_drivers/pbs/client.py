@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from ..._core.batches import batched
 from ..._core.errors import MusterError
 from ..._core.runner import Reply, Runner
 from . import replies
@@ -94,9 +95,9 @@ class Pbs:
             raise MusterError(f"qmgr said: {reply.words[:400]}")
 
     def cancel(self, job_ids: Sequence[str], mom_is_dead: bool) -> None:
-        for at in range(0, len(job_ids), _JOBS_PER_COMMAND):
+        for batch in batched(job_ids, _JOBS_PER_COMMAND):
             force = ("-W", "force") if mom_is_dead else ()
-            reply = self._run("qdel", *force, *job_ids[at : at + _JOBS_PER_COMMAND], changing=True)
+            reply = self._run("qdel", *force, *batch, changing=True)
             if not any(words in reply.stderr for words in ("Unknown Job Id", "Job has finished")):
                 self._output("qdel", reply)
 

@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from ..._core.batches import batched
 from ..._core.errors import MusterError, NoAnswerError
 from ..._core.hostlist import expand, fold_in_batches
 from ..._core.runner import Reply
@@ -110,8 +111,8 @@ class Slurm:
     def recorded_steps(self, job_ids: Sequence[int]) -> dict[str, int]:
         """How many steps each job has begun, by its label. Empty where no accounting answers."""
         begun: dict[str, int] = {}
-        for at in range(0, len(job_ids), _JOBS_PER_COMMAND):
-            jobs = ",".join(map(str, job_ids[at : at + _JOBS_PER_COMMAND]))
+        for batch in batched(job_ids, _JOBS_PER_COMMAND):
+            jobs = ",".join(map(str, batch))
             listing = ("--allusers", "--noheader", "--parsable2", "--format=JobID", f"--jobs={jobs}")
             begun |= replies.parse_steps(self._run("sacct", *listing).stdout)
         return begun
@@ -134,9 +135,8 @@ class Slurm:
     ) -> str:
         """Gives Slurm's first complaint. A job may end meanwhile, so the caller looks again."""
 
-        def batches(labels: Sequence[str]) -> list[Sequence[str]]:
-            size = _CHANGED_JOBS_PER_COMMAND
-            return [labels[at : at + size] for at in range(0, len(labels), size)]
+        def batches(labels: Sequence[str]) -> list[list[str]]:
+            return batched(labels, _CHANGED_JOBS_PER_COMMAND)
 
         commands = [
             *(["scontrol", "update", f"JobId={job}", f"Dependency={to}"] for job, to in dependencies.items()),
@@ -299,8 +299,8 @@ class Slurm:
     def set_addresses(self, places: Mapping[str, tuple[str, str]]) -> None:
         """Sets each node's address and hostname."""
         listed = [(name, *place) for name, place in places.items()]
-        for at in range(0, len(listed), _ADDRESSES_PER_COMMAND):
-            names, addresses, hostnames = map(",".join, zip(*listed[at : at + _ADDRESSES_PER_COMMAND]))
+        for batch in batched(listed, _ADDRESSES_PER_COMMAND):
+            names, addresses, hostnames = map(",".join, zip(*batch))
             settings = (f"NodeName={names}", f"NodeAddr={addresses}", f"NodeHostName={hostnames}")
             self._ask("scontrol", "update", *settings, changing=True)
 
@@ -323,8 +323,8 @@ class Slurm:
         self._for_nodes("delete", names)
 
     def cancel(self, job_ids: Sequence[int]) -> None:
-        for at in range(0, len(job_ids), _JOBS_PER_COMMAND):
-            self._ask("scancel", "--quiet", *map(str, job_ids[at : at + _JOBS_PER_COMMAND]), changing=True)
+        for batch in batched(job_ids, _JOBS_PER_COMMAND):
+            self._ask("scancel", "--quiet", *map(str, batch), changing=True)
 
     def new_token(self, user: str, lifespan: int) -> str:
         reply = self._run("scontrol", "token", f"username={user}", f"lifespan={lifespan}")

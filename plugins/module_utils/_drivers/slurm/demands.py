@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import field
 
+from ..._core.batches import batched
 from ..._core.errors import MusterError
 from ..._core.records import dataclass
 from . import limits
@@ -41,7 +42,7 @@ def demands(slurm: Slurm) -> dict[int, Demand]:
 
 def parse_demands(printed: str, separator: str) -> dict[int, Demand]:
     values = [each.strip() for each in printed.split(separator)[:-1]]
-    rows = [values[at : at + len(FIELDS)] for at in range(0, len(values), len(FIELDS))]
+    rows = batched(values, len(FIELDS))
     if any(len(row) != len(FIELDS) or not re.fullmatch(r"[0-9]+", row[0]) for row in rows):
         raise MusterError(f"squeue printed something other than whole jobs: {printed[:200]!r}")
     return {
@@ -79,8 +80,8 @@ def ended_reservations(slurm: Slurm) -> set[str]:
 def memory_in_use(slurm: Slurm, job_ids: Sequence[int]) -> dict[int, MemoryUse]:
     """What each job's steps use together. A job that has no step, or whose nodes gather nothing, is left out."""
     found: dict[int, MemoryUse] = {}
-    for at in range(0, len(job_ids), _JOBS_PER_COMMAND):
-        jobs = ",".join(map(str, job_ids[at : at + _JOBS_PER_COMMAND]))
+    for batch in batched(job_ids, _JOBS_PER_COMMAND):
+        jobs = ",".join(map(str, batch))
         listing = ("--allsteps", "--noheader", "--parsable2", "--format=JobID,TRESUsageInTot", f"--jobs={jobs}")
         found |= parse_memory_in_use(slurm.printed("sstat", *listing))
     return found

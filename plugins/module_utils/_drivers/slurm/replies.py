@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from ..._core.batches import batched
 from ..._core.errors import MusterError
 from ..._core.hostlist import expand
 from ..._core.records import dataclass
@@ -171,7 +172,7 @@ def parse_fields(printed: str, separator: str, fields: Sequence[str]) -> list[di
     if len(values) % len(fields) or (printed.strip() and not values):
         raise MusterError(f"squeue printed something other than whole jobs: {printed[:200]!r}")
     values[:: len(fields)] = [first.strip() for first in values[:: len(fields)]]
-    return [dict(zip(fields, values[at : at + len(fields)])) for at in range(0, len(values), len(fields))]
+    return [dict(zip(fields, row)) for row in batched(values, len(fields))]
 
 
 def job_of(shown: dict[str, str]) -> Job:

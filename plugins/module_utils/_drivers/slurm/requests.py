@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 from operator import itemgetter
 
+from ..._core.batches import batched
 from ..._core.errors import MusterError
 from ..._core.records import dataclass
 from . import limits
@@ -60,7 +61,7 @@ def recorded_between(slurm: Slurm, start_ago: int, end_ago: int, timeout: float)
 
 
 def recorded_by_id(slurm: Slurm, ids: Sequence[int]) -> dict[int, Asked]:
-    batches = (",".join(map(str, ids[at : at + _JOBS_PER_COMMAND])) for at in range(0, len(ids), _JOBS_PER_COMMAND))
+    batches = (",".join(map(str, batch)) for batch in batched(ids, _JOBS_PER_COMMAND))
     found = (each for batch in batches for each in _recorded(slurm, [f"--jobs={batch}"], 120))
     return {number: asked for asked, numbers in found for number in numbers}
 
@@ -111,14 +112,14 @@ def held_in(jobs: Iterable[Mapping[str, str]]) -> Alike:
     ]
 
 
-def _recorded_rows(printed: str, separator: str) -> list[Sequence[str]]:
+def _recorded_rows(printed: str, separator: str) -> list[list[str]]:
     """Every field ends in `separator`, which no user can guess."""
     values, size = printed.split(separator)[:-1], len(RECORDED_FIELDS)
     is_cut = len(values) % size or (printed.strip() and not values)
     if is_cut or not all(_number(each.strip()) for each in values[::size]):
         # What was printed is not shown, since a command line may hold a password.
         raise MusterError("sacct printed something other than whole jobs")
-    return [values[at : at + size] for at in range(0, len(values), size)]
+    return batched(values, size)
 
 
 def _alike(rows: Iterable[Sequence[str]], fields: Sequence[str]) -> Iterator[tuple[dict[str, str], list[int]]]:

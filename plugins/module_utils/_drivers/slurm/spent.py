@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import field
 
 from ..._core import typed
+from ..._core.batches import batched
 from ..._core.errors import MusterError
 from ..._core.records import dataclass
 from . import limits
@@ -77,9 +78,9 @@ def add_running_steps(slurm: Slurm, jobs: Sequence[Spent]) -> None:
     running = {step.id: step for job in jobs for step in job.steps if step.state == "RUNNING"}
     ids = list(dict.fromkeys(step.partition(".")[0] for step in running))
     listing = ("--allsteps", "--noheader", "--parsable2", "--format=JobID,TRESUsageInTot")
-    for at in range(0, len(ids), _JOBS_PER_SSTAT):
+    for batch in batched(ids, _JOBS_PER_SSTAT):
         with suppress(MusterError):
-            printed = slurm.printed("sstat", *listing, f"--jobs={','.join(ids[at : at + _JOBS_PER_SSTAT])}")
+            printed = slurm.printed("sstat", *listing, f"--jobs={','.join(batch)}")
             for name, usage in re.findall(r"(?m)^([\w.]+)\|(.*)$", printed):
                 if name in running:
                     _note_usage(running[name], usage)

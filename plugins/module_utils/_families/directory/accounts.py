@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 
 from ..._core import stored
+from ..._core.batches import batched
 from ..._core.errors import MusterError, some_of
 from ..._core.records import dataclass
 from ..._core.runner import Runner
@@ -164,7 +165,7 @@ def converge(head: Head, wanted: Wanted, dry_run: bool) -> Plan:
 
 def _unknown_here(users: Sequence[str], runner: Runner) -> list[str]:
     """Slurm looks a new user up while it answers nobody, and after a miss not again for an hour. So we ask first."""
-    batches = (users[at : at + _NAMES_PER_LOOKUP] for at in range(0, len(users), _NAMES_PER_LOOKUP))
+    batches = batched(users, _NAMES_PER_LOOKUP)
     replies = (runner.run(["getent", "passwd", "--", *batch], timeout=300) for batch in batches)
     known = {row.partition(":")[0].lower() for reply in replies for row in reply.stdout.splitlines()}
     return [user for user in users if user not in known]
@@ -245,5 +246,5 @@ def _grants(members: set[Key], barred: Mapping[Key, Limits], leading: set[Key]) 
 
 def _commands(keys: Iterable[Key], form: str) -> Iterator[str]:
     for account, users in _by_account(keys).items():
-        for at in range(0, len(users), _NAMES_PER_COMMAND):
-            yield form.format(account=account, users=",".join(users[at : at + _NAMES_PER_COMMAND]))
+        for batch in batched(users, _NAMES_PER_COMMAND):
+            yield form.format(account=account, users=",".join(batch))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ..._core.batches import batched
 from ..._core.errors import MusterError, some_of
 from ..._core.files import make_folder, read_text
 from ..._core.records import dataclass
@@ -113,9 +114,8 @@ def check_ids(directory: Directory, domain: Domain, local: Mapping[int, str]) ->
     if domain.get("ldap_id_mapping", "").lower() == "true":
         return
     key, number = (sssd_conf.setting(domain, each).lower() for each in ("ldap_user_name", "ldap_user_uid_number"))
-    ids = sorted(local)
-    for at in range(0, len(ids), _IDS_PER_SEARCH):
-        any_of = "".join(f"({number}={each})" for each in ids[at : at + _IDS_PER_SEARCH])
+    for batch in batched(sorted(local), _IDS_PER_SEARCH):
+        any_of = "".join(f"({number}={each})" for each in batch)
         for base in sssd_conf.bases(domain, "user"):
             for entry in directory.search(base, f"{sssd_conf.user_condition(domain)}(|{any_of})", [key, number]):
                 name, uid = entry.get(key, [""])[0], int(entry[number][0])

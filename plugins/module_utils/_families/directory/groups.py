@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from ..._core.batches import batched
 from ..._core.errors import MusterError, some_of
 from ..._core.files import read_text
 from ..._core.records import dataclass
@@ -41,8 +42,8 @@ class KnownGroups(Resource):
 def unknown_among(names: Sequence[str], directory: Directory, domain: Domain) -> Collection[str]:
     kind, key = (sssd_conf.setting(domain, f"ldap_group_{each}").lower() for each in ("object_class", "name"))
     found: set[str] = set()
-    for at in range(0, len(names), _NAMES_PER_SEARCH):
-        any_of = "".join(f"({key}={_escaped(name)})" for name in names[at : at + _NAMES_PER_SEARCH])
+    for batch in batched(names, _NAMES_PER_SEARCH):
+        any_of = "".join(f"({key}={_escaped(name)})" for name in batch)
         for base in sssd_conf.bases(domain, "group"):
             entries = directory.search(base, f"(objectClass={kind})(|{any_of})", [key])
             found.update(name.lower() for entry in entries for name in entry.get(key, ()))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..._core.batches import batched
 from ..._core.clock import local_time
 from ..._core.errors import MusterError, some_of
 from ..._core.files import read_text, write_atomically
@@ -67,8 +68,8 @@ class _Server(Pbs):
         return jobs, replies.json_records(printed, "Jobs")[0]
 
     def on_jobs(self, program: str, options: Sequence[str], ids: Sequence[str]) -> None:
-        for at in range(0, len(ids), _JOBS_PER_COMMAND):
-            self._output(program, self._run(program, *options, *ids[at : at + _JOBS_PER_COMMAND], changing=True))
+        for batch in batched(ids, _JOBS_PER_COMMAND):
+            self._output(program, self._run(program, *options, *batch, changing=True))
 
 
 class PbsCare(Care):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
+from ..._core.batches import batched
 from ..._drivers.slurm.client import Slurm
 
 # The change's number, its time, and the reason that it gave the job.
@@ -20,8 +21,8 @@ def mark(slurm: Slurm, labels: Collection[str], reason: str, number: int, began:
         for job in slurm.job_fields(("JobID", "JobArrayID", "admin_comment"), "--states=PENDING")
         if job["JobArrayID"] in wanted and (job["admin_comment"] in ("", "(null)") or MARK.match(job["admin_comment"]))
     ]
-    for at in range(0, len(ids), _JOBS_PER_COMMAND):
-        jobs = ",".join(ids[at : at + _JOBS_PER_COMMAND])
+    for batch in batched(ids, _JOBS_PER_COMMAND):
+        jobs = ",".join(batch)
         slurm.printed(
             "scontrol", "update", f"JobId={jobs}", f"AdminComment=muster change {number} at {began}: {reason}"
         )

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import field
 from pathlib import Path
 
+from ...._core.batches import batched
 from ...._core.clock import Clock
 from ...._core.errors import MusterError
 from ...._core.records import dataclass
@@ -152,8 +153,7 @@ class Scheduler:
 
 
 def _batches(job_ids: Iterable[int]) -> list[list[str]]:
-    ids = list(map(str, job_ids))
-    return [ids[at : at + _JOBS_PER_COMMAND] for at in range(0, len(ids), _JOBS_PER_COMMAND)]
+    return batched(map(str, job_ids), _JOBS_PER_COMMAND)
 
 
 def _ids(pattern: re.Pattern[str], log: str) -> list[int]:
