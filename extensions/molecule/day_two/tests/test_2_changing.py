@@ -36,9 +36,7 @@ def test_a_run_killed_halfway_is_finished_by_the_next(cluster):
     kill_when(site, lambda: "PartitionName=small" in cluster.root("head", "cat /etc/slurm/slurm.conf"))
     Run.of(site).succeeded()
 
-    eventually(
-        lambda: cluster.root("head", "sinfo --Node --noheader --nodes=c03 --format='%P %c %t'") == "small 1 idle"
-    )
+    assert cluster.root("head", "sinfo --Node --noheader --nodes=c03 --format='%P %c %t'") == "small 1 idle"
     assert cluster.user("srun -p small --mem=50 hostname") == "c03"
 
 
